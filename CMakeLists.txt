@@ -1,0 +1,79 @@
+cmake_minimum_required(VERSION 3.24)
+project(TorchReduce VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TORCH_REDUCE_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/Dependencies.cmake)
+include(cmake/LibTorch.cmake)
+
+# The time goes into compilers and LibTorch's kernels, so a quick build is worth more than -O2.
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O1)
+endif()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# The build folder holds the package as it is installed.
+set(PACKAGE ${PROJECT_BINARY_DIR}/torch_reduce)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PACKAGE}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PACKAGE}/bin)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+# A layer is its folder. What includes LibTorch is in the layer's libtorch/ and is built apart:
+# it runs only in worker processes, and LibTorch's copy of fmt must not meet the system's.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/${name}/libtorch/")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN} nlohmann_json::nlohmann_json
+                        PRIVATE fmt::fmt-header-only)
+endfunction()
+
+add_layer(support)
+target_link_libraries(support PRIVATE libuv mustache ${CMAKE_DL_LIBS})
+set_source_files_properties(support/installation.cpp PROPERTIES
+  COMPILE_DEFINITIONS "TORCH_REDUCE_BUILD_PYTHON=\"${Python_EXECUTABLE}\"")
+add_layer(graph support)
+add_layer(oracles graph)
+target_compile_definitions(oracles PUBLIC TORCH_REDUCE_TORCH_VERSION="${TORCH_MINOR_VERSION}")
+add_layer(minifier oracles)
+add_layer(report minifier)
+
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+add_library(torch_reduce SHARED ${api_sources})
+target_link_libraries(torch_reduce PRIVATE report libuv fmt::fmt-header-only)
+target_compile_definitions(torch_reduce PRIVATE TORCH_REDUCE_VERSION="${PROJECT_VERSION}")
+target_compile_features(torch_reduce PUBLIC cxx_std_20)
+target_include_directories(torch_reduce PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include> $<INSTALL_INTERFACE:include>)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
+add_executable(torch-reduce ${cli_sources})
+target_link_libraries(torch-reduce PRIVATE torch_reduce support CLI11::CLI11 yaml-cpp::yaml-cpp
+                      spdlog::spdlog_header_only fmt::fmt-header-only)
+
+file(MAKE_DIRECTORY ${PACKAGE})
+file(GLOB package_files CONFIGURE_DEPENDS python/torch_reduce/*)
+foreach(file ${package_files})
+  cmake_path(GET file FILENAME name)
+  if(NOT name STREQUAL __pycache__)
+    file(CREATE_LINK ${file} ${PACKAGE}/${name} SYMBOLIC)
+  endif()
+endforeach()
+
+file(GLOB native_sources CONFIGURE_DEPENDS graph/libtorch/*.cpp oracles/libtorch/*.cpp)
+add_library(native OBJECT ${native_sources})
+target_link_libraries(native PUBLIC oracles libtorch)
+add_library(torch_reduce_native SHARED)
+target_link_libraries(torch_reduce_native PRIVATE native)
+add_executable(torch-reduce-native tools/native_worker.cpp)
+target_link_libraries(torch-reduce-native PRIVATE torch_reduce_native)

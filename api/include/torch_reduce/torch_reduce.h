@@ -1,0 +1,105 @@
+#pragma once
+
+// The library behind the torch-reduce command. It never prints and never exits. Its functions
+// throw std::runtime_error, with a message for the user, when input is bad or nothing can be
+// checked.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#define TORCH_REDUCE_API __attribute__((visibility("default")))
+
+namespace torch_reduce {
+
+struct Size {
+  int64_t ops = 0;
+  int64_t elements = 0;  ///< Of all inputs and weights.
+};
+
+struct Progress {
+  std::string phase;
+  Size size;
+  int64_t checks = 0;
+  double seconds = 0;
+  bool is_milestone = false;  ///< A new step, or a smaller program; not just one more check.
+};
+
+/// docs/commands.md describes each under the name of its flag.
+struct Options {
+  std::filesystem::path source;
+  std::vector<std::string> script_arguments;
+  std::filesystem::path inputs;
+  std::vector<std::string> input_specs;
+
+  std::string backend = "inductor";
+  std::map<std::string, std::string> compile_options;  ///< The values are JSON.
+  std::string device;                                  ///< Empty for CUDA where there is one.
+  std::string reference_device;
+  bool grad = false;
+  std::filesystem::path setup;
+  std::vector<std::string> pythons;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  std::string test;
+  /// The caller's own oracle: whether the candidate in this folder (model.pt, inputs.pt and
+  /// repro.py) still fails. With more than one job it is called from several threads at once.
+  std::function<bool(const std::filesystem::path&)> predicate;
+  std::string sanitize;
+
+  int jobs = 0;  ///< 0 for as many as the machine allows.
+  std::optional<double> timeout;
+  std::optional<double> time_limit;
+  int64_t seed = 0;
+  bool explain = true;
+  std::filesystem::path output = "reduced";
+  std::filesystem::path cache;
+
+  /// Called from any thread, but from one at a time.
+  std::function<void(const Progress&)> on_progress;
+  /// Ends the run within seconds, with the best result so far.
+  std::stop_token stop;
+};
+
+struct Trigger {
+  std::string factor;
+  std::string text;
+};
+
+/// The main fields of result.json, which `json` holds whole.
+struct Result {
+  std::string status;   ///< "finished", "interrupted" or "time limit".
+  std::string verdict;  ///< "mismatch", "noise" or "match"; empty if stopped before one.
+  std::string kind;     ///< Of a mismatch.
+  std::string message;
+  Size before;
+  Size after;
+  int64_t checks = 0;
+  double seconds = 0;
+  std::string first_failing_stage;
+  std::vector<Trigger> conditions;
+  std::vector<std::string> notes;
+  std::filesystem::path reproducer;  ///< Empty if none was written.
+  std::string json;
+
+  [[nodiscard]] bool found_fault() const { return verdict == "mismatch"; }
+};
+
+/// The verdict alone. Writes nothing.
+TORCH_REDUCE_API Result check(const Options& options);
+/// The verdict and what triggers the fault, without reducing. Writes nothing.
+TORCH_REDUCE_API Result explain(const Options& options);
+/// Checks, reduces, explains and reports into `options.output`. A source that is the folder of an
+/// earlier run resumes there.
+TORCH_REDUCE_API Result reduce(const Options& options);
+/// Writes a run's report.md and report.html again, from its result.json.
+TORCH_REDUCE_API void write_reports(const std::filesystem::path& folder);
+
+TORCH_REDUCE_API std::string version();
+
+}  // namespace torch_reduce

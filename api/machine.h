@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "oracles/fork_server.h"
+
+namespace torch_reduce {
+
+/// What runs on one machine can share: scratch space, compiled kernels, and warm interpreters.
+class Machine {
+ public:
+  explicit Machine(const fs::path& cache) : site_(cache) {}
+
+  [[nodiscard]] const Site& site() const { return site_; }
+  /// Starts the server at the first call, and does not wait for it.
+  ForkServer& server(const std::string& python, const std::string& warm_device);
+  /// As many as cores, memory and free GPU memory allow, for a model whose tensors take that
+  /// many bytes.
+  [[nodiscard]] int affordable_jobs(const std::string& device, int64_t model_bytes,
+                                    const std::stop_token& stop) const;
+
+ private:
+  Site site_;
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<ForkServer>> servers_;
+};
+
+}  // namespace torch_reduce

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <mutex>
+#include <thread>
+
+#include "api/workbench.h"
+#include "minifier/checker.h"
+#include "report/findings.h"
+
+namespace torch_reduce {
+
+/// What every command has in common: the clock, progress, the workers, and the first verdict.
+class Session {
+ public:
+  /// The options must be `checked`.
+  Session(Machine& machine, Options options);
+
+  /// Runs the work, and turns an interruption into a status.
+  void attempt(const std::function<void()>& work);
+
+  /// Starts the workers.
+  Workbench& open();
+  /// Loads the source and finds the verdict.
+  void diagnose();
+  /// Prepares for checks of a program of that size.
+  void start_checking(const Program& program);
+  /// Explains the fault as `findings` has it.
+  void explain(const Program* original);
+
+  void announce(std::string phase, bool is_milestone = true);
+  /// The findings, with the clock and the count of checks brought up to date.
+  Findings& findings();
+  [[nodiscard]] Result result();
+
+  Workbench& bench() { return *bench_; }
+  Checker& checker() { return *checker_; }
+  [[nodiscard]] bool has_verdict() const { return has_verdict_; }
+
+  /// Continues from an earlier run's findings.
+  void resume(Findings earlier);
+  /// Told of each finished check.
+  Checker::Journal journal;
+
+ private:
+  void compare_versions();
+
+  Machine& machine_;
+  Options options_;
+  Clock::time_point start_ = Clock::now();
+  int64_t earlier_checks_ = 0;
+  std::stop_source stop_;
+  std::stop_callback<std::function<void()>> forward_stop_;
+  std::jthread alarm_;
+  Findings findings_;
+  bool has_verdict_ = false;
+
+  std::mutex progress_mutex_;
+  Progress progress_;
+  double checking_seconds_ = 0;
+
+  std::unique_ptr<Workbench> bench_;
+  std::unique_ptr<Checker> checker_;  // Last, since its threads use the rest.
+};
+
+/// The main fields of a result.json.
+Result result_from(const nlohmann::json& json);
+
+}  // namespace torch_reduce

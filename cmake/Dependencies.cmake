@@ -1,0 +1,50 @@
+# The system's packages where they are installed; otherwise these releases are downloaded.
+include(FetchContent)
+
+function(find_or_fetch name repository tag)
+  FetchContent_Declare(${name}
+    URL https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz
+    DOWNLOAD_EXTRACT_TIMESTAMP ON
+    ${ARGN})
+  FetchContent_MakeAvailable(${name})
+  set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
+endfunction()
+
+set(SPDLOG_FMT_EXTERNAL_HO ON)
+set(INSTALL_GTEST OFF)
+set(FMT_INSTALL OFF)
+set(LIBUV_BUILD_SHARED OFF CACHE BOOL "")
+
+find_or_fetch(fmt fmtlib/fmt 10.2.1 FIND_PACKAGE_ARGS)
+find_or_fetch(spdlog gabime/spdlog v1.14.1 FIND_PACKAGE_ARGS)
+find_or_fetch(nlohmann_json nlohmann/json v3.11.3 FIND_PACKAGE_ARGS 3.11)
+find_or_fetch(CLI11 CLIUtils/CLI11 v2.4.2 FIND_PACKAGE_ARGS)
+find_or_fetch(yaml-cpp jbeder/yaml-cpp 0.8.0 FIND_PACKAGE_ARGS)
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+if(TORCH_REDUCE_TESTS)
+  find_or_fetch(GTest google/googletest v1.15.2 FIND_PACKAGE_ARGS CONFIG)
+endif()
+
+# Distributions ship these two without CMake packages.
+add_library(libuv INTERFACE)
+find_path(LIBUV_INCLUDE uv.h)
+find_library(LIBUV_LIBRARY uv)
+if(LIBUV_INCLUDE AND LIBUV_LIBRARY)
+  target_include_directories(libuv SYSTEM INTERFACE ${LIBUV_INCLUDE})
+  target_link_libraries(libuv INTERFACE ${LIBUV_LIBRARY})
+else()
+  find_or_fetch(uv libuv/libuv v1.48.0)
+  target_link_libraries(libuv INTERFACE uv_a)
+endif()
+
+find_path(MUSTACHE_INCLUDE kainjow/mustache.hpp)
+if(NOT MUSTACHE_INCLUDE)
+  # SOURCE_SUBDIR names no project, so that only the header is taken.
+  find_or_fetch(kainjow kainjow/Mustache v4.1 SOURCE_SUBDIR none)
+  set(MUSTACHE_INCLUDE ${PROJECT_BINARY_DIR}/mustache)
+  file(COPY ${kainjow_SOURCE_DIR}/mustache.hpp DESTINATION ${MUSTACHE_INCLUDE}/kainjow)
+endif()
+add_library(mustache INTERFACE)
+target_include_directories(mustache SYSTEM INTERFACE ${MUSTACHE_INCLUDE})

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/program.h"
+
+namespace torch_reduce {
+
+/// A tensor as a run saw it: its layout, and its whole storage in the store.
+struct Recorded {
+  ValueId id = 0;
+  TensorType type;
+  std::string file;
+  Role role = Role::intermediate;
+  std::string name;
+};
+
+/// What both captures produce: calls, and the tensors that `add_inputs` turns into inputs.
+struct Capture {
+  Program program;
+  std::vector<Recorded> inputs;
+};
+
+/// Asks for a value as it is just before a call, since in-place ops change it over time.
+struct Probe {
+  ValueId value = 0;
+  size_t before_call = 0;
+};
+
+struct Evaluation {
+  struct Failure {
+    size_t call = 0;
+    std::string message;
+  };
+  std::optional<Failure> failure;
+  Types types;  ///< Of the values computed, also when a later call failed.
+  std::vector<Recorded> recorded;
+};
+
+/// Runs programs eagerly. An op that raises, or kills its process, is a failure and no more.
+class Evaluator {
+ public:
+  virtual ~Evaluator() = default;
+  /// With probes, the run ends at the last of them.
+  virtual Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) = 0;
+
+  /// The program with fresh types, or nothing if it does not run.
+  std::optional<Program> typed(Program program) {
+    auto evaluation = evaluate(program, {});
+    if (evaluation.failure) return std::nullopt;
+    program.types = std::move(evaluation.types);
+    return program;
+  }
+};
+
+}  // namespace torch_reduce

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "graph/program.h"
+
+namespace torch_reduce {
+
+/// Reads `f32[1,3,224,224]`, or `i64[1,16]<50257` for integers below a bound, as a random base.
+/// Throws Error.
+Base parse_input_spec(std::string_view spec);
+
+}  // namespace torch_reduce

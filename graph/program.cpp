@@ -1,0 +1,109 @@
+#include "graph/program.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace torch_reduce {
+
+std::vector<ValueId> Call::written() const {
+  List targets;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (op->parameters[i].written) targets.push_back(arguments[i]);
+  }
+  return values_in(targets);
+}
+
+const Argument* Call::argument(std::string_view name) const {
+  const auto found = std::ranges::find(op->parameters, name, &Parameter::name);
+  return found == op->parameters.end() ? nullptr : &arguments[found - op->parameters.begin()];
+}
+
+std::vector<ValueId> Program::inputs() const {
+  const size_t views = first_op();
+  std::set<ValueId> used(outputs.begin(), outputs.end());
+  for (size_t i = views; i < calls.size(); ++i) {
+    for (const ValueId operand : calls[i].operands()) used.insert(operand);
+  }
+  // Each base is followed by its views, so that the order does not depend on the layouts.
+  std::map<ValueId, std::vector<ValueId>> views_of;
+  for (size_t i = 0; i < views; ++i) {
+    for (const ValueId view : calls[i].defined()) {
+      if (used.contains(view)) views_of[base_of(view).id].push_back(view);
+    }
+  }
+  std::vector<ValueId> result;
+  for (const auto& base : bases) {
+    if (used.contains(base.id)) result.push_back(base.id);
+    std::ranges::copy(views_of[base.id], std::back_inserter(result));
+  }
+  return result;
+}
+
+size_t Program::first_op() const {
+  return std::ranges::find(calls, false, &Call::makes_input) - calls.begin();
+}
+
+int64_t Program::input_elements() const {
+  int64_t total = 0;
+  for (const ValueId input : inputs()) total += type(input).elements();
+  return total;
+}
+
+ValueId Program::unused_id() const {
+  ValueId highest = -1;
+  for (const auto& base : bases) highest = std::max(highest, base.id);
+  for (const auto& call : calls) {
+    for (const ValueId value : call.defined()) highest = std::max(highest, value);
+    for (const ValueId value : call.operands()) highest = std::max(highest, value);
+  }
+  for (const ValueId output : outputs) highest = std::max(highest, output);
+  return highest + 1;
+}
+
+const Base& Program::base_of(ValueId input) const {
+  for (size_t i = first_op(); i-- > 0;) {
+    if (std::ranges::count(calls[i].defined(), input) > 0) input = calls[i].operands().at(0);
+  }
+  const auto found = std::ranges::find(bases, input, &Base::id);
+  if (found == bases.end()) throw Error("value " + std::to_string(input) + " is not an input");
+  return *found;
+}
+
+std::map<ValueId, size_t> Program::producers() const {
+  std::map<ValueId, size_t> result;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    for (const ValueId value : calls[i].defined()) result[value] = i;
+  }
+  return result;
+}
+
+bool Program::is_random() const {
+  // Dropout and attention are tagged as random even where they draw nothing.
+  return std::ranges::any_of(calls, [](const Call& call) {
+    const auto is = [&](std::string_view name, const Argument& value) {
+      const auto* argument = call.argument(name);
+      return argument != nullptr && *argument == value;
+    };
+    return call.op->random && !is("train", {false}) && !is("training", {false}) &&
+           !is("dropout_p", {0.0}) && !is("dropout", {0.0});
+  });
+}
+
+Program moved_to(Program program, const std::string& device) {
+  for (auto& base : program.bases) base.device = device;
+  for (auto& [id, type] : program.types) type.device = device;
+  for (auto& call : program.calls) {
+    for (auto& argument : call.arguments) {
+      auto* constant = argument.as<Constant>();
+      if (constant != nullptr && constant->kind == Constant::Kind::device) constant->name = device;
+    }
+  }
+  return program;
+}
+
+std::string device_type(const std::string& device) {
+  return device.substr(0, device.find(':'));
+}
+
+}  // namespace torch_reduce

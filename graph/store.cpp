@@ -1,0 +1,25 @@
+#include "graph/store.h"
+
+#include "support/text.h"
+
+namespace torch_reduce {
+
+Store::Store(fs::path folder) : folder_(std::move(folder)) {
+  fs::create_directories(folder_);
+}
+
+std::string Store::put(std::string_view bytes) const {
+  auto file = digest(bytes);
+  if (!fs::exists(path(file))) write_file(path(file), bytes);
+  return file;
+}
+
+Fill Store::fill_with(const TensorData& data) const {
+  return {.kind = Fill::Kind::stored, .file = put(data.bytes())};
+}
+
+TensorData Store::read(const Base& base) const {
+  return {dtype_named(base.dtype), base.sizes, read_file(path(base.fill.file))};
+}
+
+}  // namespace torch_reduce

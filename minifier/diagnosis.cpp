@@ -1,0 +1,78 @@
+#include "minifier/diagnosis.h"
+
+#include <algorithm>
+
+#include "minifier/editing/rewrite.h"
+#include "minifier/editing/selection.h"
+#include "support/error.h"
+
+namespace torch_reduce {
+namespace {
+
+// Enough to notice a fault that shows in one run of fifty, where runs are quick.
+constexpr int kLeastFirstRuns = 5;
+constexpr int kMostFirstRuns = 300;
+
+/// A saved model does not say whether it ran under no_grad. Inference is the likelier, and the
+/// quicker to compile.
+std::vector<Program> forms_of(const Program& model, const Target& target, Evaluator& evaluator) {
+  if (target.gradients || model.differentiable.empty()) return {model};
+  Program inference = model;
+  inference.differentiable.clear();
+  return {evaluator.typed(inference).value_or(model), model};
+}
+
+std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,
+                                            Checker& checker, Toolkit tools) {
+  if (model.op_count() < 2) return std::nullopt;
+  const Selection everything(model.calls.size(), true);
+  for (auto part : {isolate(model, first_of_each_kind(model), tools),
+                    keep_only(model, everything, Results::all, tools)}) {
+    if (part) part = validated(std::move(*part), tools.evaluator);
+    if (!part) continue;
+    Outcome outcome = checker.check(*part, target);
+    // Only a wrong number can hide in noise. Anything else would be a fault of the part alone.
+    std::erase_if(outcome.symptoms, [](const Symptom& symptom) {
+      return symptom.kind == Kind::metadata || !symptom.difference;
+    });
+    if (!outcome.symptoms.empty()) return Diagnosis{outcome, Failing{*part, outcome.symptoms[0]}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Diagnosis diagnose(const Program& model, Target target, Checker& checker, Toolkit tools) {
+  target.least_runs = kLeastFirstRuns;
+  target.most_runs = kMostFirstRuns;
+  target.details = true;
+  const auto forms = forms_of(model, target, tools.evaluator);
+  std::optional<Outcome> first;
+  for (const Program& form : forms) {
+    const Outcome outcome = checker.check(form, target);
+    if (outcome.verdict == Verdict::mismatch) return {outcome, Failing{form, outcome.symptoms[0]}};
+    if (first) continue;
+    if (outcome.verdict == Verdict::invalid || outcome.verdict == Verdict::inconclusive) {
+      throw Error("cannot check the model: " + outcome.message);
+    }
+    first = outcome;
+  }
+  Outcome outcome = first.value_or(Outcome{});
+  target.details = false;
+  if (outcome.verdict == Verdict::noise && outcome.is_loud) {
+    if (auto hidden = fault_behind_noise(forms[0], target, checker, tools)) return *hidden;
+  }
+  if (model.is_random()) {
+    target.align_random = false;
+    target.most_runs = target.least_runs;
+    if (checker.check(forms[0], target).verdict == Verdict::mismatch) {
+      outcome.verdict = Verdict::noise;
+      outcome.message =
+          "compiled code draws from another random stream, by design; with the streams aligned, "
+          "the results agree";
+    }
+  }
+  return {outcome, std::nullopt};
+}
+
+}  // namespace torch_reduce

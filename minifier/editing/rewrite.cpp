@@ -1,0 +1,120 @@
+#include "minifier/editing/rewrite.h"
+
+#include <algorithm>
+
+#include "graph/dead_code.h"
+#include "graph/inputs.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+void replace_operand(Call& call, ValueId from, ValueId to) {
+  for (auto& argument : call.arguments) {
+    walk(argument, [&](Argument& part) {
+      if (auto* value = part.as<Value>(); value != nullptr && value->id == from) value->id = to;
+    });
+  }
+}
+
+void replace_uses(Program& program, ValueId from, ValueId to) {
+  for (auto& call : program.calls) replace_operand(call, from, to);
+  std::ranges::replace(program.outputs, from, to);
+}
+
+std::string label_of(const Call& call) {
+  const auto defined = call.defined();
+  if (!defined.empty()) return "%" + std::to_string(defined[0]);
+  return call.op->base_name() + " of %" + std::to_string(call.operands().at(0));
+}
+
+Edit edit_in_place(const Program& program, std::string label, std::function<void(Program&)> change) {
+  return {std::move(label), [&program, change = std::move(change)] {
+            Program edited = program;
+            change(edited);
+            return edited;
+          }};
+}
+
+std::optional<Program> validated(Program program, Evaluator& evaluator) {
+  remove_dead_code(program);
+  if (program.op_count() == 0) return std::nullopt;
+  auto typed = evaluator.typed(std::move(program));
+  // Only now is it known which values share memory.
+  if (typed) remove_dead_code(*typed);
+  return typed && typed->op_count() > 0 ? typed : std::nullopt;
+}
+
+std::optional<Program> with_layout(const Program& program, ValueId input, const Sizes& strides,
+                                   int64_t offset, Toolkit tools) {
+  auto evaluation = tools.evaluator.evaluate(program, {{input, program.first_op()}});
+  if (evaluation.failure || program.type(input).elements() == 0) return std::nullopt;
+  Recorded recorded = evaluation.recorded.at(0);
+  TensorType& type = recorded.type;
+  const TensorData old_storage(dtype_named(type.dtype), {type.storage_elements},
+                               read_file(tools.store.path(recorded.file)));
+  const auto elements = old_storage.gather(type.sizes, type.strides, type.offset);
+
+  type.strides = strides;
+  type.offset = offset;
+  type.storage = -1;
+  type.storage_elements = offset + 1;
+  for (size_t dim = 0; dim < strides.size(); ++dim) {
+    if (type.sizes[dim] == 1) continue;
+    type.storage_elements = std::max(type.storage_elements, offset + (type.sizes[dim] * strides[dim]));
+  }
+  recorded.file = tools.store.put(elements.scatter(type.storage_elements, strides, offset).bytes());
+  recorded.id = program.unused_id();
+  recorded.role = program.base_of(input).role;
+  recorded.name = program.base_of(input).name;
+
+  Program edited = program;
+  for (size_t i = edited.first_op(); i < edited.calls.size(); ++i) {
+    replace_operand(edited.calls[i], input, recorded.id);
+  }
+  std::ranges::replace(edited.outputs, input, recorded.id);
+  add_inputs(edited, {recorded}, tools.store);
+  // The new base takes the old one's place, so that the inputs keep their order and names.
+  const auto old_base = std::ranges::find(edited.bases, program.base_of(input).id, &Base::id);
+  std::rotate(old_base, edited.bases.end() - 1, edited.bases.end());
+  return edited;
+}
+
+void set_dtype(Base& base, const std::string& dtype, const Store& store) {
+  if (base.fill.kind == Fill::Kind::stored) {
+    if (!dtype_named(base.dtype).is_real() || !dtype_named(dtype).is_real()) return;
+    base.fill = store.fill_with(store.read(base).cast(dtype_named(dtype)));
+  }
+  base.dtype = dtype;
+}
+
+void replace_dtype(Program& program, const std::string& from, const std::string& to,
+                   const Store& store) {
+  for (auto& base : program.bases) {
+    if (base.dtype == from) set_dtype(base, to, store);
+  }
+  for (auto& call : program.calls) {
+    std::ranges::replace(call.arguments, Argument{Constant{Constant::Kind::dtype, from}},
+                         Argument{Constant{Constant::Kind::dtype, to}});
+  }
+}
+
+void spell_readably(Program& program) {
+  for (auto& call : program.calls) call.readable = true;
+}
+
+bool is_axis(const Parameter& parameter) {
+  const auto& name = parameter.name;
+  return name.starts_with("dim") || name.ends_with("_dim") || name.starts_with("axis") ||
+         name == "source" || name == "destination";
+}
+
+bool needs_distinct_elements(const Program& program) {
+  return std::ranges::any_of(program.calls, [](const Call& call) {
+    const auto name = call.op->base_name();
+    return contains(name, "sort") || contains(name, "topk") || contains(name, "index_put") ||
+           contains(name, "median") || name.starts_with("index_copy") || name == "kthvalue" ||
+           name == "mode" || name == "scatter" || name == "scatter_" || name.starts_with("put");
+  });
+}
+
+}  // namespace torch_reduce

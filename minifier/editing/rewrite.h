@@ -1,0 +1,42 @@
+#pragma once
+
+// Small changes that passes and explanations share.
+
+#include <optional>
+#include <string>
+
+#include "minifier/pass.h"
+
+namespace torch_reduce {
+
+void replace_operand(Call& call, ValueId from, ValueId to);
+/// In all calls and in the outputs.
+void replace_uses(Program& program, ValueId from, ValueId to);
+
+/// Names a call in a label, by a value that it defines or writes.
+std::string label_of(const Call& call);
+
+/// An edit that changes a copy of the program in place.
+Edit edit_in_place(const Program& program, std::string label, std::function<void(Program&)> change);
+
+/// The program, without dead code and with fresh types; nothing if it does not run or has no op.
+std::optional<Program> validated(Program program, Evaluator& evaluator);
+
+/// The program with an input in memory of its own, at that layout, and with the same elements.
+std::optional<Program> with_layout(const Program& program, ValueId input, const Sizes& strides,
+                                   int64_t offset, Toolkit tools);
+
+void set_dtype(Base& base, const std::string& dtype, const Store& store);
+/// In all bases and dtype arguments.
+void replace_dtype(Program& program, const std::string& from, const std::string& to,
+                   const Store& store);
+
+void spell_readably(Program& program);
+
+/// Whether the parameter names an axis.
+bool is_axis(const Parameter& parameter);
+
+/// Whether equal elements would make some result unspecified, as for topk or index_put.
+bool needs_distinct_elements(const Program& program);
+
+}  // namespace torch_reduce

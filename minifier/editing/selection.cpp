@@ -1,0 +1,185 @@
+#include "minifier/editing/selection.h"
+
+#include <algorithm>
+
+#include "graph/dead_code.h"
+#include "graph/inputs.h"
+#include "graph/python/literal.h"
+#include "minifier/editing/rewrite.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+bool is_view(const Program& program, const Call& call) {
+  const auto operands = call.operands();
+  return !operands.empty() && call.written().empty() &&
+         std::ranges::all_of(call.defined(), [&](ValueId result) {
+           return program.type(result).storage == program.type(operands[0]).storage;
+         });
+}
+
+/// For each storage, the last selected call that writes to it.
+std::map<int, size_t> last_writes(const Program& program, const Selection& keep) {
+  std::map<int, size_t> writes;
+  for (size_t i = 0; i < keep.size(); ++i) {
+    if (!keep[i]) continue;
+    for (const ValueId target : changed_by(program.calls[i])) writes[program.type(target).storage] = i;
+  }
+  return writes;
+}
+
+std::vector<ValueId> outputs_of(const Program& program, const Selection& keep, Results results) {
+  std::set<ValueId> wanted(program.outputs.begin(), program.outputs.end());
+  std::set<ValueId> read_inside;
+  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+    for (const ValueId operand : program.calls[i].operands()) {
+      if (keep[i]) read_inside.insert(operand);
+      if (!keep[i] && results != Results::outputs) wanted.insert(operand);
+    }
+  }
+  const auto writes = last_writes(program, keep);
+  std::vector<ValueId> outputs;
+  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+    if (!keep[i]) continue;
+    for (const ValueId value : program.calls[i].defined()) {
+      // A view, or a tensor that is overwritten later, would take the blame for another call.
+      const auto write = writes.find(program.type(value).storage);
+      const bool tells = !is_view(program, program.calls[i]) &&
+                         (write == writes.end() || write->second <= i);
+      const bool is_shown = results == Results::all && (tells || !read_inside.contains(value));
+      if (wanted.contains(value) || is_shown) outputs.push_back(value);
+    }
+  }
+  return outputs;
+}
+
+/// Records the probed values and defines them as inputs of `edited`.
+bool feed(Program& edited, const Program& original, const std::vector<Probe>& probes,
+          const std::vector<ValueId>& names, Toolkit tools) {
+  if (probes.empty()) return true;
+  auto evaluation = tools.evaluator.evaluate(original, probes);
+  if (evaluation.failure) return false;
+  std::set<int> written;
+  for (const auto& call : edited.calls) {
+    for (const ValueId target : call.written()) written.insert(edited.type(target).storage);
+  }
+  for (size_t i = 0; i < probes.size(); ++i) {
+    Recorded& recorded = evaluation.recorded.at(i);
+    recorded.id = names[i];
+    recorded.type.storage = edited.type(names[i]).storage;
+    // Autograd forbids writing to a leaf.
+    if (written.contains(recorded.type.storage)) recorded.type.requires_grad = false;
+  }
+  add_inputs(edited, evaluation.recorded, tools.store);
+  return true;
+}
+
+}  // namespace
+
+std::optional<Program> keep_only(const Program& program, const Selection& keep, Results results,
+                                 Toolkit tools) {
+  Program edited = program;
+  edited.outputs = outputs_of(program, keep, results);
+  edited.calls.resize(program.first_op());
+  std::set<ValueId> outside;  // Known before the function starts.
+  for (const auto& base : program.bases) outside.insert(base.id);
+  std::vector<Call> kept;
+  for (size_t i = 0; i < keep.size(); ++i) {
+    Call call = program.calls[i];
+    // A removed view of an input moves in front of the function, and so still shares its memory.
+    const bool moves_out = !keep[i] && is_view(program, call) &&
+                           !program.type(call.operands()[0]).requires_grad &&
+                           std::ranges::all_of(call.operands(), [&](ValueId operand) {
+                             return outside.contains(operand);
+                           });
+    if (call.makes_input || moves_out) {
+      for (const ValueId view : call.defined()) outside.insert(view);
+    }
+    if (call.makes_input) continue;
+    if (moves_out) {
+      call.makes_input = true;
+      call.context = {};
+      edited.calls.push_back(std::move(call));
+    } else if (keep[i]) {
+      kept.push_back(std::move(call));
+    }
+  }
+  std::ranges::move(kept, std::back_inserter(edited.calls));
+
+  std::vector<Probe> probes;
+  std::vector<ValueId> names;
+  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+    if (!keep[i]) continue;
+    for (const ValueId operand : program.calls[i].operands()) {
+      if (!outside.insert(operand).second) continue;
+      probes.push_back({operand, i});
+      names.push_back(operand);
+    }
+    for (const ValueId result : program.calls[i].defined()) outside.insert(result);
+  }
+  if (!feed(edited, program, probes, names, tools)) return std::nullopt;
+  return edited;
+}
+
+Selection first_of_each_kind(const Program& program) {
+  const auto producers = program.producers();
+  const Naming by_type{.value = [&](ValueId value) {
+    const TensorType& type = program.type(value);
+    const auto producer = producers.find(value);
+    const auto source = producer == producers.end() ? "" : program.calls[producer->second].op->name;
+    return join({source, type.dtype, python_argument(integer_list(type.sizes), {}),
+                 python_argument(integer_list(type.strides), {})},
+                " ");
+  }};
+  std::set<std::string> seen;
+  Selection keep;
+  for (const auto& call : program.calls) {
+    const auto kind = call.op->name + call.op->overload + python_argument({call.arguments}, by_type);
+    keep.push_back(!call.makes_input && seen.insert(kind).second);
+  }
+  return keep;
+}
+
+std::optional<Program> isolate(const Program& program, const Selection& keep, Toolkit tools) {
+  Program edited = program;
+  edited.calls.resize(program.first_op());
+  edited.outputs.clear();
+  const auto producers = program.producers();
+  ValueId next_id = program.unused_id();
+  std::vector<Probe> probes;
+  std::vector<ValueId> names;
+  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+    Call call = program.calls[i];
+    if (!keep[i] || is_view(program, call)) continue;
+    for (const ValueId operand : program.calls[i].operands()) {
+      const auto producer = producers.find(operand);
+      if (producer == producers.end() || producer->second < program.first_op()) continue;
+      probes.push_back({operand, i});
+      names.push_back(next_id++);
+      edited.types[names.back()] = program.type(operand);
+      edited.types[names.back()].storage = -1 - names.back();
+      replace_operand(call, operand, names.back());
+    }
+    std::ranges::copy(call.defined(), std::back_inserter(edited.outputs));
+    edited.calls.push_back(std::move(call));
+  }
+  if (!feed(edited, program, probes, names, tools)) return std::nullopt;
+  return edited;
+}
+
+std::vector<size_t> calls_leading_to(const Program& program, std::vector<size_t> last) {
+  const auto producers = program.producers();
+  std::set<size_t> seen(last.begin(), last.end());
+  for (size_t next = 0; next < last.size(); ++next) {
+    for (const ValueId operand : program.calls[last[next]].operands()) {
+      const auto producer = producers.find(operand);
+      if (producer != producers.end() && seen.insert(producer->second).second) {
+        last.push_back(producer->second);
+      }
+    }
+  }
+  return last;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/python/literal.h"
+#include "minifier/editing/rewrite.h"
+#include "minifier/explain/factors.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr int kArgumentWorkaroundRank = 5;
+// Each question costs compiles of the whole program.
+constexpr int64_t kMostOpsVaried = 12;
+
+List other_axes(int64_t axis, int64_t rank) {
+  List others;
+  for (int64_t other = 0; other < rank; ++other) {
+    if (other != axis && other != axis + rank) others.push_back({other});
+  }
+  return others;
+}
+
+List alternatives(const Program& program, const Call& call, size_t index) {
+  const Parameter& parameter = call.op->parameters[index];
+  const Argument& argument = call.arguments[index];
+  const auto operands = call.operands();
+  const auto* list = argument.as<List>();
+  const auto* integer = (list != nullptr && list->size() == 1 ? list->front() : argument).as<int64_t>();
+  if (is_axis(parameter) && integer != nullptr && !operands.empty()) {
+    List axes = other_axes(*integer, std::ssize(program.type(operands[0]).sizes));
+    for (auto& axis : axes) axis = list != nullptr ? Argument{List{axis}} : axis;
+    return axes;
+  }
+  if (!values_in(argument).empty() || parameter.default_value == argument) return {};
+  if (const auto* flag = argument.as<bool>()) return {{!*flag}};
+  List others;
+  if (parameter.default_value && parameter.name != "device") others.push_back(*parameter.default_value);
+  if (const auto* real = argument.as<double>()) others.push_back({*real + 1.5});
+  if (list == nullptr && integer != nullptr) others.push_back({*integer + 1});
+  return others;
+}
+
+}  // namespace
+
+std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment) {
+  if (program.op_count() > kMostOpsVaried) return {};
+  std::vector<Question> questions;
+  for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
+    const Call& call = program.calls[index];
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+      const Parameter& parameter = call.op->parameters[i];
+      const auto spelled = [&](const Argument& argument) {
+        const auto text = python_argument(argument, {});
+        return is_axis(parameter) ? "axis " + text : parameter.name + "=" + text;
+      };
+      const List others = alternatives(program, call, i);
+      if (others.empty()) continue;
+      Question question{"argument", fmt::format("{} of {}", parameter.name, call.op->base_name()),
+                        spelled(call.arguments[i]), {}, kArgumentWorkaroundRank};
+      for (const auto& other : others) {
+        Program changed = program;
+        changed.calls[index].arguments[i] = other;
+        question.variations.push_back({spelled(other), std::move(changed)});
+      }
+      questions.push_back(std::move(question));
+    }
+  }
+  return answer(questions, experiment);
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,58 @@
+#include "minifier/explain/experiment.h"
+
+#include "minifier/editing/rewrite.h"
+
+namespace torch_reduce {
+
+Experiment::Experiment(Checker& checker, Toolkit tools, const Target& target, Symptom symptom)
+    : checker_(checker),
+      tools_(tools),
+      target_(target_for(symptom, target)),
+      symptom_(std::move(symptom)) {}
+
+std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
+  std::vector<std::optional<Checker::Pending>> checks;
+  for (const auto& [change, program, target] : variations) {
+    const auto valid = program ? validated(*program, tools_.evaluator) : std::nullopt;
+    checks.push_back(valid ? std::optional(checker_.start(*valid, target.value_or(target_)))
+                           : std::nullopt);
+  }
+  std::vector<Trial> trials;
+  for (size_t i = 0; i < checks.size(); ++i) {
+    trials.push_back({variations[i].change});
+    if (const auto& check = checks[i]) {
+      trials.back().result = result_of(check->outcome.get());
+      trials.back().difference = check->outcome.get().errors.difference;
+    }
+  }
+  return trials;
+}
+
+Outcome Experiment::outcome_of(const Program& program, const Target& target) {
+  return checker_.check(program, target);
+}
+
+Trial::Result Experiment::result_of(const Outcome& outcome) const {
+  if (outcome.find(symptom_) != nullptr) return Trial::Result::fails;
+  if (outcome.verdict == Verdict::mismatch) return Trial::Result::other_fault;
+  const bool ran = outcome.verdict == Verdict::match || outcome.verdict == Verdict::noise;
+  return ran ? Trial::Result::passes : Trial::Result::invalid;
+}
+
+void Experiment::offer_workaround(int rank, const std::string& change, const Program& program) {
+  if (workaround_ && workaround_rank_ <= rank) return;
+  if (auto valid = validated(program, tools_.evaluator)) {
+    workaround_ = {change, std::move(*valid)};
+    workaround_rank_ = rank;
+  }
+}
+
+std::vector<std::string> changes_with(const std::vector<Trial>& trials, Trial::Result result) {
+  std::vector<std::string> changes;
+  for (const auto& trial : trials) {
+    if (trial.result == result) changes.push_back(trial.change);
+  }
+  return changes;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "minifier/engine.h"
+#include "minifier/explain/explanation.h"
+
+namespace torch_reduce {
+
+/// A failing program with one thing changed.
+struct Variation {
+  std::string change;
+  std::optional<Program> program;
+  std::optional<Target> target;  ///< Where that is what changed.
+};
+
+/// Checks variations against one symptom, and remembers the best workaround among them.
+class Experiment {
+ public:
+  Experiment(Checker& checker, Toolkit tools, const Target& target, Symptom symptom);
+
+  [[nodiscard]] Toolkit tools() const { return tools_; }
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] const Symptom& symptom() const { return symptom_; }
+
+  /// Side by side. One trial for each variation.
+  std::vector<Trial> run(const std::vector<Variation>& variations);
+  Outcome outcome_of(const Program& program, const Target& target);
+  [[nodiscard]] Trial::Result result_of(const Outcome& outcome) const;
+
+  /// The lower the rank, the less a user would have to change.
+  void offer_workaround(int rank, const std::string& change, const Program& program);
+  [[nodiscard]] const std::optional<Workaround>& workaround() const { return workaround_; }
+
+ private:
+  Checker& checker_;
+  Toolkit tools_;
+  Target target_;
+  Symptom symptom_;
+  std::optional<Workaround> workaround_;
+  int workaround_rank_ = 0;
+};
+
+/// The changes of the trials with that result.
+std::vector<std::string> changes_with(const std::vector<Trial>& trials, Trial::Result result);
+
+}  // namespace torch_reduce

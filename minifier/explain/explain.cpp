@@ -1,0 +1,31 @@
+#include "minifier/explain/explain.h"
+
+#include <algorithm>
+
+#include "minifier/explain/factors.h"
+
+namespace torch_reduce {
+
+void explain(const ExplainRequest& request, const Target& target, Checker& checker, Toolkit tools,
+             Explanation& explanation) {
+  const Program& program = request.failing.program;
+  Experiment experiment(checker, tools, target, request.failing.symptom);
+  const auto add = [&](std::vector<Condition> conditions) {
+    std::ranges::move(conditions, std::back_inserter(explanation.conditions));
+    explanation.workaround = experiment.workaround();
+  };
+  if (request.varies_compilation) explain_stage(program, experiment, explanation);
+  // Each variation that hangs costs the whole timeout.
+  if (request.failing.symptom.kind == Kind::hang) return;
+  add(explain_sizes(program, "", experiment));
+  add(explain_tensors(program, experiment));
+  add(explain_arguments(program, experiment));
+  if (request.varies_compilation) add(explain_compilation(program, request.other_device, experiment));
+  if (request.original != nullptr) {
+    // An experiment of its own, so that the workaround stays one of the small program.
+    Experiment at_full_size(checker, tools, target, request.failing.symptom);
+    add(explain_sizes(*request.original, "at the original sizes", at_full_size));
+  }
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "minifier/engine.h"
+#include "minifier/explain/explanation.h"
+
+namespace torch_reduce {
+
+struct ExplainRequest {
+  const Failing& failing;
+  /// The same ops on the user's own tensors, if the reduction changed those.
+  const Program* original = nullptr;
+  /// The other of CPU and GPU, if the machine has it.
+  std::string other_device;
+  /// False for a user's own oracle, which compiles as it likes.
+  bool varies_compilation = true;
+};
+
+/// Varies one factor at a time. It fills `explanation` as it goes, so that an interruption
+/// (Stopped) leaves what is known by then.
+void explain(const ExplainRequest& request, const Target& target, Checker& checker, Toolkit tools,
+             Explanation& explanation);
+
+}  // namespace torch_reduce

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "minifier/explain/experiment.h"
+
+namespace torch_reduce {
+
+/// A condition for each size of the inputs. `prefix` opens each text.
+std::vector<Condition> explain_sizes(const Program& program, const std::string& prefix,
+                                     Experiment& experiment);
+/// The layout, dtype and values of the inputs.
+std::vector<Condition> explain_tensors(const Program& program, Experiment& experiment);
+/// The ops' own arguments.
+std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment);
+/// Compile options, other backends, and the other device if one is named.
+std::vector<Condition> explain_compilation(const Program& program, const std::string& other_device,
+                                           Experiment& experiment);
+/// Fills in the stages, and the part of the compiler that PyTorch's bisector finds.
+void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation);
+
+/// One factor's alternatives.
+struct Question {
+  std::string factor;
+  std::string subject;
+  std::string present;  ///< How it is now, to follow "fails with".
+  std::vector<Variation> variations;
+  std::optional<int> workaround_rank;
+};
+
+/// Checks all the questions side by side. One whose variations cannot run gives no condition.
+std::vector<Condition> answer(const std::vector<Question>& questions, Experiment& experiment);
+
+/// The variation that compiles the program with another `torch.compile` backend.
+Variation with_backend(const Program& program, const std::string& backend, Target target);
+
+/// The inputs to vary: in a large program, only the model's own arguments.
+std::vector<ValueId> inputs_to_vary(const Program& program);
+
+}  // namespace torch_reduce

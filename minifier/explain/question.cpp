@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include "minifier/explain/factors.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+std::string statement(const Question& question, const std::vector<Trial>& trials) {
+  auto failing = changes_with(trials, Trial::Result::fails);
+  const auto passing = changes_with(trials, Trial::Result::passes);
+  if (passing.empty()) {
+    return fmt::format("{} does not matter: it also fails with {}", question.subject,
+                       in_words(failing));
+  }
+  failing.insert(failing.begin(), question.present);
+  std::vector<std::string> clauses = {"fails with " + in_words(failing, "or")};
+  for (const auto& change : passing) clauses.push_back(change + " is fine");
+  return question.subject + ": " + join(clauses, "; ");
+}
+
+}  // namespace
+
+std::vector<Condition> answer(const std::vector<Question>& questions, Experiment& experiment) {
+  std::vector<Variation> variations;
+  for (const auto& question : questions) {
+    variations.insert(variations.end(), question.variations.begin(), question.variations.end());
+  }
+  const auto all_trials = experiment.run(variations);
+  auto next = all_trials.begin();
+  std::vector<Condition> conditions;
+  for (const auto& question : questions) {
+    const std::vector<Trial> trials(next, next + std::ssize(question.variations));
+    next += std::ssize(trials);
+    const bool matters = !changes_with(trials, Trial::Result::passes).empty();
+    if (!matters && changes_with(trials, Trial::Result::fails).empty()) continue;
+    conditions.push_back(
+        {question.factor, question.subject, statement(question, trials), matters, trials});
+    for (size_t i = 0; i < trials.size(); ++i) {
+      const auto& program = question.variations[i].program;
+      if (question.workaround_rank && program && trials[i].result == Trial::Result::passes) {
+        experiment.offer_workaround(*question.workaround_rank,
+                                    question.subject + ": " + trials[i].change, *program);
+      }
+    }
+  }
+  return conditions;
+}
+
+std::vector<ValueId> inputs_to_vary(const Program& program) {
+  constexpr size_t kMostInputs = 6;
+  auto inputs = program.inputs();
+  if (inputs.size() <= kMostInputs) return inputs;
+  std::ranges::stable_sort(inputs, {}, [&](ValueId input) { return program.base_of(input).role; });
+  while (inputs.size() > kMostInputs ||
+         (inputs.size() > 1 && program.base_of(inputs.back()).role != program.base_of(inputs[0]).role)) {
+    inputs.pop_back();
+  }
+  return inputs;
+}
+
+}  // namespace torch_reduce

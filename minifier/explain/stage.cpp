@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <utility>
+
+#include "minifier/explain/factors.h"
+
+namespace torch_reduce {
+namespace {
+
+/// As PyTorch's bisector names them.
+std::vector<std::string> subsystems_of(const std::string& stage) {
+  if (stage == "aot_eager_decomp_partition") return {"decomposition"};
+  if (stage != "inductor") return {};
+  return {"pre_grad_passes", "joint_graph_passes", "post_grad_passes", "cudagraphs", "lowerings"};
+}
+
+void bisect(const Variation& stage, Experiment& experiment, Explanation& explanation) {
+  if (!stage.program || !stage.target) return;
+  const auto limited = [&](const std::string& subsystem, int enabled) {
+    Target target = *stage.target;
+    target.bisection = {subsystem, enabled};
+    return target;
+  };
+  std::vector<Variation> without;
+  for (const auto& subsystem : subsystems_of(stage.change)) {
+    without.push_back({subsystem, stage.program, limited(subsystem, 0)});
+  }
+  const auto cures = changes_with(experiment.run(without), Trial::Result::passes);
+  if (cures.empty()) return;
+  explanation.subsystem = cures.front();
+
+  // A run that passes lists every application; one that dies lists none.
+  auto applications = experiment.outcome_of(*stage.program, limited(cures[0], 0)).applications;
+  int passing = 0;
+  int failing = static_cast<int>(applications.size());
+  const auto result_with = [&](int enabled) {
+    const Outcome outcome = experiment.outcome_of(*stage.program, limited(cures[0], enabled));
+    if (std::ssize(outcome.applications) > enabled && enabled >= passing) {
+      applications = outcome.applications;
+    }
+    return experiment.result_of(outcome);
+  };
+  // Enabling one application can give rise to more.
+  while (failing > passing && result_with(failing) != Trial::Result::fails) {
+    passing = std::exchange(failing, static_cast<int>(applications.size()));
+  }
+  while (failing - passing > 1) {
+    const int middle = (passing + failing) / 2;
+    (result_with(middle) == Trial::Result::fails ? failing : passing) = middle;
+  }
+  if (failing > passing && failing <= std::ssize(applications)) {
+    explanation.application = applications[failing - 1];
+  }
+}
+
+}  // namespace
+
+void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation) {
+  const Target& target = experiment.target();
+  explanation.first_failing_stage = target.backend;
+  const std::vector<std::string> ladder = {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor"};
+  if (std::ranges::count(ladder, target.backend) == 0) return;
+  std::vector<Variation> stages;
+  for (const auto& backend : ladder) {
+    stages.push_back(with_backend(program, backend, target));
+    if (backend == target.backend) break;
+  }
+  explanation.stages = experiment.run(stages);
+  const auto first = std::ranges::find(explanation.stages, Trial::Result::fails, &Trial::result);
+  if (first == explanation.stages.end()) return;
+  explanation.first_failing_stage = first->change;
+  bisect(stages[first - explanation.stages.begin()], experiment, explanation);
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,32 @@
+#include "minifier/pass.h"
+
+#include <array>
+
+#include "minifier/passes/passes.h"
+
+namespace torch_reduce {
+
+std::span<const Pass> all_passes() {
+  static constexpr auto kPasses = std::to_array<Pass>({
+      {"distinct calls", passes::distinct_calls},
+      {"wrong result", passes::wrong_result},
+      {"window", passes::window},
+      {"early shapes", passes::early_shapes, true},
+      {"outputs", passes::outputs},
+      {"bypass", passes::bypass},
+      {"cut", passes::cut},
+      {"merge", passes::merge},
+      {"lists", passes::lists},
+      {"shapes", passes::shapes, true},
+      {"dimensions", passes::dimensions, true},
+      {"layouts", passes::layouts, true},
+      {"effects", passes::effects, true},
+      {"dtypes", passes::dtypes, true},
+      {"arguments", passes::arguments, true},
+      {"values", passes::values, true},
+      {"spelling", passes::spelling, true},
+  });
+  return kPasses;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,63 @@
+// Keeps the calls that lead to the first wrong tensor: a few of them first, then all.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/dead_code.h"
+#include "minifier/editing/selection.h"
+#include "minifier/passes/passes.h"
+
+namespace torch_reduce::passes {
+namespace {
+
+std::vector<size_t> calls_that_write(const Program& program, ValueId tensor) {
+  std::vector<size_t> calls;
+  for (size_t i = program.calls.size(); i-- > program.first_op();) {
+    if (std::ranges::any_of(changed_by(program.calls[i]), [&](ValueId target) {
+          return program.type(target).storage == program.type(tensor).storage;
+        })) {
+      calls.push_back(i);
+    }
+  }
+  return calls;
+}
+
+}  // namespace
+
+Edits wrong_result(const Situation& situation) {
+  constexpr size_t kLargestSmallWindow = 16;
+  const Program& program = situation.program;
+  const auto& difference = situation.symptom.difference;
+  if (!difference || difference->section == Section::gradients) return {};
+  const bool is_output = difference->section == Section::outputs;
+  const auto tensors = is_output ? program.outputs : program.inputs();
+  if (difference->position >= std::ssize(tensors)) return {};
+  const ValueId wrong = tensors[difference->position];
+
+  auto last = calls_that_write(program, wrong);
+  const auto producers = program.producers();
+  if (producers.contains(wrong)) last.insert(last.begin(), producers.at(wrong));
+  auto nearest = calls_leading_to(program, last);
+  std::erase_if(nearest, [&](size_t call) { return call < program.first_op(); });
+
+  Edits edits;
+  const auto add = [&](size_t count) {
+    Selection keep(program.calls.size());
+    for (size_t i = 0; i < count; ++i) keep[nearest[i]] = true;
+    edits.push_back({fmt::format("{} calls before %{}", count, wrong), [&situation, keep, wrong] {
+                       Program focused = situation.program;
+                       std::erase_if(focused.outputs, [&](ValueId other) { return other != wrong; });
+                       return keep_only(focused, keep, Results::outputs, situation.tools);
+                     }});
+  };
+  // The only output of a large program is wrong wherever the fault is.
+  const bool is_near = !is_output || std::ssize(program.outputs) * 3 > program.op_count();
+  for (size_t count = 1; is_near && count < nearest.size() && count <= kLargestSmallWindow; count *= 2) {
+    add(count);
+  }
+  if (!nearest.empty()) add(nearest.size());
+  return edits;
+}
+
+}  // namespace torch_reduce::passes

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/program.h"
+
+namespace torch_reduce {
+
+/// A place where a program states a size: a dim of a base, or an integer argument.
+struct SizeSlot {
+  bool in_base = true;
+  size_t owner = 0;     ///< The index of the base or the call.
+  size_t argument = 0;  ///< Of the call.
+  int item = -1;        ///< The dim, or the place in a list; -1 for a lone integer.
+
+  [[nodiscard]] int64_t& in(Program& program) const;
+  [[nodiscard]] int64_t of(const Program& program) const;
+  /// Names the slot by values, for the label of an edit.
+  [[nodiscard]] std::string label(const Program& program) const;
+  /// The least that it can be: 0 for an index or a padding, otherwise 1.
+  [[nodiscard]] int64_t least(const Program& program) const;
+};
+
+/// The bases' dims, then the arguments that may be sizes.
+std::vector<SizeSlot> size_slots(const Program& program);
+
+}  // namespace torch_reduce

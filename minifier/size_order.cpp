@@ -1,0 +1,82 @@
+#include "minifier/size_order.h"
+
+#include <algorithm>
+
+#include "graph/python/literal.h"
+#include "graph/python/printer.h"
+
+namespace torch_reduce {
+namespace {
+
+int64_t dtype_cost(const std::string& dtype) {
+  if (dtype == "float32") return 0;
+  return dtype == "int64" ? 1 : 2;
+}
+
+int64_t value_cost(const Base& base, const Store& store) {
+  constexpr int64_t kLiteral = 10;
+  constexpr int64_t kDataFile = 100'000;
+  switch (base.fill.kind) {
+    case Fill::Kind::constant:
+      if (base.fill.low == 1) return 0;
+      return base.fill.low == 0 ? 1 : 2;
+    case Fill::Kind::arange:
+      return 3;
+    case Fill::Kind::randn:
+    case Fill::Kind::randint:
+      return 4;
+    case Fill::Kind::stored:
+      break;
+  }
+  if (needs_data_file(base)) return kDataFile;
+  return kLiteral + std::ssize(python_elements(store.read(base)));
+}
+
+void add_arguments(const Call& call, ProgramSize& size) {
+  constexpr int64_t kLargestCounted = int64_t{1} << 40;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const Parameter& parameter = call.op->parameters[i];
+    const Argument& argument = call.arguments[i];
+    size.arguments += parameter.default_value == argument || argument.is_none() ? 0 : 1;
+    walk(argument, [&](const Argument& part) {
+      if (const auto* integer = part.as<int64_t>()) {
+        size.magnitudes += std::abs(std::clamp(*integer, -kLargestCounted, kLargestCounted));
+      }
+      size.effects += part.as<SizeExpression>() != nullptr ? 1 : 0;
+    });
+  }
+}
+
+}  // namespace
+
+ProgramSize size_of(const Program& program, const Store& store) {
+  const auto inputs = program.inputs();
+  ProgramSize size{.ops = program.op_count(),
+                   .layouts = std::ssize(inputs) - std::ssize(program.bases),
+                   .tensors = std::ssize(inputs) + std::ssize(program.outputs),
+                   .effects = std::ssize(program.differentiable),
+                   .arguments = std::ssize(program.settings)};
+  for (const ValueId input : inputs) {
+    size.elements += program.type(input).elements();
+    size.storage += program.type(input).storage_elements;
+  }
+  for (const auto& base : program.bases) size.values += value_cost(base, store);
+  for (const auto& [value, type] : program.types) {
+    size.dimensions += std::ssize(type.sizes);
+    size.dtypes += dtype_cost(type.dtype);
+  }
+  for (const auto& call : program.calls) {
+    add_arguments(call, size);
+    if (call.makes_input) {
+      size.layouts += call.op->base_name() == "as_strided" ? 4 : 1;
+      continue;
+    }
+    for (const ValueId result : call.defined()) size.inner_elements += program.type(result).elements();
+    size.tensors += std::ssize(call.operands());
+    size.effects += std::ssize(call.written()) + (call.context == Context{} ? 0 : 1);
+    size.exact_spellings += call.readable ? 0 : 1;
+  }
+  return size;
+}
+
+}  // namespace torch_reduce

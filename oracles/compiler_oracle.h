@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+
+#include "oracles/native_client.h"
+#include "oracles/oracle.h"
+
+namespace torch_reduce {
+
+/// Eager against compiled, or one device against another, in replaceable worker processes.
+class CompilerOracle : public Oracle {
+ public:
+  /// Without a server, the native workers run both sides.
+  CompilerOracle(const Site& site, NativeClient& native, ForkServer* server, const fs::path& setup);
+
+  /// The limit for compiling, and for each run.
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+  [[nodiscard]] Seconds timeout() const { return timeout_; }
+  void start_workers(int count) { pool_.start_ahead(count); }
+
+  Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
+
+ private:
+  Outcome interpret(Worker::Reply& reply, const Worker& worker, const Program& program,
+                    const Target& target, const std::stop_token& stop);
+
+  const Site& site_;
+  NativeClient& native_;
+  bool in_python_;
+  WorkerPool pool_;
+  std::atomic<Seconds> timeout_{Seconds(600)};
+};
+
+}  // namespace torch_reduce

@@ -1,0 +1,44 @@
+#include "oracles/file_oracle.h"
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+FileOracle::FileOracle(const Site& site, WriteFiles write_files, StillFails still_fails)
+    : site_(site), write_files_(std::move(write_files)), still_fails_(std::move(still_fails)) {}
+
+Outcome FileOracle::check(const Program& program, const Target& /*target*/,
+                          const std::stop_token& stop) {
+  const TemporaryFolder folder(site_.scratch());
+  try {
+    write_files_(program, folder.path());
+  } catch (const Error& problem) {
+    return {.verdict = Verdict::invalid, .message = problem.what()};
+  }
+  if (!still_fails_(folder.path(), stop)) return {};
+  return {.verdict = Verdict::mismatch,
+          .symptoms = {{.kind = Kind::custom, .message = "the user's own test finds a fault"}}};
+}
+
+FileOracle::StillFails shell_test(const Site& site, const std::string& command, const fs::path& home,
+                                  Seconds timeout) {
+  return [&site, command, home, timeout](const fs::path& folder, const std::stop_token& stop) {
+    for (const auto& entry : fs::directory_iterator(home)) {
+      const auto name = entry.path().filename();
+      if (contains(command, name.string()) && !fs::exists(folder / name)) {
+        fs::create_symlink(entry.path(), folder / name);
+      }
+    }
+    std::error_code too_long;
+    const bool is_program = fs::is_regular_file(home / command, too_long);
+    Command test{{"/bin/sh", "-c", command, "sh"}, site.environment(), folder};
+    if (is_program) test.arguments = {home / command};
+    for (const char* file : {"model.pt", "inputs.pt", "repro.py"}) {
+      test.arguments.push_back(folder / file);
+    }
+    return run_command(test, site.scratch(), timeout, stop).succeeded();
+  };
+}
+
+}  // namespace torch_reduce

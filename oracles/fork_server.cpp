@@ -1,0 +1,39 @@
+#include "oracles/fork_server.h"
+
+#include <fmt/format.h>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+ForkServer::ForkServer(const Site& site, std::string python, const std::string& warm_device)
+    : site_(site), python_(std::move(python)), folder_(site.scratch()), control_(Descriptor()) {
+  auto [ours, theirs] = Channel::open();
+  control_ = std::move(ours);
+  process_ = std::make_unique<Process>(site.python_command(python_, "worker.server", {warm_device}),
+                                       folder_.path() / "log", theirs.number());
+}
+
+ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
+  const std::scoped_lock lock(greeting_mutex_);
+  if (!greeting_) {
+    Json message;
+    if (control_.receive(message, after(Seconds(600)), stop) != Channel::Arrival::message) {
+      throw Error(fmt::format("cannot import PyTorch with {}: {}", python_,
+                              last_lines(read_file(folder_.path() / "log"), 1)));
+    }
+    greeting_ = {message.at("version"), message.at("cuda_devices")};
+  }
+  return *greeting_;
+}
+
+std::unique_ptr<Worker> ForkServer::start_worker(const fs::path& setup) {
+  auto [ours, theirs] = Channel::open();
+  control_.send_descriptor(theirs);
+  auto worker = std::make_unique<Worker>(std::move(ours), site_.scratch());
+  worker->tell({{"folder", worker->folder()}, {"log", worker->log()}, {"setup", setup}});
+  return worker;
+}
+
+}  // namespace torch_reduce

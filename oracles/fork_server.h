@@ -1,0 +1,40 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "oracles/site.h"
+#include "oracles/worker.h"
+
+namespace torch_reduce {
+
+/// A Python process that pays once for importing PyTorch and warming its compiler, and forks
+/// workers from that state.
+class ForkServer {
+ public:
+  struct Greeting {
+    std::string version;
+    int cuda_devices = 0;
+  };
+
+  /// Returns at once. `warm_device` is where Inductor will run: empty for nowhere, "auto" for
+  /// CUDA if there is any.
+  ForkServer(const Site& site, std::string python, const std::string& warm_device);
+
+  [[nodiscard]] const std::string& python() const { return python_; }
+  /// Waits for the import. Throws Error if the interpreter cannot do it.
+  Greeting greeting(const std::stop_token& stop);
+  /// A worker that runs the setup file, if there is one, before anything else.
+  std::unique_ptr<Worker> start_worker(const fs::path& setup);
+
+ private:
+  const Site& site_;
+  std::string python_;
+  TemporaryFolder folder_;
+  std::unique_ptr<Process> process_;
+  Channel control_;
+  std::mutex greeting_mutex_;
+  std::optional<Greeting> greeting_;
+};
+
+}  // namespace torch_reduce

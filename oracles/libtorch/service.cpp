@@ -1,0 +1,108 @@
+#include "oracles/libtorch/service.h"
+
+#include <ATen/Context.h>
+#include <ATen/ops/empty.h>
+#include <torch/version.h>
+
+#include "graph/libtorch/capture.h"
+#include "graph/libtorch/convert.h"
+#include "graph/libtorch/execution.h"
+#include "graph/libtorch/script_writer.h"
+#include "graph/serialise.h"
+#include "oracles/libtorch/judge.h"
+#include "oracles/libtorch/native_runs.h"
+#include "oracles/serialise.h"
+#include "support/channel.h"
+#include "support/error.h"
+#include "support/json.h"
+
+namespace torch_reduce {
+namespace {
+
+Program typed_program(const Json& request) {
+  auto program = request.at("program").get<Program>();
+  request.at("types").get_to(program.types);
+  return program;
+}
+
+Json with_types(const Program& program) {
+  return {{"program", program}, {"types", program.types}};
+}
+
+Json describe_machine(const std::string& device) {
+  Json reply = {{"version", TORCH_VERSION}, {"has_cuda", at::hasCUDA()}};
+  if (!device.empty()) reply["device"] = device_name(at::empty({1}, at::Device(device)).device());
+  return reply;
+}
+
+void save(const Json& request, const Store& store) {
+  const Program program = typed_program(request);
+  const fs::path folder = request.at("folder").get<std::string>();
+  const auto saved = request.at("saved").get<std::set<ValueId>>();
+  auto bases = program.bases;
+  std::erase_if(bases, [&](const Base& base) { return !saved.contains(base.id); });
+  if (!bases.empty()) save_bases(bases, store, folder / request.at("data").get<std::string>());
+  if (request.at("with_model") == false) return;
+  save_inputs(program, store, folder / "inputs.pt");
+  save_model(program, folder / "model.pt");
+}
+
+Json compare(const Json& request, const Store& store, Channel& channel) {
+  const Program program = typed_program(request);
+  const auto target = request.at("target").get<Target>();
+  bool in_subject = false;
+  Observation observation;
+  try {
+    observation = observe_natively(program, target, store, [&](int run) {
+      in_subject = true;
+      channel.send({{"stage", "subject"}, {"run", run}});
+    });
+  } catch (const std::exception& problem) {
+    if (!in_subject || dynamic_cast<const Error*>(&problem) != nullptr) throw;
+    const Json raised = {{"stage", "run"},
+                         {"type", "RuntimeError"},
+                         {"place", ""},
+                         {"message", plain_message(problem)}};
+    return {{"exception", raised}};
+  }
+  channel.send({{"stage", "report"}});
+  return {{"outcome", judge(program, target, observation, store)}};
+}
+
+Json answer(const Json& request, const Store& store, Channel& channel) {
+  const std::string task = request.at("task");
+  if (task == "evaluate") {
+    return LibTorchEvaluator(store).evaluate(request.at("program"), request.at("probes"));
+  }
+  if (task == "judge") {
+    const auto observation = read_observation(request.at("observation"));
+    return {{"outcome", judge(typed_program(request), request.at("target"), observation, store)}};
+  }
+  if (task == "compare") return compare(request, store, channel);
+  if (task == "capture") return with_types(capture_script(request.at("source"), store));
+  if (task == "backward") return with_types(capture_backward(typed_program(request), store));
+  if (task == "describe") return describe_machine(request.at("device"));
+  if (task != "save") throw Error("unknown task " + task);
+  save(request, store);
+  return Json::object();
+}
+
+}  // namespace
+}  // namespace torch_reduce
+
+int torch_reduce_serve(int socket, const char* store_folder) {
+  using namespace torch_reduce;
+  const Store store(store_folder);
+  Channel channel{Descriptor(socket)};
+  Json request;
+  while (channel.receive(request, Clock::time_point::max(), {}) == Channel::Arrival::message) {
+    try {
+      channel.send(answer(request, store, channel));
+    } catch (const Error& problem) {
+      channel.send({{"error", problem.what()}});
+    } catch (const std::exception& problem) {
+      channel.send({{"error", plain_message(problem)}});
+    }
+  }
+  return 0;
+}

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <semaphore>
+
+#include "graph/evaluator.h"
+#include "graph/script_source.h"
+#include "oracles/fork_server.h"
+#include "oracles/oracle.h"
+
+namespace torch_reduce {
+
+/// LibTorch, at arm's length: each request goes to a native worker that may die of it.
+class NativeClient : public Evaluator {
+ public:
+  struct Machine {
+    std::string version;
+    bool has_cuda = false;
+    std::string device;  ///< The one asked about, in its usual spelling.
+  };
+
+  NativeClient(const Site& site, std::stop_token stop);
+
+  /// From now on the workers run inside Python, after the setup file, so that they know its ops.
+  /// The server's PyTorch must be the one that this build links to.
+  void host_in(ForkServer& server, const fs::path& setup);
+  [[nodiscard]] std::unique_ptr<Worker> start_worker() const;
+
+  Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) override;
+
+  // These throw Error when the worker fails.
+  Machine describe(const std::string& device);
+  Program capture(const ScriptSource& source);
+  Program backward_of(const Program& program);
+  /// Writes `saved` as the file `data`, and if asked model.pt and inputs.pt, into the folder.
+  void save(const Program& program, const std::vector<Base>& saved, const fs::path& folder,
+            const std::string& data, bool with_model);
+
+  Outcome judge(const Program& program, const Target& target, Json observation,
+                const std::stop_token& stop);
+
+ private:
+  // Requests are short, and each worker holds a GPU context.
+  static constexpr int kMostWorkers = 4;
+
+  Json ask(const Json& request, const std::stop_token& stop);
+  Json require(const Json& request);
+
+  const Site& site_;
+  std::stop_token stop_;
+  ForkServer* host_ = nullptr;
+  fs::path setup_;
+  WorkerPool pool_;
+  std::counting_semaphore<kMostWorkers> free_workers_{kMostWorkers};
+};
+
+/// A request that carries the program with its types.
+Json native_request(const std::string& task, const Program& program);
+
+}  // namespace torch_reduce

@@ -1,0 +1,29 @@
+#include "oracles/outcome.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "oracles/signature.h"
+
+namespace torch_reduce {
+
+const Symptom* Outcome::find(const Symptom& wanted) const {
+  const auto found = std::ranges::find_if(symptoms, [&](const Symptom& symptom) {
+    return symptom.kind == wanted.kind && symptom.is_rounding == wanted.is_rounding &&
+           same_signature(symptom.signature, wanted.signature);
+  });
+  return found == symptoms.end() ? nullptr : &*found;
+}
+
+int runs_to_show(const Symptom& symptom) {
+  constexpr double kMostRuns = 20'000;
+  if (symptom.failing_runs == symptom.runs && symptom.kind != Kind::nondeterministic) return 1;
+  // The lower end of Wilson's interval, two deviations wide, since the rate is only an estimate.
+  const double runs = symptom.runs;
+  const double failing = symptom.failing_runs;
+  const double spread = 2 * std::sqrt((failing * (runs - failing) / runs) + 1);
+  const double rate = std::max((failing + 2 - spread) / (runs + 4), 1e-6);
+  return static_cast<int>(std::clamp(std::ceil(std::log(1e-3) / std::log1p(-rate)), 10.0, kMostRuns));
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/argument.h"
+
+namespace torch_reduce {
+
+/// In order of precedence. `custom` is what a user's own oracle finds.
+enum class Kind : uint8_t {
+  crash,
+  hang,
+  exception,
+  nondeterministic,
+  metadata,
+  mutation,
+  value,
+  gradient,
+  custom
+};
+
+/// The three things that a run leaves behind.
+enum class Section : uint8_t { outputs, inputs, gradients };
+
+/// How far the two sides are apart in one tensor, over its finite elements.
+struct Errors {
+  double difference = 0;  ///< The largest, between the two sides.
+  bool has_fp64 = false;
+  double reference = 0;  ///< The largest error against fp64.
+  double subject = 0;
+  double reference_rms = 0;
+  double subject_rms = 0;
+};
+
+/// The first tensor that differs.
+struct Difference {
+  Section section = Section::outputs;
+  int position = 0;  ///< Within the section.
+  Sizes sizes;
+  Sizes worst;  ///< The index of the element that is most wrong.
+  int64_t wrong_elements = 0;
+  std::string expected;  ///< At `worst`.
+  std::string actual;
+  std::string exact;  ///< In fp64; empty where that cannot run.
+  bool has_nan = false;
+  /// An absolute tolerance between the noise and the fault, where PyTorch's default is not one.
+  std::optional<double> atol;
+  Errors errors;
+  /// Rows of '.' and '#', for the right and the wrong, in blocks if the tensor is large.
+  std::vector<std::string> map;
+};
+
+struct Symptom {
+  Kind kind = Kind::value;
+  /// What must stay the same within a kind: the signal, the exception, or the property.
+  std::string signature;
+  std::string message;
+  int runs = 1;
+  int failing_runs = 1;
+  /// The user's tolerance is exceeded, but by no more than rounding explains.
+  bool is_rounding = false;
+  std::optional<Difference> difference;
+  /// Every position that is wrong in the section of `difference`.
+  std::vector<int> wrong_positions;
+};
+
+enum class Verdict : uint8_t {
+  match,
+  noise,
+  mismatch,
+  invalid,       ///< The reference fails, or nothing reached the compiler.
+  inconclusive,  ///< The machine failed, not the program.
+};
+
+struct Outcome {
+  Verdict verdict = Verdict::match;
+  std::vector<Symptom> symptoms;  ///< All that hold, in order of precedence.
+  std::string message;            ///< Why, for the verdicts other than `mismatch`.
+  Errors errors;                  ///< Of the tensor that differs most, whatever the verdict.
+  /// The noise is beyond the default tolerance, so a fault could hide in it.
+  bool is_loud = false;
+  double seconds = 0;
+
+  // Only on request.
+  std::string kernel;
+  std::optional<bool> dynamo_says_same;
+  std::vector<std::string> applications;  ///< What the bisected subsystem was asked to do.
+
+  /// The symptom that is the same fault as `wanted`, or null.
+  [[nodiscard]] const Symptom* find(const Symptom& wanted) const;
+};
+
+std::string to_string(Kind kind);
+std::string to_string(Verdict verdict);
+
+/// How many runs show a fault with this failure rate at least 999 times in 1000.
+int runs_to_show(const Symptom& symptom);
+
+}  // namespace torch_reduce

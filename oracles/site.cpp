@@ -1,0 +1,36 @@
+#include "oracles/site.h"
+
+namespace torch_reduce {
+
+Site::Site(const fs::path& cache)
+    : store_(scratch() / "store"), cache_(cache.empty() ? scratch() / "cache" : fs::absolute(cache)) {
+  fs::create_directories(cache_);
+}
+
+Environment Site::environment() const {
+  return {
+      // Inductor keeps its precompiled headers under TMPDIR, wherever its cache is.
+      {"TMPDIR", cache_},
+      {"TORCHINDUCTOR_CACHE_DIR", cache_ / "inductor"},
+      {"TRITON_CACHE_DIR", cache_ / "triton"},
+      // What remains is the cache of kernels by their source text.
+      {"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
+      {"TORCHINDUCTOR_AUTOGRAD_CACHE", "0"},
+      {"TORCH_DYNAMO_AUTOMATIC_DYNAMIC_LOCAL_PGO", "0"},
+      // Checks run side by side, so each compiles in its own process and never spins.
+      {"TORCHINDUCTOR_COMPILE_THREADS", "1"},
+      {"OMP_WAIT_POLICY", "PASSIVE"},
+      // A process that has not initialised CUDA can still fork.
+      {"PYTORCH_NVML_BASED_CUDA_CHECK", "1"},
+      {"PYTHONWARNINGS", "ignore"},
+  };
+}
+
+Command Site::python_command(const std::string& python, const std::string& module,
+                             const std::vector<std::string>& arguments) const {
+  Command command{{python, installation_.package / "launch.py", module}, environment()};
+  command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
+  return command;
+}
+
+}  // namespace torch_reduce

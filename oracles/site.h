@@ -1,0 +1,33 @@
+#pragma once
+
+#include "graph/store.h"
+#include "support/installation.h"
+#include "support/process.h"
+
+namespace torch_reduce {
+
+/// The folders and files that all workers of a run share.
+class Site {
+ public:
+  /// Compiled kernels go to `cache`, or to the scratch folder if that is empty.
+  explicit Site(const fs::path& cache = {});
+
+  [[nodiscard]] const Installation& installation() const { return installation_; }
+  [[nodiscard]] const fs::path& scratch() const { return scratch_.path(); }
+  [[nodiscard]] const Store& store() const { return store_; }
+
+  /// Keeps a child away from the user's own compiler caches, and from any cache whose entries
+  /// could carry one candidate's verdict to another.
+  [[nodiscard]] Environment environment() const;
+  /// Runs a module of the Python package in any interpreter, with nothing installed there.
+  [[nodiscard]] Command python_command(const std::string& python, const std::string& module,
+                                       const std::vector<std::string>& arguments) const;
+
+ private:
+  Installation installation_ = Installation::find();
+  Scratch scratch_;
+  Store store_;
+  fs::path cache_;
+};
+
+}  // namespace torch_reduce

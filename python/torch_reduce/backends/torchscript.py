@@ -1,0 +1,13 @@
+"""The TorchScript fuser."""
+
+import torch
+
+
+def compile_function(f, inputs):
+    # Builds without LLVM fuse on the CPU only when told to.
+    torch._C._jit_override_can_fuse_on_cpu(True)
+    torch._C._jit_set_te_must_use_llvm_cpu(False)
+    traced = torch.jit.trace(f, tuple(inputs), check_trace=False)
+    for _ in range(2):  # It fuses after profiling these runs.
+        traced(*inputs)
+    return traced

@@ -1,0 +1,18 @@
+"""Runs a module of this package in any interpreter: launch.py MODULE [ARGUMENT...].
+
+The folder around the package stays off the path: it may hold another PyTorch than the one under
+test.
+"""
+
+import importlib
+import sys
+import types
+from pathlib import Path
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != Path(__file__).resolve().parent]
+    package = types.ModuleType("torch_reduce")
+    package.__path__ = [str(folder)]
+    sys.modules["torch_reduce"] = package
+    importlib.import_module(f"torch_reduce.{sys.argv[1]}").main(*sys.argv[2:])

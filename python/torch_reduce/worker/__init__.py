@@ -1,0 +1,1 @@
+"""Runs the code under test, in the interpreter under test. It needs nothing but PyTorch."""

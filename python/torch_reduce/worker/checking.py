@@ -1,0 +1,141 @@
+"""Runs one candidate eagerly and compiled. The reducer does the judging."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import runpy
+import sys
+import time
+import types
+from pathlib import Path
+from typing import Any, Callable
+
+import torch
+import torch._dynamo
+from torch._dynamo.utils import counters
+
+from . import details, memory, warming
+from .errors import Unusable, describe, first_line, is_missing_tool
+from .runs import Run, Runner, Runs
+from .tensor_files import SavedTensors
+
+SECONDS_FOR_EXTRA_RUNS = 2
+
+
+def assert_compiled(request: dict[str, Any]) -> None:
+    if request["uses_dynamo"] and not counters["stats"]["unique_graphs"]:
+        reasons = [reason.strip().splitlines()[0] for reason in counters["graph_break"]]
+        raise Unusable(": ".join(["torch.compile compiled no graph", *reasons[:1]]))
+    if request["target"]["backend"] == "torchscript" and "TensorExprGroup" not in str(
+        torch._C._last_executed_optimized_graph()
+    ):
+        raise Unusable("the TorchScript fuser fused nothing, so there is nothing to compare")
+
+
+def tf32_use(device: str) -> dict[str, bool]:
+    def allowed(backend: object) -> bool:
+        try:
+            return device.startswith("cuda") and bool(getattr(backend, "allow_tf32", False))
+        except RuntimeError:  # Raised once the newer, finer switches are in use.
+            return True
+
+    return {
+        "convolutions": allowed(torch.backends.cudnn),
+        "products": allowed(torch.backends.cuda.matmul),
+    }
+
+
+class Checker:
+    def __init__(self, folder: Path, send: Callable[[dict[str, Any]], None]) -> None:
+        self.folder = folder
+        self.send = send
+        self.key = ""
+        self.module = types.ModuleType("candidate")
+        self.compiled: Callable[..., Any] | None = None
+
+    def load(self, request: dict[str, Any]) -> None:
+        """Defines the function, unless only the values of its inputs are new."""
+        if request["key"] != self.key or self.compiled is None:
+            torch._dynamo.reset()
+            counters.clear()
+            self.key, self.compiled = request["key"], None
+            self.module = sys.modules["candidate"] = types.ModuleType("candidate")
+            source = self.folder / "candidate.py"
+            source.write_text(request["definitions"], encoding="utf-8")
+            linecache.checkcache(str(source))
+            vars(self.module).update(__file__=str(source), runpy=runpy, here=Path(request["here"]))
+            exec(compile(request["definitions"], source, "exec"), vars(self.module))
+        vars(self.module)["saved"] = SavedTensors(request["saved"])
+        exec(request["make_inputs"], vars(self.module))
+
+    def check(self, request: dict[str, Any]) -> dict[str, Any]:
+        target = request["target"]
+        problem = warming.problems.get(request["device"])
+        if problem and target["backend"] == "inductor":
+            raise Unusable(f"torch.compile does not work here (see torch-reduce doctor): {problem}")
+        self.send({"stage": "reference"})
+        self.load(request)
+        runner = Runner(self.module.make_inputs, request)
+        try:
+            reference = Runs()
+            for number in (-1, -2):
+                reference.add(runner.run(self.module.f, number, is_reference=True))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise Unusable(f"the model fails without any compiler: {cause}") from error
+
+        reply: dict[str, Any] = {}
+        try:
+            with contextlib.ExitStack() as stack:
+                if target["bisection"]:
+                    stack.enter_context(details.bisecting(target["bisection"], reply))
+                if target["details"]:
+                    stack.enter_context(details.keeping_kernels(reply))
+                subject = self.run_subject(runner, request)
+        except Unusable:
+            raise
+        except Exception as error:
+            self.compiled = None
+            exception = describe(error, runner.stage)
+            if is_missing_tool(error):
+                raise Unusable(f"{exception['type']}: {exception['message']}") from error
+            return {**reply, "exception": exception, "spoiled": exception["stage"] != "compile"}
+        finally:
+            memory.stop_dirtying()
+
+        self.send({"stage": "report"})
+        if target["details"]:
+            reply["same"] = details.dynamo_says_same(runner, self.module.f, reference, subject)
+        observation = runner.write(reference, subject, self.folder / "results")
+        return {**reply, "observation": {**observation, "tf32": tf32_use(request["device"])}}
+
+    def compile(self, request: dict[str, Any]) -> Callable[..., Any]:
+        try:
+            compiled: Callable[..., Any] = eval(request["compiled"], vars(self.module))
+        except Exception as error:
+            # torch.compile itself compiles nothing yet; it only looks at its arguments.
+            if request["uses_dynamo"]:
+                raise Unusable(f"torch.compile refuses its arguments: {first_line(error)}") from error
+            raise
+        return compiled
+
+    def run_subject(self, runner: Runner, request: dict[str, Any]) -> Runs:
+        target = request["target"]
+
+        def run(number: int) -> Run:
+            self.send({"stage": "subject", "run": number})
+            if self.compiled is None:
+                runner.stage = "compile"
+                self.compiled = self.compile(request)
+            return runner.run(self.compiled, number, is_reference=False)
+
+        runs = Runs()
+        runs.add(run(0))
+        assert_compiled(request)
+        enough = time.monotonic() + SECONDS_FOR_EXTRA_RUNS
+        for number in range(1, target["most_runs"]):
+            if number >= target["least_runs"] and time.monotonic() > enough:
+                break
+            runs.add(run(number))
+        return runs

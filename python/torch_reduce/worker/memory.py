@@ -1,0 +1,41 @@
+"""The state that a run starts from: garbage in free memory, and the random seed."""
+
+from __future__ import annotations
+
+import ctypes
+
+import torch
+
+M_PERTURB = -6  # From glibc's malloc.h.
+libc = ctypes.CDLL(None)
+
+
+def dirty(device: str, run: int) -> None:
+    """Makes a read of memory that nothing wrote give a large number, and another in each run."""
+    byte = 0x45 + run % 50
+    libc.mallopt(M_PERTURB, byte ^ 0xFF)  # malloc fills with the complement.
+    if device.startswith("cuda"):
+        # The caching allocator hands out the best fit, so these requests take every free block.
+        segments = torch.cuda.memory_snapshot()  # type: ignore[no-untyped-call]
+        free = [b["size"] for s in segments for b in s["blocks"] if b["state"] == "inactive"]
+        pieces = [n for size in free for n in split_for_pool(size)]
+        taken = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in pieces]
+        del taken
+
+
+def split_for_pool(size: int) -> list[int]:
+    """Blocks of up to 2 MiB belong to the small pool, which serves requests of up to 1 MiB."""
+    half = 1 << 20
+    return [half, size - half] if half < size <= 2 * half else [size]
+
+
+def stop_dirtying() -> None:
+    libc.mallopt(M_PERTURB, 0)
+
+
+def seed(device: str, number: int) -> None:
+    """As torch.manual_seed, which takes a millisecond to queue a call for each absent device."""
+    if device == "cpu":
+        torch.default_generator.manual_seed(number)
+    else:
+        torch.manual_seed(number)

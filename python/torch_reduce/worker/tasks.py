@@ -1,0 +1,57 @@
+"""One worker's life: run the setup file, then answer requests."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import runpy
+import socket
+import sys
+from pathlib import Path
+from typing import Any
+
+from . import warming
+from .checking import Checker
+from .errors import Unusable, first_line
+
+
+def run_setup(setup: str) -> str:
+    """Returns what went wrong, if anything."""
+    if setup:
+        sys.path.append(str(Path(setup).parent))
+        try:
+            runpy.run_path(setup)
+        except (Exception, SystemExit) as error:
+            return f"the setup file {setup} fails: {type(error).__name__}: {first_line(error)}"
+    return ""
+
+
+def serve(connection: socket.socket, warm_device: str) -> None:
+    def send(message: dict[str, Any]) -> None:
+        connection.sendall(json.dumps(message).encode() + b"\n")
+
+    requests = map(json.loads, connection.makefile("rb"))
+    start = next(requests)
+    log = os.open(start["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    if warm_device not in ("", "cpu"):
+        warming.compile_once(warm_device)
+    setup_problem = run_setup(start["setup"])
+    checker = Checker(Path(start["folder"]), send)
+
+    for request in requests:
+        try:
+            if setup_problem:
+                raise Unusable(setup_problem)
+            if request["task"] == "host":
+                native = ctypes.CDLL(request["library"])
+                send({})
+                native.torch_reduce_serve(connection.fileno(), os.fsencode(request["store"]))
+                return
+            send(checker.check(request))
+        except Unusable as problem:
+            send({"error": str(problem)})
+        except Exception as error:
+            send({"error": f"{type(error).__name__}: {first_line(error)}", "spoiled": True})

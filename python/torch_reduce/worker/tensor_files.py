@@ -1,0 +1,51 @@
+"""Tensors as files of raw bytes, which any version of PyTorch can read."""
+
+from __future__ import annotations
+
+import ctypes
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype)[len("torch.") :]
+
+
+def whole_storage(tensor: Tensor) -> Tensor:
+    return torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def raw_bytes(tensor: Tensor) -> Tensor:
+    flat = tensor.detach().resolve_conj().resolve_neg().contiguous()
+    return flat.as_strided((flat.numel(),), (1,)).view(torch.uint8)
+
+
+def memory_of(tensor: Tensor) -> memoryview:
+    """The bytes of a contiguous CPU tensor, valid while it lives."""
+    size = tensor.numel() * tensor.element_size()
+    return memoryview((ctypes.c_char * size).from_address(tensor.data_ptr()) if size else b"")
+
+
+def write_tensor(tensor: Tensor, folder: Path) -> dict[str, Any]:
+    data = raw_bytes(tensor).cpu()
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+        file.write(memory_of(data))
+    return {"file": file.name, "dtype": dtype_name(tensor.dtype), "sizes": list(tensor.shape)}
+
+
+class SavedTensors:
+    """Stands for the tuple that a reproducer loads from its data file."""
+
+    def __init__(self, descriptions: list[dict[str, Any]]) -> None:
+        self.descriptions = descriptions
+
+    def __getitem__(self, index: int) -> Tensor:
+        description = self.descriptions[index]
+        tensor = torch.empty(description["sizes"], dtype=getattr(torch, description["dtype"]))
+        with Path(description["file"]).open("rb") as file:
+            file.readinto(memory_of(tensor))
+        return tensor

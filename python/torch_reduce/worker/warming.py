@@ -1,0 +1,60 @@
+"""Pays for the compiler's lazy start before any check is timed."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+import torch._dynamo
+
+from .errors import first_line, root_cause
+
+# Why the compiler cannot compile even a trivial function, by device.
+problems: dict[str, str] = {}
+
+
+def warm_server(device: str) -> None:
+    """Does what is safe before a fork: all of it for the CPU, and the imports for a GPU."""
+    importlib.import_module("torch_reduce.worker.tasks")
+    if not device:
+        return
+    importlib.import_module("torch._inductor.compile_fx")
+    if device == "cpu":
+        probe_vector_units()
+        compile_once(device)
+        return
+    for module in ("triton", "torch._inductor.codegen.triton", "torch._inductor.kernel.mm"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
+
+
+def probe_vector_units() -> None:
+    """Inductor test-compiles for each instruction set in turn; side by side is quicker."""
+    with contextlib.suppress(Exception):  # Private, and only a gain in speed.
+        from torch._inductor import cpu_vec_isa
+
+        present = cpu_vec_isa.x86_isa_checker()
+        units = [
+            unit
+            for unit in cpu_vec_isa.supported_vec_isa_list
+            if all(flag in present for flag in str(unit).split())
+        ]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(bool, units))
+
+
+def compile_once(device: str) -> None:
+    try:
+        # So small that it starts no OpenMP threads, which would not survive a fork.
+        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
+    except Exception as error:
+        cause = root_cause(error)
+        problems[device] = f"{type(cause).__name__}: {first_line(cause)}"
+    torch._dynamo.reset()
+    # A setup file may still change the decompositions that this has cached.
+    with contextlib.suppress(ImportError, AttributeError):
+        from torch._inductor import decomposition
+
+        decomposition.fast_random_decomps.cache_clear()

@@ -1,0 +1,130 @@
+#include "report/findings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "graph/python/printer.h"
+#include "oracles/serialise.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(Trial::Result, {{Trial::Result::invalid, "invalid"},
+                                             {Trial::Result::fails, "fails"},
+                                             {Trial::Result::passes, "passes"},
+                                             {Trial::Result::other_fault, "other fault"}})
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, ops, elements)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, change, result, difference, size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials)
+
+namespace {
+
+constexpr int64_t kMostOpsListed = 200;
+
+std::string type_text(const TensorType& type) {
+  return fmt::format("{}[{}]", dtype_named(type.dtype).short_name, fmt::join(type.sizes, ","));
+}
+
+Json describe_program(const Program& program) {
+  Json description = {{"inputs", Json::array()}, {"ops", Json::array()}, {"outputs", Json::array()}};
+  if (program.op_count() > kMostOpsListed) return description;
+  const Names names = name_values(program);
+  const auto named = [&](const std::vector<ValueId>& values) {
+    Json list = Json::array();
+    for (const ValueId value : values) {
+      list.push_back({{"name", names.at(value)}, {"type", type_text(program.type(value))}});
+    }
+    return list;
+  };
+  description["inputs"] = named(program.inputs());
+  description["outputs"] = named(program.outputs);
+  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
+    const Call& call = program.calls[i];
+    description["ops"].push_back({{"op", call.op->base_name()},
+                                  {"statement", python_statement(call, program, names)},
+                                  {"operands", named(call.operands())},
+                                  {"results", named(call.defined())},
+                                  {"module", call.origin.module},
+                                  {"file", call.origin.file},
+                                  {"line", call.origin.line}});
+  }
+  return description;
+}
+
+Json describe_explanation(const Explanation& explanation, const Store& store) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json description = {{"conditions", Json::array()},
+                      {"does_not_matter", Json::array()},
+                      {"stages", explanation.stages},
+                      {"first_failing_stage", or_null(explanation.first_failing_stage)},
+                      {"subsystem", or_null(explanation.subsystem)},
+                      {"application", or_null(explanation.application)},
+                      {"workaround", nullptr}};
+  for (const auto& condition : explanation.conditions) {
+    description[condition.matters ? "conditions" : "does_not_matter"].push_back(condition);
+  }
+  if (const auto& workaround = explanation.workaround) {
+    const PythonText text = to_python(workaround->program, store);
+    description["workaround"] = {{"change", workaround->change},
+                                 {"code", text.function + "\n" + text.inputs}};
+  }
+  return description;
+}
+
+}  // namespace
+
+Json to_result(const Findings& findings, const Store& store) {
+  Json result = {{"format", kFormat},
+                 {"status", findings.status},
+                 {"source", findings.source},
+                 {"backend", findings.target.backend},
+                 {"device", findings.device},
+                 {"reference_device", findings.target.reference_device},
+                 {"pytorch", findings.pytorch},
+                 {"verdict", to_string(findings.outcome.verdict)},
+                 {"message", findings.outcome.message},
+                 {"errors", findings.outcome.errors},
+                 {"symptom", nullptr},
+                 {"before", findings.before},
+                 {"after", findings.before},
+                 {"checks", findings.checks},
+                 {"seconds", findings.seconds},
+                 {"cost",
+                  {{"checks_for_ops", findings.checks_for_ops},
+                   {"seconds_for_ops", findings.seconds_for_ops},
+                   {"checking_seconds", findings.checking_seconds}}},
+                 {"notes", findings.notes}};
+  result.update(describe_explanation(findings.explanation, store));
+  if (!findings.failing) return result;
+
+  const auto& [program, symptom] = *findings.failing;
+  const bool uses_own_data = std::ranges::any_of(
+      program.bases, [](const Base& base) { return base.fill.kind == Fill::Kind::stored; });
+  result.update({{"symptom", symptom},
+                 {"message", symptom.message},
+                 {"after", Extent::of(program)},
+                 {"program", describe_program(program)},
+                 {"reproducer", findings.reproducer},
+                 {"verified", findings.verified},
+                 {"uses_own_data", uses_own_data},
+                 {"uses_data_file", std::ranges::any_of(program.bases, needs_data_file)},
+                 {"backward_reproducer", findings.backward_reproducer},
+                 {"companions", findings.companions},
+                 {"kernel", findings.kernel},
+                 {"dynamo_says_same", findings.dynamo_says_same},
+                 {"environment", findings.environment},
+                 {"sanitizer", nullptr}});
+  result["symptom"].erase("wrong_positions");
+  if (symptom.difference) result["errors"] = symptom.difference->errors;
+  if (symptom.is_rounding) {
+    result["message"] = symptom.message + ". That exceeds the given tolerance, but it is rounding";
+  }
+  if (!findings.sanitizer.empty()) {
+    result["sanitizer"] = {{"tool", findings.sanitizer}, {"findings", findings.sanitizer_findings}};
+  }
+  return result;
+}
+
+}  // namespace torch_reduce

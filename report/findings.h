@@ -1,0 +1,56 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+
+#include "minifier/engine.h"
+#include "minifier/explain/explanation.h"
+
+namespace torch_reduce {
+
+constexpr int kFormat = 1;
+
+struct Extent {
+  int64_t ops = 0;
+  int64_t elements = 0;
+  static Extent of(const Program& program) { return {program.op_count(), program.input_elements()}; }
+};
+
+/// All that a run has found out so far.
+struct Findings {
+  /// "running", "finished", "interrupted" or "time limit".
+  std::string status = "running";
+  std::string source;
+  Target target;
+  std::string device;
+  std::string pytorch;
+  Extent before;
+  int64_t checks = 0;
+  /// The checks and seconds that it took to reach the final number of ops.
+  int64_t checks_for_ops = 0;
+  double seconds_for_ops = 0;
+  double seconds = 0;
+  double checking_seconds = 0;  ///< Summed over the checks.
+
+  Outcome outcome;                 ///< Of the whole model.
+  std::optional<Failing> failing;  ///< The smallest so far.
+  std::string reproducer;
+  /// Whether the reproducer failed in a fresh process; nothing before that is tried.
+  std::optional<bool> verified;
+  std::string backward_reproducer;
+  std::vector<std::string> companions;  ///< The user's files that lie beside the reproducer.
+  Explanation explanation;
+
+  std::string kernel;
+  std::optional<bool> dynamo_says_same;
+  std::string environment;
+  std::string sanitizer;
+  std::string sanitizer_findings;
+  std::vector<std::string> notes;
+};
+
+/// The content of result.json; docs/formats.md describes it. The reports are made from it alone.
+nlohmann::json to_result(const Findings& findings, const Store& store);
+
+}  // namespace torch_reduce

@@ -1,0 +1,62 @@
+#include "report/markdown_report.h"
+
+#include <map>
+
+#include "report/markdown.h"
+#include "report/phrases.h"
+#include "report/privacy.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+// GitHub takes 65,536 characters. These limits add up to less, with room for the prose.
+constexpr size_t kLongestText = 400;
+constexpr size_t kMostListItems = 16;
+
+struct CodeField {
+  const char* language;
+  size_t limit;
+  bool is_run;  // Whoever reads it will run it, so no word in it may change.
+};
+
+std::string shortened(const std::string& text, size_t limit, const char* ending) {
+  if (text.size() <= limit) return text;
+  // Not in the middle of a character.
+  while ((static_cast<unsigned char>(text[limit]) & 0xC0U) == 0x80U) --limit;
+  return text.substr(0, limit) + ending;
+}
+
+void make_safe(Json& field, const std::string& name) {
+  static const std::map<std::string, CodeField> code_fields = {
+      {"reproducer", {"python", 12'000, true}}, {"backward_reproducer", {"python", 4'000, true}},
+      {"code", {"python", 2'000, true}},        {"kernel", {"python", 14'000, false}},
+      {"environment", {"", 10'000, false}},     {"findings", {"", 4'000, false}},
+      {"error_log", {"", 1'000, false}}};
+  if (field.is_array() && field.size() > kMostListItems) field.erase(field.begin() + kMostListItems, field.end());
+  if (field.is_structured()) {
+    for (const auto& [key, item] : field.items()) make_safe(item, key);
+  }
+  if (!field.is_string() || field.get_ref<const std::string&>().empty()) return;
+  const std::string text = field;
+  if (const auto code = code_fields.find(name); code != code_fields.end()) {
+    const auto [language, limit, is_run] = code->second;
+    field = markdown_code(shortened(is_run ? text : anonymised(text), limit, "\n... (cut short)"), language);
+  } else {
+    field = markdown_text(shortened(anonymised(text), kLongestText, "..."));
+  }
+}
+
+}  // namespace
+
+std::string markdown_report(const Json& result, const Installation& installation) {
+  Json fields = common_fields(result);
+  const Json& symptom = result.at("symptom");
+  fields["error_log"] = symptom.at("difference").is_null() ? symptom.at("message") : Json();
+  fields["is_torch_compile"] = contains(result.at("reproducer").get<std::string>(), "torch.compile(");
+  make_safe(fields, "");
+  return installation.render("report.md.mustache", fields);
+}
+
+}  // namespace torch_reduce

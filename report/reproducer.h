@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "minifier/engine.h"
+#include "oracles/site.h"
+
+namespace torch_reduce {
+
+/// What a reproducer needs to know beyond the failing program.
+struct ReproducerStyle {
+  std::string setup;  ///< The name of the setup file beside it, or empty.
+  std::string data = "data.pt";
+  double timeout = 600;  ///< For a hang.
+  /// Repeat the call, each time with other garbage in free memory, as the workers do.
+  bool dirties_memory = false;
+};
+
+struct Reproducer {
+  std::string text;
+  std::vector<Base> saved;  ///< What its data file must hold.
+};
+
+/// A script that tests the symptom itself: it fails while the fault is there, and passes after.
+Reproducer write_reproducer(const Failing& failing, const Target& target,
+                            const ReproducerStyle& style, const Site& site);
+
+/// Whether a reproducer's run shows the symptom, and not some other failure.
+bool shows_symptom(const Finished& run, const Failing& failing);
+
+}  // namespace torch_reduce

@@ -1,0 +1,66 @@
+#include "support/installation.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <kainjow/mustache.hpp>
+
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+namespace mustache = kainjow::mustache;
+
+mustache::data to_template_data(const Json& json) {
+  if (json.is_object()) {
+    mustache::data object;
+    for (const auto& [key, value] : json.items()) object.set(key, to_template_data(value));
+    return object;
+  }
+  if (json.is_array()) {
+    mustache::data list(mustache::data::type::list);
+    for (const auto& item : json) list.push_back(to_template_data(item));
+    return list;
+  }
+  // An empty string switches a section off, as in other Mustache engines.
+  if (json.is_null() || json == "") return {false};
+  if (json.is_boolean()) return {json.get<bool>()};
+  return {json.is_string() ? json.get<std::string>() : json.dump()};
+}
+
+/// The specification drops a line that holds only a section tag; this library keeps it.
+std::string without_tag_lines(const std::string& source) {
+  std::string text;
+  for (const auto& line : split(source, '\n')) {
+    const bool is_tag = line.starts_with("{{") && line.find_first_of("#^/") == 2 &&
+                        line.find("}}") == line.size() - 2;
+    text += is_tag ? line : line + "\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+Installation Installation::find() {
+  Dl_info code{};
+  dladdr(reinterpret_cast<const void*>(&Installation::find), &code);
+  const auto package = fs::canonical(code.dli_fname).parent_path().parent_path();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
+  if (const char* launcher = std::getenv("TORCH_REDUCE_PYTHON")) return {package, launcher};
+  // An installed package lies in PREFIX/lib/python3.X/site-packages.
+  const auto version = package.parent_path().parent_path();
+  const auto beside = version.parent_path().parent_path() / "bin" / version.filename();
+  return {package, fs::is_regular_file(beside) ? beside.string() : TORCH_REDUCE_BUILD_PYTHON};
+}
+
+std::string Installation::render(const std::string& name, const Json& data) const {
+  mustache::mustache page(without_tag_lines(read_file(package / "templates" / name)));
+  auto text = page.render(to_template_data(data));
+  if (!page.is_valid()) throw Error("the template " + name + " is damaged: " + page.error_message());
+  return text;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "support/files.h"
+
+namespace torch_reduce {
+
+/// Where the files that ship with the library are: all in one Python package folder.
+struct Installation {
+  fs::path package;
+  std::string python;  ///< The interpreter whose PyTorch this build links to.
+
+  /// Finds the package from the place of the running code.
+  static Installation find();
+
+  /// Renders `templates/NAME`, a Mustache template. `{{x}}` escapes HTML; `{{{x}}}` does not.
+  [[nodiscard]] std::string render(const std::string& name, const nlohmann::json& data) const;
+};
+
+}  // namespace torch_reduce

@@ -1,0 +1,69 @@
+#include "support/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+namespace torch_reduce {
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+std::string in_words(const std::vector<std::string>& parts, std::string_view conjunction) {
+  if (parts.size() < 2) return join(parts, "");
+  return fmt::format("{} {} {}", join({parts.begin(), parts.end() - 1}, ", "), conjunction,
+                     parts.back());
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to) {
+  if (from.empty()) return text;
+  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
+std::string indent(std::string_view text, int spaces) {
+  std::string indented;
+  for (const auto& line : split(text, '\n')) {
+    indented += std::string(line.empty() ? 0 : spaces, ' ') + line + "\n";
+  }
+  return indented;
+}
+
+std::string first_line(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+std::string last_lines(std::string_view text, size_t count) {
+  const auto lines = split(text, '\n');
+  const auto kept = static_cast<ptrdiff_t>(std::min(count, lines.size()));
+  return join({lines.end() - kept, lines.end()}, "\n");
+}
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::string digest(std::string_view bytes) {
+  return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
+}
+
+}  // namespace torch_reduce

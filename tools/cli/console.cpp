@@ -1,0 +1,118 @@
+#include "tools/cli/console.h"
+
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce::cli {
+namespace {
+
+constexpr const char* kClearLine = "\r\x1b[K";
+
+std::string size_text(const Size& size) {
+  return counted(size.ops, "op") + ", " + counted(size.elements, "element");
+}
+
+std::string progress_line(const Progress& progress, double seconds) {
+  return fmt::format("{}: {}{}, {:.0f} s", progress.phase,
+                     progress.size.ops > 0 ? size_text(progress.size) + ", " : "",
+                     counted(progress.checks, "check"), seconds);
+}
+
+std::string figures(const Json& errors) {
+  const auto figure = [&](const char* name) { return errors.at(name).get<double>(); };
+  if (errors.at("has_fp64") == false) {
+    return fmt::format("largest difference {:.2g}; fp64 cannot run, so eager with perturbed rounding "
+                       "was the measure", figure("difference"));
+  }
+  return fmt::format("largest difference {:.2g}; largest error against fp64: {:.2g} eager, {:.2g} compiled",
+                     figure("difference"), figure("reference"), figure("subject"));
+}
+
+std::string shown_path(const std::filesystem::path& path) {
+  const auto nearby = std::filesystem::proximate(path).string();
+  return nearby.starts_with("..") ? path.string() : nearby;
+}
+
+/// A model's names and messages must not drive the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
+  return text;
+}
+
+}  // namespace
+
+Console::Console()
+    : log_(std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
+  log_->set_pattern("[%T] %v");
+  if (isatty(STDERR_FILENO) != 0) {
+    ticker_ = std::jthread([this](const std::stop_token& ended) { redraw(ended); });
+  }
+}
+
+Console::~Console() = default;
+
+void Console::show(const Progress& progress) {
+  const std::scoped_lock lock(mutex_);
+  latest_ = progress;
+  latest_at_ = std::chrono::steady_clock::now();
+  if (!ticker_.joinable() && progress.is_milestone) {
+    log_->info("{}", printable(progress_line(progress, progress.seconds)));
+  }
+}
+
+void Console::redraw(const std::stop_token& ended) {
+  std::unique_lock lock(mutex_);
+  std::condition_variable_any pause;
+  while (!pause.wait_for(lock, ended, std::chrono::milliseconds(100), [&] { return ended.stop_requested(); })) {
+    if (latest_.phase.empty()) continue;
+    winsize terminal{};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &terminal);
+    const std::chrono::duration<double> since = std::chrono::steady_clock::now() - latest_at_;
+    const auto line = printable(progress_line(latest_, latest_.seconds + since.count()));
+    fmt::print(stderr, "{}{}", kClearLine, line.substr(0, terminal.ws_col > 0 ? terminal.ws_col - 1 : 79));
+  }
+  fmt::print(stderr, "{}", kClearLine);
+}
+
+std::string summary(const Result& result) {
+  if (result.verdict.empty()) return "Stopped (" + result.status + ") before there was a verdict.\n";
+  const Json json = Json::parse(result.json);
+  std::string text;
+  const auto add = [&](std::string_view label, const std::string& line) {
+    text += fmt::format("{:<10}{}\n", label, line);
+  };
+  if (result.verdict == "match") {
+    add("match", result.message.empty() ? "no mismatch: both sides give the same results" : result.message);
+  } else if (result.verdict == "noise") {
+    add("noise", "no fault: " + result.message);
+    add("", figures(json.at("errors")));
+  } else {
+    add("mismatch", result.kind + ": " + result.message);
+    if (json["symptom"].at("is_rounding") == true) add("", figures(json.at("errors")));
+  }
+  if (!result.reproducer.empty()) {
+    add("reduced", fmt::format("{} -> {} ({}, {:.0f} s)", size_text(result.before), size_text(result.after),
+                               counted(result.checks, "check"), result.seconds));
+  }
+  if (!result.first_failing_stage.empty()) {
+    std::vector<std::string> path = {result.first_failing_stage};
+    for (const char* part : {"subsystem", "application"}) {
+      if (json.at(part).is_string()) path.push_back(json[part]);
+    }
+    add("stage", join(path, " > "));
+  }
+  for (const auto& condition : result.conditions) add(condition.factor, condition.text);
+  for (const auto& note : result.notes) add("note", note);
+  if (result.status != "finished") add("stopped", result.status + "; this is the best so far");
+  if (!result.reproducer.empty()) {
+    add("wrote", shown_path(result.reproducer) + ", report.md and report.html");
+  }
+  return printable(text);
+}
+
+}  // namespace torch_reduce::cli
