@@ -48,18 +48,24 @@ target_compile_definitions(oracles PUBLIC TORCH_REDUCE_TORCH_VERSION="${TORCH_MI
 add_layer(minifier oracles)
 add_layer(report minifier)
 
-file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
+file(GLOB_RECURSE api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(torch_reduce SHARED ${api_sources})
 target_link_libraries(torch_reduce PRIVATE report libuv fmt::fmt-header-only)
 target_compile_definitions(torch_reduce PRIVATE TORCH_REDUCE_VERSION="${PROJECT_VERSION}")
 target_compile_features(torch_reduce PUBLIC cxx_std_20)
 target_include_directories(torch_reduce PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include> $<INSTALL_INTERFACE:include>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include> $<INSTALL_INTERFACE:torch_reduce/include>)
+
+file(GLOB option_sources CONFIGURE_DEPENDS tools/options/*.cpp)
+add_library(options STATIC ${option_sources})
+target_link_libraries(options PUBLIC torch_reduce support PRIVATE yaml-cpp::yaml-cpp fmt::fmt-header-only)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
 add_executable(torch-reduce ${cli_sources})
-target_link_libraries(torch-reduce PRIVATE torch_reduce support CLI11::CLI11 yaml-cpp::yaml-cpp
-                      spdlog::spdlog_header_only fmt::fmt-header-only)
+target_link_libraries(torch-reduce PRIVATE options CLI11::CLI11 spdlog::spdlog_header_only
+                      fmt::fmt-header-only)
+add_library(torch_reduce_python SHARED tools/python_bridge.cpp)
+target_link_libraries(torch_reduce_python PRIVATE options)
 
 file(MAKE_DIRECTORY ${PACKAGE})
 file(GLOB package_files CONFIGURE_DEPENDS python/torch_reduce/*)
@@ -72,8 +78,14 @@ endforeach()
 
 file(GLOB native_sources CONFIGURE_DEPENDS graph/libtorch/*.cpp oracles/libtorch/*.cpp)
 add_library(native OBJECT ${native_sources})
-target_link_libraries(native PUBLIC oracles libtorch)
+target_link_libraries(native PUBLIC oracles TorchReduce::libtorch)
 add_library(torch_reduce_native SHARED)
 target_link_libraries(torch_reduce_native PRIVATE native)
 add_executable(torch-reduce-native tools/native_worker.cpp)
 target_link_libraries(torch-reduce-native PRIVATE torch_reduce_native)
+
+include(cmake/Install.cmake)
+if(TORCH_REDUCE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -25,4 +25,11 @@ class Machine {
   std::map<std::pair<std::string, std::string>, std::unique_ptr<ForkServer>> servers_;
 };
 
+struct Workers {
+  explicit Workers(const fs::path& cache) : machine(cache) {}
+
+  Machine machine;
+  std::mutex in_use;
+};
+
 }  // namespace torch_reduce

@@ -55,6 +55,10 @@ Options checked(Options options, const Installation& installation) {
   options.setup = existing_file(options.setup, "setup file");
   require(options.inputs.empty() || options.input_specs.empty(), "give --inputs or --input, not both");
   for (const auto& spec : options.input_specs) parse_input_spec(spec);
+  const bool is_script = options.source.extension() == ".py";
+  require(!is_script || (options.inputs.empty() && options.input_specs.empty()),
+          "a script makes its own inputs: leave out --inputs and --input");
+  require(is_script || options.script_arguments.empty(), "only a script takes arguments after --");
   check_limits(options);
   settings_of(options);
 
@@ -99,6 +103,35 @@ std::vector<Setting> settings_of(const Options& options) {
     }
   }
   return settings;
+}
+
+Json as_config(const Options& options) {
+  Json config = {{"source", options.source},
+                 {"args", options.script_arguments},
+                 {"inputs", options.inputs},
+                 {"input", options.input_specs},
+                 {"backend", options.backend},
+                 {"compile_option", Json::array()},
+                 {"device", options.device},
+                 {"reference_device", options.reference_device},
+                 {"grad", options.grad},
+                 {"setup", options.setup},
+                 {"python", options.pythons},
+                 {"rtol", options.rtol},
+                 {"atol", options.atol},
+                 {"test", options.test},
+                 {"sanitize", options.sanitize},
+                 {"timeout", options.timeout},
+                 {"seed", options.seed},
+                 {"no_explain", !options.explain}};
+  for (const auto& [key, text] : options.compile_options) {
+    config["compile_option"].push_back(fmt::format("{}={}", key, text));
+  }
+  Json given = Json::object();
+  for (const auto& [key, value] : config.items()) {
+    if (!value.empty() && value != "") given[key] = value;
+  }
+  return given;
 }
 
 std::vector<fs::path> companion_files(const Options& options, const Installation& installation) {

@@ -22,6 +22,9 @@ nlohmann::json saved_options(const Options& options, const Installation& install
 /// `options` with those in place of its own.
 Options resumed_options(Options options, const nlohmann::json& saved, const fs::path& folder);
 
+/// The options that decide a result, as a config file would give them.
+nlohmann::json as_config(const Options& options);
+
 /// The user's files that the reproducer needs beside it.
 std::vector<fs::path> companion_files(const Options& options, const Installation& installation);
 

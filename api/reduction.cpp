@@ -66,11 +66,8 @@ class Reduction {
 
   Program restored(const Json& saved) {
     Program program = parse_program(to_text(saved));
-    auto typed = bench().native().typed(program);
-    if (!typed && !bench().options().setup.empty()) {
-      bench().use_setup_ops();
-      typed = bench().native().typed(program);
-    }
+    bench().prepare_for(program);
+    const auto typed = bench().native().typed(program);
     if (!typed) throw Error("the program saved in " + folder_.path().string() + " does not run here");
     return *typed;
   }

@@ -5,8 +5,8 @@
 #include <condition_variable>
 
 #include "api/options.h"
-#include "api/source.h"
-#include "minifier/diagnosis.h"
+#include "api/sources/script_run.h"
+#include "api/sources/source.h"
 #include "minifier/explain/experiment.h"
 #include "minifier/explain/explain.h"
 #include "support/error.h"
@@ -80,8 +80,22 @@ void Session::start_checking(const Program& program) {
 
 void Session::diagnose() {
   announce("loading");
+  const SourceKind kind = kind_of(options_.source);
+  if (kind == SourceKind::script) {
+    const auto notes = run_script(*bench_, [&](const Program& graph) {
+      Outcome outcome = examine(graph, GradMode::known);
+      if (!findings_.failing) announce("running the script", false);
+      return outcome;
+    });
+    findings_.notes.insert(findings_.notes.begin(), notes.begin(), notes.end());
+  } else {
+    examine_saved_model(kind == SourceKind::capture ? GradMode::known : GradMode::unknown);
+  }
+  has_verdict_ = true;
+}
+
+void Session::examine_saved_model(GradMode grad_mode) {
   const Program model = load_model(*bench_);
-  findings_.before = Extent::of(model);
   if (model.op_count() == 0) {
     throw Error(model.outputs.empty()
                     ? "the model returns no tensor and changes none, so there is nothing to compare"
@@ -90,12 +104,19 @@ void Session::diagnose() {
   if (options_.grad && model.differentiable.empty()) {
     throw Error("--grad: no input or parameter of the model requires grad");
   }
-  start_checking(model);
+  examine(model, grad_mode);
+}
+
+Outcome Session::examine(const Program& model, GradMode grad_mode) {
+  findings_.before = Extent::of(model);
+  findings_.target = target_of(bench_->options());
+  findings_.device = bench_->options().device;
+  if (!checker_) start_checking(model);
   announce("checking");
-  auto diagnosis = torch_reduce::diagnose(model, findings_.target, *checker_, bench_->tools());
-  findings_.outcome = std::move(diagnosis.outcome);
+  auto diagnosis =
+      torch_reduce::diagnose(model, grad_mode, findings_.target, *checker_, bench_->tools());
+  if (diagnosis.outcome.verdict != Verdict::match) findings_.outcome = diagnosis.outcome;
   findings_.failing = std::move(diagnosis.failing);
-  has_verdict_ = true;
   if (bench_->has_own_oracle() && !findings_.failing) {
     findings_.outcome.message = "the test does not accept the original model";
   }
@@ -103,6 +124,7 @@ void Session::diagnose() {
     findings_.notes.emplace_back(
         "The model's own rounding noise hides this fault. It shows in a part of the model.");
   }
+  return diagnosis.outcome;
 }
 
 void Session::explain(const Program* original) {

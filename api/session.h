@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "api/workbench.h"
+#include "minifier/diagnosis.h"
 #include "minifier/checker.h"
 #include "report/findings.h"
 
@@ -42,6 +43,9 @@ class Session {
   Checker::Journal journal;
 
  private:
+  void examine_saved_model(GradMode grad_mode);
+  /// Finds the verdict on one program. Noise found earlier stands against a match.
+  Outcome examine(const Program& model, GradMode grad_mode);
   void compare_versions();
 
   Machine& machine_;

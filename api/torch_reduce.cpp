@@ -9,8 +9,15 @@
 namespace torch_reduce {
 namespace {
 
-Result examine(const Options& given, bool explains) {
-  Machine machine(given.cache);
+Result on_machine(const Options& options, const std::function<Result(Machine&)>& work) {
+  const auto workers = options.workers ? options.workers : make_workers(options.cache);
+  const std::scoped_lock lock(workers->in_use);
+  // The tensors of an earlier call.
+  workers->machine.site().store().clear();
+  return work(workers->machine);
+}
+
+Result examine(Machine& machine, const Options& given, bool explains) {
   const Options options = checked(given, machine.site().installation());
   if (fs::is_directory(options.source)) {
     throw Error(options.source.string() + " is a folder. Give the model.pt and inputs.pt in it.");
@@ -26,17 +33,20 @@ Result examine(const Options& given, bool explains) {
 
 }  // namespace
 
+std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache) {
+  return std::make_shared<Workers>(cache);
+}
+
 Result check(const Options& options) {
-  return examine(options, false);
+  return on_machine(options, [&](Machine& machine) { return examine(machine, options, false); });
 }
 
 Result explain(const Options& options) {
-  return examine(options, true);
+  return on_machine(options, [&](Machine& machine) { return examine(machine, options, true); });
 }
 
 Result reduce(const Options& options) {
-  Machine machine(options.cache);
-  return reduce_on(machine, options);
+  return on_machine(options, [&](Machine& machine) { return reduce_on(machine, options); });
 }
 
 void write_reports(const std::filesystem::path& folder) {

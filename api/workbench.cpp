@@ -5,6 +5,7 @@
 #include "api/options.h"
 #include "oracles/file_oracle.h"
 #include "oracles/script.h"
+#include "oracles/python_evaluator.h"
 #include "support/error.h"
 
 namespace torch_reduce {
@@ -23,6 +24,7 @@ bool needs_python(const Options& options) {
 Workbench::Workbench(Machine& machine, Options options, std::stop_token stop)
     : machine_(machine),
       options_(std::move(options)),
+      has_chosen_device_(!options_.device.empty()),
       stop_(std::move(stop)),
       native_(machine.site(), stop_) {
   if (needs_python(options_)) {
@@ -30,6 +32,8 @@ Workbench::Workbench(Machine& machine, Options options, std::stop_token stop)
     server_ = &machine.server(python(), options_.backend == "inductor" ? device : "");
   }
   settle_devices();
+  native_.set_fallback(std::make_unique<PythonEvaluator>([this] { return start_python_worker(); },
+                                                         site().store(), stop_));
   const Seconds timeout(options_.timeout.value_or(kDefaultTimeout));
   compiler_oracle_ = std::make_unique<CompilerOracle>(site(), native_, server_, options_.setup);
   compiler_oracle_->set_timeout(timeout);
@@ -96,9 +100,30 @@ std::string Workbench::other_device() {
 }
 
 void Workbench::use_setup_ops() {
+  if (std::exchange(has_setup_ops_, true)) return;
   auto& server = machine_.server(site().installation().python, "");
   server.greeting(stop_);
   native_.host_in(server, options_.setup);
+}
+
+void Workbench::prepare_for(const Program& program) {
+  const auto is_custom = [](const Call& call) { return !call.op->is_aten(); };
+  if (!options_.setup.empty() && options_.pythons.empty() &&
+      std::ranges::any_of(program.calls, is_custom)) {
+    use_setup_ops();
+  }
+}
+
+std::unique_ptr<Worker> Workbench::start_python_worker() {
+  ForkServer& server = server_ != nullptr ? *server_ : machine_.server(python(), "");
+  server.greeting(stop_);
+  return server.start_worker(options_.setup);
+}
+
+void Workbench::adopt(const std::string& backend, const std::string& device, bool grad) {
+  options_.backend = backend;
+  options_.device = device;
+  options_.grad = grad;
 }
 
 ReproducerStyle Workbench::reproducer_style() const {

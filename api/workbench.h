@@ -33,6 +33,14 @@ class Workbench {
   [[nodiscard]] std::string other_device();
   /// Moves the native workers into Python, where the setup file defines its ops.
   void use_setup_ops();
+  /// Does that if the program needs it, and if the setup file is meant for this PyTorch.
+  void prepare_for(const Program& program);
+  /// A worker of the interpreter under test, after the setup file.
+  [[nodiscard]] std::unique_ptr<Worker> start_python_worker();
+  /// Tests what a script or a captured model turns out to do.
+  void adopt(const std::string& backend, const std::string& device, bool grad);
+  /// Whether the user named the device.
+  [[nodiscard]] bool has_chosen_device() const { return has_chosen_device_; }
 
   [[nodiscard]] ReproducerStyle reproducer_style() const;
   /// Writes the reproducer under that name, with the files that it needs. Returns its text.
@@ -46,6 +54,8 @@ class Workbench {
 
   Machine& machine_;
   Options options_;
+  bool has_chosen_device_;
+  bool has_setup_ops_ = false;
   std::stop_token stop_;
   ForkServer* server_ = nullptr;  // Null when no Python is needed.
   NativeClient native_;

@@ -7,6 +7,10 @@ function(find_or_fetch name repository tag)
     DOWNLOAD_EXTRACT_TIMESTAMP ON
     ${ARGN})
   FetchContent_MakeAvailable(${name})
+  if(IS_DIRECTORY "${${name}_BINARY_DIR}" AND EXISTS "${${name}_SOURCE_DIR}/CMakeLists.txt" AND NOT name STREQUAL kainjow)
+    # So that its own install rules stay out of the wheel.
+    set_property(DIRECTORY ${${name}_SOURCE_DIR} PROPERTY EXCLUDE_FROM_ALL ON)
+  endif()
   set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
 endfunction()
 

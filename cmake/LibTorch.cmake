@@ -25,12 +25,12 @@ if(TORCH_MINOR_VERSION VERSION_LESS 2.8 OR NOT TORCH_CXX11_ABI)
 endif()
 message(STATUS "PyTorch ${TORCH_VERSION} in ${TORCH_FOLDER}")
 
-add_library(libtorch INTERFACE)
-target_include_directories(libtorch SYSTEM INTERFACE
+add_library(TorchReduce::libtorch INTERFACE IMPORTED)
+target_include_directories(TorchReduce::libtorch SYSTEM INTERFACE
   ${TORCH_FOLDER}/include ${TORCH_FOLDER}/include/torch/csrc/api/include)
 # The layout of RecordFunction depends on NDEBUG, and LibTorch is built with it.
-target_compile_definitions(libtorch INTERFACE NDEBUG)
-target_link_directories(libtorch INTERFACE ${TORCH_FOLDER}/lib)
+target_compile_definitions(TorchReduce::libtorch INTERFACE NDEBUG)
+target_link_directories(TorchReduce::libtorch INTERFACE ${TORCH_FOLDER}/lib)
 # Nothing names a symbol of libtorch.so, but it is what loads the CUDA kernels.
-target_link_libraries(libtorch INTERFACE
+target_link_libraries(TorchReduce::libtorch INTERFACE
   -Wl,--push-state,--no-as-needed -ltorch -ltorch_cpu -lc10 -Wl,--pop-state)

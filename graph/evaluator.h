@@ -29,6 +29,9 @@ struct Probe {
   size_t before_call = 0;
 };
 
+/// How the failure of an op that an evaluator lacks begins.
+constexpr const char* kUnknownOp = "this LibTorch does not know the op ";
+
 struct Evaluation {
   struct Failure {
     size_t call = 0;

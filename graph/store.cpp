@@ -14,6 +14,10 @@ std::string Store::put(std::string_view bytes) const {
   return file;
 }
 
+void Store::clear() const {
+  for (const auto& entry : fs::directory_iterator(folder_)) fs::remove(entry);
+}
+
 Fill Store::fill_with(const TensorData& data) const {
   return {.kind = Fill::Kind::stored, .file = put(data.bytes())};
 }

@@ -23,6 +23,9 @@ class Store {
   /// The base's fill must be `stored`.
   [[nodiscard]] TensorData read(const Base& base) const;
 
+ /// For when no program is left that uses it.
+  void clear() const;
+
  private:
   fs::path folder_;
 };

@@ -13,8 +13,7 @@ namespace {
 constexpr int kLeastFirstRuns = 5;
 constexpr int kMostFirstRuns = 300;
 
-/// A saved model does not say whether it ran under no_grad. Inference is the likelier, and the
-/// quicker to compile.
+/// Inference first: it is the likelier, and the quicker to compile.
 std::vector<Program> forms_of(const Program& model, const Target& target, Evaluator& evaluator) {
   if (target.gradients || model.differentiable.empty()) return {model};
   Program inference = model;
@@ -42,11 +41,13 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
 
 }  // namespace
 
-Diagnosis diagnose(const Program& model, Target target, Checker& checker, Toolkit tools) {
+Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Checker& checker,
+                   Toolkit tools) {
   target.least_runs = kLeastFirstRuns;
   target.most_runs = kMostFirstRuns;
   target.details = true;
-  const auto forms = forms_of(model, target, tools.evaluator);
+  const auto forms =
+      grad_mode == GradMode::known ? std::vector{model} : forms_of(model, target, tools.evaluator);
   std::optional<Outcome> first;
   for (const Program& form : forms) {
     const Outcome outcome = checker.check(form, target);

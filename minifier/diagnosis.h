@@ -12,8 +12,12 @@ struct Diagnosis {
   std::optional<Failing> failing;
 };
 
+/// Whether the source tells if the model ran under no_grad. A saved model does not.
+enum class GradMode : uint8_t { unknown, known };
+
 /// The verdict on a whole model. It tries the forms in which the user may have compiled it, and
 /// looks for a fault behind loud noise. Throws Error if the model cannot be checked.
-Diagnosis diagnose(const Program& model, Target target, Checker& checker, Toolkit tools);
+Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Checker& checker,
+                   Toolkit tools);
 
 }  // namespace torch_reduce

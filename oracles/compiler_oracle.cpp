@@ -127,6 +127,7 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
                               const std::stop_token& stop) {
   Json request = in_python_ ? python_request(program, target, site_) : native_request("compare", program);
   request["target"] = target;
+  request["wants_fp64"] = !native_.knows_ops_of(program);
   const std::string key = request.value("key", "");
   const std::string state = request.value("statements", "");
   // A fork costs nothing on the CPU, so there each compile starts from the same state. On a GPU

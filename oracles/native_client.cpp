@@ -13,6 +13,18 @@ namespace {
 
 constexpr Seconds kLongestRequest{1800};
 
+constexpr const char* kReinstall = "torch-reduce was built for PyTorch " TORCH_REDUCE_TORCH_VERSION
+                                   ", which is no longer installed beside it. Reinstall "
+                                   "torch-reduce (pip install --force-reinstall --no-deps).";
+
+/// LibTorch has no stable ABI, so another minor version may load and then go wrong.
+void require_own_pytorch(const Installation& installation) {
+  const auto file = installation.package.parent_path() / "torch/version.py";
+  if (fs::exists(file) && !contains(read_file(file), "'" TORCH_REDUCE_TORCH_VERSION ".")) {
+    throw Error(kReinstall);
+  }
+}
+
 Program typed_program(const Json& reply) {
   auto program = reply.at("program").get<Program>();
   reply.at("types").get_to(program.types);
@@ -23,8 +35,7 @@ std::string describe_failure(const Worker::Reply& reply, const Worker& worker) {
   if (reply.end == Worker::Reply::End::timed_out) return "LibTorch did not finish in time";
   const auto words = worker.last_words();
   if (contains(words, "symbol lookup error") || contains(words, "loading shared libraries")) {
-    return "torch-reduce was built for PyTorch " TORCH_REDUCE_TORCH_VERSION
-           ", which is no longer installed beside it. Reinstall torch-reduce.";
+    return kReinstall;
   }
   return fmt::format("eager PyTorch died of {}{}{}",
                      reply.exit.signal == 0 ? "an exit" : signal_name(reply.exit.signal),
@@ -38,7 +49,9 @@ Json native_request(const std::string& task, const Program& program) {
 }
 
 NativeClient::NativeClient(const Site& site, std::stop_token stop)
-    : site_(site), stop_(std::move(stop)), pool_([this] { return start_worker(); }) {}
+    : site_(site), stop_(std::move(stop)), pool_([this] { return start_worker(); }) {
+  require_own_pytorch(site.installation());
+}
 
 void NativeClient::host_in(ForkServer& server, const fs::path& setup) {
   host_ = &server;
@@ -88,13 +101,27 @@ Json NativeClient::require(const Json& request) {
   return reply;
 }
 
+bool NativeClient::knows_ops_of(const Program& program) const {
+  const std::scoped_lock lock(unknown_mutex_);
+  return std::ranges::none_of(program.calls, [&](const Call& call) {
+    return unknown_ops_.contains(call.op->name + "." + call.op->overload);
+  });
+}
+
 Evaluation NativeClient::evaluate(const Program& program, const std::vector<Probe>& probes) {
+  if (!knows_ops_of(program)) return fallback_->evaluate(program, probes);
   const Json reply = ask({{"task", "evaluate"}, {"program", program}, {"probes", probes}}, stop_);
   if (reply.contains("error")) return {.failure = Evaluation::Failure{0, reply["error"]}};
   auto evaluation = reply.get<Evaluation>();
   if (evaluation.failure && evaluation.failure->message.starts_with("cannot write")) {
     throw Error(evaluation.failure->message);
   }
+  if (fallback_ && evaluation.failure && evaluation.failure->message.starts_with(kUnknownOp)) {
+    const Op& op = *program.calls.at(evaluation.failure->call).op;
+    const std::scoped_lock lock(unknown_mutex_);
+    unknown_ops_.insert(op.name + "." + op.overload);
+  }
+  if (!knows_ops_of(program)) return fallback_->evaluate(program, probes);
   return evaluation;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <semaphore>
+#include <set>
 
 #include "graph/evaluator.h"
 #include "graph/script_source.h"
@@ -25,7 +26,11 @@ class NativeClient : public Evaluator {
   void host_in(ForkServer& server, const fs::path& setup);
   [[nodiscard]] std::unique_ptr<Worker> start_worker() const;
 
+  /// A program with an op that this LibTorch lacks goes to the fallback.
   Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) override;
+  void set_fallback(std::unique_ptr<Evaluator> fallback) { fallback_ = std::move(fallback); }
+  /// As far as evaluations have shown.
+  [[nodiscard]] bool knows_ops_of(const Program& program) const;
 
   // These throw Error when the worker fails.
   Machine describe(const std::string& device);
@@ -49,6 +54,9 @@ class NativeClient : public Evaluator {
   std::stop_token stop_;
   ForkServer* host_ = nullptr;
   fs::path setup_;
+  std::unique_ptr<Evaluator> fallback_;
+  mutable std::mutex unknown_mutex_;
+  std::set<std::string> unknown_ops_;
   WorkerPool pool_;
   std::counting_semaphore<kMostWorkers> free_workers_{kMostWorkers};
 };

@@ -45,12 +45,11 @@ std::string compile_expression(const Backend& backend, const std::string& keywor
   return fmt::format("torch.compile(f, backend={}{})", chosen, keywords);
 }
 
-/// The file's code, without its docstring and the import that every script has.
+/// The file's code, without its one-line docstring and the import that every script has.
 std::string helper_source(const fs::path& file) {
   const auto source = read_file(file);
-  constexpr std::string_view kImport = "\nimport torch\n";
-  const size_t start = source.find_first_not_of('\n', source.find(kImport) + kImport.size());
-  return source.substr(start);
+  const auto code = source.substr(source.find_first_not_of('\n', source.find('\n')));
+  return replace_all(code, "import torch\n", "");
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include "report/run_folder.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 
 #include <algorithm>
 #include <fstream>
@@ -24,6 +22,10 @@ bool RunFolder::holds_run(const fs::path& path) {
   return fs::is_directory(path / kState);
 }
 
+bool RunFolder::can_resume(const fs::path& path) {
+  return fs::exists(path / kState / "run.json");
+}
+
 RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(path_ / kState) {
   if (fs::exists(path_) && !holds_run(path_) && !(fs::is_directory(path_) && fs::is_empty(path_))) {
     throw Error(path.string() + " exists and is not an earlier run, so it stays as it is. Choose "
@@ -33,10 +35,7 @@ RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(p
   std::error_code problem;
   fs::create_directories(state_ / "tensors", problem);
   if (problem) throw Error(fmt::format("cannot create {}: {}", path.string(), problem.message()));
-  lock_ = Descriptor(open(state_.c_str(), O_RDONLY | O_CLOEXEC));
-  if (flock(lock_.number(), LOCK_EX | LOCK_NB) != 0) {
-    throw Error("another torch-reduce is at work in " + path.string());
-  }
+  lock_ = lock_folder(state_);
   // What a killed run was writing.
   fs::remove_all(state_ / "staging");
 }

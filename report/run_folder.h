@@ -18,6 +18,8 @@ class RunFolder {
   ~RunFolder();
 
   static bool holds_run(const fs::path& path);
+  /// Whether it holds a run that has found its fault.
+  static bool can_resume(const fs::path& path);
   [[nodiscard]] const fs::path& path() const { return path_; }
 
   /// Forgets the earlier run. Files that it did not write, and `kept`, stay.

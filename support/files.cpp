@@ -1,6 +1,8 @@
 #include "support/files.h"
 
 #include <fmt/format.h>
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -67,6 +69,14 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
+}
+
+Descriptor lock_folder(const fs::path& folder) {
+  Descriptor lock(open(folder.c_str(), O_RDONLY | O_CLOEXEC));
+  if (flock(lock.number(), LOCK_EX | LOCK_NB) != 0) {
+    throw Error("another torch-reduce is at work in " + folder.parent_path().string());
+  }
+  return lock;
 }
 
 TemporaryFolder::TemporaryFolder(const fs::path& parent) {

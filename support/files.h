@@ -30,6 +30,9 @@ class Descriptor {
   int number_;
 };
 
+/// Holds the folder against other runs while the result lives. Throws Error if one holds it.
+Descriptor lock_folder(const fs::path& folder);
+
 /// A new folder under `parent` that lasts as long as this object.
 class TemporaryFolder {
  public:

@@ -131,7 +131,7 @@ void Execution::step() {
   const Op& op = *call().op;
   const auto handle = c10::Dispatcher::singleton().findSchema({op.name, op.overload});
   if (!handle || handle->schema().arguments().size() != call().arguments.size()) {
-    throw Error("this LibTorch does not know the op " + op.name + "." + op.overload);
+    throw Error(kUnknownOp + op.name + "." + op.overload);
   }
   Stack stack;
   for (size_t i = 0; i < call().arguments.size(); ++i) {

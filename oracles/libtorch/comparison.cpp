@@ -158,6 +158,12 @@ void Comparison::allow_for_exact(const Run& exact) {
   if (exact_.defined() && suspects() > 0) allow(distance_at_suspects(exact_, expected_) * kMargin);
 }
 
+void Comparison::allow_for_exact_alone(const Run& exact) {
+  allow_for_exact(exact);
+  if (!exact_.defined() || suspects() == 0) return;
+  allow(at::full_like(allowance_, largest(distance(exact_, expected_)) * kMargin));
+}
+
 void Comparison::allow_for_sample(const Run& sample) {
   const auto jittered = suspects() > 0 ? part_of(sample) : at::Tensor();
   if (!jittered.defined()) return;

@@ -25,6 +25,8 @@ class Comparison {
 
   void allow_for_exact(const Run& exact);
   void allow_for_sample(const Run& sample);
+  /// Where there are no samples: eager's largest error anywhere is allowed everywhere.
+  void allow_for_exact_alone(const Run& exact);
   /// Makes the suspects those outside the user's own tolerance, whatever rounding explains.
   void impose_tolerance(double rtol, double atol);
 

@@ -215,6 +215,9 @@ Outcome judge(const Program& program, const Target& target, const Observation& o
   if (outcome.is_loud || (target.details && (!matches || target.has_tolerance()))) {
     const Program reference =
         target.reference_device.empty() ? program : moved_to(program, target.reference_device);
+    for (const Run& exact : observation.exact) {
+      for (auto& tensor : comparisons) tensor.allow_for_exact_alone(exact);
+    }
     clear_rounding(comparisons, {reference, store, target.gradients, observation.tf32});
   }
   const bool only_rounding = !any_suspects(comparisons);

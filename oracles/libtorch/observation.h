@@ -39,6 +39,8 @@ struct Observation {
   std::vector<Run> reference;
   std::vector<Run> subject;
   Tf32 tf32;
+  /// The worker's own run in fp64, if it was asked for one: LibTorch lacks an op of the program.
+  std::vector<Run> exact;
 };
 
 /// Maps the files that a Python worker wrote.

@@ -154,7 +154,9 @@ class Jitter {
     const int mantissa_bits = dtype_named(dtype_name(tensor.scalar_type())).mantissa_bits;
     const int64_t low_bits = (int64_t{1} << std::max(mantissa_bits / 3, 5)) - 1;
     const auto moved = (bits + steps).view(tensor.scalar_type());
-    const auto stays = bits.bitwise_and(low_bits).eq(0) | moved.isfinite().logical_not_();
+    // CUDA's NaN is the largest bit pattern, so a step would wrap it round to a number.
+    const auto stays =
+        bits.bitwise_and(low_bits).eq(0) | (moved.isfinite() & tensor.isfinite()).logical_not_();
     return at::where(stays, tensor, moved);
   }
 

@@ -6,6 +6,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "tools/cli/batch_sources.h"
 #include "tools/cli/console.h"
 
 namespace torch_reduce::cli {
@@ -59,6 +60,29 @@ int run_explain(const Words& words, Request& request) {
   return status_of(run_and_print(explain, words, request), 0, kNothingToReduce);
 }
 
+int run_batch(const Words& words, Request& request) {
+  if (words.empty()) throw Error("batch takes files, folders or a YAML list of models");
+  BatchResult result;
+  {
+    Console console;
+    result = reduce_all({.models = find_models(words, request),
+                         .output = request.options.output,
+                         .ray = request.ray,
+                         .on_progress = [&](const Progress& progress) { console.show(progress); },
+                         .stop = request.options.stop});
+  }
+  fmt::print("{}", request.json ? result.json + "\n" : summary(result, request.options.output));
+  if (result.status == "interrupted") return kInterrupted;
+  if (result.faults > 0) return 0;
+  return result.errors > 0 ? kCannotCheck : kNothingToReduce;
+}
+
+int run_doctor(const Words& words, Request& request) {
+  if (!words.empty()) throw Error("doctor takes no source; name an interpreter with --python");
+  fmt::print("{}", doctor(request.options.pythons));
+  return 0;
+}
+
 int run_report(const Words& words, Request& /*request*/) {
   if (words.size() != 1) throw Error("report takes the folder of one run");
   write_reports(words[0]);
@@ -70,7 +94,7 @@ int run_report(const Words& words, Request& /*request*/) {
 
 int run_command(Words words, Request request) {
   static const std::map<std::string, int (*)(const Words&, Request&)> commands = {
-      {"check", run_check}, {"explain", run_explain}, {"report", run_report}};
+      {"check", run_check}, {"explain", run_explain}, {"report", run_report}, {"batch", run_batch}, {"doctor", run_doctor}};
   const auto command = words.empty() ? commands.end() : commands.find(words[0]);
   if (command == commands.end()) return run_reduce(words, request);
   words.erase(words.begin());

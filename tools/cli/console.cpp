@@ -115,4 +115,20 @@ std::string summary(const Result& result) {
   return printable(text);
 }
 
+std::string summary(const BatchResult& result, const std::filesystem::path& folder) {
+  const Json index = Json::parse(result.json);
+  std::string text;
+  for (const auto& group : index.at("groups")) {
+    text += fmt::format("{:<10}{} ({})\n", "fault", group.at("title").get<std::string>(),
+                        counted(std::ssize(group.at("sources")), "model"));
+  }
+  for (const auto& model : index.at("models")) {
+    if (model.at("verdict") == "mismatch") continue;
+    const std::string message = model.at("message");
+    text += fmt::format("{:<10}{}{}\n", model["verdict"].get<std::string>(),
+                        model.at("source").get<std::string>(), message.empty() ? "" : ": " + first_line(message));
+  }
+  return printable(fmt::format("{}{:<10}{} and index.json\n", text, "wrote", (folder / "index.md").string()));
+}
+
 }  // namespace torch_reduce::cli

@@ -5,7 +5,7 @@
 
 #include "support/error.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/config.h"
+#include "tools/options/config.h"
 #include "tools/cli/interrupts.h"
 
 namespace torch_reduce::cli {

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -29,6 +30,11 @@ struct Progress {
   double seconds = 0;
   bool is_milestone = false;  ///< A new step, or a smaller program; not just one more check.
 };
+
+/// Interpreters and compiled kernels that stay warm from one call to the next. Calls that share
+/// them run one after another.
+struct Workers;
+TORCH_REDUCE_API std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache = {});
 
 /// docs/commands.md describes each under the name of its flag.
 struct Options {
@@ -59,6 +65,7 @@ struct Options {
   bool explain = true;
   std::filesystem::path output = "reduced";
   std::filesystem::path cache;
+  std::shared_ptr<Workers> workers;  ///< Null to start new ones, with `cache`.
 
   /// Called from any thread, but from one at a time.
   std::function<void(const Progress&)> on_progress;
@@ -99,6 +106,31 @@ TORCH_REDUCE_API Result explain(const Options& options);
 TORCH_REDUCE_API Result reduce(const Options& options);
 /// Writes a run's report.md and report.html again, from its result.json.
 TORCH_REDUCE_API void write_reports(const std::filesystem::path& folder);
+
+/// Many models, whose results are grouped by fault.
+struct Batch {
+  std::vector<Options> models;  ///< Their `output`, `workers`, `on_progress` and `stop` are unused.
+  std::filesystem::path output = "reduced";
+  std::string ray;  ///< The address of a Ray cluster; empty for this machine.
+  std::function<void(const Progress&)> on_progress;
+  std::stop_token stop;
+};
+
+struct BatchResult {
+  std::string status;  ///< "finished" or "interrupted".
+  int64_t faults = 0;  ///< Distinct ones.
+  int64_t mismatches = 0;
+  int64_t matches = 0;
+  int64_t noise = 0;
+  int64_t errors = 0;
+  std::string json;  ///< index.json.
+};
+
+/// Reduces what an earlier call on the same folder has not, and writes index.md and index.json.
+TORCH_REDUCE_API BatchResult reduce_all(const Batch& batch);
+
+/// What each interpreter can test and what it lacks, for a person; by default, the library's own.
+TORCH_REDUCE_API std::string doctor(const std::vector<std::string>& pythons = {});
 
 TORCH_REDUCE_API std::string version();
 

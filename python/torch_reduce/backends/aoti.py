@@ -1,12 +1,14 @@
-"""AOTInductor. Like each file here, it is copied into the reproducer from its imports on."""
+"""AOTInductor. Like each file here, it is copied into the reproducer without this line."""
+
+from typing import Any
 
 import torch
 import torch._inductor
 
 
-def compile_function(f, inputs, options=None):
+def compile_function(f: Any, inputs: Any, options: Any = None) -> Any:
     class Model(torch.nn.Module):
-        def forward(self, *args):
+        def forward(self, *args: Any) -> Any:
             return f(*args)
 
     exported = torch.export.export(Model(), tuple(inputs))

@@ -1,9 +1,11 @@
 """The TorchScript fuser."""
 
+from typing import Any
+
 import torch
 
 
-def compile_function(f, inputs):
+def compile_function(f: Any, inputs: Any) -> Any:
     # Builds without LLVM fuse on the CPU only when told to.
     torch._C._jit_override_can_fuse_on_cpu(True)
     torch._C._jit_set_te_must_use_llvm_cpu(False)

@@ -107,7 +107,11 @@ class Checker:
         self.send({"stage": "report"})
         if target["details"]:
             reply["same"] = details.dynamo_says_same(runner, self.module.f, reference, subject)
-        observation = runner.write(reference, subject, self.folder / "results")
+        exact = []
+        if request["wants_fp64"]:
+            with contextlib.suppress(Exception):  # Not every op has a kernel for it.
+                exact.append(runner.run_in_fp64(self.module.f))
+        observation = runner.write(reference, subject, exact, self.folder / "results")
         return {**reply, "observation": {**observation, "tf32": tf32_use(request["device"])}}
 
     def compile(self, request: dict[str, Any]) -> Callable[..., Any]:

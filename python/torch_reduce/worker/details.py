@@ -51,11 +51,7 @@ def dynamo_says_same(
     from torch._dynamo.utils import same
 
     try:
-        inputs = [
-            x.detach().double().requires_grad_(x.requires_grad) if x.is_floating_point() else x
-            for x in runner.make_inputs(is_reference=True)
-        ]
-        exact = runner.call(function, inputs)
+        exact = runner.run_in_fp64(function)
         return all(
             same(
                 [t.cpu() for t in reference.kept[0].outputs + reference.kept[0].gradients],

@@ -16,7 +16,7 @@ def dirty(device: str, run: int) -> None:
     libc.mallopt(M_PERTURB, byte ^ 0xFF)  # malloc fills with the complement.
     if device.startswith("cuda"):
         # The caching allocator hands out the best fit, so these requests take every free block.
-        segments = torch.cuda.memory_snapshot()  # type: ignore[no-untyped-call]
+        segments = torch.cuda.memory_snapshot()
         free = [b["size"] for s in segments for b in s["blocks"] if b["state"] == "inactive"]
         pieces = [n for size in free for n in split_for_pool(size)]
         taken = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in pieces]

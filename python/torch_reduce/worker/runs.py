@@ -87,6 +87,13 @@ class Runner:
         finally:
             memory.stop_dirtying()
 
+    def run_in_fp64(self, function: Callable[..., Any]) -> Run:
+        inputs = [
+            x.detach().double().requires_grad_(x.requires_grad) if x.is_floating_point() else x
+            for x in self.make_inputs(is_reference=True)
+        ]
+        return self.call(function, inputs)
+
     def call(self, function: Callable[..., Any], inputs: list[Tensor]) -> Run:
         self.stage = "run"
         leaves = [x for x in inputs if x.requires_grad]
@@ -123,7 +130,9 @@ class Runner:
         found = torch.autograd.grad(roots, leaves, weights, materialize_grads=True)
         return [gradient.clone() for gradient in found]
 
-    def write(self, reference: Runs, subject: Runs, folder: Path) -> dict[str, Any]:
+    def write(
+        self, reference: Runs, subject: Runs, exact: list[Run], folder: Path
+    ) -> dict[str, Any]:
         """Writes the tensors as files, and returns their description."""
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -144,4 +153,5 @@ class Runner:
         return {
             "reference": [describe(run) for run in reference.kept],
             "subject": [describe(run) for run in subject.kept],
+            "exact": [describe(run) for run in exact],
         }

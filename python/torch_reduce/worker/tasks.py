@@ -11,9 +11,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..capture.exported import capture_archive
+from ..capture.script import Script
 from . import warming
 from .checking import Checker
 from .errors import Unusable, first_line
+from .evaluating import evaluate
 
 
 def run_setup(setup: str) -> str:
@@ -39,7 +42,17 @@ def serve(connection: socket.socket, warm_device: str) -> None:
     if warm_device not in ("", "cpu"):
         warming.compile_once(warm_device)
     setup_problem = run_setup(start["setup"])
-    checker = Checker(Path(start["folder"]), send)
+    tasks = {
+        "check": Checker(Path(start["folder"]), send).check,
+        "evaluate": evaluate,
+        "archive": capture_archive,
+    }
+
+    def ask(message: dict[str, Any]) -> dict[str, Any]:
+        """When the reducer has heard enough, it ends this process in place of answering."""
+        send(message)
+        answer: dict[str, Any] = next(requests, {}) or os._exit(0)
+        return answer
 
     for request in requests:
         try:
@@ -50,7 +63,10 @@ def serve(connection: socket.socket, warm_device: str) -> None:
                 send({})
                 native.torch_reduce_serve(connection.fileno(), os.fsencode(request["store"]))
                 return
-            send(checker.check(request))
+            if request["task"] == "script":
+                Script(request, ask).run()
+                return
+            send(tasks[request["task"]](request))
         except Unusable as problem:
             send({"error": str(problem)})
         except Exception as error:

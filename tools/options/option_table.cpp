@@ -1,4 +1,4 @@
-#include "tools/cli/option_table.h"
+#include "tools/options/option_table.h"
 
 #include <fmt/format.h>
 

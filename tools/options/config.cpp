@@ -1,4 +1,4 @@
-#include "tools/cli/config.h"
+#include "tools/options/config.h"
 
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
@@ -51,6 +51,7 @@ class Reader {
   }
 
   [[noreturn]] void fail(const YAML::Node& place, const std::string& problem) const {
+    if (file_.empty()) throw Error(problem);
     throw Error(fmt::format("{}:{}: {}", file_.string(), place.Mark().line + 1, problem));
   }
 
@@ -167,6 +168,10 @@ class Reader {
 void apply_config(const fs::path& file, Request& request) {
   Reader reader(file);
   if (const auto root = reader.load(); !root.IsNull()) reader.apply(root, request);
+}
+
+void apply_config_text(const std::string& text, Request& request) {
+  Reader({}).apply(YAML::Load(text), request);
 }
 
 std::vector<Request> read_batch_list(const fs::path& file, const Request& defaults) {

@@ -5,11 +5,14 @@
 #include <filesystem>
 #include <vector>
 
-#include "tools/cli/option_table.h"
+#include "tools/options/option_table.h"
 
 namespace torch_reduce::cli {
 
 void apply_config(const std::filesystem::path& file, Request& request);
+
+/// The same for options that are in no file. Their paths stay as they are.
+void apply_config_text(const std::string& text, Request& request);
 
 /// Each entry is a source, or a map with `source` and options that replace those of `defaults`.
 std::vector<Request> read_batch_list(const std::filesystem::path& file, const Request& defaults);

@@ -1,0 +1,169 @@
+// Many models, each in a run folder of its own under one index.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/options.h"
+#include "oracles/script.h"
+#include "oracles/site.h"
+#include "oracles/worker.h"
+#include "report/batch_index.h"
+#include "report/reports.h"
+#include "report/run_folder.h"
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr const char* kMarker = ".torch-reduce-batch";
+
+/// By content and options, so that a second run knows which models are new or changed.
+std::string folder_name(const Options& options, const Installation& installation) {
+  constexpr size_t kLongestName = 48;
+  Json identity = as_config(options);
+  for (const char* key : {"source", "inputs", "setup"}) {
+    if (identity.contains(key)) identity[key] = digest(read_file(identity[key].get<std::string>()));
+  }
+  if (const auto file = Backend::parse(options.backend, installation).companion(); !file.empty()) {
+    identity["backend_file"] = digest(read_file(file));
+  }
+  auto name = options.source.parent_path().filename().string() + "-" + options.source.stem().string();
+  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
+  name.erase(0, name.find_first_not_of('-'));
+  return fmt::format("models/{}-{}", name.substr(0, kLongestName), digest(to_text(identity)).substr(0, 8));
+}
+
+class BatchRun {
+ public:
+  explicit BatchRun(const Batch& batch) : batch_(batch), folder_(fs::absolute(batch.output)) {
+    if (fs::exists(folder_) && !fs::exists(folder_ / kMarker) &&
+        !(fs::is_directory(folder_) && fs::is_empty(folder_))) {
+      throw Error(batch.output.string() + " exists and is not an earlier batch, so it stays as it "
+                                          "is. Choose another folder with -o.");
+    }
+    fs::create_directories(folder_ / kMarker);
+    lock_ = lock_folder(folder_ / kMarker);
+    for (const Options& model : batch.models) add(model);
+  }
+
+  BatchResult run() {
+    std::string status = "finished";
+    try {
+      write_index("running");
+      batch_.ray.empty() ? run_here() : run_on_ray();
+    } catch (const Stopped&) {
+      status = "interrupted";
+    }
+    const Json index = write_index(status);
+    const Json& counts = index.at("counts");
+    return {status,           std::ssize(index.at("groups")), counts.at("mismatch"), counts.at("match"),
+            counts.at("noise"), counts.at("error"),           to_text(index, 2)};
+  }
+
+ private:
+  void add(const Options& given) {
+    BatchEntry& entry = entries_.emplace_back(BatchEntry{.source = given.source});
+    try {
+      Options options = checked(given, installation_);
+      entry.folder = folder_name(options, installation_);
+      options.output = folder_ / entry.folder;
+      read_back(entry);
+      if (entry.result.is_null() || entry.result.at("status") != "finished") {
+        left_.emplace(entry.folder, std::move(options));
+      }
+    } catch (const Error& problem) {
+      entry.error = problem.what();
+    }
+  }
+
+  void read_back(BatchEntry& entry) const {
+    if (fs::exists(folder_ / entry.folder / "result.json")) entry.result = read_result(folder_ / entry.folder);
+  }
+
+  void conclude(const std::string& folder, const std::string& error) {
+    ++done_;
+    for (auto& entry : entries_) {
+      if (entry.folder != folder) continue;
+      read_back(entry);
+      entry.error = entry.result.is_null() && error.empty() ? "no verdict in the time limit" : error;
+    }
+    write_index("running");
+  }
+
+  void announce(Progress progress) const {
+    progress.phase = fmt::format("{} of {} done; {}", done_, left_.size(), progress.phase);
+    if (batch_.on_progress) batch_.on_progress(progress);
+  }
+
+  void run_here() {
+    if (left_.empty()) return;
+    const auto workers = make_workers(left_.begin()->second.cache);
+    for (auto [folder, options] : left_) {
+      options.workers = workers;
+      options.stop = batch_.stop;
+      options.on_progress = [this](const Progress& progress) { announce(progress); };
+      if (RunFolder::can_resume(options.output)) {
+        options.source = options.output;
+        options.script_arguments.clear();
+      }
+      std::string error;
+      try {
+        reduce(options);
+      } catch (const std::runtime_error& problem) {
+        error = problem.what();
+      }
+      if (batch_.stop.stop_requested()) throw Stopped();
+      conclude(folder, error);
+    }
+  }
+
+  /// python/torch_reduce/ray_batch.py answers each message with the next task that has ended.
+  void run_on_ray() {
+    if (left_.empty()) return;
+    Json message = Json::array();
+    for (const auto& [folder, options] : left_) {
+      Json config = as_config(options);
+      if (options.jobs > 0) config["jobs"] = options.jobs;
+      if (options.time_limit) config["time_limit"] = *options.time_limit;
+      if (!options.cache.empty()) config["cache"] = fs::absolute(options.cache);
+      message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
+    }
+    const Scratch scratch;
+    Worker driver({{installation_.python, "-m", "torch_reduce.ray_batch", batch_.ray}}, scratch.path());
+    for (; done_ < left_.size(); message = Json::object()) {
+      announce({.phase = "waiting for Ray", .is_milestone = true});
+      const auto reply = driver.ask(message, Seconds::max(), batch_.stop);
+      if (reply.end != Worker::Reply::End::answered) {
+        throw Error(fmt::format("cannot use Ray at {}: {}", batch_.ray, last_lines(driver.last_words(), 1)));
+      }
+      conclude(reply.message.at("name"), reply.message.at("error"));
+    }
+  }
+
+  Json write_index(const std::string& status) {
+    Json index = batch_index(entries_, status);
+    write_file(folder_ / "index.json", to_text(index, 2) + "\n");
+    write_file(folder_ / "index.md", batch_index_markdown(index, installation_));
+    return index;
+  }
+
+  const Batch& batch_;
+  fs::path folder_;
+  Installation installation_ = Installation::find();
+  Descriptor lock_;
+  std::vector<BatchEntry> entries_;
+  std::map<std::string, Options> left_;  // By folder.
+  size_t done_ = 0;
+};
+
+}  // namespace
+
+BatchResult reduce_all(const Batch& batch) {
+  if (batch.models.empty()) throw Error("the batch has no models");
+  return BatchRun(batch).run();
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "api/workbench.h"
+#include "graph/evaluator.h"
+
+namespace torch_reduce {
+
+enum class SourceKind : uint8_t {
+  torchscript,
+  exported,
+  script,
+  capture,  ///< What the Python library records in its caller's process.
+};
+
+SourceKind kind_of(const fs::path& source);
+
+/// The model of `options.source`, which is no script, as a typed program. Throws Error.
+Program load_model(Workbench& bench);
+
+/// A capture made in Python as a typed program: on the device that the user named, if any, and
+/// with their compile options in place of its own. Throws Error.
+Program accept_capture(Capture capture, Workbench& bench);
+
+}  // namespace torch_reduce

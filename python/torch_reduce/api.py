@@ -1,0 +1,113 @@
+"""The Python library. PyTorch is imported only when it is used, so that the command starts quickly."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable, TypedDict, Union
+
+from .engine import engine
+from .results import Error, Progress, Result
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+PathLike = Union[str, "os.PathLike[str]"]
+# Given a candidate as a TorchScript module, and its arguments: whether it still fails.
+Predicate = Callable[[Any, "tuple[Any, ...]"], bool]
+
+
+class Options(TypedDict, total=False):
+    """The command's options; docs/commands.md describes them."""
+
+    inputs: PathLike
+    input: Sequence[str]
+    backend: str
+    compile_options: Mapping[str, Any]
+    device: str
+    reference_device: str
+    grad: bool
+    setup: PathLike
+    python: PathLike | Sequence[PathLike]
+    rtol: float
+    atol: float
+    test: str
+    sanitize: str
+    jobs: int
+    timeout: float
+    time_limit: float
+    seed: int
+    explain: bool
+    cache: PathLike
+    on_progress: Callable[[Progress], None]
+
+
+def run(command: str, model: Any, args: Any, predicate: Predicate | None, options: Any) -> Result:
+    from .live_model import LiveModel, load_candidate
+
+    config = {name: value for name, value in options.items() if value is not None}
+    on_progress = config.pop("on_progress", None)
+    config["no_explain"] = not config.pop("explain", True)
+    config["compile_option"] = dict(config.pop("compile_options", {}))
+    if "device" in config:
+        config["device"] = str(config["device"])
+    still_fails = (lambda folder: predicate(*load_candidate(folder))) if predicate else None
+    if isinstance(model, (str, os.PathLike)):
+        config.update(source=model, args=list(args))
+        return engine().run(command, config, still_fails, on_progress)
+    live = LiveModel(model, args, config)
+    with tempfile.TemporaryDirectory(prefix="torch-reduce-") as folder:
+        result = engine().run(command, live.write(Path(folder)), still_fails, on_progress)
+    if result.verdict in ("match", "noise") and not predicate:
+        live.confirm(result)
+    return result
+
+
+def check(model: Any, args: Any = (), **options: Unpack[Options]) -> Result:
+    """The verdict alone. `model` is a module, a function, an exported program or a path."""
+    return run("check", model, args, None, options)
+
+
+def explain(model: Any, args: Any = (), **options: Unpack[Options]) -> Result:
+    """The verdict and what triggers the fault, without reducing."""
+    return run("explain", model, args, None, options)
+
+
+def reduce(
+    model: Any,
+    args: Any = (),
+    *,
+    output: PathLike = "reduced",
+    predicate: Predicate | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Checks, reduces, explains and reports into the folder `output`."""
+    # The caller's code need not expect several threads.
+    one_job = {"jobs": 1} if predicate else {}
+    return run("reduce", model, args, predicate, {**one_job, **options, "output": output})
+
+
+def assert_compiled_close(
+    model: Any, args: Any = (), *, output: PathLike | None = None, **options: Unpack[Options]
+) -> None:
+    """Fails if the compiled model differs by more than rounding, and leaves a reproducer."""
+    __tracebackhide__ = True
+    with contextlib.ExitStack() as unless_it_fails:
+        if output is None:
+            output = tempfile.mkdtemp(prefix="reduced-")
+            unless_it_fails.callback(remove_without_reproducer, Path(output))
+        result = reduce(model, args, output=output, **options)
+    if result.verdict is None:
+        raise Error("the time limit passed before there was a verdict")
+    if result.found_fault:
+        lines = [f"{result.kind}: {result.message}", *(entry.text for entry in result.conditions)]
+        raise AssertionError("\n".join([*lines, f"Reproducer: {result.reproducer}"]))
+
+
+def remove_without_reproducer(folder: Path) -> None:
+    if not (folder / "repro.py").exists():
+        shutil.rmtree(folder)

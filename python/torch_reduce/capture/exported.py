@@ -1,0 +1,69 @@
+"""Archives of torch.export."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from ..worker.errors import Unusable, first_line
+from .fx_graph import record_graph
+
+
+def saved_arguments(file: str, example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    saved = torch.load(file, map_location="cpu", weights_only=True)
+    if isinstance(saved, dict):
+        return (), saved
+    takes_one_container = example and len(example[0]) == 1 and type(example[0][0]) is type(saved)
+    is_sequence = isinstance(saved, (tuple, list)) and not takes_one_container
+    return (tuple(saved) if is_sequence else (saved,)), {}
+
+
+def flat_arguments(exported: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """In the graph's order, whether they are given by position or by name."""
+    signature = exported.module_call_graph[0].signature
+    names = getattr(signature, "forward_arg_names", None) or list(kwargs)
+    unknown = [name for name in kwargs if name not in names]
+    if unknown:
+        raise Unusable(f"the inputs do not fit the model: it takes {names}, not {unknown}")
+    flat = tree_leaves([args, [kwargs[name] for name in names if name in kwargs]])
+    wanted = len(exported.graph_signature.user_inputs)
+    if len(flat) != wanted:
+        raise Unusable(f"the inputs do not fit the model: it takes {wanted}, not {len(flat)}")
+    return flat
+
+
+def record_exported(exported: Any, flat: list[Any], store: Path) -> dict[str, Any]:
+    module = exported.module()
+    for node in list(module.graph.nodes):
+        if node.op == "call_module" and node.target == "_guards_fn":
+            module.graph.erase_node(node)
+        elif "_assert_tensor_metadata" in str(node.target):
+            module.graph.erase_node(node)
+    examples = [node.meta.get("val") for node in module.graph.nodes if node.op == "placeholder"]
+    flat = [
+        x.to(example.device) if isinstance(x, torch.Tensor) and example is not None else x
+        for x, example in zip(flat, examples)
+    ]
+    try:
+        return record_graph(module, flat, store)
+    except (RuntimeError, TypeError, IndexError) as error:
+        problem = "the inputs do not fit the model, which fails on them without any compiler"
+        raise Unusable(f"{problem}: {first_line(error)}") from error
+
+
+def capture_archive(request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        exported = torch.export.load(request["source"])
+    except Exception as error:
+        raise Unusable(
+            f"cannot load {request['source']}: {first_line(error)} It may be damaged, come from "
+            "another PyTorch (see --python), or need a GPU or a custom op (see --setup)."
+        ) from error
+    example = exported.example_inputs
+    if not request["inputs"] and example is None:
+        raise Unusable("the archive has no example inputs: give --inputs FILE or --input SPEC")
+    given = saved_arguments(request["inputs"], example) if request["inputs"] else example
+    return record_exported(exported, flat_arguments(exported, *given), Path(request["store"]))

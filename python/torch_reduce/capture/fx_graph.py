@@ -1,0 +1,130 @@
+"""Runs a graph of Dynamo or torch.export under the recorder, and follows its sizes."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from ..worker.errors import Unusable
+from .recorder import Recorder, tensors_in
+
+SIZE_FUNCTIONS = {
+    *("add", "sub", "mul", "floordiv", "mod", "pow", "min", "max", "neg", "round"),
+    *("truediv", "sqrt", "float", "int", "floor", "ceil"),
+}
+# Each calls the graph that is its first argument on the arguments after this many.
+WRAPPERS = {"wrap": 1, "tag_activation_checkpoint": 1, "invoke_subgraph": 2}
+
+
+def origin_of(node: fx.Node) -> tuple[str, str, int]:
+    modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    module = re.sub(r"\._modules\['(.*?)'\]|\[(\d+)\]", r".\1\2", modules[-1]) if modules else ""
+    frames = re.findall(r'File "(.*?)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if "torch" not in Path(frame[0]).parts]
+    file, line = own[-1] if own else ("", 0)
+    return re.sub(r"^[LG]\[.*?\](\[\d+\])?\.?", "", module), file, int(line)
+
+
+def name_of(node: fx.Node) -> str:
+    return str(getattr(node.target, "__name__", node.target))
+
+
+class Walker(fx.Interpreter):
+    def __init__(self, graph: fx.GraphModule, recorder: Recorder, *, keeps_sizes: bool) -> None:
+        super().__init__(graph, garbage_collect_values=False)
+        self.extra_traceback = False
+        self.recorder = recorder
+        self.keeps_sizes = keeps_sizes
+        self.expressions: dict[fx.Node, Any] = {}
+
+    def size(self, tensor: Tensor, dim: int) -> dict[str, Any]:
+        return {"function": "size", "of": [{"value": self.recorder.value_of(tensor)}, dim]}
+
+    def run_node(self, n: fx.Node) -> Any:
+        self.recorder.origin = lambda: origin_of(n)
+        self.recorder.symbols = []
+        for operand in n.all_input_nodes:
+            number, expression = self.env[operand], self.expressions.get(operand)
+            if isinstance(expression, list):
+                self.recorder.symbols += zip(number, expression)
+            elif expression:
+                self.recorder.symbols.append((number, expression))
+        if isinstance(n.target, torch._ops.HigherOrderOperator):
+            return self.inline(n)
+        result = super().run_node(n)
+        if self.keeps_sizes and n.op != "placeholder" and type(result) in (int, float, torch.Size):
+            self.expressions[n] = self.expression(n, result)
+        return result
+
+    def expression(self, node: fx.Node, result: Any) -> Any:
+        name = re.sub(r"^_?sym_|\..*", "", name_of(node)).replace("trunc", "int")
+        args, kwargs = self.fetch_args_kwargs_from_env(node)
+        if args and isinstance(args[0], Tensor):
+            sizes = [self.size(args[0], dim) for dim in range(args[0].dim())]
+            if isinstance(result, torch.Size):
+                return sizes
+            if name == "numel" and sizes:
+                return functools.reduce(lambda a, b: {"function": "mul", "of": [a, b]}, sizes)
+            return sizes[(*args, *kwargs.values())[1]] if name == "size" else None
+        known = [self.expressions.get(a) if isinstance(a, fx.Node) else None for a in node.args]
+        if name == "getitem" and known[0]:
+            return known[0][args[1]]
+        if name in SIZE_FUNCTIONS and any(known) and not isinstance(result, torch.Size):
+            return {"function": name, "of": [e or number for e, number in zip(known, args)]}
+        return None
+
+    def inline(self, node: fx.Node) -> Any:
+        name = name_of(node)
+        args, kwargs = self.fetch_args_kwargs_from_env(node)
+
+        def call(body: fx.GraphModule, operands: Sequence[Any]) -> Any:
+            return Walker(body, self.recorder, keeps_sizes=self.keeps_sizes).run(*operands)
+
+        if name == "cond":
+            return call(args[1] if args[0] else args[2], args[3])
+        if name in WRAPPERS:
+            return call(args[0], args[WRAPPERS[name] :])
+        if name == "wrap_with_set_grad_enabled":
+            with torch.set_grad_enabled(args[0]):
+                return call(args[1], args[2:])
+        if name == "wrap_with_autocast":
+            with torch.autocast(*args[:4]):
+                return call(args[4], args[5:])
+        if name == "autograd_function_apply":
+            return node.target(*args, **kwargs)  # type: ignore[operator]
+        what = "a Triton kernel of your own" if "triton" in name else f"the operator {name}"
+        raise Unusable(f"{what} cannot be captured; wrap it in a custom op given with --setup")
+
+
+def record_graph(graph: fx.GraphModule, args: Sequence[Any], store: Path) -> dict[str, Any]:
+    """The capture of a flat graph. Its `dynamic` says whether the graph has symbolic sizes."""
+    recorder = Recorder(store)
+    recorder.label_weights(graph)
+    nodes = [node for node in graph.graph.nodes if node.op == "placeholder"]
+    examples = [node.meta.get("example_value", node.meta.get("val")) for node in nodes]
+    places = {
+        str(size): (argument, dim)
+        for example, argument in zip(examples, args)
+        if isinstance(example, Tensor)
+        for dim, size in enumerate(example.shape)
+        if isinstance(size, torch.SymInt)
+    }
+    for node, argument in zip(nodes, args):
+        # Dynamo spells `self.norm.weight` as l_self_modules_norm_parameters_weight_.
+        parts = re.split(r"_+(?:parameters|buffers)_", node.name.strip("_"))
+        for tensor in tensors_in(argument):
+            role = "weight" if len(parts) > 1 else "argument"
+            recorder.label(tensor, role, re.sub(r"^[lLgG]_", "", parts[-1]))
+    walker = Walker(graph, recorder, keeps_sizes=bool(places))
+    for node, example in zip(nodes, examples):
+        if isinstance(example, torch.SymInt) and str(example) in places:
+            walker.expressions[node] = walker.size(*places[str(example)])
+    with recorder.recording():
+        result = walker.run(*args, enable_io_processing=False)
+    return {**recorder.finish(result), "dynamic": bool(places)}

@@ -1,0 +1,75 @@
+"""Captures a model that lives in the caller's process."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+
+from .exported import flat_arguments, record_exported
+from .fx_graph import record_graph
+from .recorder import Recorder, tensors_in
+from .trial import copied, undone
+
+OWN_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
+
+
+def present_origin(paths: dict[int, str]) -> tuple[str, str, int]:
+    module, file, line = None, "", 0
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_code is not record_call.__code__:
+        if not file and not frame.f_code.co_filename.startswith(OWN_FOLDERS):
+            file, line = frame.f_code.co_filename, frame.f_lineno
+        if module is None and frame.f_code.co_name == "forward":
+            module = paths.get(id(frame.f_locals.get("self")))
+        frame = frame.f_back
+    return module or "", file, line
+
+
+def record_call(model: Any, args: Sequence[Any], store: Path) -> dict[str, Any]:
+    recorder = Recorder(store)
+    paths = {}
+    if isinstance(model, torch.nn.Module):
+        recorder.label_weights(model)
+        paths = {id(module): path for path, module in model.named_modules()}
+    names: list[str] = []
+    with contextlib.suppress(ValueError):  # Built-in functions have no signature.
+        names = list(inspect.signature(getattr(model, "forward", model)).parameters)
+    for name, argument in zip(names + [""] * len(args), args):
+        for tensor in tensors_in(argument):
+            recorder.label(tensor, "argument", name)
+            recorder.value_of(tensor)
+    recorder.origin = lambda: present_origin(paths)
+    with recorder.recording():
+        result = model(*args)
+    return recorder.finish(result)
+
+
+def record_with_symbolic_sizes(model: Any, args: Sequence[Any], store: Path) -> dict[str, Any]:
+    captures = []
+
+    def backend(graph: fx.GraphModule, _examples: object) -> Any:
+        def run(*flat: Any) -> Any:
+            captures.append(record_graph(graph, copied(list(flat)), store))
+            return graph(*flat)
+
+        return run
+
+    torch.compile(model, backend=backend, dynamic=True, fullgraph=True)(*args)
+    return captures[0] if captures else record_call(model, args, store)
+
+
+def capture(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) -> dict[str, Any]:
+    """Leaves the model's buffers, the arguments and the random streams as they are."""
+    args = copied(tuple(args))
+    if isinstance(model, torch.export.ExportedProgram):
+        with undone(model.module()):
+            return record_exported(model, flat_arguments(model, args, {}), store)
+    with undone(model):
+        return (record_with_symbolic_sizes if dynamic else record_call)(model, args, store)

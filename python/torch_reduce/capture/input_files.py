@@ -1,0 +1,65 @@
+"""Rewrites saved inputs as a plain `torch.save` file. No pickled code is run."""
+
+from __future__ import annotations
+
+import pickle
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from ..worker.errors import Unusable, first_line
+from .encoding import require_dense
+
+
+def by_position_or_name(tensors: dict[str, torch.Tensor]) -> object:
+    numbers = [re.fullmatch(r"(?:arr_)?(\d+)", name) for name in tensors]
+    if len(tensors) > 1 and not all(numbers):
+        return tensors
+    order = [int(number[1]) if number else 0 for number in numbers]
+    return tuple(tensor for _, tensor in sorted(zip(order, tensors.values()), key=lambda p: p[0]))
+
+
+def from_array(array: Any) -> torch.Tensor:
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="K"))
+
+
+def read(file: Path) -> object:
+    suffix = file.suffix.lower()
+    if suffix == ".safetensors":
+        from safetensors.torch import load_file
+
+        return by_position_or_name(load_file(file))
+    if suffix in (".npy", ".npz"):
+        import numpy
+
+        loaded = numpy.load(file, allow_pickle=False)
+        if isinstance(loaded, numpy.ndarray):
+            return from_array(loaded)
+        return by_position_or_name({name: from_array(loaded[name]) for name in loaded.files})
+    saved = torch.load(file, map_location="cpu", weights_only=True)
+    return dict(saved) if isinstance(saved, dict) else saved
+
+
+def plain(tensor: torch.Tensor) -> torch.Tensor:
+    require_dense(tensor)
+    return tensor.detach().requires_grad_(tensor.requires_grad)
+
+
+def main(source: str, destination: str) -> None:
+    try:
+        torch.save(tree_map_only(torch.Tensor, plain, read(Path(source))), destination)
+    except pickle.UnpicklingError as error:
+        found = re.search(r"GLOBAL (\S+)", str(error))
+        sys.exit(
+            f"it holds a {found[1]}, and loading that would run pickled code. Save only tensors."
+            if found
+            else "it is not a file of torch.save, NumPy or safetensors, or it is damaged"
+        )
+    except Unusable as problem:
+        sys.exit(str(problem))
+    except Exception as error:
+        sys.exit(f"it is damaged or cut short ({first_line(error) or type(error).__name__})")

@@ -1,0 +1,66 @@
+"""What the library's functions give back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+
+class Error(RuntimeError):
+    """The input is bad, or nothing could be checked."""
+
+
+@dataclass(frozen=True)
+class Size:
+    ops: int
+    elements: int
+
+
+@dataclass(frozen=True)
+class Progress:
+    phase: str
+    size: Size
+    checks: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Condition:
+    factor: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """The main fields of result.json, which `json` holds whole."""
+
+    status: str
+    verdict: str | None
+    kind: str | None
+    message: str
+    before: Size
+    after: Size
+    checks: int
+    seconds: float
+    first_failing_stage: str | None
+    conditions: list[Condition]
+    reproducer: Path | None
+    json: dict[str, Any] = field(repr=False)
+
+    @property
+    def found_fault(self) -> bool:
+        return self.verdict == "mismatch"
+
+
+def result_from(json: dict[str, Any], reproducer: str) -> Result:
+    plain = ("status", "verdict", "message", "checks", "seconds", "first_failing_stage")
+    return Result(
+        **{name: json[name] for name in plain},
+        kind=json["symptom"] and json["symptom"]["kind"],
+        before=Size(**json["before"]),
+        after=Size(**json["after"]),
+        conditions=[Condition(entry["factor"], entry["text"]) for entry in json["conditions"]],
+        reproducer=Path(reproducer) if reproducer else None,
+        json=json,
+    )
