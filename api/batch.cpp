@@ -30,10 +30,13 @@ std::string folder_name(const Options& options, const Installation& installation
   if (const auto file = Backend::parse(options.backend, installation).companion(); !file.empty()) {
     identity["backend_file"] = digest(read_file(file));
   }
-  auto name = options.source.parent_path().filename().string() + "-" + options.source.stem().string();
-  std::ranges::replace_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
+  auto name =
+      options.source.parent_path().filename().string() + "-" + options.source.stem().string();
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
   name.erase(0, name.find_first_not_of('-'));
-  return fmt::format("models/{}-{}", name.substr(0, kLongestName), digest(to_text(identity)).substr(0, 8));
+  return fmt::format("models/{}-{}", name.substr(0, kLongestName),
+                     digest(to_text(identity)).substr(0, 8));
 }
 
 class BatchRun {
@@ -41,8 +44,9 @@ class BatchRun {
   explicit BatchRun(const Batch& batch) : batch_(batch), folder_(fs::absolute(batch.output)) {
     if (fs::exists(folder_) && !fs::exists(folder_ / kMarker) &&
         !(fs::is_directory(folder_) && fs::is_empty(folder_))) {
-      throw Error(batch.output.string() + " exists and is not an earlier batch, so it stays as it "
-                                          "is. Choose another folder with -o.");
+      throw Error(batch.output.string() +
+                  " exists and is not an earlier batch, so it stays as it "
+                  "is. Choose another folder with -o.");
     }
     fs::create_directories(folder_ / kMarker);
     lock_ = lock_folder(folder_ / kMarker);
@@ -59,8 +63,13 @@ class BatchRun {
     }
     const Json index = write_index(status);
     const Json& counts = index.at("counts");
-    return {status,           std::ssize(index.at("groups")), counts.at("mismatch"), counts.at("match"),
-            counts.at("noise"), counts.at("error"),           to_text(index, 2)};
+    return {status,
+            std::ssize(index.at("groups")),
+            counts.at("mismatch"),
+            counts.at("match"),
+            counts.at("noise"),
+            counts.at("error"),
+            to_text(index, 2)};
   }
 
  private:
@@ -80,7 +89,8 @@ class BatchRun {
   }
 
   void read_back(BatchEntry& entry) const {
-    if (fs::exists(folder_ / entry.folder / "result.json")) entry.result = read_result(folder_ / entry.folder);
+    if (fs::exists(folder_ / entry.folder / "result.json"))
+      entry.result = read_result(folder_ / entry.folder);
   }
 
   void conclude(const std::string& folder, const std::string& error) {
@@ -88,7 +98,8 @@ class BatchRun {
     for (auto& entry : entries_) {
       if (entry.folder != folder) continue;
       read_back(entry);
-      entry.error = entry.result.is_null() && error.empty() ? "no verdict in the time limit" : error;
+      entry.error =
+          entry.result.is_null() && error.empty() ? "no verdict in the time limit" : error;
     }
     write_index("running");
   }
@@ -132,12 +143,14 @@ class BatchRun {
       message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
     }
     const Scratch scratch;
-    Worker driver({{installation_.python, "-m", "torch_reduce.ray_batch", batch_.ray}}, scratch.path());
+    Worker driver({{installation_.python, "-m", "torch_reduce.ray_batch", batch_.ray}},
+                  scratch.path());
     for (; done_ < left_.size(); message = Json::object()) {
       announce({.phase = "waiting for Ray", .is_milestone = true});
       const auto reply = driver.ask(message, Seconds::max(), batch_.stop);
       if (reply.end != Worker::Reply::End::answered) {
-        throw Error(fmt::format("cannot use Ray at {}: {}", batch_.ray, last_lines(driver.last_words(), 1)));
+        throw Error(fmt::format("cannot use Ray at {}: {}", batch_.ray,
+                                last_lines(driver.last_words(), 1)));
       }
       conclude(reply.message.at("name"), reply.message.at("error"));
     }

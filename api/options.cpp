@@ -31,7 +31,8 @@ Json option_value(const std::string& key, const std::string& text) {
   if (text == "None") return nullptr;
   require(!text.empty() && text.find_first_of("{[\"'") == std::string::npos,
           fmt::format("--compile-option {}: {} is not JSON. Keys and strings take double quotes, "
-                      "and the whole may need single ones for the shell.", key, text));
+                      "and the whole may need single ones for the shell.",
+                      key, text));
   return text;
 }
 
@@ -53,7 +54,8 @@ Options checked(Options options, const Installation& installation) {
   if (!fs::is_directory(options.source)) options.source = existing_file(options.source, "model");
   options.inputs = existing_file(options.inputs, "inputs file");
   options.setup = existing_file(options.setup, "setup file");
-  require(options.inputs.empty() || options.input_specs.empty(), "give --inputs or --input, not both");
+  require(options.inputs.empty() || options.input_specs.empty(),
+          "give --inputs or --input, not both");
   for (const auto& spec : options.input_specs) parse_input_spec(spec);
   const bool is_script = options.source.extension() == ".py";
   require(!is_script || (options.inputs.empty() && options.input_specs.empty()),
@@ -72,7 +74,8 @@ Options checked(Options options, const Installation& installation) {
   std::set<fs::path> names = {"repro.py", "repro_backward.py", "torch.py"};
   for (const auto& file : companion_files(options, installation)) {
     require(names.insert(file.filename()).second,
-            fmt::format("{} cannot lie beside the reproducer under that name. Rename it.", file.string()));
+            fmt::format("{} cannot lie beside the reproducer under that name. Rename it.",
+                        file.string()));
   }
   for (auto& python : options.pythons) {
     if (contains(python, "/")) python = existing_file(python, "interpreter");
@@ -91,8 +94,10 @@ Target target_of(const Options& options) {
 std::vector<Setting> settings_of(const Options& options) {
   std::vector<Setting> settings;
   for (const auto& [key, text] : options.compile_options) {
-    require(is_python_name(key), fmt::format("--compile-option: '{}' is not the name of an argument. "
-                                             "Inductor's own go into options={{...}}.", key));
+    require(is_python_name(key),
+            fmt::format("--compile-option: '{}' is not the name of an argument. "
+                        "Inductor's own go into options={{...}}.",
+                        key));
     const Json value = option_value(key, text);
     if (key != "options" || !value.is_object()) {
       settings.push_back({Setting::Scope::argument, key, python_from_json(to_text(value))});
@@ -106,24 +111,15 @@ std::vector<Setting> settings_of(const Options& options) {
 }
 
 Json as_config(const Options& options) {
-  Json config = {{"source", options.source},
-                 {"args", options.script_arguments},
-                 {"inputs", options.inputs},
-                 {"input", options.input_specs},
-                 {"backend", options.backend},
-                 {"compile_option", Json::array()},
-                 {"device", options.device},
-                 {"reference_device", options.reference_device},
-                 {"grad", options.grad},
-                 {"setup", options.setup},
-                 {"python", options.pythons},
-                 {"rtol", options.rtol},
-                 {"atol", options.atol},
-                 {"test", options.test},
-                 {"sanitize", options.sanitize},
-                 {"timeout", options.timeout},
-                 {"seed", options.seed},
-                 {"no_explain", !options.explain}};
+  Json config = {{"source", options.source},     {"args", options.script_arguments},
+                 {"inputs", options.inputs},     {"input", options.input_specs},
+                 {"backend", options.backend},   {"compile_option", Json::array()},
+                 {"device", options.device},     {"reference_device", options.reference_device},
+                 {"grad", options.grad},         {"setup", options.setup},
+                 {"python", options.pythons},    {"rtol", options.rtol},
+                 {"atol", options.atol},         {"test", options.test},
+                 {"sanitize", options.sanitize}, {"timeout", options.timeout},
+                 {"seed", options.seed},         {"no_explain", !options.explain}};
   for (const auto& [key, text] : options.compile_options) {
     config["compile_option"].push_back(fmt::format("{}={}", key, text));
   }
@@ -135,7 +131,8 @@ Json as_config(const Options& options) {
 }
 
 std::vector<fs::path> companion_files(const Options& options, const Installation& installation) {
-  std::set<fs::path> files = {options.setup, Backend::parse(options.backend, installation).companion()};
+  std::set<fs::path> files = {options.setup,
+                              Backend::parse(options.backend, installation).companion()};
   files.erase(fs::path());
   return {files.begin(), files.end()};
 }

@@ -49,8 +49,9 @@ class Reduction {
     session_.diagnose();
     const Options& options = bench().options();
     if (!findings().failing && bench().has_own_oracle()) {
-      throw Error("the test does not accept the original model. It must exit 0, or return true, "
-                  "while the fault is there.");
+      throw Error(
+          "the test does not accept the original model. It must exit 0, or return true, "
+          "while the fault is there.");
     }
     folder_.clear({options.source, options.inputs});
     if (!findings().failing) return false;
@@ -68,7 +69,8 @@ class Reduction {
     Program program = parse_program(to_text(saved));
     bench().prepare_for(program);
     const auto typed = bench().native().typed(program);
-    if (!typed) throw Error("the program saved in " + folder_.path().string() + " does not run here");
+    if (!typed)
+      throw Error("the program saved in " + folder_.path().string() + " does not run here");
     return *typed;
   }
 
@@ -86,7 +88,8 @@ class Reduction {
     history_ = {*earlier.failing};
     session_.resume(std::move(earlier));
     session_.start_checking(history_[0].program);
-    folder_.replay_checks([&](auto& key, auto& outcome) { session_.checker().remember(key, outcome); });
+    folder_.replay_checks(
+        [&](auto& key, auto& outcome) { session_.checker().remember(key, outcome); });
     keep_journal();
     publish(history_[0]);
     return true;
@@ -98,7 +101,8 @@ class Reduction {
 
   void accept(const Failing& failing, bool changes_tensors) {
     changed_tensors_ = changed_tensors_ || changes_tensors;
-    if (!changed_tensors_ && failing.program.op_count() <= kMostOpsOfOriginal) original_ = failing.program;
+    if (!changed_tensors_ && failing.program.op_count() <= kMostOpsOfOriginal)
+      original_ = failing.program;
     if (history_.empty() || failing.program.op_count() < history_.back().program.op_count()) {
       findings().checks_for_ops = findings().checks;
       findings().seconds_for_ops = findings().seconds;
@@ -188,8 +192,8 @@ class Reduction {
   }
 
   std::string collect_environment() {
-    const Command command{{bench().python(), "-m", "torch.utils.collect_env"}, site_.environment(),
-                          site_.scratch()};
+    const Command command{
+        {bench().python(), "-m", "torch.utils.collect_env"}, site_.environment(), site_.scratch()};
     const auto run = run_command(command, site_.scratch(), Seconds(120), bench().stop());
     const size_t start = run.output.find("PyTorch version");
     return start == std::string::npos ? "" : run.output.substr(start);
@@ -219,7 +223,8 @@ class Reduction {
       if (const auto style = verify(history_[index], style_, bench())) {
         if (step > 0) {
           findings().notes.emplace_back(
-              "A smaller program failed in a worker but not in a fresh process, so this one is kept.");
+              "A smaller program failed in a worker but not in a fresh process, so this one is "
+              "kept.");
           findings().kernel.clear();
         }
         style_ = *style;
@@ -248,9 +253,11 @@ class Reduction {
     }
     if (backward.op_count() == 0) return;
     const Outcome outcome = session_.checker().check(backward, target);
-    const Symptom* symptom = outcome.find({.kind = Kind::value, .is_rounding = history_.back().symptom.is_rounding});
+    const Symptom* symptom =
+        outcome.find({.kind = Kind::value, .is_rounding = history_.back().symptom.is_rounding});
     if (symptom == nullptr) return;
-    const Failing reduced = Engine(session_.checker(), bench().tools(), target).reduce({backward, *symptom});
+    const Failing reduced =
+        Engine(session_.checker(), bench().tools(), target).reduce({backward, *symptom});
     ReproducerStyle style = style_;
     style.data = "data_backward.pt";
     if (const auto verified = verify(reduced, style, bench())) {
@@ -293,8 +300,9 @@ Result reduce_on(Machine& machine, const Options& given) {
     return Reduction(machine, options, folder).run(nullptr);
   }
   if (!RunFolder::holds_run(options.source)) {
-    throw Error(options.source.string() + " is a folder, but not that of an earlier run. For a "
-                                          "folder of models, use torch-reduce batch.");
+    throw Error(options.source.string() +
+                " is a folder, but not that of an earlier run. For a "
+                "folder of models, use torch-reduce batch.");
   }
   const RunFolder folder(options.source);
   const Json saved = folder.load_state();

@@ -38,7 +38,8 @@ Session::Session(Machine& machine, Options options)
   alarm_ = std::jthread([this, limit = *options_.time_limit](const std::stop_token& ended) {
     std::mutex unshared;
     std::unique_lock lock(unshared);
-    std::condition_variable_any().wait_until(lock, ended, after(Seconds(limit)), [] { return false; });
+    std::condition_variable_any().wait_until(lock, ended, after(Seconds(limit)),
+                                             [] { return false; });
     stop_.request_stop();
   });
 }
@@ -61,12 +62,13 @@ Workbench& Session::open() {
 }
 
 void Session::start_checking(const Program& program) {
-  const int jobs = options_.jobs > 0
-                       ? options_.jobs
-                       : machine_.affordable_jobs(findings_.device, tensor_bytes(program), bench_->stop());
+  const int jobs = options_.jobs > 0 ? options_.jobs
+                                     : machine_.affordable_jobs(
+                                           findings_.device, tensor_bytes(program), bench_->stop());
   findings_.pytorch = bench_->pytorch_version();
   if (!bench_->has_own_oracle()) bench_->compiler_oracle().start_workers(jobs);
-  checker_ = std::make_unique<Checker>(bench_->oracle(), machine_.site().store(), jobs, bench_->stop());
+  checker_ =
+      std::make_unique<Checker>(bench_->oracle(), machine_.site().store(), jobs, bench_->stop());
   checker_->set_journal([this](const std::string& key, const Outcome& outcome) {
     if (journal) journal(key, outcome);
     const std::scoped_lock lock(progress_mutex_);
@@ -133,7 +135,8 @@ void Session::explain(const Program* original) {
   findings_.explanation = {};
   const ExplainRequest request{*findings_.failing, original, bench_->other_device(),
                                !bench_->has_own_oracle()};
-  torch_reduce::explain(request, findings_.target, *checker_, bench_->tools(), findings_.explanation);
+  torch_reduce::explain(request, findings_.target, *checker_, bench_->tools(),
+                        findings_.explanation);
   compare_versions();
 }
 
@@ -153,7 +156,8 @@ void Session::compare_versions() {
   for (const auto& [result, remark] : {std::pair{Trial::Result::passes, "is fine"},
                                        {Trial::Result::other_fault, "fails in another way"},
                                        {Trial::Result::invalid, "could not be checked"}}) {
-    for (const auto& version : changes_with(trials, result)) text += fmt::format("; {} {}", version, remark);
+    for (const auto& version : changes_with(trials, result))
+      text += fmt::format("; {} {}", version, remark);
   }
   findings_.explanation.conditions.push_back({"version", "the version", text, true, trials});
 }
@@ -190,7 +194,9 @@ Result Session::result() {
 }
 
 Result result_from(const Json& json) {
-  const auto text = [](const Json& field) { return field.is_string() ? field.get<std::string>() : ""; };
+  const auto text = [](const Json& field) {
+    return field.is_string() ? field.get<std::string>() : "";
+  };
   const auto size = [](const Json& field) { return Size{field.at("ops"), field.at("elements")}; };
   Result result{.status = json.at("status"),
                 .verdict = text(json.at("verdict")),

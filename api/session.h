@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "api/workbench.h"
-#include "minifier/diagnosis.h"
 #include "minifier/checker.h"
+#include "minifier/diagnosis.h"
 #include "report/findings.h"
 
 namespace torch_reduce {

@@ -13,17 +13,20 @@ constexpr size_t kMostSanitizerLines = 60;
 
 }  // namespace
 
-std::optional<ReproducerStyle> verify(const Failing& failing, ReproducerStyle style, Workbench& bench) {
+std::optional<ReproducerStyle> verify(const Failing& failing, ReproducerStyle style,
+                                      Workbench& bench) {
   const Symptom& symptom = failing.symptom;
   // Results that are wrong and different in every run come from stale memory, not from a race.
-  const bool likely_stale = symptom.kind == Kind::nondeterministic && symptom.failing_runs == symptom.runs;
+  const bool likely_stale =
+      symptom.kind == Kind::nondeterministic && symptom.failing_runs == symptom.runs;
   for (const bool dirty : {likely_stale, !likely_stale}) {
     style.dirties_memory = dirty;
     const TemporaryFolder folder(bench.site().scratch());
     bench.write_reproducer_files(failing, style, folder.path() / "repro.py");
     const Command command{{bench.python(), folder.path() / "repro.py"}, bench.site().environment()};
     const auto limit = bench.compiler_oracle().timeout() + kStart;
-    if (shows_symptom(run_command(command, folder.path(), limit, bench.stop()), failing)) return style;
+    if (shows_symptom(run_command(command, folder.path(), limit, bench.stop()), failing))
+      return style;
   }
   return std::nullopt;
 }
@@ -41,7 +44,8 @@ std::string sanitize(const fs::path& reproducer, const std::string& tool, Workbe
     throw Error("compute-sanitizer, which comes with the CUDA Toolkit, did not run: " +
                 last_lines(run.output, 1));
   }
-  if (lines.size() > kMostSanitizerLines) lines.erase(lines.begin() + kMostSanitizerLines, lines.end() - 1);
+  if (lines.size() > kMostSanitizerLines)
+    lines.erase(lines.begin() + kMostSanitizerLines, lines.end() - 1);
   return join(lines, "\n");
 }
 

@@ -9,7 +9,8 @@
 namespace torch_reduce {
 
 /// The plainest style in which the reproducer shows the symptom; nothing if none does.
-std::optional<ReproducerStyle> verify(const Failing& failing, ReproducerStyle style, Workbench& bench);
+std::optional<ReproducerStyle> verify(const Failing& failing, ReproducerStyle style,
+                                      Workbench& bench);
 
 /// What compute-sanitizer prints for the reproducer. Throws Error if it cannot run.
 std::string sanitize(const fs::path& reproducer, const std::string& tool, Workbench& bench);

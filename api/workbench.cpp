@@ -4,8 +4,8 @@
 
 #include "api/options.h"
 #include "oracles/file_oracle.h"
-#include "oracles/script.h"
 #include "oracles/python_evaluator.h"
+#include "oracles/script.h"
 #include "support/error.h"
 
 namespace torch_reduce {
@@ -48,7 +48,8 @@ Workbench::Workbench(Machine& machine, Options options, std::stop_token stop)
   }
   const auto write = [this](const Program& program, const fs::path& folder) {
     write_model_files(program, folder);
-    write_reproducer_files({program, {.kind = Kind::custom}}, reproducer_style(), folder / "repro.py");
+    write_reproducer_files({program, {.kind = Kind::custom}}, reproducer_style(),
+                           folder / "repro.py");
   };
   own_oracle_ = std::make_unique<FileOracle>(site(), write, still_fails);
 }
@@ -64,8 +65,9 @@ void Workbench::settle_devices() {
   for (std::string* device : {&options_.device, &options_.reference_device}) {
     if (device->empty()) continue;
     if (device_type(*device) == "cuda" && !has_cuda) {
-      throw Error("no CUDA GPU is available to PyTorch here. Use --device cpu, or see "
-                  "torch-reduce doctor.");
+      throw Error(
+          "no CUDA GPU is available to PyTorch here. Use --device cpu, or see "
+          "torch-reduce doctor.");
     }
     try {
       *device = native_.describe(*device).device;

@@ -117,7 +117,9 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["*"], help="patterns for CASE or CASE:HOST")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--source", default="model.pt", choices=["model.pt", "model.pt2", "script.py"])
+    parser.add_argument(
+        "--source", default="model.pt", choices=["model.pt", "model.pt2", "script.py"]
+    )
     parser.add_argument("--explain", action="store_true")
     parser.add_argument("--no-score", action="store_true", help="skip score.py")
     parser.add_argument("--parallel", type=int, default=1, help="cases at once")

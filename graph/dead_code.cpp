@@ -10,7 +10,8 @@ std::vector<ValueId> changed_by(const Call& call) {
   const auto* variance = call.argument("running_var");
   const auto* training = call.argument("training");
   if (training == nullptr) training = call.argument("use_input_stats");
-  if (mean != nullptr && variance != nullptr && training != nullptr && *training == Argument{true}) {
+  if (mean != nullptr && variance != nullptr && training != nullptr &&
+      *training == Argument{true}) {
     std::ranges::copy(values_in(List{*mean, *variance}), std::back_inserter(changed));
   }
   return changed;

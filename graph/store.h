@@ -23,7 +23,7 @@ class Store {
   /// The base's fill must be `stored`.
   [[nodiscard]] TensorData read(const Base& base) const;
 
- /// For when no program is left that uses it.
+  /// For when no program is left that uses it.
   void clear() const;
 
  private:

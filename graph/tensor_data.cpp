@@ -128,7 +128,8 @@ TensorData TensorData::scatter(int64_t length, const Sizes& strides, int64_t off
     for (size_t dim = 0; dim < sizes_.size(); ++dim) {
       position += i / own_strides[dim] % sizes_[dim] * strides[dim];
     }
-    std::copy_n(&bytes_[i * dtype_->bytes], dtype_->bytes, &storage.bytes_.at(position * dtype_->bytes));
+    std::copy_n(&bytes_[i * dtype_->bytes], dtype_->bytes,
+                &storage.bytes_.at(position * dtype_->bytes));
   }
   return storage;
 }

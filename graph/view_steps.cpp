@@ -22,8 +22,9 @@ std::shared_ptr<const Op> view_op(const std::string& name) {
             {.name = "step", .default_value = Argument{int64_t{1}}}}),
       make("permute", "", {{"dims"}}),
       make("view", "", {{"size"}}),
-      make("expand", "",
-           {{"size"}, {.name = "implicit", .keyword_only = true, .default_value = Argument{false}}}),
+      make(
+          "expand", "",
+          {{"size"}, {.name = "implicit", .keyword_only = true, .default_value = Argument{false}}}),
       make("contiguous", "", {{.name = "memory_format", .keyword_only = true}}),
       make("as_strided", "", {{"size"}, {"stride"}, {"storage_offset"}}),
   };

@@ -20,12 +20,15 @@ bool is_finite(const Symptom& symptom) {
 }
 
 bool has_empty_tensor(const Program& program) {
-  return std::ranges::any_of(program.types, [](auto& entry) { return entry.second.elements() == 0; });
+  return std::ranges::any_of(program.types,
+                             [](auto& entry) { return entry.second.elements() == 0; });
 }
 
 /// A fault that shows too seldom makes a poor reproducer, and every later check slow.
 bool shows_often_enough(const Symptom& found, const Symptom& wanted) {
-  const auto rate = [](const Symptom& symptom) { return double(symptom.failing_runs) / symptom.runs; };
+  const auto rate = [](const Symptom& symptom) {
+    return double(symptom.failing_runs) / symptom.runs;
+  };
   return found.kind != Kind::nondeterministic || rate(found) >= std::min(rate(wanted) / 8, 0.1);
 }
 

@@ -32,18 +32,19 @@ Json python_request(const Program& program, const Target& target, const Site& si
                      type.requires_grad});
   }
   seen += to_text({target.gradients, target.details, Json(target).at("bisection")});
-  return {{"task", "check"},
-          {"key", digest(seen)},
-          {"statements", script.statements},
-          {"definitions", script.imports + script.statements + script.helper + script.text.function},
-          {"make_inputs", script.make_inputs},
-          {"compiled", script.compiled},
-          {"here", backend.companion().parent_path()},
-          {"uses_dynamo", backend.route == Backend::Route::torch_compile},
-          {"saved", saved},
-          {"seed", program.seed},
-          {"device", device_of(program)},
-          {"target", target}};
+  return {
+      {"task", "check"},
+      {"key", digest(seen)},
+      {"statements", script.statements},
+      {"definitions", script.imports + script.statements + script.helper + script.text.function},
+      {"make_inputs", script.make_inputs},
+      {"compiled", script.compiled},
+      {"here", backend.companion().parent_path()},
+      {"uses_dynamo", backend.route == Backend::Route::torch_compile},
+      {"saved", saved},
+      {"seed", program.seed},
+      {"device", device_of(program)},
+      {"target", target}};
 }
 
 Outcome failure(Kind kind, std::string signature, std::string message, int run) {
@@ -125,7 +126,8 @@ Outcome CompilerOracle::interpret(Worker::Reply& reply, const Worker& worker,
 
 Outcome CompilerOracle::check(const Program& program, const Target& target,
                               const std::stop_token& stop) {
-  Json request = in_python_ ? python_request(program, target, site_) : native_request("compare", program);
+  Json request =
+      in_python_ ? python_request(program, target, site_) : native_request("compare", program);
   request["target"] = target;
   request["wants_fp64"] = !native_.knows_ops_of(program);
   const std::string key = request.value("key", "");

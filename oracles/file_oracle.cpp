@@ -21,8 +21,8 @@ Outcome FileOracle::check(const Program& program, const Target& /*target*/,
           .symptoms = {{.kind = Kind::custom, .message = "the user's own test finds a fault"}}};
 }
 
-FileOracle::StillFails shell_test(const Site& site, const std::string& command, const fs::path& home,
-                                  Seconds timeout) {
+FileOracle::StillFails shell_test(const Site& site, const std::string& command,
+                                  const fs::path& home, Seconds timeout) {
   return [&site, command, home, timeout](const fs::path& folder, const std::stop_token& stop) {
     for (const auto& entry : fs::directory_iterator(home)) {
       const auto name = entry.path().filename();

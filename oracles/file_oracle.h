@@ -25,7 +25,7 @@ class FileOracle : public Oracle {
 
 /// Runs a shell command in the candidate's folder; exit status 0 means that it still fails.
 /// Files of `home` that the command names are linked into that folder.
-FileOracle::StillFails shell_test(const Site& site, const std::string& command, const fs::path& home,
-                                  Seconds timeout);
+FileOracle::StillFails shell_test(const Site& site, const std::string& command,
+                                  const fs::path& home, Seconds timeout);
 
 }  // namespace torch_reduce

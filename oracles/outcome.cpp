@@ -23,7 +23,8 @@ int runs_to_show(const Symptom& symptom) {
   const double failing = symptom.failing_runs;
   const double spread = 2 * std::sqrt((failing * (runs - failing) / runs) + 1);
   const double rate = std::max((failing + 2 - spread) / (runs + 4), 1e-6);
-  return static_cast<int>(std::clamp(std::ceil(std::log(1e-3) / std::log1p(-rate)), 10.0, kMostRuns));
+  return static_cast<int>(
+      std::clamp(std::ceil(std::log(1e-3) / std::log1p(-rate)), 10.0, kMostRuns));
 }
 
 }  // namespace torch_reduce

@@ -40,8 +40,8 @@ std::string compile_expression(const Backend& backend, const std::string& keywor
       break;
   }
   if (backend.name == "inductor") return "torch.compile(f" + keywords + ")";
-  const auto chosen =
-      backend.file.empty() ? python_string(backend.name) : from_file(backend.file, backend.function);
+  const auto chosen = backend.file.empty() ? python_string(backend.name)
+                                           : from_file(backend.file, backend.function);
   return fmt::format("torch.compile(f, backend={}{})", chosen, keywords);
 }
 
@@ -88,9 +88,9 @@ Script::Script(const Program& program, const Target& target, const Site& site)
   }
   if (backend.route == Backend::Route::shipped) helper = helper_source(backend.file);
   compiled = compile_expression(backend, keywords(program), subject_device);
-  make_inputs = fmt::format(
-      "def make_inputs({}):\n{}", subject_device.empty() ? "" : "device",
-      indent(fmt::format("{}return [{}]", text.inputs, join(text.arguments, ", ")), 4));
+  make_inputs =
+      fmt::format("def make_inputs({}):\n{}", subject_device.empty() ? "" : "device",
+                  indent(fmt::format("{}return [{}]", text.inputs, join(text.arguments, ", ")), 4));
 
   const auto code = text.function + text.inputs;
   if (contains(code, "math.")) imports += "import math\n";

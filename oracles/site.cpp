@@ -3,7 +3,8 @@
 namespace torch_reduce {
 
 Site::Site(const fs::path& cache)
-    : store_(scratch() / "store"), cache_(cache.empty() ? scratch() / "cache" : fs::absolute(cache)) {
+    : store_(scratch() / "store"),
+      cache_(cache.empty() ? scratch() / "cache" : fs::absolute(cache)) {
   fs::create_directories(cache_);
 }
 

@@ -38,7 +38,8 @@ bool same_fault(const Json& first, const Json& second) {
 
 Json describe(const Group& group) {
   const BatchEntry& smallest = *std::ranges::min(group, {}, [](const BatchEntry* entry) {
-    return std::pair{entry->result.at("verified") != true, entry->result.at("after").at("elements")};
+    return std::pair{entry->result.at("verified") != true,
+                     entry->result.at("after").at("elements")};
   });
   Json sources = Json::array();
   for (const auto* entry : group) sources.push_back(entry->source);
@@ -61,10 +62,14 @@ Json batch_index(const std::vector<BatchEntry>& entries, const std::string& stat
       {"models", Json::array()}};
   std::vector<Group> groups;
   for (const auto& entry : entries) {
-    Json model = {{"source", entry.source}, {"folder", entry.folder}, {"group", nullptr},
-                  {"verdict", entry.error.empty() ? "pending" : "error"}, {"message", entry.error}};
+    Json model = {{"source", entry.source},
+                  {"folder", entry.folder},
+                  {"group", nullptr},
+                  {"verdict", entry.error.empty() ? "pending" : "error"},
+                  {"message", entry.error}};
     if (!entry.result.is_null()) {
-      model.update({{"verdict", entry.result.at("verdict")}, {"message", entry.result.at("message")}});
+      model.update(
+          {{"verdict", entry.result.at("verdict")}, {"message", entry.result.at("message")}});
     }
     if (model["verdict"] == "mismatch") {
       auto group = std::ranges::find_if(

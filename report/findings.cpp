@@ -28,7 +28,8 @@ std::string type_text(const TensorType& type) {
 }
 
 Json describe_program(const Program& program) {
-  Json description = {{"inputs", Json::array()}, {"ops", Json::array()}, {"outputs", Json::array()}};
+  Json description = {
+      {"inputs", Json::array()}, {"ops", Json::array()}, {"outputs", Json::array()}};
   if (program.op_count() > kMostOpsListed) return description;
   const Names names = name_values(program);
   const auto named = [&](const std::vector<ValueId>& values) {

@@ -14,7 +14,9 @@ constexpr int kFormat = 1;
 struct Extent {
   int64_t ops = 0;
   int64_t elements = 0;
-  static Extent of(const Program& program) { return {program.op_count(), program.input_elements()}; }
+  static Extent of(const Program& program) {
+    return {program.op_count(), program.input_elements()};
+  }
 };
 
 /// All that a run has found out so far.

@@ -13,10 +13,12 @@ namespace {
 class GraphPicture {
  public:
   explicit GraphPicture(const Json& program) {
-    for (const auto& input : program.at("inputs")) add("input", input["name"], input["type"], Json::array(), Json::array({input}));
+    for (const auto& input : program.at("inputs"))
+      add("input", input["name"], input["type"], Json::array(), Json::array({input}));
     for (const auto& op : program.at("ops")) {
       const Json& results = op.at("results");
-      add("op", op.at("op"), results.empty() ? Json("in place") : results[0]["type"], op.at("operands"), results);
+      add("op", op.at("op"), results.empty() ? Json("in place") : results[0]["type"],
+          op.at("operands"), results);
     }
     for (const auto& output : program.at("outputs")) {
       add("output", "output", output["type"], Json::array({output}), Json::array());
@@ -32,19 +34,26 @@ class GraphPicture {
     Json nodes = Json::array();
     Json edges = Json::array();
     for (const Node& node : nodes_) {
-      nodes.push_back({{"x", left(node)}, {"y", node.row * kRow}, {"role", node.role},
-                       {"label", node.label}, {"type", node.type}});
+      nodes.push_back({{"x", left(node)},
+                       {"y", node.row * kRow},
+                       {"role", node.role},
+                       {"label", node.label},
+                       {"type", node.type}});
       for (const size_t source : node.sources) {
         const Node& from = nodes_[source];
         // An edge that skips rows bows out, to pass beside the boxes between.
         const int bow = node.row - from.row > 1 ? kColumn * 2 / 3 : 0;
-        edges.push_back({{"x1", left(from) + (kColumn / 2)}, {"y1", (from.row * kRow) + kBox},
+        edges.push_back({{"x1", left(from) + (kColumn / 2)},
+                         {"y1", (from.row * kRow) + kBox},
                          {"bx", ((left(from) + left(node) + kColumn) / 2) + bow},
                          {"by", (((from.row + node.row) * kRow) + kBox) / 2},
-                         {"x2", left(node) + (kColumn / 2)}, {"y2", (node.row * kRow) - 2}});
+                         {"x2", left(node) + (kColumn / 2)},
+                         {"y2", (node.row * kRow) - 2}});
       }
     }
-    return {{"nodes", nodes}, {"edges", edges}, {"width", (widest * kColumn) + 20},
+    return {{"nodes", nodes},
+            {"edges", edges},
+            {"width", (widest * kColumn) + 20},
             {"height", (std::ssize(row_lengths_) * kRow) - kRow + kBox + 4}};
   }
 
@@ -64,7 +73,8 @@ class GraphPicture {
     std::vector<size_t> sources;
   };
 
-  void add(const char* role, const Json& label, const Json& type, const Json& operands, const Json& results) {
+  void add(const char* role, const Json& label, const Json& type, const Json& operands,
+           const Json& results) {
     Node node{role, label, type};
     for (const auto& operand : operands) {
       const size_t source = makers_.at(operand.at("name"));

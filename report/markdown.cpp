@@ -29,7 +29,8 @@ std::string markdown_text(std::string_view text) {
 std::string markdown_code(std::string_view code, std::string_view language) {
   std::string fence = "```";
   while (contains(code, fence)) fence += '`';
-  return fmt::format("{}{}\n{}{}{}", fence, language, code, code.ends_with('\n') ? "" : "\n", fence);
+  return fmt::format("{}{}\n{}{}{}", fence, language, code, code.ends_with('\n') ? "" : "\n",
+                     fence);
 }
 
 }  // namespace torch_reduce

@@ -34,7 +34,8 @@ void make_safe(Json& field, const std::string& name) {
       {"code", {"python", 2'000, true}},        {"kernel", {"python", 14'000, false}},
       {"environment", {"", 10'000, false}},     {"findings", {"", 4'000, false}},
       {"error_log", {"", 1'000, false}}};
-  if (field.is_array() && field.size() > kMostListItems) field.erase(field.begin() + kMostListItems, field.end());
+  if (field.is_array() && field.size() > kMostListItems)
+    field.erase(field.begin() + kMostListItems, field.end());
   if (field.is_structured()) {
     for (const auto& [key, item] : field.items()) make_safe(item, key);
   }
@@ -42,7 +43,8 @@ void make_safe(Json& field, const std::string& name) {
   const std::string text = field;
   if (const auto code = code_fields.find(name); code != code_fields.end()) {
     const auto [language, limit, is_run] = code->second;
-    field = markdown_code(shortened(is_run ? text : anonymised(text), limit, "\n... (cut short)"), language);
+    field = markdown_code(shortened(is_run ? text : anonymised(text), limit, "\n... (cut short)"),
+                          language);
   } else {
     field = markdown_text(shortened(anonymised(text), kLongestText, "..."));
   }
@@ -54,7 +56,8 @@ std::string markdown_report(const Json& result, const Installation& installation
   Json fields = common_fields(result);
   const Json& symptom = result.at("symptom");
   fields["error_log"] = symptom.at("difference").is_null() ? symptom.at("message") : Json();
-  fields["is_torch_compile"] = contains(result.at("reproducer").get<std::string>(), "torch.compile(");
+  fields["is_torch_compile"] =
+      contains(result.at("reproducer").get<std::string>(), "torch.compile(");
   make_safe(fields, "");
   return installation.render("report.md.mustache", fields);
 }

@@ -66,16 +66,20 @@ std::string compiler_of(const Json& result) {
   if (result.at("backend") == "none") {
     return text_of(result.at("device")) + " against " + text_of(result.at("reference_device"));
   }
-  return fs::path(text_of(result["backend"])).filename().string() + ", " + text_of(result.at("device"));
+  return fs::path(text_of(result["backend"])).filename().string() + ", " +
+         text_of(result.at("device"));
 }
 
 Json values_of(const Json& symptom) {
   const Json& difference = symptom.at("difference");
   if (difference.is_null()) return nullptr;
   const Json& errors = difference.at("errors");
-  const auto figure = [&](const char* name) { return fmt::format("{:.3g}", errors.at(name).get<double>()); };
+  const auto figure = [&](const char* name) {
+    return fmt::format("{:.3g}", errors.at(name).get<double>());
+  };
   const bool has_elements = symptom.at("kind") != "metadata";
-  return {{"place", has_elements ? "at " + to_text(difference.at("worst")) : text_of(symptom["signature"])},
+  return {{"place",
+           has_elements ? "at " + to_text(difference.at("worst")) : text_of(symptom["signature"])},
           {"expected", difference.at("expected")},
           {"actual", difference.at("actual")},
           {"exact", difference.at("exact")},
@@ -118,13 +122,15 @@ Json common_fields(const Json& result) {
                  {"unfinished", result.at("status") != "finished"},
                  {"rate", nullptr},
                  {"same", nullptr}};
-  for (const char* name : {"pytorch", "device", "reproducer", "backward_reproducer", "stages", "subsystem",
-                           "application", "first_failing_stage", "uses_own_data", "uses_data_file",
-                           "notes", "sanitizer", "workaround", "kernel", "environment", "companions"}) {
+  for (const char* name :
+       {"pytorch", "device", "reproducer", "backward_reproducer", "stages", "subsystem",
+        "application", "first_failing_stage", "uses_own_data", "uses_data_file", "notes",
+        "sanitizer", "workaround", "kernel", "environment", "companions"}) {
     fields[name] = result.at(name);
   }
   if (symptom.at("failing_runs") != symptom.at("runs")) {
-    fields["rate"] = fmt::format("{} of {} runs", to_text(symptom["failing_runs"]), to_text(symptom["runs"]));
+    fields["rate"] =
+        fmt::format("{} of {} runs", to_text(symptom["failing_runs"]), to_text(symptom["runs"]));
   }
   if (const Json& same = result.at("dynamo_says_same"); same.is_boolean()) {
     fields["same"] = same == true ? "True" : "False";

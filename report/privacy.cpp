@@ -19,7 +19,8 @@ bool is_word_letter(char letter) {
 
 /// Leaves longer words alone, so that a user called "max" does not spoil "argmax".
 std::string replace_word(std::string text, const std::string& word, const std::string& by) {
-  for (size_t at = text.find(word); !word.empty() && at != std::string::npos; at = text.find(word, at + 1)) {
+  for (size_t at = text.find(word); !word.empty() && at != std::string::npos;
+       at = text.find(word, at + 1)) {
     const size_t end = at + word.size();
     const bool is_code = (at > 0 && text[at - 1] == '.') || text[end] == '(';
     if (!is_code && (at == 0 || !is_word_letter(text[at - 1])) && !is_word_letter(text[end])) {
@@ -41,17 +42,21 @@ std::string without_folders(const std::string& text) {
   constexpr std::string_view kPackages = "-packages/";
   std::string result;
   for (size_t at = 0; at < text.size();) {
-    const bool starts = text[at] == '/' && (at == 0 || kBeforePath.find(text[at - 1]) != std::string::npos);
+    const bool starts =
+        text[at] == '/' && (at == 0 || kBeforePath.find(text[at - 1]) != std::string::npos);
     const bool is_quoted = starts && at > 0 && (text[at - 1] == '"' || text[at - 1] == '\'');
-    const size_t end = std::min(text.find_first_of(is_quoted ? "\n\"'" : " \n\t\"'`),", at), text.size());
+    const size_t end =
+        std::min(text.find_first_of(is_quoted ? "\n\"'" : " \n\t\"'`),", at), text.size());
     const auto path = starts ? std::string_view(text).substr(at, end - at) : "";
-    if (path.size() < 2 || path[1] == '/' || path[1] == '*' || path[1] == ' ' || path.rfind('/') == 0) {
+    if (path.size() < 2 || path[1] == '/' || path[1] == '*' || path[1] == ' ' ||
+        path.rfind('/') == 0) {
       result += text[at++];
       continue;
     }
     const size_t package = path.rfind(kPackages);
     result += ".../";
-    result += path.substr(package == std::string::npos ? path.rfind('/') + 1 : package + kPackages.size());
+    result += path.substr(package == std::string::npos ? path.rfind('/') + 1
+                                                       : package + kPackages.size());
     at = end;
   }
   return result;
@@ -66,7 +71,8 @@ std::string anonymised(std::string text) {
     const std::string variable = *entry;
     const auto name = variable.substr(0, variable.find('='));
     const auto value = variable.substr(std::min(name.size() + 1, variable.size()));
-    if (looks_secret(name) && value.size() >= kShortestSecret) text = replace_all(text, value, "<secret>");
+    if (looks_secret(name) && value.size() >= kShortestSecret)
+      text = replace_all(text, value, "<secret>");
     if (name == "HOME" && value.size() > 1) text = replace_all(text, value + "/", "/home/");
     if (name == "USER" || name == "LOGNAME") users.push_back(value);
   }

@@ -10,7 +10,8 @@ namespace torch_reduce {
 
 Json read_result(const fs::path& folder) {
   const auto file = folder / "result.json";
-  if (!fs::exists(file)) throw Error(folder.string() + " is not the folder of a run: it has no result.json");
+  if (!fs::exists(file))
+    throw Error(folder.string() + " is not the folder of a run: it has no result.json");
   auto result = Json::parse(read_file(file), nullptr, false);
   if (!result.is_object()) throw Error(file.string() + " is damaged");
   if (result["format"] != kFormat) {
@@ -19,7 +20,8 @@ Json read_result(const fs::path& folder) {
   return result;
 }
 
-void write_report_files(const Json& result, const fs::path& folder, const Installation& installation) {
+void write_report_files(const Json& result, const fs::path& folder,
+                        const Installation& installation) {
   if (result.value("symptom", Json()).is_null()) throw Error("that run found no fault to report");
   try {
     write_file(folder / "report.md", markdown_report(result, installation));

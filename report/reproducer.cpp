@@ -23,7 +23,8 @@ std::string metadata_of(const std::string& output, const std::string& property) 
   }
   if (property == "storage") {
     return fmt::format(
-        "[{}.untyped_storage().data_ptr() == x.untyped_storage().data_ptr() for x in inputs]", output);
+        "[{}.untyped_storage().data_ptr() == x.untyped_storage().data_ptr() for x in inputs]",
+        output);
   }
   return output + "." + property;
 }
@@ -33,13 +34,15 @@ std::string observed(const Failing& failing, bool takes_gradients) {
   const auto& [program, symptom] = failing;
   if (!symptom.difference) return takes_gradients ? "gradients" : "outputs";
   const int position = symptom.difference->position;
-  if (symptom.difference->section == Section::gradients) return fmt::format("gradients[{}]", position);
+  if (symptom.difference->section == Section::gradients)
+    return fmt::format("gradients[{}]", position);
   if (symptom.difference->section == Section::inputs) {
     const TensorType& type = program.type(program.inputs().at(position));
     const bool is_part = type.storage_elements != type.elements();
     return fmt::format("inputs[{}]{}", position, is_part ? "._base" : "");
   }
-  const auto output = program.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", position);
+  const auto output =
+      program.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", position);
   return symptom.kind == Kind::metadata ? metadata_of(output, symptom.signature) : output;
 }
 
@@ -94,12 +97,14 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
   const Script script(program, target, site);
   const auto& saved = script.text.saved;
   const bool needs_gradients =
-      target.gradients && (!symptom.difference || symptom.difference->section == Section::gradients);
+      target.gradients &&
+      (!symptom.difference || symptom.difference->section == Section::gradients);
   const auto gradients = needs_gradients ? gradient_call(program) : "";
   const int runs = std::max(runs_to_show(symptom), style.dirties_memory ? kRunsWithDirtyMemory : 1);
   const auto wrong = observed(failing, !gradients.empty());
-  const auto load =
-      saved.empty() ? "" : fmt::format("saved = torch.load(here / {})\n", python_string(style.data));
+  const auto load = saved.empty()
+                        ? ""
+                        : fmt::format("saved = torch.load(here / {})\n", python_string(style.data));
   const bool runs_files = !style.setup.empty() || contains(script.compiled, "runpy");
   const bool is_short = wrong == "outputs" && runs == 1 && !changes_its_inputs(program) &&
                         !program.is_random() && !contains(script.compiled, "make_inputs") &&

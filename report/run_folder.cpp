@@ -28,8 +28,9 @@ bool RunFolder::can_resume(const fs::path& path) {
 
 RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(path_ / kState) {
   if (fs::exists(path_) && !holds_run(path_) && !(fs::is_directory(path_) && fs::is_empty(path_))) {
-    throw Error(path.string() + " exists and is not an earlier run, so it stays as it is. Choose "
-                                "another folder with -o.");
+    throw Error(path.string() +
+                " exists and is not an earlier run, so it stays as it is. Choose "
+                "another folder with -o.");
   }
   created_ = !fs::exists(path_);
   std::error_code problem;
@@ -43,7 +44,8 @@ RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(p
 RunFolder::~RunFolder() {
   // A run that found nothing to write leaves no trace.
   std::error_code ignored;
-  if (fs::exists(path_ / "result.json", ignored) || fs::exists(state_ / "run.json", ignored)) return;
+  if (fs::exists(path_ / "result.json", ignored) || fs::exists(state_ / "run.json", ignored))
+    return;
   fs::remove_all(state_, ignored);
   if (created_) fs::remove(path_, ignored);
 }
@@ -54,7 +56,8 @@ void RunFolder::clear(const std::vector<fs::path>& kept) const {
                                             "report.md", "report.html",       "result.json"};
   for (const auto& name : written) {
     std::error_code missing;
-    if (std::ranges::any_of(kept, [&](auto& file) { return fs::equivalent(file, path_ / name, missing); })) {
+    if (std::ranges::any_of(
+            kept, [&](auto& file) { return fs::equivalent(file, path_ / name, missing); })) {
       throw Error(fmt::format("{} would be overwritten. Choose another folder with -o.",
                               (path_ / name).string()));
     }
@@ -105,14 +108,16 @@ void RunFolder::save_state(Json state, const std::vector<const Program*>& progra
 
 Json RunFolder::load_state() const {
   if (!fs::exists(state_ / "run.json")) {
-    throw Error("the run in " + path_.string() + " had found no fault yet, so there is nothing to "
+    throw Error("the run in " + path_.string() +
+                " had found no fault yet, so there is nothing to "
                 "resume. Start it again from the model.");
   }
   auto state = Json::parse(read_file(state_ / "run.json"), nullptr, false);
   if (!state.is_object()) throw Error("the saved run in " + path_.string() + " is damaged");
   if (state["format"] != kFormat) {
-    throw Error(fmt::format("{} was saved in format {}; this torch-reduce reads format {}. Upgrade it.",
-                            path_.string(), to_text(state["format"]), kFormat));
+    throw Error(
+        fmt::format("{} was saved in format {}; this torch-reduce reads format {}. Upgrade it.",
+                    path_.string(), to_text(state["format"]), kFormat));
   }
   return state;
 }

@@ -59,7 +59,8 @@ Installation Installation::find() {
 std::string Installation::render(const std::string& name, const Json& data) const {
   mustache::mustache page(without_tag_lines(read_file(package / "templates" / name)));
   auto text = page.render(to_template_data(data));
-  if (!page.is_valid()) throw Error("the template " + name + " is damaged: " + page.error_message());
+  if (!page.is_valid())
+    throw Error("the template " + name + " is damaged: " + page.error_message());
   return text;
 }
 

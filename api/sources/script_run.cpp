@@ -27,8 +27,10 @@ class ScriptRun {
       throw Error("torch.compile compiled no graph in this script, so there is nothing to check");
     }
     if (const std::vector<std::string> late = traced.at("late_variables"); !late.empty()) {
-      throw Error(fmt::format("no graph diverges, but the script sets {}, which a worker reads "
-                              "before the script runs. Set it in the shell.", in_words(late)));
+      throw Error(
+          fmt::format("no graph diverges, but the script sets {}, which a worker reads "
+                      "before the script runs. Set it in the shell.",
+                      in_words(late)));
     }
     return traced.at("notes");
   }
@@ -74,10 +76,12 @@ class ScriptRun {
   Outcome examine_capture(const Json& said) {
     place_ = said.at("place");
     last_ = accept_capture(said.at("capture"), bench_);
-    const bool grad = (given_.grad || said.at("gradients") == true) && !last_->differentiable.empty();
+    const bool grad =
+        (given_.grad || said.at("gradients") == true) && !last_->differentiable.empty();
     // The script's own backend is under test, unless the user names another.
-    bench_.adopt(given_.backend == "inductor" ? said.at("backend").get<std::string>() : given_.backend,
-                 bench_.options().device, grad);
+    bench_.adopt(
+        given_.backend == "inductor" ? said.at("backend").get<std::string>() : given_.backend,
+        bench_.options().device, grad);
     return last_->op_count() > 0 ? examine_(*last_) : Outcome{};
   }
 
@@ -93,7 +97,8 @@ class ScriptRun {
         last_.reset();
       }
     }
-    throw Error(fmt::format("the original fails, but no capture of it keeps the fault: {}. {}.", fault,
+    throw Error(fmt::format("the original fails, but no capture of it keeps the fault: {}. {}.",
+                            fault,
                             reasons.empty() ? "If the script changes the compiler, do that in a "
                                               "file given with --setup"
                                             : "Likely cause: " + join(reasons, "; ")));
@@ -105,14 +110,17 @@ class ScriptRun {
     std::string misread = plain.at("misread");
     if (misread.empty() && !failure.empty()) {
       if (plain.at("failure") != "") {
-        throw Error("the script fails without any compiler: " + plain["failure"].get<std::string>());
+        throw Error("the script fails without any compiler: " +
+                    plain["failure"].get<std::string>());
       }
       misread = "the script fails with " + failure;
     }
     if (misread.empty()) return;
-    throw Error(fmt::format("the fault is in Dynamo's reading of the Python code: even when its "
-                            "graphs run eagerly, {}. No graph holds such a fault, so report the "
-                            "script itself, with backend=\"eager\".", misread));
+    throw Error(
+        fmt::format("the fault is in Dynamo's reading of the Python code: even when its "
+                    "graphs run eagerly, {}. No graph holds such a fault, so report the "
+                    "script itself, with backend=\"eager\".",
+                    misread));
   }
 
   Workbench& bench_;

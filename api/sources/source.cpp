@@ -24,7 +24,8 @@ fs::path converted_inputs(Workbench& bench, const TemporaryFolder& folder) {
       site.python_command(site.installation().python, "capture.input_files", {inputs, file}),
       folder.path(), Seconds(600), bench.stop());
   if (run.succeeded()) return file;
-  throw Error(fmt::format("cannot read the inputs {}: {}", inputs.string(), last_lines(run.output, 1)));
+  throw Error(
+      fmt::format("cannot read the inputs {}: {}", inputs.string(), last_lines(run.output, 1)));
 }
 
 Program load_torchscript(Workbench& bench) {
@@ -79,7 +80,8 @@ Capture capture_exported(Workbench& bench) {
                                   {"store", bench.site().store().folder()}},
                                  Seconds(0), bench.stop());
   if (reply.end != Worker::Reply::End::answered) {
-    throw Error("eager PyTorch died while it ran the model: " + last_lines(worker->last_words(), 1));
+    throw Error("eager PyTorch died while it ran the model: " +
+                last_lines(worker->last_words(), 1));
   }
   if (reply.message.contains("error")) throw Error(reply.message["error"]);
   auto capture = reply.message.get<Capture>();
@@ -120,7 +122,8 @@ Program accept_capture(Capture capture, Workbench& bench) {
   const Options& options = bench.options();
   capture.program.seed = options.seed;
   for (const auto& setting : settings_of(options)) {
-    std::erase_if(capture.program.settings, [&](const Setting& own) { return own.name == setting.name; });
+    std::erase_if(capture.program.settings,
+                  [&](const Setting& own) { return own.name == setting.name; });
     capture.program.settings.push_back(setting);
   }
   bench.prepare_for(capture.program);

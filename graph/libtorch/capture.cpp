@@ -35,8 +35,8 @@ Program record_script(const ScriptSource& source, const Store& store, bool resto
   try {
     at::manual_seed(source.seed);
     const c10::AutoGradMode restore_grad_mode(true);
-    result = walk_forward(module, arguments, {restore_numbers, source.keep_size_expressions},
-                          recorder);
+    result =
+        walk_forward(module, arguments, {restore_numbers, source.keep_size_expressions}, recorder);
   } catch (const Error&) {
     throw;
   } catch (const std::exception& problem) {

@@ -61,7 +61,8 @@ c10::IValue constant_value(const Constant& constant) {
   return at::Device(constant.name);
 }
 
-c10::IValue list_value(const List& items, const c10::TypePtr& type, const ValueToTensor& tensor_of) {
+c10::IValue list_value(const List& items, const c10::TypePtr& type,
+                       const ValueToTensor& tensor_of) {
   const auto element = element_type(type);
   c10::impl::GenericList list(element);
   for (const auto& item : items) list.push_back(to_ivalue(item, element, tensor_of));

@@ -74,7 +74,8 @@ void Recorder::begin_call(const at::RecordFunction& event) {
     if (!schema) return;
     auto& op = ops_[{schema->name(), schema->overload_name()}];
     if (!op) op = describe_op(schema->name(), schema->overload_name());
-    Call call{.op = op, .context = {.grad_enabled = c10::GradMode::is_enabled()}, .origin = origin_};
+    Call call{
+        .op = op, .context = {.grad_enabled = c10::GradMode::is_enabled()}, .origin = origin_};
     const auto name_tensor = [&](const at::Tensor& tensor) -> Argument {
       if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
         return to_argument(tensor.item(), c10::NumberType::get(), {});

@@ -28,16 +28,21 @@ void require_script_archive(const std::string& path) {
     const auto [bytes, size] = archive.getRecord("data.pkl");
     pickle.assign(static_cast<const char*>(bytes.get()), size);
   } catch (const c10::Error&) {
-    throw Error(path + " is not a TorchScript file, or it is damaged or cut short. Save the model "
-                       "with torch.jit.trace(model, inputs).save(path).");
+    throw Error(path +
+                " is not a TorchScript file, or it is damaged or cut short. Save the model "
+                "with torch.jit.trace(model, inputs).save(path).");
   }
   const std::string fix = "  torch.jit.trace(model, inputs).save(\"traced.pt\")";
   if (contains(pickle, "_forward_hooks")) {
-    throw Error(path + " is a pickled nn.Module, not TorchScript. Convert it where its class is "
-                       "defined:\n  model = torch.load(path, weights_only=False)\n" + fix);
+    throw Error(path +
+                " is a pickled nn.Module, not TorchScript. Convert it where its class is "
+                "defined:\n  model = torch.load(path, weights_only=False)\n" +
+                fix);
   }
-  throw Error(path + " is a state dict or other saved data: it has weights but no code. Build the "
-                     "model, then:\n  model.load_state_dict(torch.load(path))\n" + fix);
+  throw Error(path +
+              " is a state dict or other saved data: it has weights but no code. Build the "
+              "model, then:\n  model.load_state_dict(torch.load(path))\n" +
+              fix);
 }
 
 jit::Module load_module(const std::string& path, std::optional<at::Device> device) {
@@ -154,7 +159,8 @@ void move_constants(jit::Block& block, at::Device device, const MoveTensor& move
 void move_module(const jit::Module& module, at::Device device, const MoveTensor& move) {
   for (jit::Module child : module.modules()) {
     for (const auto& [name, value] : child.named_attributes(/*recurse=*/false)) {
-      if (value.isTensor() && value.toTensor().defined()) child.setattr(name, move(value.toTensor()));
+      if (value.isTensor() && value.toTensor().defined())
+        child.setattr(name, move(value.toTensor()));
     }
     for (const auto& method : child.get_methods()) {
       move_constants(*jit::toGraphFunction(method.function()).graph()->block(), device, move);
@@ -171,9 +177,10 @@ LoadedScript load_script(const ScriptSource& source, const Store& store) {
   const auto saved = read_inputs(source, store, only_cpu);
 
   // A model that was saved on the device may keep some tensors on the CPU on purpose.
-  const bool in_place = !device.is_cpu() && std::ranges::any_of(tensors_in(saved), [&](auto& input) {
-    return device_name(input.device()) == device_name(device);
-  });
+  const bool in_place =
+      !device.is_cpu() && std::ranges::any_of(tensors_in(saved), [&](auto& input) {
+        return device_name(input.device()) == device_name(device);
+      });
   std::map<const void*, at::Storage> storages;
   std::vector<at::Tensor> originals;  // Kept, so that no address in `storages` is used again.
   const MoveTensor move = [&](const at::Tensor& tensor) {

@@ -283,9 +283,9 @@ class Walker {
   /// Tracing does the arithmetic of sizes on tensors, which are no part of the model.
   [[nodiscard]] bool computes_a_number(const jit::Node& node, const Slots& inputs) const {
     static const std::set<std::string> arithmetic = {
-        "add",  "add_",  "sub",        "sub_", "mul", "mul_",      "div",   "floor_divide",
-        "pow",  "neg",   "reciprocal", "rsub", "to",  "remainder", "floor", "ceil",
-        "sqrt", "trunc", "detach"};
+        "add",          "add_", "sub",  "sub_",       "mul",   "mul_", "div",
+        "floor_divide", "pow",  "neg",  "reciprocal", "rsub",  "to",   "remainder",
+        "floor",        "ceil", "sqrt", "trunc",      "detach"};
     if (!options_.restore_numbers) return false;
     if (node.kind() == prim::NumToTensor) return true;
     return arithmetic.contains(node.kind().toUnqualString()) &&
@@ -304,7 +304,9 @@ class Walker {
       return;
     }
     const Argument tensor{Value{recorder_.value_of(inputs[0].value.toTensor())}};
-    const auto size = [&](int64_t dim) { return Argument{SizeExpression{"size", {tensor, {dim}}}}; };
+    const auto size = [&](int64_t dim) {
+      return Argument{SizeExpression{"size", {tensor, {dim}}}};
+    };
     if (auto* sizes = result.number.as<List>()) {
       for (int64_t dim = 0; dim < std::ssize(*sizes); ++dim) (*sizes)[dim] = size(dim);
     } else {
@@ -319,7 +321,8 @@ class Walker {
   }
 
   static Origin source_of(const jit::Node& node) {
-    const auto range = node.sourceRange().findSourceRangeThatGenerated().value_or(node.sourceRange());
+    const auto range =
+        node.sourceRange().findSourceRangeThatGenerated().value_or(node.sourceRange());
     if (!range.source()) return {};
     // A trace keeps the Python stack, innermost first, as "FILE(LINE): FUNCTION". PyTorch's own
     // frames tell the user nothing.

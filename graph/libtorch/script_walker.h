@@ -22,7 +22,8 @@ struct WalkOptions {
 /// Runs the module's `forward` node by node under the recorder, with branches and loops resolved.
 /// Unlike LibTorch's own interpreter, it knows each call's module and line, follows sizes, and
 /// gives up on an endless loop. `arguments` starts with the module.
-c10::IValue walk_forward(const torch::jit::Module& module, const std::vector<c10::IValue>& arguments,
-                         const WalkOptions& options, Recorder& recorder);
+c10::IValue walk_forward(const torch::jit::Module& module,
+                         const std::vector<c10::IValue>& arguments, const WalkOptions& options,
+                         Recorder& recorder);
 
 }  // namespace torch_reduce

@@ -71,8 +71,8 @@ struct ArgumentPrinter {
   std::string operator()(const List& list) const { return "[" + join(each(list), ", ") + "]"; }
   std::string operator()(const SizeExpression& expression) const {
     static const std::map<std::string, std::string> infix = {
-        {"add", " + "},       {"sub", " - "}, {"mul", " * "}, {"truediv", " / "},
-        {"floordiv", " // "}, {"mod", " % "}};
+        {"add", " + "},     {"sub", " - "},       {"mul", " * "},
+        {"truediv", " / "}, {"floordiv", " // "}, {"mod", " % "}};
     const auto operands = each(expression.operands);
     const auto& name = expression.function;
     if (name == "size") return fmt::format("{}.size({})", operands.at(0), operands.at(1));

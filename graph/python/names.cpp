@@ -30,8 +30,8 @@ class Namer {
   std::map<std::string, int> uses_;
   // What the reproducer's own code uses.
   std::set<std::string> taken_ = {
-      "torch", "F",   "math",  "f",     "make_inputs", "saved", "device",   "here",    "runpy",
-      "min",   "max", "round", "int",   "float",       "pow",   "complex",  "print",   "range",
+      "torch", "F",   "math",  "f",      "make_inputs", "saved",  "device",   "here",    "runpy",
+      "min",   "max", "round", "int",    "float",       "pow",    "complex",  "print",   "range",
       "zip",   "run", "Path",  "ctypes", "compiled",    "actual", "expected", "getattr", "list"};
 };
 

@@ -53,8 +53,8 @@ std::string argument_list(const Call& call, size_t first, const Naming& naming) 
   for (size_t i = first; i < parameters.size(); ++i) {
     if (i >= positional && is_default(call, i)) continue;
     const auto text = python_argument(call.arguments[i], naming);
-    const bool follows_tensors = i == positional && !parameters[i].keyword_only &&
-                                 !values_in(call.arguments[i]).empty();
+    const bool follows_tensors =
+        i == positional && !parameters[i].keyword_only && !values_in(call.arguments[i]).empty();
     if (follows_tensors) ++positional;
     items.push_back(i < positional ? text : parameters[i].name + "=" + text);
   }
@@ -76,10 +76,10 @@ std::string exact(const Call& call, const Naming& naming) {
 
 std::optional<std::string> as_operator(const Call& call, const Naming& naming) {
   static const std::map<std::string, std::string> symbols = {
-      {"add", "+"},    {"sub", "-"},       {"mul", "*"},           {"div", "/"}, {"matmul", "@"},
-      {"eq", "=="},    {"ne", "!="},       {"floor_divide", "//"}, {"lt", "<"},  {"le", "<="},
-      {"gt", ">"},     {"ge", ">="},       {"remainder", "%"},     {"__or__", "|"},
-      {"__and__", "&"}, {"__xor__", "^"}};
+      {"add", "+"},       {"sub", "-"},    {"mul", "*"},     {"div", "/"},
+      {"matmul", "@"},    {"eq", "=="},    {"ne", "!="},     {"floor_divide", "//"},
+      {"lt", "<"},        {"le", "<="},    {"gt", ">"},      {"ge", ">="},
+      {"remainder", "%"}, {"__or__", "|"}, {"__and__", "&"}, {"__xor__", "^"}};
   const auto symbol = symbols.find(call.op->base_name());
   if (symbol == symbols.end() || call.arguments.size() < 2) return std::nullopt;
   for (size_t i = 2; i < call.arguments.size(); ++i) {
@@ -99,7 +99,8 @@ std::string slice_text(const Call& call, const Naming& naming) {
                      step.empty() ? "" : ":", step);
 }
 
-std::optional<std::string> as_subscript(const Call& call, const Types& types, const Naming& naming) {
+std::optional<std::string> as_subscript(const Call& call, const Types& types,
+                                        const Naming& naming) {
   const auto name = call.op->base_name();
   if (name != "select" && name != "slice") return std::nullopt;
   const auto* dim = call.arguments[1].as<int64_t>();

@@ -27,7 +27,8 @@ std::string label_of(const Call& call) {
   return call.op->base_name() + " of %" + std::to_string(call.operands().at(0));
 }
 
-Edit edit_in_place(const Program& program, std::string label, std::function<void(Program&)> change) {
+Edit edit_in_place(const Program& program, std::string label,
+                   std::function<void(Program&)> change) {
   return {std::move(label), [&program, change = std::move(change)] {
             Program edited = program;
             change(edited);
@@ -60,7 +61,8 @@ std::optional<Program> with_layout(const Program& program, ValueId input, const 
   type.storage_elements = offset + 1;
   for (size_t dim = 0; dim < strides.size(); ++dim) {
     if (type.sizes[dim] == 1) continue;
-    type.storage_elements = std::max(type.storage_elements, offset + (type.sizes[dim] * strides[dim]));
+    type.storage_elements =
+        std::max(type.storage_elements, offset + (type.sizes[dim] * strides[dim]));
   }
   recorded.file = tools.store.put(elements.scatter(type.storage_elements, strides, offset).bytes());
   recorded.id = program.unused_id();

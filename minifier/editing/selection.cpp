@@ -24,7 +24,8 @@ std::map<int, size_t> last_writes(const Program& program, const Selection& keep)
   std::map<int, size_t> writes;
   for (size_t i = 0; i < keep.size(); ++i) {
     if (!keep[i]) continue;
-    for (const ValueId target : changed_by(program.calls[i])) writes[program.type(target).storage] = i;
+    for (const ValueId target : changed_by(program.calls[i]))
+      writes[program.type(target).storage] = i;
   }
   return writes;
 }
@@ -45,8 +46,8 @@ std::vector<ValueId> outputs_of(const Program& program, const Selection& keep, R
     for (const ValueId value : program.calls[i].defined()) {
       // A view, or a tensor that is overwritten later, would take the blame for another call.
       const auto write = writes.find(program.type(value).storage);
-      const bool tells = !is_view(program, program.calls[i]) &&
-                         (write == writes.end() || write->second <= i);
+      const bool tells =
+          !is_view(program, program.calls[i]) && (write == writes.end() || write->second <= i);
       const bool is_shown = results == Results::all && (tells || !read_inside.contains(value));
       if (wanted.contains(value) || is_shown) outputs.push_back(value);
     }
@@ -88,11 +89,10 @@ std::optional<Program> keep_only(const Program& program, const Selection& keep, 
   for (size_t i = 0; i < keep.size(); ++i) {
     Call call = program.calls[i];
     // A removed view of an input moves in front of the function, and so still shares its memory.
-    const bool moves_out = !keep[i] && is_view(program, call) &&
-                           !program.type(call.operands()[0]).requires_grad &&
-                           std::ranges::all_of(call.operands(), [&](ValueId operand) {
-                             return outside.contains(operand);
-                           });
+    const bool moves_out =
+        !keep[i] && is_view(program, call) && !program.type(call.operands()[0]).requires_grad &&
+        std::ranges::all_of(call.operands(),
+                            [&](ValueId operand) { return outside.contains(operand); });
     if (call.makes_input || moves_out) {
       for (const ValueId view : call.defined()) outside.insert(view);
     }
@@ -135,7 +135,8 @@ Selection first_of_each_kind(const Program& program) {
   std::set<std::string> seen;
   Selection keep;
   for (const auto& call : program.calls) {
-    const auto kind = call.op->name + call.op->overload + python_argument({call.arguments}, by_type);
+    const auto kind =
+        call.op->name + call.op->overload + python_argument({call.arguments}, by_type);
     keep.push_back(!call.makes_input && seen.insert(kind).second);
   }
   return keep;

@@ -13,9 +13,9 @@ namespace torch_reduce {
 using Selection = std::vector<bool>;
 
 enum class Results : uint8_t {
-  outputs,  ///< The old outputs that remain.
+  outputs,    ///< The old outputs that remain.
   handed_on,  ///< Those, and what the removed calls read.
-  all,      ///< Every tensor computed. It changes fusion, but shows the first op to go wrong.
+  all,        ///< Every tensor computed. It changes fusion, but shows the first op to go wrong.
 };
 
 /// What a removed call computed becomes an input, with its recorded value and layout.

@@ -26,7 +26,8 @@ List alternatives(const Program& program, const Call& call, size_t index) {
   const Argument& argument = call.arguments[index];
   const auto operands = call.operands();
   const auto* list = argument.as<List>();
-  const auto* integer = (list != nullptr && list->size() == 1 ? list->front() : argument).as<int64_t>();
+  const auto* integer =
+      (list != nullptr && list->size() == 1 ? list->front() : argument).as<int64_t>();
   if (is_axis(parameter) && integer != nullptr && !operands.empty()) {
     List axes = other_axes(*integer, std::ssize(program.type(operands[0]).sizes));
     for (auto& axis : axes) axis = list != nullptr ? Argument{List{axis}} : axis;
@@ -35,7 +36,8 @@ List alternatives(const Program& program, const Call& call, size_t index) {
   if (!values_in(argument).empty() || parameter.default_value == argument) return {};
   if (const auto* flag = argument.as<bool>()) return {{!*flag}};
   List others;
-  if (parameter.default_value && parameter.name != "device") others.push_back(*parameter.default_value);
+  if (parameter.default_value && parameter.name != "device")
+    others.push_back(*parameter.default_value);
   if (const auto* real = argument.as<double>()) others.push_back({*real + 1.5});
   if (list == nullptr && integer != nullptr) others.push_back({*integer + 1});
   return others;
@@ -56,8 +58,11 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
       };
       const List others = alternatives(program, call, i);
       if (others.empty()) continue;
-      Question question{"argument", fmt::format("{} of {}", parameter.name, call.op->base_name()),
-                        spelled(call.arguments[i]), {}, kArgumentWorkaroundRank};
+      Question question{"argument",
+                        fmt::format("{} of {}", parameter.name, call.op->base_name()),
+                        spelled(call.arguments[i]),
+                        {},
+                        kArgumentWorkaroundRank};
       for (const auto& other : others) {
         Program changed = program;
         changed.calls[index].arguments[i] = other;

@@ -24,20 +24,29 @@ std::vector<Question> ask_about_settings(const Program& program, const std::stri
   for (const auto& setting : program.settings) {
     Program without = program;
     std::erase(without.settings, setting);
-    questions.push_back({"option", setting.name, spelled(setting),
-                         {{"the default", std::move(without)}}, kOptionWorkaroundRank});
+    questions.push_back({"option",
+                         setting.name,
+                         spelled(setting),
+                         {{"the default", std::move(without)}},
+                         kOptionWorkaroundRank});
   }
   const auto is_set = [&](const std::string& name) {
     return std::ranges::count(program.settings, name, &Setting::name) > 0;
   };
   if (backend != "inductor") return questions;
   if (!is_set("dynamic")) {
-    questions.push_back({"option", "dynamic", "the default",
-                         {with_argument(program, "dynamic", "True")}, kOptionWorkaroundRank});
+    questions.push_back({"option",
+                         "dynamic",
+                         "the default",
+                         {with_argument(program, "dynamic", "True")},
+                         kOptionWorkaroundRank});
   }
   if (!is_set("mode")) {
-    Question modes{"option", "the compile mode", "the default",
-                   {with_argument(program, "mode", R"("reduce-overhead")")}, kOptionWorkaroundRank};
+    Question modes{"option",
+                   "the compile mode",
+                   "the default",
+                   {with_argument(program, "mode", R"("reduce-overhead")")},
+                   kOptionWorkaroundRank};
     // Tuning a product or a convolution takes minutes.
     if (std::ranges::none_of(program.calls, [](const Call& call) {
           const auto& name = call.op->name;
@@ -57,7 +66,8 @@ Variation with_backend(const Program& program, const std::string& backend, Targe
   Program plain = program;
   // These are Inductor's own.
   std::erase_if(plain.settings, [&](const Setting& setting) {
-    return backend != target.backend && (setting.scope == Setting::Scope::option || setting.name == "mode");
+    return backend != target.backend &&
+           (setting.scope == Setting::Scope::option || setting.name == "mode");
   });
   target.backend = backend;
   return {backend, std::move(plain), std::move(target)};
@@ -71,11 +81,14 @@ std::vector<Condition> explain_compilation(const Program& program, const std::st
     questions.push_back(
         {"backend", "the backend", "inductor", {with_backend(program, "cudagraphs", target)}});
   } else if (target.backend == "aoti") {
-    questions.push_back({"backend", "the backend", "aoti", {with_backend(program, "inductor", target)}});
+    questions.push_back(
+        {"backend", "the backend", "aoti", {with_backend(program, "inductor", target)}});
   }
   const bool asks_device = !other_device.empty() && target.reference_device.empty();
   if (asks_device) {
-    questions.push_back({"device", "the device", device_of(program),
+    questions.push_back({"device",
+                         "the device",
+                         device_of(program),
                          {{other_device, moved_to(program, other_device)}}});
   }
   auto conditions = answer(questions, experiment);

@@ -53,7 +53,8 @@ std::vector<ValueId> inputs_to_vary(const Program& program) {
   if (inputs.size() <= kMostInputs) return inputs;
   std::ranges::stable_sort(inputs, {}, [&](ValueId input) { return program.base_of(input).role; });
   while (inputs.size() > kMostInputs ||
-         (inputs.size() > 1 && program.base_of(inputs.back()).role != program.base_of(inputs[0]).role)) {
+         (inputs.size() > 1 &&
+          program.base_of(inputs.back()).role != program.base_of(inputs[0]).role)) {
     inputs.pop_back();
   }
   return inputs;

@@ -93,7 +93,8 @@ std::set<int64_t> telling_sizes(const std::vector<SizeRule>& rules, int64_t fail
 }
 
 /// Sizes far from those that the rule was fitted to, on both of its sides.
-std::set<int64_t> fresh_sizes(const SizeRule& rule, int64_t failing, const std::set<int64_t>& tried) {
+std::set<int64_t> fresh_sizes(const SizeRule& rule, int64_t failing,
+                              const std::set<int64_t>& tried) {
   std::set<int64_t> fresh;
   for (const bool side : {true, false}) {
     const auto is_on_side = [&](int64_t size) { return rule.fails(size) == side; };
@@ -127,9 +128,11 @@ std::string SizeRule::text(const std::string& name) const {
     words.push_back(fmt::format("at most {}", *most));
   }
   if (modulus == 1) return join(code, " and ");
-  code.push_back(fmt::format("{} % {} {} {}", name, modulus, has_remainder ? "==" : "!=", remainder));
+  code.push_back(
+      fmt::format("{} % {} {} {}", name, modulus, has_remainder ? "==" : "!=", remainder));
   const auto offset = remainder > 0 ? fmt::format("{} above ", remainder) : "";
-  words.push_back(fmt::format("{}{}a multiple of {}", has_remainder ? "" : "not ", offset, modulus));
+  words.push_back(
+      fmt::format("{}{}a multiple of {}", has_remainder ? "" : "not ", offset, modulus));
   return fmt::format("{} ({})", join(code, " and "), join(words, " and "));
 }
 

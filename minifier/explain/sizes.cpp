@@ -34,7 +34,8 @@ std::vector<Axis> find_axes(const Program& program, Toolkit tools) {
   std::set<size_t> covered;
   for (const ValueId input : inputs_to_vary(program)) {
     for (size_t slot = 0; slot < slots.size() && slots[slot].in_base; ++slot) {
-      if (covered.contains(slot) || program.bases[slots[slot].owner].id != program.base_of(input).id) {
+      if (covered.contains(slot) ||
+          program.bases[slots[slot].owner].id != program.base_of(input).id) {
         continue;
       }
       Sketch sketch(program, tools);
@@ -132,9 +133,9 @@ std::string growth_of_error(std::vector<Trial> trials) {
       !std::ranges::is_sorted(trials, {}, &Trial::difference)) {
     return "";
   }
-  return fmt::format("; the error grows from {:.2g} at {} to {:.2g} at {}", trials.front().difference,
-                     trials.front().size.value_or(0), trials.back().difference,
-                     trials.back().size.value_or(0));
+  return fmt::format("; the error grows from {:.2g} at {} to {:.2g} at {}",
+                     trials.front().difference, trials.front().size.value_or(0),
+                     trials.back().difference, trials.back().size.value_or(0));
 }
 
 /// Rounding has no threshold to find, only a trend.
@@ -150,14 +151,15 @@ Condition error_against_size(Sweep& sweep, const Axis& axis, size_t rank) {
   }
   const auto* meaning = axis.dim == 2 ? " (height)" : " (width)";
   return {"size", axis.name,
-          fmt::format("the error against {}{}: {}", axis.name, rank == 4 && axis.dim >= 2 ? meaning : "",
-                      join(points, ", ")),
+          fmt::format("the error against {}{}: {}", axis.name,
+                      rank == 4 && axis.dim >= 2 ? meaning : "", join(points, ", ")),
           true, sweep.trials()};
 }
 
 Condition rule_of_size(Sweep& sweep, const Axis& axis) {
   sweep.check({sweep.present()});
-  const auto rule = find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
+  const auto rule =
+      find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
   Condition condition{"size", axis.name, "", !rule || !rule->is_everything(), sweep.trials()};
   const auto failing = sweep.sizes_that(Trial::Result::fails);
   if (!rule) {
@@ -180,13 +182,14 @@ std::vector<Condition> explain_sizes(const Program& program, const std::string& 
   std::vector<Condition> conditions;
   for (const Axis& axis : find_axes(program, experiment.tools())) {
     Sweep sweep(program, axis, experiment);
-    Condition condition = experiment.symptom().is_rounding
-                              ? error_against_size(sweep, axis, program.type(axis.input).sizes.size())
-                              : rule_of_size(sweep, axis);
+    Condition condition =
+        experiment.symptom().is_rounding
+            ? error_against_size(sweep, axis, program.type(axis.input).sizes.size())
+            : rule_of_size(sweep, axis);
     if (condition.trials.size() < 2) continue;
     if (!prefix.empty()) {
-      condition.text = fmt::format("{} [{}]: {}", prefix, fmt::join(program.type(axis.input).sizes, ", "),
-                                   condition.text);
+      condition.text = fmt::format("{} [{}]: {}", prefix,
+                                   fmt::join(program.type(axis.input).sizes, ", "), condition.text);
       condition.subject = "original " + condition.subject;
     }
     conditions.push_back(std::move(condition));

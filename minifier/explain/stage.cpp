@@ -57,7 +57,8 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
 void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation) {
   const Target& target = experiment.target();
   explanation.first_failing_stage = target.backend;
-  const std::vector<std::string> ladder = {"eager", "aot_eager", "aot_eager_decomp_partition", "inductor"};
+  const std::vector<std::string> ladder = {"eager", "aot_eager", "aot_eager_decomp_partition",
+                                           "inductor"};
   if (std::ranges::count(ladder, target.backend) == 0) return;
   std::vector<Variation> stages;
   for (const auto& backend : ladder) {

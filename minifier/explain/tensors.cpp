@@ -23,11 +23,12 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
     return Variation{std::move(change), with_layout(program, input, strides, offset, tools)};
   };
   if (!has_strides(type, contiguous)) {
-    questions.push_back({"layout",
-                         "the layout of " + name,
-                         fmt::format("strides [{}], which are not contiguous", fmt::join(type.strides, ", ")),
-                         {laid_out("contiguous", contiguous, type.offset)},
-                         kLayoutWorkaroundRank});
+    questions.push_back(
+        {"layout",
+         "the layout of " + name,
+         fmt::format("strides [{}], which are not contiguous", fmt::join(type.strides, ", ")),
+         {laid_out("contiguous", contiguous, type.offset)},
+         kLayoutWorkaroundRank});
   } else if (type.elements() > 1) {
     Sizes spaced = contiguous;
     for (int64_t& stride : spaced) stride *= 2;
@@ -37,8 +38,11 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
                          {laid_out("a strided view", spaced, type.offset)},
                          kLayoutWorkaroundRank});
   }
-  Question offsets{"layout", "the storage offset of " + name,
-                   fmt::format("offset {}", type.offset), {}, kLayoutWorkaroundRank};
+  Question offsets{"layout",
+                   "the storage offset of " + name,
+                   fmt::format("offset {}", type.offset),
+                   {},
+                   kLayoutWorkaroundRank};
   for (const int64_t offset : type.offset == 0 ? Sizes{1} : Sizes{0, 1, 2, 4, 16}) {
     if (offset == type.offset) continue;
     offsets.variations.push_back(laid_out(fmt::format("offset {}", offset), type.strides, offset));
@@ -48,8 +52,11 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
     return other != input && program.type(other).storage == type.storage;
   });
   if (shares) {
-    offsets = {"layout", "the memory of " + name, "memory shared with another input",
-               {laid_out("a copy", type.strides, type.offset)}, kLayoutWorkaroundRank};
+    offsets = {"layout",
+               "the memory of " + name,
+               "memory shared with another input",
+               {laid_out("a copy", type.strides, type.offset)},
+               kLayoutWorkaroundRank};
   }
   questions.push_back(std::move(offsets));
 }
@@ -83,8 +90,9 @@ Program filled(Program program, ValueId base, const Fill& fill) {
 Question ask_about_values(const Program& program, const Base& base, const std::string& name) {
   Question question{"value", "the value of " + name, describe(base.fill), {}, kValueWorkaroundRank};
   const bool is_inexact = dtype_named(base.dtype).is_inexact();
-  for (const Fill& fill : {Fill{.low = 1}, Fill{.low = 0},
-                           is_inexact ? Fill{Fill::Kind::randn} : Fill{Fill::Kind::randint, 0, 2}}) {
+  for (const Fill& fill :
+       {Fill{.low = 1}, Fill{.low = 0},
+        is_inexact ? Fill{Fill::Kind::randn} : Fill{Fill::Kind::randint, 0, 2}}) {
     if (fill == base.fill) continue;
     question.variations.push_back({describe(fill), filled(program, base.id, fill)});
   }
@@ -106,7 +114,8 @@ void add_threshold(const Program& program, const Base& base, Experiment& experim
     const double middle = with_digits((passing + failing) / 2, 3);
     if (middle == passing || middle == failing) break;
     const Fill fill{.low = middle};
-    condition.trials.push_back(experiment.run({{describe(fill), filled(program, base.id, fill)}})[0]);
+    condition.trials.push_back(
+        experiment.run({{describe(fill), filled(program, base.id, fill)}})[0]);
     const auto result = condition.trials.back().result;
     if (result != Trial::Result::fails && result != Trial::Result::passes) return;
     (result == Trial::Result::fails ? failing : passing) = middle;

@@ -12,9 +12,9 @@ Edits arguments(const Situation& situation) {
   const Program& program = situation.program;
   Edits edits;
   for (ptrdiff_t i = 0; i < std::ssize(program.settings); ++i) {
-    edits.push_back(edit_in_place(program, "drop " + program.settings[i].name, [i](Program& edited) {
-      edited.settings.erase(edited.settings.begin() + i);
-    }));
+    edits.push_back(edit_in_place(
+        program, "drop " + program.settings[i].name,
+        [i](Program& edited) { edited.settings.erase(edited.settings.begin() + i); }));
   }
   for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
     const Call& call = program.calls[index];

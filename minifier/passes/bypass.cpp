@@ -29,7 +29,8 @@ Replacements upstream_values(const Program& program, size_t from, size_t to) {
     if (sources.empty()) continue;
     for (const ValueId result : program.calls[i].defined()) {
       upstream[result] = std::ranges::max(sources, {}, [&](ValueId source) {
-        const bool is_computed = producers.contains(source) && producers.at(source) >= program.first_op();
+        const bool is_computed =
+            producers.contains(source) && producers.at(source) >= program.first_op();
         return std::tuple{is_computed, program.type(source).dtype == program.type(result).dtype,
                           program.type(source).sizes == program.type(result).sizes};
       });
@@ -50,7 +51,8 @@ std::optional<Program> reconnect(const Situation& situation, size_t from, size_t
       replace_operand(rewired.calls[i], operand, found->second);
       const Sizes& was = program.type(operand).sizes;
       const Sizes& is = program.type(found->second).sizes;
-      const auto [old_size, new_size] = std::mismatch(was.rbegin(), was.rend(), is.rbegin(), is.rend());
+      const auto [old_size, new_size] =
+          std::mismatch(was.rbegin(), was.rend(), is.rbegin(), is.rend());
       if (old_size != was.rend() && new_size != is.rend()) resized = {*old_size, *new_size};
     }
   }
@@ -93,10 +95,9 @@ Edits bypass(const Situation& situation) {
     for (const ValueId operand : call.operands()) {
       Replacements replacements;
       for (const ValueId result : call.defined()) replacements[result] = operand;
-      edits.push_back({fmt::format("bypass {} by %{}", label_of(call), operand),
-                       [&situation, i, replacements] {
-                         return reconnect(situation, i, i + 1, replacements);
-                       }});
+      edits.push_back(
+          {fmt::format("bypass {} by %{}", label_of(call), operand),
+           [&situation, i, replacements] { return reconnect(situation, i, i + 1, replacements); }});
     }
   }
   return edits;

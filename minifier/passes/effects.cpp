@@ -24,8 +24,9 @@ Edits effects(const Situation& situation) {
   edits.push_back(edit_in_place(program, "no requires_grad",
                                 [](Program& edited) { edited.differentiable.clear(); }));
   for (const ValueId input : program.differentiable) {
-    edits.push_back(edit_in_place(program, fmt::format("no requires_grad on %{}", input),
-                                  [input](Program& edited) { edited.differentiable.erase(input); }));
+    edits.push_back(
+        edit_in_place(program, fmt::format("no requires_grad on %{}", input),
+                      [input](Program& edited) { edited.differentiable.erase(input); }));
   }
   edits.push_back(edit_in_place(program, "no contexts", [](Program& edited) {
     for (auto& call : edited.calls) call.context = {};

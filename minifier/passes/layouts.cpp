@@ -14,7 +14,8 @@ namespace {
 
 /// The smallest tensor that is not contiguous has two elements, with a gap between them. A
 /// transposed one needs four.
-std::optional<Program> as_two_spaced_elements(const Program& program, ValueId input, Toolkit tools) {
+std::optional<Program> as_two_spaced_elements(const Program& program, ValueId input,
+                                              Toolkit tools) {
   const Sizes& sizes = program.type(input).sizes;
   const ValueId renamed = program.unused_id();
   auto plain = with_layout(program, input, contiguous_strides(sizes), 0, tools);
@@ -22,7 +23,8 @@ std::optional<Program> as_two_spaced_elements(const Program& program, ValueId in
   if (!plain || sizes.empty()) return std::nullopt;
   Sketch sketch(*plain, tools);
   const auto last = std::ranges::find_if(sketch.slots(), [&](const SizeSlot& slot) {
-    return slot.in_base && plain->bases[slot.owner].id == renamed && slot.item + 1 == std::ssize(sizes);
+    return slot.in_base && plain->bases[slot.owner].id == renamed &&
+           slot.item + 1 == std::ssize(sizes);
   });
   const auto slot = static_cast<size_t>(last - sketch.slots().begin());
   if (last == sketch.slots().end() || !sketch.resize(slot, 2)) return std::nullopt;

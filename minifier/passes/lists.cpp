@@ -14,7 +14,8 @@ namespace {
 bool is_tensor_list(const Argument& argument) {
   const auto* list = argument.as<List>();
   return list != nullptr && list->size() > 1 &&
-         std::ranges::any_of(*list, [](const Argument& item) { return item.as<Value>() != nullptr; });
+         std::ranges::any_of(*list,
+                             [](const Argument& item) { return item.as<Value>() != nullptr; });
 }
 
 std::optional<Program> shorten(const Situation& situation, size_t index, ptrdiff_t length,
@@ -26,7 +27,8 @@ std::optional<Program> shorten(const Situation& situation, size_t index, ptrdiff
   for (List* side : {&call.arguments, &call.results}) {
     for (auto& argument : *side) {
       auto* list = argument.as<List>();
-      if (list != nullptr && std::ssize(*list) == length && (is_foreach || is_tensor_list(argument))) {
+      if (list != nullptr && std::ssize(*list) == length &&
+          (is_foreach || is_tensor_list(argument))) {
         list->erase(list->begin() + from, list->begin() + to);
       }
     }
@@ -41,7 +43,8 @@ std::optional<Program> shorten(const Situation& situation, size_t index, ptrdiff
     return edited;
   }
   const Sizes& was = situation.program.type(remaining[0]).sizes;
-  const auto [old_size, new_size] = std::ranges::mismatch(was, evaluation.types.at(remaining[0]).sizes);
+  const auto [old_size, new_size] =
+      std::ranges::mismatch(was, evaluation.types.at(remaining[0]).sizes);
   if (old_size == was.end()) return std::nullopt;
   return Sketch::refit(edited, *old_size, *new_size, situation.tools);
 }

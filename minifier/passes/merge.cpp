@@ -49,12 +49,12 @@ Edits merge(const Situation& situation) {
           std::ranges::any_of(program.calls, is_written)) {
         continue;
       }
-      edits.push_back(edit_in_place(program, fmt::format("use %{} for %{}", to, from),
-                                    [from, to](Program& edited) {
-                                      for (size_t i = edited.first_op(); i < edited.calls.size(); ++i) {
-                                        replace_operand(edited.calls[i], from, to);
-                                      }
-                                    }));
+      edits.push_back(edit_in_place(
+          program, fmt::format("use %{} for %{}", to, from), [from, to](Program& edited) {
+            for (size_t i = edited.first_op(); i < edited.calls.size(); ++i) {
+              replace_operand(edited.calls[i], from, to);
+            }
+          }));
     }
   }
   return edits;

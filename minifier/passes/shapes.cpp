@@ -111,18 +111,20 @@ class Proposals {
           const Base whole = base;
           place.in(edited) = 1;
           if (base.fill.kind != Fill::Kind::stored) return;
-          base.fill = store.fill_with(store.read(whole).block(base.sizes, Sizes(base.sizes.size())));
+          base.fill =
+              store.fill_with(store.read(whole).block(base.sizes, Sizes(base.sizes.size())));
         }));
   }
 
  private:
   void add(std::string label, std::function<bool(Sketch&)> change) {
-    edits_.push_back({std::move(label),
-                      [&situation = situation_, change = std::move(change)]() -> std::optional<Program> {
-                        Sketch sketch(situation.program, situation.tools);
-                        if (!change(sketch)) return std::nullopt;
-                        return around_wrong_element(situation, sketch);
-                      }});
+    edits_.push_back(
+        {std::move(label),
+         [&situation = situation_, change = std::move(change)]() -> std::optional<Program> {
+           Sketch sketch(situation.program, situation.tools);
+           if (!change(sketch)) return std::nullopt;
+           return around_wrong_element(situation, sketch);
+         }});
   }
 
   const Situation& situation_;

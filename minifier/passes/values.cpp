@@ -44,8 +44,9 @@ std::vector<Choice> fills_for(const Base& base, const Store& store, bool distinc
     }
   }
   if (dtype_named(base.dtype).is_integer() && std::max(-least, most) < 0x1p52) {
-    choices.push_back({"in range",
-                       {Fill::Kind::randint, static_cast<double>(least), static_cast<double>(most + 1)}});
+    choices.push_back(
+        {"in range",
+         {Fill::Kind::randint, static_cast<double>(least), static_cast<double>(most + 1)}});
   }
   return choices;
 }
@@ -88,10 +89,9 @@ Edits values(const Situation& situation) {
   for (size_t i = 0; i < program.bases.size(); ++i) {
     const Base& base = program.bases[i];
     for (const auto& choice : fills_for(base, situation.tools.store, distinct)) {
-      edits.push_back(edit_in_place(program, fmt::format("%{} to {}", base.id, choice.name),
-                                    [i, fill = choice.fill](Program& edited) {
-                                      edited.bases[i].fill = fill;
-                                    }));
+      edits.push_back(
+          edit_in_place(program, fmt::format("%{} to {}", base.id, choice.name),
+                        [i, fill = choice.fill](Program& edited) { edited.bases[i].fill = fill; }));
     }
     if (base.fill.kind == Fill::Kind::stored && !needs_data_file(base) && !distinct) {
       add_shorter_literals(situation, i, edits);

@@ -26,7 +26,8 @@ Edits window(const Situation& situation) {
     edits.push_back({std::move(label), [&situation, from, to] {
                        Selection keep(situation.program.calls.size());
                        for (size_t i = from; i < to; ++i) keep[i] = true;
-                       return keep_only(situation.program, keep, Results::handed_on, situation.tools);
+                       return keep_only(situation.program, keep, Results::handed_on,
+                                        situation.tools);
                      }});
   };
   for (size_t head = (too_late - first) / 2, tail = (end - too_early) / 2; head + tail > 0;

@@ -47,13 +47,15 @@ Edits wrong_result(const Situation& situation) {
     for (size_t i = 0; i < count; ++i) keep[nearest[i]] = true;
     edits.push_back({fmt::format("{} calls before %{}", count, wrong), [&situation, keep, wrong] {
                        Program focused = situation.program;
-                       std::erase_if(focused.outputs, [&](ValueId other) { return other != wrong; });
+                       std::erase_if(focused.outputs,
+                                     [&](ValueId other) { return other != wrong; });
                        return keep_only(focused, keep, Results::outputs, situation.tools);
                      }});
   };
   // The only output of a large program is wrong wherever the fault is.
   const bool is_near = !is_output || std::ssize(program.outputs) * 3 > program.op_count();
-  for (size_t count = 1; is_near && count < nearest.size() && count <= kLargestSmallWindow; count *= 2) {
+  for (size_t count = 1; is_near && count < nearest.size() && count <= kLargestSmallWindow;
+       count *= 2) {
     add(count);
   }
   if (!nearest.empty()) add(nearest.size());

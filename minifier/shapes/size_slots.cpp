@@ -12,10 +12,27 @@ namespace {
 
 /// By the names that ATen's schemas use for numbers that are no sizes.
 bool may_be_size(const Call& call, const Parameter& parameter) {
-  static const std::set<std::string> others = {
-      "self",  "other", "alpha",     "beta", "value", "fill_value", "exponent",   "min",
-      "max",   "p",     "ord",       "mode", "low",   "high",       "correction", "reduction",
-      "decimals", "dilation", "ignore_index", "padding_mode", "interpolation_mode"};
+  static const std::set<std::string> others = {"self",
+                                               "other",
+                                               "alpha",
+                                               "beta",
+                                               "value",
+                                               "fill_value",
+                                               "exponent",
+                                               "min",
+                                               "max",
+                                               "p",
+                                               "ord",
+                                               "mode",
+                                               "low",
+                                               "high",
+                                               "correction",
+                                               "reduction",
+                                               "decimals",
+                                               "dilation",
+                                               "ignore_index",
+                                               "padding_mode",
+                                               "interpolation_mode"};
   if (call.op->base_name() == "arange" && parameter.name == "step") return false;
   return !is_axis(parameter) && !others.contains(parameter.name);
 }

@@ -62,7 +62,8 @@ Sketch::Sketch(const Program& program, Toolkit tools, bool is_broken)
   }
 }
 
-std::optional<Program> Sketch::refit(const Program& broken, int64_t from, int64_t to, Toolkit tools) {
+std::optional<Program> Sketch::refit(const Program& broken, int64_t from, int64_t to,
+                                     Toolkit tools) {
   Sketch sketch(broken, tools, true);
   Changes changes;
   if (!sketch.repair(changes, {from, to})) return std::nullopt;
@@ -189,7 +190,8 @@ void Sketch::shrink_all(int64_t limit, std::optional<size_t> except) {
     if (slot == except || size(slot) <= limit) continue;
     const auto before = std::pair{skeleton_, types_};
     const int64_t kept = except ? size(*except) : 0;
-    if (resize(slot, limit) && except && size(*except) != kept) std::tie(skeleton_, types_) = before;
+    if (resize(slot, limit) && except && size(*except) != kept)
+      std::tie(skeleton_, types_) = before;
   }
 }
 
@@ -206,7 +208,8 @@ Program Sketch::realise(const Start& start) const {
         starts[dim] = std::min(start(i, dim), old_sizes[dim] - base.sizes[dim]);
       }
     }
-    base.fill = tools_.store.fill_with(tools_.store.read(program_.bases[i]).block(base.sizes, starts));
+    base.fill =
+        tools_.store.fill_with(tools_.store.read(program_.bases[i]).block(base.sizes, starts));
   }
   keep_indices_in_range(program);
   return program;

@@ -18,7 +18,8 @@ class Sketch {
   Sketch(const Program& program, Toolkit tools);
 
   /// Mends a program in which some tensor's size has already changed.
-  static std::optional<Program> refit(const Program& broken, int64_t from, int64_t to, Toolkit tools);
+  static std::optional<Program> refit(const Program& broken, int64_t from, int64_t to,
+                                      Toolkit tools);
 
   [[nodiscard]] const std::vector<SizeSlot>& slots() const { return slots_; }
   [[nodiscard]] int64_t size(size_t slot) const { return slots_[slot].of(skeleton_); }

@@ -202,8 +202,8 @@ Errors Comparison::errors(size_t run) const {
   if (!exact_.defined()) return errors;
   const auto reference = distance(expected_, exact_);
   const auto subject = distance(actual_[run], exact_);
-  return {errors.difference, true, largest(reference), largest(subject), rms(reference),
-          rms(subject)};
+  return {errors.difference, true,           largest(reference),
+          largest(subject),  rms(reference), rms(subject)};
 }
 
 Difference Comparison::describe(size_t run) const {

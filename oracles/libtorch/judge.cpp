@@ -53,7 +53,8 @@ std::vector<Symptom> metadata_symptoms(const Run& reference, const Run& subject,
     const OutputLayout& want = reference.layouts[i];
     const OutputLayout& got = subject.layouts[i];
     if (expected[i].scalar_type() != actual[i].scalar_type()) {
-      report("dtype", i, dtype_name(expected[i].scalar_type()), dtype_name(actual[i].scalar_type()));
+      report("dtype", i, dtype_name(expected[i].scalar_type()),
+             dtype_name(actual[i].scalar_type()));
     } else if (expected[i].sizes() != actual[i].sizes()) {
       report("shape", i, expected[i].sizes(), actual[i].sizes());
     } else if (layouts && want.aliased_inputs != got.aliased_inputs && expected[i].numel() > 0) {
@@ -127,7 +128,8 @@ std::optional<Symptom> symptom_of(Kind kind, const std::vector<const Comparison*
     const auto runs = tensor->failing_runs();
     for (size_t run = 0; run < runs.size(); ++run) failing[run] = failing[run] || runs[run];
     if (!symptom.difference) {
-      symptom.difference = tensor->describe(std::find(runs.begin(), runs.end(), true) - runs.begin());
+      symptom.difference =
+          tensor->describe(std::find(runs.begin(), runs.end(), true) - runs.begin());
     }
     if (tensor->section() == symptom.difference->section) {
       symptom.wrong_positions.push_back(tensor->position());

@@ -84,7 +84,8 @@ Observation observe_natively(const Program& program, const Target& target, const
     if (number >= target.least_runs && std::chrono::steady_clock::now() > enough) break;
     announce(number);
     Run run = run_once(program, target, store, number, fused.get());
-    const auto twin = std::ranges::find_if(runs, [&](auto& kept) { return same_results(kept, run); });
+    const auto twin =
+        std::ranges::find_if(runs, [&](auto& kept) { return same_results(kept, run); });
     if (twin != runs.end()) {
       ++twin->count;
     } else if (runs.size() < kMostKeptRuns) {

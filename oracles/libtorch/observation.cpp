@@ -36,7 +36,8 @@ Observation read_observation(const Json& description) {
   const auto& tf32 = description.at("tf32");
   return {read_runs(description.at("reference")),
           read_runs(description.at("subject")),
-          {tf32.at("convolutions"), tf32.at("products")}, read_runs(description.at("exact"))};
+          {tf32.at("convolutions"), tf32.at("products")},
+          read_runs(description.at("exact"))};
 }
 
 Run make_run(const std::vector<at::Tensor>& inputs, const std::vector<at::Tensor>& outputs,

@@ -45,7 +45,8 @@ void transform_tensors(c10::IValue& value, const std::function<at::Tensor(const 
 
 std::vector<at::Tensor> inexact_tensors(const Stack& stack) {
   auto tensors = tensors_in(c10::ivalue::Tuple::create(stack));
-  std::erase_if(tensors, [](const at::Tensor& tensor) { return !is_inexact(tensor.scalar_type()); });
+  std::erase_if(tensors,
+                [](const at::Tensor& tensor) { return !is_inexact(tensor.scalar_type()); });
   return tensors;
 }
 
@@ -168,8 +169,8 @@ class Jitter {
 
 class JitteredExecution : public Execution {
  public:
-  JitteredExecution(const Program& program, const Store& store,
-                    const std::vector<bool>& only_moves, Tf32 tf32, int sample)
+  JitteredExecution(const Program& program, const Store& store, const std::vector<bool>& only_moves,
+                    Tf32 tf32, int sample)
       : Execution(program, store), only_moves_(only_moves), tf32_(tf32), jitter_(sample) {}
 
  protected:

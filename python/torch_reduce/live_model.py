@@ -28,7 +28,9 @@ def load_candidate(folder: Path) -> tuple[Any, tuple[Any, ...]]:
 class LiveModel:
     def __init__(self, model: Any, args: Any, config: dict[str, Any]) -> None:
         # Of a compiled module or function, the original is meant.
-        self.model = getattr(model, "_orig_mod", getattr(model, "_torchdynamo_orig_callable", model))
+        self.model = getattr(
+            model, "_orig_mod", getattr(model, "_torchdynamo_orig_callable", model)
+        )
         self.args = tuple(args) if isinstance(args, (tuple, list)) else (args,)
         self.config = config
         self.settings = Settings({}, already_set={})
@@ -52,7 +54,9 @@ class LiveModel:
 
     def confirm(self, result: Result) -> None:
         """A fault that needs something of this process must not pass for a match."""
-        is_saved_form = isinstance(self.model, (torch.jit.ScriptModule, torch.export.ExportedProgram))
+        is_saved_form = isinstance(
+            self.model, (torch.jit.ScriptModule, torch.export.ExportedProgram)
+        )
         if is_saved_form or any(name in self.config for name in ELSEWHERE):
             return
         gradients = bool(self.config.get("grad"))

@@ -45,7 +45,8 @@ void search(const fs::path& folder, std::vector<fs::path>& models) {
   std::vector<fs::path> scripts;
   for (const auto& path : entries) {
     // Earlier results are no new models.
-    const bool is_result = fs::exists(path / ".torch-reduce") || fs::exists(path / ".torch-reduce-batch");
+    const bool is_result =
+        fs::exists(path / ".torch-reduce") || fs::exists(path / ".torch-reduce-batch");
     if (path.filename().string().starts_with('.') || is_result || is_inputs_file(path)) continue;
     const bool has_twin = entries.contains(fs::path(path).replace_extension(".pt"));
     if (fs::is_directory(fs::symlink_status(path))) {

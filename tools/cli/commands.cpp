@@ -16,8 +16,10 @@ using Words = std::vector<std::string>;
 
 void take_source(const Words& words, Request& request) {
   if (words.size() > 1) {
-    throw Error(fmt::format("expected one source, but got {}. For several models, use torch-reduce "
-                            "batch; a script's own arguments go after --.", in_words(words)));
+    throw Error(
+        fmt::format("expected one source, but got {}. For several models, use torch-reduce "
+                    "batch; a script's own arguments go after --.",
+                    in_words(words)));
   }
   if (!words.empty()) request.options.source = words[0];
   if (request.options.source.empty()) throw Error("no model given. See torch-reduce --help.");
@@ -86,7 +88,8 @@ int run_doctor(const Words& words, Request& request) {
 int run_report(const Words& words, Request& /*request*/) {
   if (words.size() != 1) throw Error("report takes the folder of one run");
   write_reports(words[0]);
-  fmt::print("wrote {} and report.html\n", (std::filesystem::path(words[0]) / "report.md").string());
+  fmt::print("wrote {} and report.html\n",
+             (std::filesystem::path(words[0]) / "report.md").string());
   return 0;
 }
 
@@ -94,7 +97,11 @@ int run_report(const Words& words, Request& /*request*/) {
 
 int run_command(Words words, Request request) {
   static const std::map<std::string, int (*)(const Words&, Request&)> commands = {
-      {"check", run_check}, {"explain", run_explain}, {"report", run_report}, {"batch", run_batch}, {"doctor", run_doctor}};
+      {"check", run_check},
+      {"explain", run_explain},
+      {"report", run_report},
+      {"batch", run_batch},
+      {"doctor", run_doctor}};
   const auto command = words.empty() ? commands.end() : commands.find(words[0]);
   if (command == commands.end()) return run_reduce(words, request);
   words.erase(words.begin());

@@ -26,11 +26,14 @@ std::string progress_line(const Progress& progress, double seconds) {
 std::string figures(const Json& errors) {
   const auto figure = [&](const char* name) { return errors.at(name).get<double>(); };
   if (errors.at("has_fp64") == false) {
-    return fmt::format("largest difference {:.2g}; fp64 cannot run, so eager with perturbed rounding "
-                       "was the measure", figure("difference"));
+    return fmt::format(
+        "largest difference {:.2g}; fp64 cannot run, so eager with perturbed rounding "
+        "was the measure",
+        figure("difference"));
   }
-  return fmt::format("largest difference {:.2g}; largest error against fp64: {:.2g} eager, {:.2g} compiled",
-                     figure("difference"), figure("reference"), figure("subject"));
+  return fmt::format(
+      "largest difference {:.2g}; largest error against fp64: {:.2g} eager, {:.2g} compiled",
+      figure("difference"), figure("reference"), figure("subject"));
 }
 
 std::string shown_path(const std::filesystem::path& path) {
@@ -40,14 +43,16 @@ std::string shown_path(const std::filesystem::path& path) {
 
 /// A model's names and messages must not drive the terminal.
 std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
   return text;
 }
 
 }  // namespace
 
 Console::Console()
-    : log_(std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
+    : log_(
+          std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>())) {
   log_->set_pattern("[%T] %v");
   if (isatty(STDERR_FILENO) != 0) {
     ticker_ = std::jthread([this](const std::stop_token& ended) { redraw(ended); });
@@ -68,26 +73,30 @@ void Console::show(const Progress& progress) {
 void Console::redraw(const std::stop_token& ended) {
   std::unique_lock lock(mutex_);
   std::condition_variable_any pause;
-  while (!pause.wait_for(lock, ended, std::chrono::milliseconds(100), [&] { return ended.stop_requested(); })) {
+  while (!pause.wait_for(lock, ended, std::chrono::milliseconds(100),
+                         [&] { return ended.stop_requested(); })) {
     if (latest_.phase.empty()) continue;
     winsize terminal{};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &terminal);
     const std::chrono::duration<double> since = std::chrono::steady_clock::now() - latest_at_;
     const auto line = printable(progress_line(latest_, latest_.seconds + since.count()));
-    fmt::print(stderr, "{}{}", kClearLine, line.substr(0, terminal.ws_col > 0 ? terminal.ws_col - 1 : 79));
+    fmt::print(stderr, "{}{}", kClearLine,
+               line.substr(0, terminal.ws_col > 0 ? terminal.ws_col - 1 : 79));
   }
   fmt::print(stderr, "{}", kClearLine);
 }
 
 std::string summary(const Result& result) {
-  if (result.verdict.empty()) return "Stopped (" + result.status + ") before there was a verdict.\n";
+  if (result.verdict.empty())
+    return "Stopped (" + result.status + ") before there was a verdict.\n";
   const Json json = Json::parse(result.json);
   std::string text;
   const auto add = [&](std::string_view label, const std::string& line) {
     text += fmt::format("{:<10}{}\n", label, line);
   };
   if (result.verdict == "match") {
-    add("match", result.message.empty() ? "no mismatch: both sides give the same results" : result.message);
+    add("match",
+        result.message.empty() ? "no mismatch: both sides give the same results" : result.message);
   } else if (result.verdict == "noise") {
     add("noise", "no fault: " + result.message);
     add("", figures(json.at("errors")));
@@ -96,8 +105,9 @@ std::string summary(const Result& result) {
     if (json["symptom"].at("is_rounding") == true) add("", figures(json.at("errors")));
   }
   if (!result.reproducer.empty()) {
-    add("reduced", fmt::format("{} -> {} ({}, {:.0f} s)", size_text(result.before), size_text(result.after),
-                               counted(result.checks, "check"), result.seconds));
+    add("reduced",
+        fmt::format("{} -> {} ({}, {:.0f} s)", size_text(result.before), size_text(result.after),
+                    counted(result.checks, "check"), result.seconds));
   }
   if (!result.first_failing_stage.empty()) {
     std::vector<std::string> path = {result.first_failing_stage};
@@ -126,9 +136,11 @@ std::string summary(const BatchResult& result, const std::filesystem::path& fold
     if (model.at("verdict") == "mismatch") continue;
     const std::string message = model.at("message");
     text += fmt::format("{:<10}{}{}\n", model["verdict"].get<std::string>(),
-                        model.at("source").get<std::string>(), message.empty() ? "" : ": " + first_line(message));
+                        model.at("source").get<std::string>(),
+                        message.empty() ? "" : ": " + first_line(message));
   }
-  return printable(fmt::format("{}{:<10}{} and index.json\n", text, "wrote", (folder / "index.md").string()));
+  return printable(
+      fmt::format("{}{:<10}{} and index.json\n", text, "wrote", (folder / "index.md").string()));
 }
 
 }  // namespace torch_reduce::cli

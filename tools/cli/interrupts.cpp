@@ -10,7 +10,7 @@ std::stop_token watch_for_interrupts() {
   sigemptyset(&signals);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     // Under nohup, a closed terminal is meant to change nothing.
-    struct sigaction inherited {};
+    struct sigaction inherited{};
     sigaction(signal, nullptr, &inherited);
     if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&signals, signal);
   }

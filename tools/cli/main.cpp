@@ -5,8 +5,8 @@
 
 #include "support/error.h"
 #include "tools/cli/commands.h"
-#include "tools/options/config.h"
 #include "tools/cli/interrupts.h"
+#include "tools/options/config.h"
 
 namespace torch_reduce::cli {
 namespace {
@@ -38,7 +38,8 @@ int run(Values arguments) {
   const Values script_arguments(dashes == arguments.end() ? dashes : dashes + 1, arguments.end());
   arguments.erase(dashes, arguments.end());
 
-  CLI::App app("Reduces a PyTorch model that a compiler gets wrong to a few lines.", "torch-reduce");
+  CLI::App app("Reduces a PyTorch model that a compiler gets wrong to a few lines.",
+               "torch-reduce");
   app.footer(kUsage);
   app.set_version_flag("--version", "torch-reduce " + version());
   Values words;
@@ -46,7 +47,8 @@ int run(Values arguments) {
   app.add_option("SOURCE", words,
                  "A TorchScript file, a .pt2 archive, a Python script (script.py -- its args), or "
                  "the folder of an earlier run");
-  app.add_option("--config", config, "Options from a file; the command line wins")->type_name("FILE.yaml");
+  app.add_option("--config", config, "Options from a file; the command line wins")
+      ->type_name("FILE.yaml");
   std::vector<std::pair<const OptionSpec*, CLI::Option*>> flags;
   for (const auto& spec : option_table()) flags.emplace_back(&spec, declare(app, spec));
   try {

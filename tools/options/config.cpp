@@ -39,14 +39,16 @@ class Reader {
 
   [[nodiscard]] YAML::Node load() const {
     if (!fs::is_regular_file(file_)) throw Error("the file " + file_.string() + " does not exist");
-    if (fs::file_size(file_) > kLargestFile) throw Error(file_.string() + " is larger than the limit of 1 MiB");
+    if (fs::file_size(file_) > kLargestFile)
+      throw Error(file_.string() + " is larger than the limit of 1 MiB");
     try {
       auto documents = YAML::LoadAll(read_file(file_));
       std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
       if (documents.size() > 1) fail(documents[1], "a second document starts here; keep one");
       return documents.empty() ? YAML::Node() : documents[0];
     } catch (const YAML::Exception& problem) {
-      throw Error(fmt::format("{}:{}: not valid YAML: {}", file_.string(), problem.mark.line + 1, problem.msg));
+      throw Error(fmt::format("{}:{}: not valid YAML: {}", file_.string(), problem.mark.line + 1,
+                              problem.msg));
     }
   }
 
@@ -64,7 +66,8 @@ class Reader {
       const auto name = replace_all(entry.first.Scalar(), "_", "-");
       if (!seen.insert(name).second) fail(entry.first, "'" + name + "' is given twice");
       if (name == "<<") continue;
-      const OptionSpec* spec = name == "source" || name == "args" ? nullptr : &find(name, entry.first);
+      const OptionSpec* spec =
+          name == "source" || name == "args" ? nullptr : &find(name, entry.first);
       try {
         if (entry.second.IsNull()) throw Error("it has no value");
         if (spec != nullptr) {
@@ -90,14 +93,16 @@ class Reader {
  private:
   void count(const YAML::Node& node, int depth) {
     if (++nodes_ > kMostNodes || depth > kDeepestNesting) {
-      fail(node, fmt::format("more than {} values or {} levels, which is the limit", kMostNodes, kDeepestNesting));
+      fail(node, fmt::format("more than {} values or {} levels, which is the limit", kMostNodes,
+                             kDeepestNesting));
     }
   }
 
   [[nodiscard]] const OptionSpec& find(const std::string& name, const YAML::Node& key) const {
     const auto table = option_table();
-    const auto& nearest = *std::ranges::min_element(
-        table, {}, [&](const OptionSpec& spec) { return edit_distance(name.substr(0, 64), spec.name); });
+    const auto& nearest = *std::ranges::min_element(table, {}, [&](const OptionSpec& spec) {
+      return edit_distance(name.substr(0, 64), spec.name);
+    });
     if (nearest.name == name) return nearest;
     const bool is_source = edit_distance(name.substr(0, 64), "source") <= 2 || name == "model";
     fail(key, fmt::format("unknown key '{}'; did you mean '{}'?", key.Scalar(),
@@ -177,7 +182,8 @@ void apply_config_text(const std::string& text, Request& request) {
 std::vector<Request> read_batch_list(const fs::path& file, const Request& defaults) {
   Reader reader(file);
   const auto root = reader.load();
-  if (!root.IsSequence()) throw Error(file.string() + ": expected a list of models, each starting with '- '");
+  if (!root.IsSequence())
+    throw Error(file.string() + ": expected a list of models, each starting with '- '");
   std::vector<Request> requests;
   for (const auto& entry : root) {
     Request request = defaults;

@@ -18,15 +18,17 @@ Number number(const std::string& text) {
   const char* end = text.data() + text.size();
   const auto [stop, problem] = std::from_chars(text.data(), end, value);
   if (problem != std::errc() || stop != end) {
-    throw Error(fmt::format("'{}' is not a {}", text,
-                            std::is_integral_v<Number> ? "whole number" : "number such as 0.5 or 1e-5"));
+    throw Error(
+        fmt::format("'{}' is not a {}", text,
+                    std::is_integral_v<Number> ? "whole number" : "number such as 0.5 or 1e-5"));
   }
   return value;
 }
 
 template <typename Field>
 auto text_into(Field Options::* field) {
-  return [field](Request& request, const Values& values) { request.options.*field = values.back(); };
+  return
+      [field](Request& request, const Values& values) { request.options.*field = values.back(); };
 }
 
 auto list_into(Values Options::* field) {
@@ -69,9 +71,10 @@ std::span<const OptionSpec> option_table() {
        "inductor (default), another torch.compile backend, FILE.py:FUNCTION, aoti, torchscript, "
        "tvm, FILE.py or none",
        text_into(&Options::backend)},
-      {"compile-option", Takes::several, "KEY=JSON", "An argument for the backend, such as dynamic=true",
-       add_compile_options},
-      {"device", Takes::text, "DEVICE", "Default: cuda where there is one", text_into(&Options::device)},
+      {"compile-option", Takes::several, "KEY=JSON",
+       "An argument for the backend, such as dynamic=true", add_compile_options},
+      {"device", Takes::text, "DEVICE", "Default: cuda where there is one",
+       text_into(&Options::device)},
       {"reference-device", Takes::text, "DEVICE", "Default: the same device",
        text_into(&Options::reference_device)},
       {"grad", Takes::nothing, "", "Compare gradients too",
@@ -91,13 +94,18 @@ std::span<const OptionSpec> option_table() {
        text_into(&Options::sanitize)},
       {"jobs", Takes::text, "N", "Checks at once (default: what cores and memory allow)", set_jobs},
       {"timeout", Takes::text, "SECONDS", "The limit for one check", real_into(&Options::timeout)},
-      {"time-limit", Takes::text, "SECONDS", "The limit for the run", real_into(&Options::time_limit)},
+      {"time-limit", Takes::text, "SECONDS", "The limit for the run",
+       real_into(&Options::time_limit)},
       {"seed", Takes::text, "N", "For random inputs and gradients (default: 0)",
-       [](Request& request, const Values& values) { request.options.seed = number<int64_t>(values.back()); }},
+       [](Request& request, const Values& values) {
+         request.options.seed = number<int64_t>(values.back());
+       }},
       {"cache", Takes::path, "DIR", "Keep compiled kernels here, for a quicker start next time",
        text_into(&Options::cache)},
       {"no-explain", Takes::nothing, "", "Do not look for the triggers",
-       [](Request& request, const Values& values) { request.options.explain = values[0] != "true"; }},
+       [](Request& request, const Values& values) {
+         request.options.explain = values[0] != "true";
+       }},
       {"json", Takes::nothing, "", "Print result.json in place of the summary",
        [](Request& request, const Values& values) { request.json = values[0] == "true"; }},
       {"ray", Takes::text, "ADDRESS", "batch: run each model as a task of this Ray cluster",

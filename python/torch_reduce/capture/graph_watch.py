@@ -110,7 +110,9 @@ class WatchedGraph:
             cause = root_cause(how)
             text = f"{self.place()} raises {type(cause).__name__}: {first_line(cause)}"
         reasons = [self.refusal] if self.refusal else []
-        reasons += [f"{name} could not be copied; set it in --setup" for name in self.settings.left_out]
+        reasons += [
+            f"{name} could not be copied; set it in --setup" for name in self.settings.left_out
+        ]
         if any("autograd_function" in str(node.target) for node in self.graph.graph.nodes):
             reasons.append("of an autograd.Function, only the forward is captured")
         self.watch.ask({"lost": text, "reasons": reasons})

@@ -120,7 +120,9 @@ class Checker:
         except Exception as error:
             # torch.compile itself compiles nothing yet; it only looks at its arguments.
             if request["uses_dynamo"]:
-                raise Unusable(f"torch.compile refuses its arguments: {first_line(error)}") from error
+                raise Unusable(
+                    f"torch.compile refuses its arguments: {first_line(error)}"
+                ) from error
             raise
         return compiled
 

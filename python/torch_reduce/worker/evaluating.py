@@ -34,7 +34,9 @@ def find_op(op: dict[str, Any]) -> Any:
     try:
         return getattr(getattr(getattr(torch.ops, library), name), op["overload"] or "default")
     except AttributeError as error:
-        problem = f"the op {op['name']} is unknown. Import or define it in a file given with --setup"
+        problem = (
+            f"the op {op['name']} is unknown. Import or define it in a file given with --setup"
+        )
         raise Unusable(problem) from error
 
 

@@ -145,7 +145,9 @@ class Runner:
                 "outputs": [write_tensor(output, folder) for output in run.outputs],
                 "gradients": [write_tensor(gradient, folder) for gradient in run.gradients],
                 "inputs": [
-                    write_tensor(run.changed_inputs.get(i, before), folder) if i in changed else None
+                    write_tensor(run.changed_inputs.get(i, before), folder)
+                    if i in changed
+                    else None
                     for i, before in enumerate(self.pristine)
                 ],
             }

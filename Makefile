@@ -1,0 +1,75 @@
+# `make demo` and `make test` do all the set-up that they need.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := $(CURDIR)/.venv/bin
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libspdlog-dev \
+  libyaml-cpp-dev nlohmann-json3-dev libuv1-dev libkainjow-mustache-dev libgtest-dev libgmock-dev
+TEST_PACKAGES := chromium fonts-dejavu-core
+LINT_PACKAGES := clang-format-22 clang-tidy-22
+FUZZ_PACKAGES := clang-22 libclang-rt-22-dev
+
+CONFIGURE := cmake -S . -G Ninja -DTORCH_REDUCE_TESTS=ON -DPython_EXECUTABLE=$(BIN)/python
+CCACHE = -DCMAKE_CXX_COMPILER_LAUNCHER=$(shell command -v ccache)
+CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
+
+.PHONY: demo build test test-all test-tools lint format sanitize fuzz
+
+demo: build
+	$(BIN)/python samples/models/attention.py build/demo
+	rm -rf build/demo/reduced
+	$(BIN)/torch-reduce build/demo/model.pt --inputs build/demo/inputs.pt -o build/demo/reduced
+
+build: .venv/requirements.done
+	tools/install_packages.sh $(BUILD_PACKAGES)
+	$(CONFIGURE) -B build $(CCACHE)
+	cmake --build build -j $(JOBS)
+	ln -sf $(CURDIR)/build/torch_reduce/bin/torch-reduce $(BIN)/torch-reduce
+	echo $(CURDIR)/build > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/torch_reduce.pth"
+
+test: build test-tools
+	build/torch_reduce/bin/unit-tests --gtest_brief=1
+	$(BIN)/pytest -m 'not slow' -rs
+
+test-all: test sanitize
+	$(BIN)/pytest -m slow -rs
+
+test-tools: .venv/requirements-test.done
+	tools/install_packages.sh $(TEST_PACKAGES)
+
+lint: build .venv/requirements-test.done
+	tools/install_packages.sh $(LINT_PACKAGES)
+	clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	run-clang-tidy-22 -quiet -j $(JOBS) -p build
+
+format: .venv/requirements-test.done
+	tools/install_packages.sh $(LINT_PACKAGES)
+	clang-format-22 -i $(CXX_FILES)
+	$(BIN)/ruff format .
+
+sanitize: build
+	$(CONFIGURE) -B build-sanitize $(CCACHE) \
+	  -DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr'
+	cmake --build build-sanitize -j $(JOBS) --target unit-tests
+	build-sanitize/torch_reduce/bin/unit-tests --gtest_brief=1
+
+FUZZ_SECONDS ?= 120
+fuzz: .venv/requirements.done
+	tools/install_packages.sh $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
+	$(CONFIGURE) -B build-fuzz $(CCACHE) -DTORCH_REDUCE_FUZZ=ON -DCMAKE_CXX_COMPILER=clang++-22 \
+	  -DCMAKE_CXX_FLAGS='-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all'
+	cmake --build build-fuzz -j $(JOBS) --target fuzz-parsers
+	mkdir -p build-fuzz/corpus
+	build-fuzz/torch_reduce/bin/fuzz-parsers -max_total_time=$(FUZZ_SECONDS) \
+	  -artifact_prefix=build-fuzz/ build-fuzz/corpus tests/fuzz/seeds
+
+$(BIN)/python:
+	$(PYTHON) -c 'import ensurepip' || tools/install_packages.sh python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/%.done: %.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --requirement $<
+	touch $@

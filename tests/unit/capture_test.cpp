@@ -1,0 +1,87 @@
+#include <nlohmann/json.hpp>
+
+#include "graph/serialise.h"
+#include "graph/view_steps.h"
+#include "tests/unit/fixture.h"
+
+namespace torch_reduce::testing {
+namespace {
+
+using Capturing = ProgramTest;
+
+TEST_F(Capturing, ResolvesBranchesAndLoops) {
+  const auto captured = program(
+      "for i in range(3):\n  if i == 1:\n    x = x.sin()\n  else:\n    x = x.cos()\nreturn x",
+      {"f32[2]"});
+  EXPECT_EQ(text(captured), "a = cos(x); b = sin(a); return cos(b)");
+}
+
+TEST_F(Capturing, UndoesScalarOverloads) {
+  const auto captured = program("return x / 3.0", {"f32[2]"});
+  EXPECT_EQ(find_call(captured, "div")->op->overload, "Tensor");
+  EXPECT_EQ(text(captured), "return x / 3.0");
+}
+
+TEST_F(Capturing, KeepsWritesInPlaceAndSeveralResults) {
+  const auto captured = program("x.add_(1); a, b = x.max(0); return {'a': a, 'b': b}", {"f32[2,3]"});
+  EXPECT_EQ(find_call(captured, "add_")->written().size(), 1);
+  EXPECT_EQ(captured.outputs, find_call(captured, "max")->defined());
+}
+
+TEST_F(Capturing, KeepsSizesSymbolicOnRequest) {
+  const std::string body = "return x.reshape(x.size(0) * 2, -1)";
+  EXPECT_THAT(text(program(body, {"f32[3,4]"})), HasSubstr("6, -1"));
+  EXPECT_THAT(text(program(body, {"f32[3,4]"}, true)), HasSubstr("x.size(0) * 2"));
+}
+
+TEST_F(Capturing, NamesInputsThatDoNotFit) {
+  EXPECT_THAT(error_of([&] { program("return x @ y", {"f32[2,3]", "f32[2,3]"}); }),
+              HasSubstr("the inputs do not fit the model"));
+}
+
+TEST_F(Capturing, RefusesAnEndlessLoop) {
+  EXPECT_THAT(error_of([&] { program("while True:\n  x = x + 1\nreturn x", {"f32[1]"}); }),
+              HasSubstr("loop"));
+}
+
+TEST_F(Capturing, RefusesSparseTensorsByName) {
+  EXPECT_THAT(error_of([&] { program("return x.to_sparse().sum()", {"f32[2]"}); }),
+              HasSubstr("sparse"));
+}
+
+TEST_F(Capturing, SurvivesItsSerialisedForm) {
+  const auto captured = program(
+      "return torch.cat([x, x.t()], 1).to(torch.half).clamp(float('-inf'), 0.1)", {"f32[2,2]"});
+  const auto read = parse_program(nlohmann::json(captured).dump());
+  EXPECT_EQ(text(read), text(captured));
+  EXPECT_EQ(results_of(read, store), results_of(captured, store));
+}
+
+TEST_F(Capturing, AFailingOpIsAFailureAndNoMore) {
+  auto captured = program("return x.sin() @ y", {"f32[2,3]", "f32[3,2]"});
+  captured.bases[0].sizes = {3, 2};
+  const auto failure = evaluator->evaluate(captured, {}).failure;
+  ASSERT_TRUE(failure);
+  EXPECT_EQ(failure->call, 1);
+}
+
+std::vector<std::string> steps_for(const TensorType& type) {
+  std::vector<std::string> names;
+  for (const auto& step : infer_layout(type).steps) names.push_back(step.op);
+  return names;
+}
+
+TEST(Layouts, AreSpelledAsAPersonWould) {
+  EXPECT_THAT(steps_for({.sizes = {3, 2}, .strides = {1, 3}, .storage_elements = 6}),
+              ElementsAre("permute"));
+  EXPECT_THAT(steps_for({.sizes = {4, 5}, .strides = {10, 1}, .offset = 5, .storage_elements = 40}),
+              Not(Contains("as_strided")));
+}
+
+TEST(Layouts, OverlapNeedsAsStrided) {
+  EXPECT_THAT(steps_for({.sizes = {3, 3}, .strides = {1, 1}, .storage_elements = 5}),
+              Contains("as_strided"));
+}
+
+}  // namespace
+}  // namespace torch_reduce::testing

@@ -1,0 +1,115 @@
+#include <atomic>
+
+#include "minifier/editing/rewrite.h"
+#include "minifier/size_order.h"
+#include "tests/unit/fixture.h"
+
+namespace torch_reduce::testing {
+namespace {
+
+class EngineTest : public ProgramTest {
+ protected:
+  Program deep(int layers) {
+    const auto loop = "for _ in range(" + std::to_string(layers) + "):\n  x = (x @ y).relu() + x\n";
+    return program(loop + "x = x.tanh()\n" + loop + "return x.cos()", {"f32[3,8]", "f32[8,8]"});
+  }
+};
+
+/// Says what `answer` does, given how often it has been asked.
+class ScriptedOracle : public Oracle {
+ public:
+  explicit ScriptedOracle(std::function<Outcome(const Program&, int)> answer)
+      : answer_(std::move(answer)) {}
+  Outcome check(const Program& program, const Target&, const std::stop_token&) override {
+    return answer_(program, asked++);
+  }
+  std::atomic<int> asked = 0;
+
+ private:
+  std::function<Outcome(const Program&, int)> answer_;
+};
+
+TEST_F(EngineTest, ReachesTwoDistantOps) {
+  const auto after = reduce(deep(20), has_ops({"tanh", "cos"}));
+  EXPECT_EQ(after.op_count(), 2);
+  EXPECT_EQ(after.input_elements(), 1);
+}
+
+TEST_F(EngineTest, TheResultDoesNotDependOnJobs) {
+  const auto start = deep(10);
+  const auto fault = has_ops({"tanh", "relu"});
+  const auto alone = reduce(start, fault, {}, 1);
+  const auto together = reduce(start, fault, {}, 7);
+  EXPECT_EQ(inputs(together) + text(together), inputs(alone) + text(alone));
+}
+
+TEST_F(EngineTest, NoSingleEditOfTheResultStillFails) {
+  const auto fault = has_ops({"matmul", "tanh"});
+  const auto after = reduce(deep(5), fault);
+  const std::set<std::string> refused;
+  const Symptom symptom;
+  const Situation situation{after, symptom, tools, refused};
+  for (const Pass& pass : all_passes()) {
+    for (const Edit& edit : pass.list_edits(situation)) {
+      auto candidate = edit.apply();
+      if (candidate) candidate = validated(*candidate, *evaluator);
+      EXPECT_FALSE(candidate && size_of(*candidate, store) < size_of(after, store) && fault(*candidate))
+          << pass.name << ": " << edit.label;
+    }
+  }
+}
+
+TEST_F(EngineTest, ChecksHardlyGrowWithDepth) {
+  reduce(deep(10), has_ops({"tanh"}));
+  const auto shallow = checks;
+  reduce(deep(100), has_ops({"tanh"}));
+  EXPECT_LE(checks, shallow * 3 / 2);
+}
+
+TEST_F(EngineTest, NeverTradesOneExceptionForAnother) {
+  ScriptedOracle oracle([](const Program& candidate, int) {
+    const char* signature = find_call(candidate, "tanh") != nullptr ? "first" : "second";
+    return Outcome{Verdict::mismatch, {Symptom{Kind::exception, signature}}};
+  });
+  Checker checker(oracle, store, 1, {});
+  const auto after = Engine(checker, tools, {}).reduce({deep(3), {Kind::exception, "first"}});
+  EXPECT_EQ(text(after.program), "return tanh(x)");
+}
+
+TEST_F(EngineTest, AStopLeavesTheBestSoFar) {
+  FakeOracle oracle(has_ops({"tanh"}));
+  std::stop_source stop;
+  Checker checker(oracle, store, 1, stop.get_token());
+  const auto start = deep(5);
+  int64_t best = start.op_count();
+  const EngineEvents events{.on_smaller = [&](const Failing& failing, const Pass&) {
+    best = failing.program.op_count();
+    stop.request_stop();
+  }};
+  EXPECT_THROW(Engine(checker, tools, {}, events).reduce({start, {}}), Stopped);
+  EXPECT_LT(best, start.op_count());
+}
+
+TEST_F(EngineTest, TheCheckerAsksOnceAndRemembersEarlierRuns) {
+  ScriptedOracle oracle([](const Program&, int) { return Outcome{Verdict::noise}; });
+  const auto candidate = deep(1);
+  Checker first(oracle, store, 2, {});
+  Checker resumed(oracle, store, 2, {});
+  first.set_journal([&](auto& key, auto& outcome) { resumed.remember(key, outcome); });
+  first.check(candidate, {});
+  first.check(candidate, {});
+  EXPECT_EQ(resumed.check(candidate, {}).verdict, Verdict::noise);
+  EXPECT_EQ(oracle.asked, 1);
+}
+
+TEST_F(EngineTest, AnInconclusiveCheckIsRetriedWithFewerJobs) {
+  ScriptedOracle oracle([](const Program&, int asked) {
+    return Outcome{asked == 0 ? Verdict::inconclusive : Verdict::match};
+  });
+  Checker checker(oracle, store, 4, {});
+  EXPECT_EQ(checker.check(deep(1), {}).verdict, Verdict::match);
+  EXPECT_LT(checker.jobs(), 4);
+}
+
+}  // namespace
+}  // namespace torch_reduce::testing

@@ -1,0 +1,73 @@
+#include "minifier/explain/explain.h"
+
+#include "minifier/explain/size_rule.h"
+#include "tests/unit/fixture.h"
+
+namespace torch_reduce::testing {
+namespace {
+
+std::string rule_for(int64_t failing, const std::function<bool(int64_t)>& fails) {
+  const auto rule = find_size_rule(failing, [&](const std::set<int64_t>& sizes) {
+    SizePoints points;
+    for (const int64_t size : sizes) points[size] = fails(size);
+    return points;
+  });
+  return rule ? rule->text("n") : "no rule";
+}
+
+TEST(SizeRules, FindThresholdsAndRemainders) {
+  EXPECT_THAT(rule_for(17, [](int64_t n) { return n > 16 && n % 4 != 0; }),
+              HasSubstr("n > 16 and n % 4 != 0"));
+  EXPECT_THAT(rule_for(100, [](int64_t n) { return n > 99; }), HasSubstr("n > 99"));
+  EXPECT_THAT(rule_for(8, [](int64_t n) { return n % 8 == 0; }), HasSubstr("n % 8 == 0"));
+}
+
+TEST(SizeRules, AreNotStatedWhereFreshPointsRefuteThem) {
+  EXPECT_EQ(rule_for(17, [](int64_t n) { return n == 17 || n * n % 23 < 11; }), "no rule");
+}
+
+class Explaining : public ProgramTest {
+ protected:
+  Explanation explanation_of(const Program& failing, const Fault& fault) {
+    FakeOracle oracle(fault);
+    Checker checker(oracle, store, 2, {});
+    Explanation explanation;
+    explain({.failing = {failing, {}}, .varies_compilation = false}, {}, checker, tools, explanation);
+    return explanation;
+  }
+
+  static std::vector<std::string> factors_that_matter(const Explanation& explanation) {
+    std::vector<std::string> factors;
+    for (const auto& condition : explanation.conditions) {
+      EXPECT_FALSE(condition.trials.empty()) << condition.text;
+      if (condition.matters) factors.push_back(condition.factor);
+    }
+    return factors;
+  }
+};
+
+TEST_F(Explaining, NamesTheDtypeAndAWorkaround) {
+  const auto found = explanation_of(program("return x.exp()", {"f16[3]"}), [](const Program& p) {
+    return operand_of(p, "exp")->dtype == "float16";
+  });
+  EXPECT_THAT(factors_that_matter(found), ElementsAre("dtype"));
+  ASSERT_TRUE(found.workaround);
+  EXPECT_NE(operand_of(found.workaround->program, "exp")->dtype, "float16");
+}
+
+TEST_F(Explaining, NamesAnAxis) {
+  const auto found = explanation_of(program("return x.cumsum(1)", {"f32[2,2]"}), [](const Program& p) {
+    const auto axis = *find_call(p, "cumsum")->argument("dim")->as<int64_t>();
+    return axis == 1 || axis == -1;
+  });
+  EXPECT_THAT(factors_that_matter(found), ElementsAre("argument"));
+}
+
+TEST_F(Explaining, SaysWhenNothingMatters) {
+  const auto found = explanation_of(program("return x.exp()", {"f32[3]"}), has_ops({"exp"}));
+  EXPECT_FALSE(found.conditions.empty());
+  EXPECT_THAT(factors_that_matter(found), ElementsAre());
+}
+
+}  // namespace
+}  // namespace torch_reduce::testing
