@@ -23,7 +23,8 @@ TEST_F(Capturing, UndoesScalarOverloads) {
 }
 
 TEST_F(Capturing, KeepsWritesInPlaceAndSeveralResults) {
-  const auto captured = program("x.add_(1); a, b = x.max(0); return {'a': a, 'b': b}", {"f32[2,3]"});
+  const auto captured =
+      program("x.add_(1); a, b = x.max(0); return {'a': a, 'b': b}", {"f32[2,3]"});
   EXPECT_EQ(find_call(captured, "add_")->written().size(), 1);
   EXPECT_EQ(captured.outputs, find_call(captured, "max")->defined());
 }

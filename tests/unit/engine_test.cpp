@@ -53,7 +53,8 @@ TEST_F(EngineTest, NoSingleEditOfTheResultStillFails) {
     for (const Edit& edit : pass.list_edits(situation)) {
       auto candidate = edit.apply();
       if (candidate) candidate = validated(*candidate, *evaluator);
-      EXPECT_FALSE(candidate && size_of(*candidate, store) < size_of(after, store) && fault(*candidate))
+      EXPECT_FALSE(candidate && size_of(*candidate, store) < size_of(after, store) &&
+                   fault(*candidate))
           << pass.name << ": " << edit.label;
     }
   }

@@ -32,7 +32,8 @@ class Explaining : public ProgramTest {
     FakeOracle oracle(fault);
     Checker checker(oracle, store, 2, {});
     Explanation explanation;
-    explain({.failing = {failing, {}}, .varies_compilation = false}, {}, checker, tools, explanation);
+    explain({.failing = {failing, {}}, .varies_compilation = false}, {}, checker, tools,
+            explanation);
     return explanation;
   }
 
@@ -56,10 +57,11 @@ TEST_F(Explaining, NamesTheDtypeAndAWorkaround) {
 }
 
 TEST_F(Explaining, NamesAnAxis) {
-  const auto found = explanation_of(program("return x.cumsum(1)", {"f32[2,2]"}), [](const Program& p) {
-    const auto axis = *find_call(p, "cumsum")->argument("dim")->as<int64_t>();
-    return axis == 1 || axis == -1;
-  });
+  const auto found =
+      explanation_of(program("return x.cumsum(1)", {"f32[2,2]"}), [](const Program& p) {
+        const auto axis = *find_call(p, "cumsum")->argument("dim")->as<int64_t>();
+        return axis == 1 || axis == -1;
+      });
   EXPECT_THAT(factors_that_matter(found), ElementsAre("argument"));
 }
 

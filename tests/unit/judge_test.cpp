@@ -14,9 +14,11 @@ class Judging : public ProgramTest {
     return judge_against(program(eager, {spec}), subjects, store, target);
   }
 
-  std::string finding(const std::string& eager, const std::string& compiled, const std::string& spec) {
+  std::string finding(const std::string& eager, const std::string& compiled,
+                      const std::string& spec) {
     const auto outcome = compare(eager, {compiled}, spec);
-    return outcome.symptoms.empty() ? to_string(outcome.verdict) : to_string(outcome.symptoms[0].kind);
+    return outcome.symptoms.empty() ? to_string(outcome.verdict)
+                                    : to_string(outcome.symptoms[0].kind);
   }
 };
 
@@ -25,7 +27,8 @@ TEST_F(Judging, EqualResultsMatch) {
 }
 
 TEST_F(Judging, OneWrongElementInAMillionCounts) {
-  const auto outcome = compare("return x.sin()", {"a = x.sin(); a[777].add_(0.001); return a"}, "f32[1000000]");
+  const auto outcome =
+      compare("return x.sin()", {"a = x.sin(); a[777].add_(0.001); return a"}, "f32[1000000]");
   ASSERT_EQ(outcome.verdict, Verdict::mismatch);
   EXPECT_EQ(outcome.symptoms[0].difference->wrong_elements, 1);
   EXPECT_THAT(outcome.symptoms[0].difference->worst, ElementsAre(777));
@@ -40,11 +43,13 @@ TEST_F(Judging, WhereNanStandsCounts) {
 }
 
 TEST_F(Judging, AReorderedSumIsNoise) {
-  EXPECT_EQ(finding("return x.sum()", "return x.view(100, -1).sum(0).flip(0).sum()", "f32[100000]"), "noise");
+  EXPECT_EQ(finding("return x.sum()", "return x.view(100, -1).sum(0).flip(0).sum()", "f32[100000]"),
+            "noise");
 }
 
 TEST_F(Judging, WiderIntermediatesAreNoise) {
-  EXPECT_EQ(finding("return (x + 100) - 100", "return ((x.float() + 100) - 100).half()", "f16[50]"), "noise");
+  EXPECT_EQ(finding("return (x + 100) - 100", "return ((x.float() + 100) - 100).half()", "f16[50]"),
+            "noise");
 }
 
 TEST_F(Judging, AComparisonOfRoundingErrorsIsNoise) {
@@ -71,8 +76,10 @@ TEST_F(Judging, RunsThatDifferAreNondeterministic) {
 }
 
 TEST_F(Judging, AUsersToleranceReplacesTheRuleButRoundingIsStillNamed) {
-  EXPECT_NE(compare("return x + 1", {"return x + 1.01"}, "f32[3]", {.atol = 0.1}).verdict, Verdict::mismatch);
-  const auto strict = compare("return (x + 100) - 100", {"return x + 0"}, "f32[50]", {.rtol = 0, .atol = 1e-9});
+  EXPECT_NE(compare("return x + 1", {"return x + 1.01"}, "f32[3]", {.atol = 0.1}).verdict,
+            Verdict::mismatch);
+  const auto strict =
+      compare("return (x + 100) - 100", {"return x + 0"}, "f32[50]", {.rtol = 0, .atol = 1e-9});
   ASSERT_EQ(strict.verdict, Verdict::mismatch);
   EXPECT_TRUE(strict.symptoms[0].is_rounding);
 }

@@ -59,12 +59,14 @@ TEST_F(Passes, ShapesFindsTheLeastSizeWhereFailureIsNotMonotonic) {
 }
 
 TEST_F(Passes, ShapesMovesCoupledSizesAndRepairsViews) {
-  const auto before = program("return (x @ y).view(4, 6, 2, 5).softmax(-1)", {"f32[4,6,7]", "f32[7,10]"});
+  const auto before =
+      program("return (x @ y).view(4, 6, 2, 5).softmax(-1)", {"f32[4,6,7]", "f32[7,10]"});
   EXPECT_EQ(reduce(before, has_ops({"matmul", "view", "softmax"}), {"shapes"}).input_elements(), 2);
 }
 
 TEST_F(Passes, ShapesShrinksGroupedConvolutions) {
-  const auto before = program("return torch.conv2d(x, y, None, 1, 1, 1, 4)", {"f32[2,8,9,9]", "f32[12,2,3,3]"});
+  const auto before =
+      program("return torch.conv2d(x, y, None, 1, 1, 1, 4)", {"f32[2,8,9,9]", "f32[12,2,3,3]"});
   EXPECT_LE(reduce(before, has_ops({"conv2d"})).input_elements(), 2);
 }
 
@@ -93,7 +95,8 @@ TEST_F(Passes, LayoutsGoUnlessTheFaultNeedsThem) {
 
 TEST_F(Passes, EffectsTurnsAWriteIntoAValue) {
   const auto fault = [](const Program& candidate) { return candidate.op_count() == 1; };
-  EXPECT_EQ(text(reduce(program("return x.sin_()", {"f32[2]"}), fault, {"effects"})), "return sin(x)");
+  EXPECT_EQ(text(reduce(program("return x.sin_()", {"f32[2]"}), fault, {"effects"})),
+            "return sin(x)");
 }
 
 TEST_F(Passes, DtypesMoveToFloat32UnlessTheyMatter) {

@@ -54,8 +54,9 @@ TEST_P(RandomPrograms, EveryCandidateIsValidSmallerAndSurvivesSaving) {
     return find_call(candidate, kept) != nullptr && random() % 3 != 0;
   });
   Checker checker(oracle, store, 1, {});
-  const EngineEvents events{
-      .on_smaller = [&](const Failing& failing, const Pass&) { best = size_of(failing.program, store); }};
+  const EngineEvents events{.on_smaller = [&](const Failing& failing, const Pass&) {
+    best = size_of(failing.program, store);
+  }};
   Engine(checker, tools, {}, events).reduce({start, {}});
   EXPECT_GT(candidates, 0);
 }
@@ -68,7 +69,8 @@ TEST_P(RandomPrograms, MutatedTextIsParsedOrRefused) {
     const std::string_view alphabet = "0123456789-[],<\"{}e";
     bytes[random() % bytes.size()] = alphabet[random() % alphabet.size()];
     if (random() % 8 == 0) bytes.resize(random() % bytes.size());
-    EXPECT_NO_THROW(LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()))
+    EXPECT_NO_THROW(
+        LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()))
         << bytes;
   }
 }
@@ -84,7 +86,8 @@ TEST(InputSpecs, TakeShortAndLongDtypesAndSpaces) {
 
 TEST(InputSpecs, NameWhatIsWrong) {
   for (const auto* spec : {"", "f33[1]", "f32[-1]", "f32[1", "f32[99999999,99999999,99999999]"}) {
-    EXPECT_THAT(error_of([&] { parse_input_spec(spec); }), HasSubstr(std::string("'") + spec + "'"));
+    EXPECT_THAT(error_of([&] { parse_input_spec(spec); }),
+                HasSubstr(std::string("'") + spec + "'"));
   }
 }
 

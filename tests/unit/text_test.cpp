@@ -63,7 +63,8 @@ TEST_F(Config, AnUnknownKeyNamesItsLineAndTheNearestKey) {
 TEST_F(Config, RefusesWhatIsAmbiguousOrHuge) {
   EXPECT_THAT(error_of([&] { read("jobs: 3\njobs: 4\n"); }), HasSubstr("twice"));
   EXPECT_THAT(error_of([&] { read("rtol: 0,5\n"); }), HasSubstr("0,5"));
-  EXPECT_THAT(error_of([&] { read("input: " + std::string(500, '[') + std::string(500, ']')); }), HasSubstr("nest"));
+  EXPECT_THAT(error_of([&] { read("input: " + std::string(500, '[') + std::string(500, ']')); }),
+              HasSubstr("nest"));
   EXPECT_THAT(error_of([&] { read(std::string(2 << 20, '#')); }), HasSubstr("MiB"));
 }
 

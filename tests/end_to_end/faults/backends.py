@@ -1,0 +1,30 @@
+"""Backends for torch.compile that compile nothing, so that a check takes milliseconds."""
+
+import os
+import signal
+from pathlib import Path
+
+import torch
+
+
+def wrong_tanh(module, _inputs):
+    for node in module.graph.nodes:
+        if "tanh" in str(node.target):
+            node.op, node.target = "call_function", torch.cos
+    module.recompile()
+    return module.forward
+
+
+def noisy(module, inputs):
+    for descriptor in (1, 2):
+        os.write(descriptor, b'{"exit": 0, "signal": 11}\n\xff\xfe')
+    return wrong_tanh(module, inputs)
+
+
+def killed_once(module, _inputs):
+    """Sound, but its first worker meets the fate of one that is out of memory."""
+    marker = Path(os.environ["KILLED_MARKER"])
+    if not marker.exists():
+        marker.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return module.forward

@@ -1,0 +1,84 @@
+"""What else can be under test."""
+
+import os
+import sys
+from pathlib import Path
+
+import models
+import pytest
+import torch
+from helpers import FAULTS, HAS_TANH, around_tanh, corpus_case, refusal, result_of, save
+
+import torch_reduce
+
+slow = pytest.mark.slow
+
+
+def test_a_sound_compiler_leaves_nothing_to_reduce(cache):
+    model = save(around_tanh, torch.randn(4, 6))
+    assert result_of(*model, "--backend", "eager", status=3)["verdict"] == "match"
+    assert not Path("reduced/repro.py").exists()
+
+
+def test_the_users_own_test():
+    result = result_of(*save(around_tanh, torch.randn(4, 6)), *HAS_TANH)
+    assert result["after"] == {"ops": 1, "elements": 1}
+
+
+def test_a_test_must_accept_the_original():
+    assert "does not accept" in refusal(*save(around_tanh, torch.randn(4, 6)), "--test", "false")
+
+
+def test_the_users_own_backend_is_copied_beside_the_reproducer():
+    backend = f"{FAULTS}/backends.py:noisy"
+    result = torch_reduce.reduce(around_tanh, [torch.randn(4, 6)], backend=backend, explain=False)
+    assert result.after.ops == 1
+    assert result.json["verified"]
+    assert Path("reduced/backends.py").exists()
+
+
+@pytest.mark.parametrize(
+    "action", [torch_reduce.check, pytest.param(torch_reduce.reduce, marks=slow)]
+)
+def test_aot_inductor(action, cache):
+    options = {"setup": FAULTS / "wrong_tanh.py", "explain": False, "cache": cache}
+    result = action(lambda x: x.sin().tanh(), [torch.ones(2)], backend="aoti", **options)
+    assert result.kind == "value"
+    assert result.reproducer is None or (result.after.ops == 1 and result.json["verified"])
+
+
+def test_the_torchscript_fuser_must_fuse():
+    options = ["--backend", "torchscript", "--device", "cpu"]
+    assert "fused nothing" in refusal("check", *save(torch.mm, *torch.randn(2, 3, 3)), *options)
+    fusible = save(lambda x: (x * 2 + 1).relu(), torch.randn(8))
+    assert result_of("check", *fusible, *options)["verdict"] == "match"
+
+
+def test_tvm():
+    model = torch.nn.Sequential(torch.nn.Conv3d(2, 3, 3), torch.nn.ReLU()).eval()
+    result = torch_reduce.check(model, [torch.randn(1, 2, 6, 6, 6)], backend="tvm")
+    assert result.verdict in ("match", "noise")
+
+
+@slow
+def test_a_fault_of_tvm_that_shows_only_sometimes():
+    model = save(*models.densenet_3d(side=16))
+    assert result_of("check", *model, "--backend", "tvm")["verdict"] != "mismatch"
+    result = result_of(*model, "--backend", "tvm", "--setup", FAULTS / "tvm_race.py", "--no-explain")
+    assert result["symptom"]["kind"] == "nondeterministic"
+    assert result["after"]["ops"] == 1
+    assert result["verified"]
+
+
+@slow
+def test_an_older_pytorch(tmp_path):
+    older = os.environ.get("PYTHON_WITH_PYTORCH_2_4")
+    if not older:
+        pytest.skip("PYTHON_WITH_PYTORCH_2_4 names no interpreter")
+    case = corpus_case("addmm_cat_drops_scales", "mlp")
+    result = result_of(*case, "--python", older, "--python", sys.executable)
+    assert result["after"]["ops"] <= 2
+    assert result["after"]["elements"] <= 4
+    said = " ".join(condition["text"] for condition in result["conditions"])
+    assert "cudagraphs" in said
+    assert f"PyTorch {torch.__version__} is fine" in said

@@ -1,0 +1,89 @@
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import COMMAND, command, corpus_case, result_of, save
+
+# An oracle with two faults.
+TEST = "grep -q -e tanh -e erf repro.py"
+
+
+def write_models():
+    x = torch.randn(4, 6)
+    save(lambda x: x.sin().tanh() + 1, x, folder="first")
+    save(lambda x: (x * 2).tanh().sum(), x, folder="second")
+    save(lambda x: x.cos().erf(), x, folder="third")
+    Path("damaged.pt").write_bytes(b"PK\x03\x04")
+    return ["first", "second", "third", "damaged.pt", "--device", "cpu"]
+
+
+def members(index):
+    return sorted(len(group["models"]) for group in index["groups"])
+
+
+def test_faults_are_grouped_and_a_second_run_does_only_what_is_left(tmp_path):
+    sources = [*write_models(), "--test", f"echo >> {tmp_path}/checks; {TEST}"]
+    index = result_of("batch", *sources, "-o", "triage")
+    assert members(index) == [1, 2]
+    assert index["counts"]["error"] == 1
+    assert "damaged.pt" in Path("triage/index.md").read_text()
+    checks = Path("checks").read_text()
+    assert result_of("batch", *sources, "-o", "triage") == index
+    assert Path("checks").read_text() == checks
+
+
+@pytest.fixture
+def cluster():
+    import ray
+
+    started = ray.init(
+        address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1"
+    )
+    yield started.address_info["gcs_address"]
+    ray.shutdown()
+
+
+def kill_a_task():
+    """Waits for a Ray worker below this process to take a reduction, and kills it."""
+    import psutil
+
+    while True:
+        for process in psutil.Process().children(recursive=True):
+            if process.name().startswith("ray::reduce"):
+                return os.kill(process.pid, signal.SIGKILL)
+
+
+def on_ray_with_a_killed_task(address, *arguments):
+    words = [COMMAND, "batch", *arguments, "--ray", address, "-o", "on-ray", "--json"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        kill_a_task()
+        return json.load(process.stdout)
+
+
+def test_ray_retries_a_killed_task(cluster):
+    index = on_ray_with_a_killed_task(cluster, *write_models(), "--test", f"sleep 0.2; {TEST}")
+    assert members(index) == [1, 2]
+    assert index["counts"]["error"] == 1
+
+
+@pytest.mark.slow
+def test_five_faults_in_three_hosts(cluster, cache):
+    listed = []
+    for fault in ("vector_tail", "strided_input", "half_only", "two_errors", "rare_value"):
+        for host in ("mlp", "resnet", "transformer"):
+            folder = f"{fault}-{host}"
+            corpus_case(fault, host, folder=folder)
+            listed.append({"source": f"{folder}/model.pt", "setup": f"{folder}/setup.py"})
+    for name, model in [("linear", torch.nn.Linear(6, 2)), ("norm", torch.nn.LayerNorm(6))]:
+        listed.append({"source": str(save(model, torch.randn(4, 6), folder=name)[0])})
+    Path("damaged.pt").write_bytes(b"PK\x03\x04")
+    Path("list.yaml").write_text(json.dumps([*listed, "damaged.pt"]))
+    arguments = ["list.yaml", "--no-explain", "--device", "cpu", "--cache", cache]
+    here = json.loads(command("batch", *arguments, "--json").stdout)
+    for index in (here, on_ray_with_a_killed_task(cluster, *arguments)):
+        assert members(index) == [3] * 5
+        assert (index["counts"]["match"], index["counts"]["error"]) == (2, 1)

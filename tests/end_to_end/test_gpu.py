@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import FAULTS, corpus_case, result_of, save
+
+pytestmark = pytest.mark.gpu
+
+
+def reduced(name, host, *flags):
+    result = result_of(*corpus_case(name, host, "cuda"), *flags)
+    assert result["verified"]
+    return result
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "kind", "ops"),
+    [
+        ("vector_tail", "transformer", "value", 1),
+        ("cuda_trunc_divide_off_by_one", "mlp", "value", 1),
+        ("cuda_inplace_transpose_race", None, "nondeterministic", 3),
+        ("conv_backward", None, "gradient", 1),
+        ("script_round_half_away", None, "value", 2),
+    ],
+)
+def test_a_fault_is_reduced(name, host, kind, ops):
+    result = reduced(name, host, "--no-explain")
+    assert result["symptom"]["kind"] == kind
+    assert result["after"]["ops"] <= ops
+
+
+def test_a_lost_write_needs_cuda_and_an_odd_size():
+    said = {}
+    for condition in reduced("cuda_misaligned_write", None)["conditions"]:
+        said[condition["factor"]] = said.get(condition["factor"], "") + condition["text"]
+    assert "not a multiple of 4" in said["size"]
+    assert "cuda" in said["device"].lower()
+
+
+def test_device_against_device_ends_in_one_backward_call():
+    reduced("cuda_eager_conv_backward", None, "--no-explain")
+    assert Path("reduced/repro_backward.py").read_text().count("convolution_backward") == 1
+
+
+def test_the_sanitizer_finds_a_read_out_of_bounds():
+    model = save(lambda x: x.sin().tanh(), torch.randn(100, device="cuda"))
+    setup = FAULTS / "reads_out_of_bounds.py"
+    result = result_of(*model, "--setup", setup, "--sanitize", "memcheck", "--no-explain")
+    assert "Invalid __global__ read" in Path("reduced/report.md").read_text(), result["notes"]

@@ -1,0 +1,108 @@
+"""Each kind of divergence, and noise, under the real Inductor."""
+
+import pytest
+import torch
+from helpers import FAULTS, around_tanh, conditions, corpus_options, run_python
+
+import torch_reduce
+
+slow = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("case", "kind"),
+    [
+        ("vector_tail", "value"),
+        ("lost_write", "mutation"),
+        ("avg_pool_ceil_mode_gradient", "gradient"),
+        ("times_one_returns_input", "metadata"),
+        ("flaky", "nondeterministic"),
+        ("two_errors", "exception"),
+        ("abort", "crash"),
+    ],
+)
+def test_the_kind_is_named(case, kind, cache):
+    assert torch_reduce.check(**corpus_options(case), cache=cache).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("case", "op", "elements"),
+    [
+        ("two_errors", "atan2", 2),
+        ("flaky", "sinh", 1),
+        pytest.param("abort", "", 64, marks=slow),
+        pytest.param("lost_write", "", 64, marks=slow),
+    ],
+)
+def test_the_fault_is_kept_to_the_end(case, op, elements, cache):
+    result = torch_reduce.reduce(**corpus_options(case), explain=False, cache=cache)
+    assert result.json["verified"]
+    assert op in result.reproducer.read_text()
+    assert result.after.ops <= (1 if op else 3)
+    assert result.after.elements <= elements
+
+
+def test_a_size_rule_is_found(cache):
+    result = torch_reduce.reduce(**corpus_options("vector_tail", "mlp"), cache=cache)
+    assert result.after == torch_reduce.Size(ops=1, elements=17)
+    assert "above 16 and not a multiple of 4" in conditions(result, "size")
+
+
+@slow
+@pytest.mark.parametrize(
+    ("case", "factor"),
+    [("strided_input", "layout"), ("half_only", "dtype"), ("rare_value", "value")],
+)
+def test_the_trigger_is_named(case, factor, cache):
+    assert conditions(torch_reduce.reduce(**corpus_options(case), cache=cache), factor)
+
+
+@slow
+def test_a_fault_of_one_backward_op_gets_its_own_reproducer(cache):
+    result = torch_reduce.reduce(**corpus_options("conv_backward"), explain=False, cache=cache)
+    backward = result.reproducer.with_name("repro_backward.py")
+    assert backward.read_text().count("convolution_backward") == 1
+    assert "AssertionError" in run_python(backward).stderr
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "noise_half_intermediate_rounding",
+        "noise_sign_of_rounding_error",
+        "noise_reads_own_empty_buffer",
+        "noise_random_stream",
+        pytest.param("noise_batch_norm_mean", marks=slow),
+    ],
+)
+def test_noise_is_no_fault(case, cache):
+    assert torch_reduce.check(**corpus_options(case), cache=cache).verdict == "noise"
+
+
+def test_a_strict_tolerance_turns_noise_into_a_mismatch_that_says_so(cache):
+    options = corpus_options("noise_half_intermediate_rounding")
+    result = torch_reduce.check(**options, rtol=0, atol=0, cache=cache)
+    assert result.found_fault
+    assert "rounding" in result.message
+
+
+def test_a_fault_beside_noise_is_the_one_reduced(cache):
+    def model(half, x):
+        return (half + 1000) - 1000, around_tanh(x)
+
+    inputs = [torch.randn(64).half(), torch.randn(4, 6)]
+    assert torch_reduce.check(model, inputs, cache=cache).verdict == "noise"
+    setup = FAULTS / "wrong_tanh.py"
+    result = torch_reduce.reduce(model, inputs, setup=setup, explain=False, cache=cache)
+    assert result.after.ops == 1
+    assert "tanh" in result.reproducer.read_text()
+
+
+@pytest.mark.parametrize(
+    "action", [torch_reduce.check, pytest.param(torch_reduce.reduce, marks=slow)]
+)
+def test_a_hang(action, cache):
+    options = {"setup": FAULTS / "hanging_tanh.py", "timeout": 8, "explain": False, "cache": cache}
+    result = action(lambda x: x.sin().tanh(), [torch.ones(2)], **options)
+    assert result.kind == "hang"
+    assert result.reproducer is None or (result.after.ops == 1 and result.json["verified"])

@@ -1,0 +1,69 @@
+"""The command, from a model that really fails to its reproducer and reports."""
+
+import json
+
+import pytest
+import score
+import torch
+from helpers import ROOT, command, run_python
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture(scope="module")
+def reduced(tmp_path_factory, cache):
+    folder = tmp_path_factory.mktemp("a model é")
+    assert run_python(ROOT / "samples/models/nearest_code.py", folder).returncode == 0
+    arguments = ["model.pt", "--inputs", "inputs.pt", "--device", "cpu", "--cache", cache]
+    command(*arguments, cwd=folder)
+    return folder / "reduced"
+
+
+def test_the_reproducer_fails_only_under_the_faulty_compiler(reduced):
+    scored = score.score(reduced / "repro.py")
+    assert score.is_good(scored)
+    assert scored["ops"] <= 3
+    assert scored["elements"] <= 6
+    assert scored["lines"] <= 20
+
+
+def test_result_json_has_the_promised_fields(reduced):
+    result = json.loads((reduced / "result.json").read_text())
+    assert (result["format"], result["verdict"]) == (1, "mismatch")
+    assert result["symptom"]["kind"] == "value"
+    assert result["before"]["ops"] > result["after"]["ops"]
+    assert result["first_failing_stage"] == "inductor"
+    assert result["conditions"]
+    assert result["verified"]
+
+
+def test_the_reduced_model_runs_on_the_reduced_inputs(reduced):
+    model = torch.jit.load(reduced / "model.pt")
+    assert model(*torch.load(reduced / "inputs.pt")).dtype == torch.int64
+
+
+def test_the_report_is_complete_and_private(reduced):
+    report = (reduced / "report.md").read_text()
+    for part in ("argmin", "torch.compile", "PyTorch version", "aot_eager", "extern"):
+        assert part in report
+    assert str(ROOT) not in report
+    assert str(reduced) not in report
+
+
+def test_the_reports_are_written_again_alike(reduced):
+    before = {file: file.read_bytes() for file in reduced.glob("report.*")}
+    for file in before:
+        file.unlink()
+    command("report", reduced)
+    assert {file: file.read_bytes() for file in reduced.glob("report.*")} == before
+
+
+def test_the_page_works_offline_in_a_browser(reduced):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((reduced / "report.html").as_uri())
+        assert len(requests) == 1
+        assert "argmin" in page.inner_text("h1")
+        assert "nearest_code.py" in page.inner_text("body")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

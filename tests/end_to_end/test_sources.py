@@ -1,0 +1,166 @@
+"""Models and inputs in the forms that people have them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from helpers import FAULTS, HAS_TANH, around_tanh, corpus_case, result_of, save
+
+import torch_reduce
+
+WRONG_TANH = f"{FAULTS}/backends.py:wrong_tanh"
+
+
+class Scripted(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(1))
+
+    def forward(self, pair: tuple[torch.Tensor, torch.Tensor], named: dict[str, torch.Tensor], n: int):
+        self.calls.add_(1)
+        x = pair[0] + pair[1]
+        for step in range(n):
+            x = x.tanh() if step == 2 else x * named["scale"]
+        return {"sorted": [x.sort().values]}
+
+
+class Pair(torch.nn.Module):
+    def forward(self, a, b):
+        return (a * b).tanh()
+
+
+def test_control_flow_and_containers():
+    torch.jit.script(Scripted()).save("model.pt")
+    torch.save(((torch.randn(3), torch.randn(3)), {"scale": torch.randn(3)}, 4), "inputs.pt")
+    result = result_of("model.pt", "--inputs", "inputs.pt", *HAS_TANH)
+    assert (result["before"]["ops"], result["after"]["ops"]) == (7, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("list.pt", lambda a, b, to: torch.save([a, b], to)),
+        ("keywords.pt", lambda a, b, to: torch.save({"b": b, "a": a}, to)),
+        ("x.safetensors", lambda a, b, to: safetensors.torch.save_file({"b": b, "a": a}, to)),
+        ("x.npz", lambda a, b, to: np.savez(to, a.numpy(), b.numpy())),
+    ],
+)
+def test_saved_inputs(name, write):
+    torch.jit.script(Pair()).save("model.pt")
+    write(torch.randn(2, 3), torch.randn(3), name)
+    assert result_of("model.pt", "--inputs", name, *HAS_TANH)["before"]["elements"] == 9
+
+
+def test_input_specs():
+    torch.jit.script(Pair()).save("model.pt")
+    result = result_of("model.pt", "--input", "f32[2, 3]", "--input", "i64[3]", *HAS_TANH)
+    assert result["before"]["elements"] == 9
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        torch.tensor(1.5),
+        torch.empty(0, 3),
+        torch.randn(3, dtype=torch.complex64),
+        torch.tensor([True, False]),
+        torch.ones(3).to(torch.float8_e4m3fn),
+    ],
+    ids=["0-d", "empty", "complex", "bool", "float8"],
+)
+def test_unusual_tensors(x):
+    result = torch_reduce.check(lambda x: x.to(torch.cfloat).tanh(), [x], backend=WRONG_TANH)
+    assert result.found_fault == (x.numel() > 0)
+
+
+def test_an_exported_program_with_its_stored_inputs(cache):
+    torch.export.save(torch.export.export(Pair(), (torch.randn(4, 3), torch.randn(3))), "model.pt2")
+    result = torch_reduce.check("model.pt2", setup=FAULTS / "wrong_tanh.py", cache=cache)
+    assert result.kind == "value"
+    assert result.before == torch_reduce.Size(ops=2, elements=15)
+
+
+SCRIPT = """
+import sys, torch
+
+@torch.compile
+def step(x, late):
+    x = x.sin() + 1
+    print("a graph break")
+    return x.tanh() * 2 if late else x * 2
+
+for number in range(int(sys.argv[1])):
+    step(torch.randn(5), number == 2)
+"""
+
+
+def test_a_script_fails_after_a_graph_break_in_a_later_iteration(cache):
+    Path("script.py").write_text(SCRIPT)
+    options = {"setup": FAULTS / "wrong_tanh.py", "cache": cache}
+    assert not torch_reduce.check("script.py", ["2"], **options).found_fault
+    result = torch_reduce.reduce("script.py", ["3"], explain=False, **options)
+    assert result.after == torch_reduce.Size(ops=1, elements=1)
+    assert result.json["verified"]
+
+
+def test_a_fault_that_needs_dynamic_sizes(cache):
+    corpus_case("dynamic_round_of_size_ignored")
+    assert torch_reduce.check("script.py", cache=cache).kind == "value"
+
+
+def test_a_fault_of_dynamo_is_reported_as_that(cache):
+    corpus_case("legacy_constructor_takes_size_as_data")
+    with pytest.raises(torch_reduce.Error, match="Dynamo's reading"):
+        torch_reduce.check("script.py", cache=cache)
+
+
+def test_a_fault_that_the_capture_loses_is_no_match(cache):
+    Path("script.py").write_text((FAULTS / "wrong_tanh.py").read_text() + SCRIPT)
+    with pytest.raises(torch_reduce.Error, match="no capture of it keeps the fault"):
+        torch_reduce.check("script.py", ["3"], cache=cache)
+
+
+CUSTOM_OP = """
+import torch
+
+@torch.library.custom_op("mine::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return x * 2
+
+twice.register_fake(torch.empty_like)
+"""
+
+
+def test_a_custom_op_of_the_setup_file():
+    Path("ops.py").write_text(CUSTOM_OP)
+    exec(CUSTOM_OP, {})
+    model, _, inputs = save(lambda x: around_tanh(torch.ops.mine.twice(x)), torch.randn(4, 6))
+    with pytest.raises(torch_reduce.Error, match=r"mine::twice.*--setup"):
+        torch_reduce.check(model, inputs=inputs, backend=WRONG_TANH)
+    result = torch_reduce.reduce(model, inputs=inputs, setup="ops.py", test="grep -q twice repro.py")
+    assert result.after == torch_reduce.Size(ops=1, elements=1)
+
+
+class Halved(torch.autograd.Function):
+    @staticmethod
+    def forward(_context, x):
+        return x.tanh() / 2
+
+    @staticmethod
+    def backward(_context, gradient):
+        return gradient
+
+
+@pytest.mark.parametrize(
+    "region",
+    [
+        Halved.apply,
+        lambda x: torch.utils.checkpoint.checkpoint(torch.tanh, x, use_reentrant=False),
+        lambda x: torch.cond(x.sum() > 0, torch.tanh, torch.sin, (x,)),
+    ],
+    ids=["autograd.Function", "checkpoint", "cond"],
+)
+def test_regions_are_inlined(region):
+    assert torch_reduce.check(region, [torch.ones(3)], backend=WRONG_TANH).kind == "value"
