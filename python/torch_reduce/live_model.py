@@ -18,6 +18,7 @@ from .worker.errors import Unusable, first_line
 
 # With any of these, what is under test is not this process's own torch.compile.
 ELSEWHERE = ("backend", "setup", "python", "device", "reference_device", "test", "rtol", "atol")
+TORCHSCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 
 
 def load_candidate(folder: Path) -> tuple[Any, tuple[Any, ...]]:
@@ -37,7 +38,7 @@ class LiveModel:
 
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns the options, with those that name the files."""
-        if isinstance(self.model, torch.jit.ScriptModule):
+        if isinstance(self.model, TORCHSCRIPT):
             self.model.save(str(folder / "model.pt"))
             torch.save(self.args, folder / "inputs.pt")
             devices = [str(x.device) for x in tensors_in(self.args) if not x.is_cpu]
@@ -54,9 +55,7 @@ class LiveModel:
 
     def confirm(self, result: Result) -> None:
         """A fault that needs something of this process must not pass for a match."""
-        is_saved_form = isinstance(
-            self.model, (torch.jit.ScriptModule, torch.export.ExportedProgram)
-        )
+        is_saved_form = isinstance(self.model, (*TORCHSCRIPT, torch.export.ExportedProgram))
         if is_saved_form or any(name in self.config for name in ELSEWHERE):
             return
         gradients = bool(self.config.get("grad"))

@@ -1,0 +1,64 @@
+"""The cost of a command together with every process that it starts."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+SAMPLE_SECONDS = 0.5
+
+
+@dataclass
+class Cost:
+    output: str
+    problem: str
+    wall: float
+    cpu: float
+    megabytes: int
+    own_cpu: float  # Of the command and its native workers alone.
+    own_megabytes: int
+
+
+def measure(command: list[str], folder: Path, cap: float) -> Cost:
+    """Each command gets empty compiler caches, precompiled headers included."""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+        caches = {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor"}
+        log = folder / f"{time.monotonic_ns()}.log"
+        start = time.monotonic()
+        with log.open("w") as errors:
+            root = psutil.Popen(
+                command, cwd=folder, env={**os.environ, **caches}, stdout=output, stderr=errors
+            )
+        cpu = peak = own_peak = 0
+        own_cpu: dict[int, float] = {}
+        problem = ""
+        while root.poll() is None:
+            family = [root, *root.children(recursive=True)]
+            used = memory = own_memory = 0
+            for process in family:
+                with contextlib.suppress(psutil.Error):
+                    times, size = process.cpu_times(), process.memory_full_info()
+                    used += sum(times[:4])
+                    memory += size.pss
+                    if process.name().startswith("torch-reduce"):
+                        own_cpu[process.pid] = times.user + times.system
+                        own_memory += size.pss
+            cpu, peak, own_peak = max(cpu, used), max(peak, memory), max(own_peak, own_memory)
+            if time.monotonic() - start > cap:
+                problem = f"stopped after {cap:g} s"
+                for process in family:
+                    with contextlib.suppress(psutil.Error):
+                        process.kill()
+            with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                root.wait(SAMPLE_SECONDS)
+        wall = time.monotonic() - start
+        if root.returncode != 0 and not problem:
+            problem = "fails: " + log.read_text().strip().splitlines()[-1][:120]
+        output.seek(0)
+        own = sum(own_cpu.values())
+        return Cost(output.read(), problem, wall, cpu, peak >> 20, own, own_peak >> 20)
