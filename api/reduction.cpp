@@ -192,11 +192,9 @@ class Reduction {
   }
 
   std::string collect_environment() {
-    const Command command{
-        {bench().python(), "-m", "torch.utils.collect_env"}, site_.environment(), site_.scratch()};
-    const auto run = run_command(command, site_.scratch(), Seconds(120), bench().stop());
-    const size_t start = run.output.find("PyTorch version");
-    return start == std::string::npos ? "" : run.output.substr(start);
+    const auto reply =
+        bench().start_python_worker()->ask({{"task", "environment"}}, Seconds(120), bench().stop());
+    return reply.end == Worker::Reply::End::answered ? reply.message.value("text", "") : "";
   }
 
   /// One more check, for the generated code and a better estimate of a failure rate.

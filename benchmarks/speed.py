@@ -52,7 +52,9 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--runners", type=lambda text: text.split(","), default=RUNNERS)
     parser.add_argument("--cap", type=float, default=1800, help="seconds for one run")
-    parser.add_argument("--parallel", type=int, default=1, help="runs at once, of those on one core")
+    parser.add_argument(
+        "--parallel", type=int, default=1, help="runs at once, of those on one core"
+    )
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "speed"))
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
     options = parser.parse_args()

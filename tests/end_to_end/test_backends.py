@@ -64,7 +64,9 @@ def test_tvm():
 def test_a_fault_of_tvm_that_shows_only_sometimes():
     model = save(*models.densenet_3d(side=16))
     assert result_of("check", *model, "--backend", "tvm")["verdict"] != "mismatch"
-    result = result_of(*model, "--backend", "tvm", "--setup", FAULTS / "tvm_race.py", "--no-explain")
+    result = result_of(
+        *model, "--backend", "tvm", "--setup", FAULTS / "tvm_race.py", "--no-explain"
+    )
     assert result["symptom"]["kind"] == "nondeterministic"
     assert result["after"]["ops"] == 1
     assert result["verified"]

@@ -94,7 +94,7 @@ def test_other_kinds_of_tensor_are_refused_by_name(make, named):
 def test_an_unknown_key_names_its_line_and_the_nearest(model):
     Path("config.yaml").write_text("seed: 1\nbakend: eager\n")
     said = refusal(*model, "--config", "config.yaml")
-    assert "line 2" in said
+    assert "config.yaml:2:" in said
     assert "'backend'" in said
 
 

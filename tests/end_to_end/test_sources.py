@@ -18,7 +18,9 @@ class Scripted(torch.nn.Module):
         super().__init__()
         self.register_buffer("calls", torch.zeros(1))
 
-    def forward(self, pair: tuple[torch.Tensor, torch.Tensor], named: dict[str, torch.Tensor], n: int):
+    def forward(
+        self, pair: tuple[torch.Tensor, torch.Tensor], named: dict[str, torch.Tensor], n: int
+    ):
         self.calls.add_(1)
         x = pair[0] + pair[1]
         for step in range(n):
@@ -137,9 +139,11 @@ def test_a_custom_op_of_the_setup_file():
     Path("ops.py").write_text(CUSTOM_OP)
     exec(CUSTOM_OP, {})
     model, _, inputs = save(lambda x: around_tanh(torch.ops.mine.twice(x)), torch.randn(4, 6))
-    with pytest.raises(torch_reduce.Error, match=r"mine::twice.*--setup"):
+    with pytest.raises(torch_reduce.Error, match=r"--setup.*mine::twice"):
         torch_reduce.check(model, inputs=inputs, backend=WRONG_TANH)
-    result = torch_reduce.reduce(model, inputs=inputs, setup="ops.py", test="grep -q twice repro.py")
+    result = torch_reduce.reduce(
+        model, inputs=inputs, setup="ops.py", test="grep -q twice repro.py"
+    )
     assert result.after == torch_reduce.Size(ops=1, elements=1)
 
 

@@ -13,7 +13,7 @@ TEST_F(Capturing, ResolvesBranchesAndLoops) {
   const auto captured = program(
       "for i in range(3):\n  if i == 1:\n    x = x.sin()\n  else:\n    x = x.cos()\nreturn x",
       {"f32[2]"});
-  EXPECT_EQ(text(captured), "a = cos(x); b = sin(a); return cos(b)");
+  EXPECT_EQ(text(captured), "cos = cos(x); sin = sin(cos); return cos(sin)");
 }
 
 TEST_F(Capturing, UndoesScalarOverloads) {
@@ -52,7 +52,7 @@ TEST_F(Capturing, RefusesSparseTensorsByName) {
 
 TEST_F(Capturing, SurvivesItsSerialisedForm) {
   const auto captured = program(
-      "return torch.cat([x, x.t()], 1).to(torch.half).clamp(float('-inf'), 0.1)", {"f32[2,2]"});
+      "return torch.cat([x, x.t()], 1).to(dtype=5).clamp(float('-inf'), 0.1)", {"f32[2,2]"});
   const auto read = parse_program(nlohmann::json(captured).dump());
   EXPECT_EQ(text(read), text(captured));
   EXPECT_EQ(results_of(read, store), results_of(captured, store));

@@ -43,7 +43,9 @@ TEST_F(Judging, WhereNanStandsCounts) {
 }
 
 TEST_F(Judging, AReorderedSumIsNoise) {
-  EXPECT_EQ(finding("return x.sum()", "return x.view(100, -1).sum(0).flip(0).sum()", "f32[100000]"),
+  EXPECT_EQ(finding("return (x * 1000 - (x * 1000).mean()).sum()",
+                    "return (x * 1000 - (x * 1000).mean()).view(100, -1).sum(0).flip(0).sum()",
+                    "f32[100000]"),
             "noise");
 }
 

@@ -37,7 +37,8 @@ TEST_F(Passes, CutGivesAnIntermediateItsRecordedValue) {
 
 TEST_F(Passes, BypassReconnectsAcrossAChangeOfShape) {
   const auto before = program("return (x.sin() @ y).sum(0).cos()", {"f32[2,3]", "f32[3,5]"});
-  EXPECT_EQ(text(reduce(before, has_ops({"sin", "cos"}), {"bypass"})), "a = sin(x); return cos(a)");
+  EXPECT_EQ(text(reduce(before, has_ops({"sin", "cos"}), {"bypass"})),
+            "sin = sin(x); return cos(sin)");
 }
 
 TEST_F(Passes, MergeJoinsIdenticalCalls) {

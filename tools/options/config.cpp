@@ -1,6 +1,7 @@
 #include "tools/options/config.h"
 
 #include <fmt/format.h>
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -46,6 +47,9 @@ class Reader {
       std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
       if (documents.size() > 1) fail(documents[1], "a second document starts here; keep one");
       return documents.empty() ? YAML::Node() : documents[0];
+    } catch (const YAML::DeepRecursion&) {
+      throw Error(fmt::format("{} nests more than {} levels, which is the limit", file_.string(),
+                              kDeepestNesting));
     } catch (const YAML::Exception& problem) {
       throw Error(fmt::format("{}:{}: not valid YAML: {}", file_.string(), problem.mark.line + 1,
                               problem.msg));

@@ -11,15 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from ..worker.errors import Unusable
 from .recorder import Recorder, tensors_in
+from .regions import call_inlined
 
 SIZE_FUNCTIONS = {
     *("add", "sub", "mul", "floordiv", "mod", "pow", "min", "max", "neg", "round"),
     *("truediv", "sqrt", "float", "int", "floor", "ceil"),
 }
-# Each calls the graph that is its first argument on the arguments after this many.
-WRAPPERS = {"wrap": 1, "tag_activation_checkpoint": 1, "invoke_subgraph": 2}
 
 
 def origin_of(node: fx.Node) -> tuple[str, str, int]:
@@ -56,7 +54,7 @@ class Walker(fx.Interpreter):
             elif expression:
                 self.recorder.symbols.append((number, expression))
         if isinstance(n.target, torch._ops.HigherOrderOperator):
-            return self.inline(n)
+            return call_inlined(n.target, *self.fetch_args_kwargs_from_env(n), self.walk)
         result = super().run_node(n)
         if self.keeps_sizes and n.op != "placeholder" and type(result) in (int, float, torch.Size):
             self.expressions[n] = self.expression(n, result)
@@ -79,27 +77,8 @@ class Walker(fx.Interpreter):
             return {"function": name, "of": [e or number for e, number in zip(known, args)]}
         return None
 
-    def inline(self, node: fx.Node) -> Any:
-        name = name_of(node)
-        args, kwargs = self.fetch_args_kwargs_from_env(node)
-
-        def call(body: fx.GraphModule, operands: Sequence[Any]) -> Any:
-            return Walker(body, self.recorder, keeps_sizes=self.keeps_sizes).run(*operands)
-
-        if name == "cond":
-            return call(args[1] if args[0] else args[2], args[3])
-        if name in WRAPPERS:
-            return call(args[0], args[WRAPPERS[name] :])
-        if name == "wrap_with_set_grad_enabled":
-            with torch.set_grad_enabled(args[0]):
-                return call(args[1], args[2:])
-        if name == "wrap_with_autocast":
-            with torch.autocast(*args[:4]):
-                return call(args[4], args[5:])
-        if name == "autograd_function_apply":
-            return node.target(*args, **kwargs)  # type: ignore[operator]
-        what = "a Triton kernel of your own" if "triton" in name else f"the operator {name}"
-        raise Unusable(f"{what} cannot be captured; wrap it in a custom op given with --setup")
+    def walk(self, body: fx.GraphModule, operands: Sequence[Any]) -> Any:
+        return Walker(body, self.recorder, keeps_sizes=self.keeps_sizes).run(*operands)
 
 
 def record_graph(graph: fx.GraphModule, args: Sequence[Any], store: Path) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,14 +67,13 @@ class WatchedGraph:
         self.submit([x.node.hint if isinstance(x, numbers) else x for x in examples])
         if not self.watch.compiles:
             return
-        # Compilers rewrite the graph that they are given.
-        twin = fx.GraphModule(self.graph, self.graph.graph.__deepcopy__())
-        vars(twin).update({k: v for k, v in vars(self.graph).items() if k not in vars(twin)})
-        twin.meta = self.graph.meta
+        # A compiler rewrites its graph, and needs Dynamo's own, so eager runs get the copy.
+        original = self.graph
+        self.graph = fx.GraphModule(original, copy.deepcopy(original.graph))
         self.watch.ask({"compiling": self.place()})
         try:
             with torch._inductor.config.patch(fallback_random=True):
-                self.compiled = compiler(twin, examples)
+                self.compiled = compiler(original, examples)
         except (RestartAnalysis, SkipFrame):
             self.watch.graphs.remove(self)
             raise

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves
 from ..worker.errors import Unusable
 from ..worker.tensor_files import dtype_name
 from .encoding import Inspector, describe_op, encode
+from .regions import call_inlined
 
 MOST_OPS = 200_000  # As in graph/limits.h.
 Origin = Callable[[], "tuple[str, str, int]"]  # The module, file and line of the present call.
@@ -41,7 +42,11 @@ class AutocastMode(TorchFunctionMode):
         self.held: tuple[str, torch.dtype] | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if "autocast" in getattr(func, "__name__", ""):
+        name = getattr(func, "__name__", "")
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            with self:
+                return call_inlined(func, args, kwargs or {})
+        if "autocast" in name:
             return func(*args, **(kwargs or {}))
         self.held = present_autocast()
         try:

@@ -9,7 +9,9 @@ import runpy
 import socket
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
+
+from torch.utils import collect_env
 
 from ..capture.exported import capture_archive
 from ..capture.script import Script
@@ -42,10 +44,11 @@ def serve(connection: socket.socket, warm_device: str) -> None:
     if warm_device not in ("", "cpu"):
         warming.compile_once(warm_device)
     setup_problem = run_setup(start["setup"])
-    tasks = {
+    tasks: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
         "check": Checker(Path(start["folder"]), send).check,
         "evaluate": evaluate,
         "archive": capture_archive,
+        "environment": lambda _: {"text": collect_env.get_pretty_env_info()},
     }
 
     def ask(message: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,8 @@ def warm_server(device: str) -> None:
     """Does what is safe before a fork: all of it for the CPU, and the imports for a GPU."""
     importlib.import_module("torch_reduce.worker.tasks")
     if not device:
+        torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+        torch._dynamo.reset()
         return
     importlib.import_module("torch._inductor.compile_fx")
     if device == "cpu":
