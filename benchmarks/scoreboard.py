@@ -28,7 +28,19 @@ sys.path.insert(0, str(CORPUS))
 import make  # noqa: E402
 import score  # noqa: E402
 
-COLUMNS = "case host kind ops limit elements lines data checks seconds result".split()
+COLUMNS = [
+    "case",
+    "host",
+    "kind",
+    "ops",
+    "limit",
+    "elements",
+    "lines",
+    "data",
+    "checks",
+    "seconds",
+    "result",
+]
 
 
 @dataclass

@@ -20,9 +20,9 @@ class ScriptRun {
 
   std::vector<std::string> run() {
     const Json traced = converse(nullptr);
-    if (traced.is_null()) return {"The fault is in " + place_ + " of the script."};
-    const std::string failure = traced.at("failure");
-    if (!traced.at("first_calls").empty() || !failure.empty()) compare_with_plain_run(traced);
+    if (traced.is_null() || plain_run_finds_fault(traced)) {
+      return {"The fault is in " + place_ + " of the script."};
+    }
     if (traced.at("graphs") == 0) {
       throw Error("torch.compile compiled no graph in this script, so there is nothing to check");
     }
@@ -104,9 +104,12 @@ class ScriptRun {
                                             : "Likely cause: " + join(reasons, "; ")));
   }
 
-  void compare_with_plain_run(const Json& traced) {
-    const Json plain = converse(traced);
+  /// Where Dynamo misreads a function, its calls are recorded without Dynamo.
+  bool plain_run_finds_fault(const Json& traced) {
     const std::string failure = traced.at("failure");
+    if (traced.at("first_calls").empty() && failure.empty()) return false;
+    const Json plain = converse(traced);
+    if (plain.is_null()) return true;
     std::string misread = plain.at("misread");
     if (misread.empty() && !failure.empty()) {
       if (plain.at("failure") != "") {
@@ -115,7 +118,7 @@ class ScriptRun {
       }
       misread = "the script fails with " + failure;
     }
-    if (misread.empty()) return;
+    if (misread.empty()) return false;
     throw Error(
         fmt::format("the fault is in Dynamo's reading of the Python code: even when its "
                     "graphs run eagerly, {}. No graph holds such a fault, so report the "

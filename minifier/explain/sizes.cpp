@@ -94,6 +94,26 @@ class Sweep {
     return in_words(sizes);
   }
 
+  /// Recorded values repeat in a larger tensor, and that alone can hide a fault. This is whether
+  /// sizes beyond the last failing one fail after all, with new values.
+  bool is_bounded_by_values() {
+    constexpr size_t kMostRetried = 3;
+    std::vector<Variation> variations;
+    for (const auto& [size, trial] : trials_) {
+      if (trial.result == Trial::Result::fails) variations.clear();
+      if (trial.result != Trial::Result::passes || size < present()) continue;
+      auto program = variations.size() < kMostRetried ? resized(size) : std::nullopt;
+      if (!program) continue;
+      for (Base& base : program->bases) {
+        if (base.fill.kind == Fill::Kind::stored && contains(base.dtype, "float")) {
+          base.fill = {Fill::Kind::randn};
+        }
+      }
+      variations.push_back({trial.change, std::move(program)});
+    }
+    return !changes_with(experiment_.run(variations), Trial::Result::fails).empty();
+  }
+
   /// Padding is what a user can do, so the next larger size that passes comes first.
   void offer_workaround() const {
     std::optional<int64_t> nearest;
@@ -133,7 +153,7 @@ std::string growth_of_error(std::vector<Trial> trials) {
       !std::ranges::is_sorted(trials, {}, &Trial::difference)) {
     return "";
   }
-  return fmt::format("; the error grows from {:.2g} at {} to {:.2g} at {}",
+  return fmt::format("; the error is {:.3g} at size {}, and {:.3g} at size {}",
                      trials.front().difference, trials.front().size.value_or(0),
                      trials.back().difference, trials.back().size.value_or(0));
 }
@@ -158,13 +178,16 @@ Condition error_against_size(Sweep& sweep, const Axis& axis, size_t rank) {
 
 Condition rule_of_size(Sweep& sweep, const Axis& axis) {
   sweep.check({sweep.present()});
-  const auto rule =
-      find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
+  auto rule = find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
+  const bool needs_values = rule && sweep.is_bounded_by_values();
+  if (needs_values) rule.reset();
   Condition condition{"size", axis.name, "", !rule || !rule->is_everything(), sweep.trials()};
   const auto failing = sweep.sizes_that(Trial::Result::fails);
   if (!rule) {
-    condition.text = fmt::format("{} follows no simple rule: it fails at {}, and passes at {}",
-                                 axis.name, failing, sweep.sizes_that(Trial::Result::passes));
+    condition.text = fmt::format(
+        "{} {}: it fails at {}, and passes at {}", axis.name,
+        needs_values ? "matters only together with the values" : "follows no simple rule", failing,
+        sweep.sizes_that(Trial::Result::passes));
   } else if (condition.matters) {
     condition.text = "fails when " + rule->text(axis.name);
   } else {

@@ -1,4 +1,4 @@
-"""The Python library. PyTorch is imported only when it is used, so that the command starts quickly."""
+"""The Python library. It imports PyTorch late, so that the command starts quickly."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ def vector_isa() -> str:
     try:
         from torch._inductor.cpu_vec_isa import pick_vec_isa
     except ImportError:  # Before PyTorch 2.5.
-        from torch._inductor.codecache import pick_vec_isa  # type: ignore[attr-defined]
+        from torch._inductor.codecache import pick_vec_isa
 
     return str(pick_vec_isa() or "")
 

@@ -39,7 +39,7 @@ class LiveModel:
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns the options, with those that name the files."""
         if isinstance(self.model, TORCHSCRIPT):
-            self.model.save(str(folder / "model.pt"))
+            torch.jit.save(self.model, str(folder / "model.pt"))
             torch.save(self.args, folder / "inputs.pt")
             devices = [str(x.device) for x in tensors_in(self.args) if not x.is_cpu]
             files = {"source": folder / "model.pt", "inputs": folder / "inputs.pt"}

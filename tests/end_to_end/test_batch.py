@@ -1,9 +1,10 @@
+import contextlib
 import json
-import os
-import signal
 import subprocess
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from helpers import COMMAND, command, corpus_case, result_of, save
@@ -22,7 +23,7 @@ def write_models():
 
 
 def members(index):
-    return sorted(len(group["models"]) for group in index["groups"])
+    return sorted(len(group["sources"]) for group in index["groups"])
 
 
 def test_faults_are_grouped_and_a_second_run_does_only_what_is_left(tmp_path):
@@ -47,20 +48,21 @@ def cluster():
     ray.shutdown()
 
 
-def kill_a_task():
+def kill_a_task(batch):
     """Waits for a Ray worker below this process to take a reduction, and kills it."""
-    import psutil
-
-    while True:
+    while batch.poll() is None:
         for process in psutil.Process().children(recursive=True):
-            if process.name().startswith("ray::reduce"):
-                return os.kill(process.pid, signal.SIGKILL)
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if "".join(process.cmdline()).startswith("ray::models/"):
+                    return process.kill()
+        time.sleep(0.1)
+    pytest.fail("no task was seen")
 
 
 def on_ray_with_a_killed_task(address, *arguments):
     words = [COMMAND, "batch", *arguments, "--ray", address, "-o", "on-ray", "--json"]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-        kill_a_task()
+        kill_a_task(process)
         return json.load(process.stdout)
 
 

@@ -43,7 +43,13 @@ def test_the_reduced_model_runs_on_the_reduced_inputs(reduced):
 
 def test_the_report_is_complete_and_private(reduced):
     report = (reduced / "report.md").read_text()
-    for part in ("argmin", "torch.compile", "PyTorch version", "aot_eager", "extern"):
+    for part in (
+        "argmin",
+        "torch.compile",
+        "PyTorch version",
+        "| inductor | fails |\n\n",
+        "extern",
+    ):
         assert part in report
     assert str(ROOT) not in report
     assert str(reduced) not in report

@@ -112,14 +112,35 @@ def test_a_fault_that_needs_dynamic_sizes(cache):
     assert torch_reduce.check("script.py", cache=cache).kind == "value"
 
 
+def test_a_live_function_keeps_its_sizes_symbolic():
+    def model(x):
+        return x.view(x.size(0) * 2, -1).tanh() / round(x.shape[1] ** 0.5) + x.numel()
+
+    options = {"compile_options": {"dynamic": True}, "test": "cp repro.py " + str(Path.cwd())}
+    torch_reduce.check(model, [torch.randn(3, 10)], **options)
+    text = Path("repro.py").read_text()
+    for expression in ("x.size(0) * 2", "round(pow(x.size(1), 0.5))", "x.size(0) * x.size(1)"):
+        assert expression in text
+    assert "config" not in text
+
+
 def test_a_fault_of_dynamo_is_reported_as_that(cache):
     corpus_case("legacy_constructor_takes_size_as_data")
     with pytest.raises(torch_reduce.Error, match="Dynamo's reading"):
         torch_reduce.check("script.py", cache=cache)
 
 
-def test_a_fault_that_the_capture_loses_is_no_match(cache):
+def test_the_config_that_a_script_changes_is_kept(cache):
     Path("script.py").write_text((FAULTS / "wrong_tanh.py").read_text() + SCRIPT)
+    assert torch_reduce.check("script.py", ["3"], cache=cache).kind == "value"
+
+
+def test_a_fault_that_the_capture_loses_is_no_match(cache):
+    patch = "import torch._inductor.lowering as low, torch\n"
+    patch += (
+        "low.lowerings[torch.ops.aten.tanh.default] = low.lowerings[torch.ops.aten.cos.default]\n"
+    )
+    Path("script.py").write_text(patch + SCRIPT)
     with pytest.raises(torch_reduce.Error, match="no capture of it keeps the fault"):
         torch_reduce.check("script.py", ["3"], cache=cache)
 

@@ -38,9 +38,9 @@ def flat_arguments(exported: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 def record_exported(exported: Any, flat: list[Any], store: Path) -> dict[str, Any]:
     module = exported.module()
     for node in list(module.graph.nodes):
-        if node.op == "call_module" and node.target == "_guards_fn":
-            module.graph.erase_node(node)
-        elif "_assert_tensor_metadata" in str(node.target):
+        if (
+            node.op == "call_module" and node.target == "_guards_fn"
+        ) or "_assert_tensor_metadata" in str(node.target):
             module.graph.erase_node(node)
     examples = [node.meta.get("val") for node in module.graph.nodes if node.op == "placeholder"]
     flat = [

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import fx
 
 from .exported import flat_arguments, record_exported
-from .fx_graph import record_graph
 from .recorder import Recorder, tensors_in
+from .size_tracking import SizeTracking
 from .trial import copied, undone
 
 OWN_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
@@ -32,7 +31,7 @@ def present_origin(paths: dict[int, str]) -> tuple[str, str, int]:
     return module or "", file, line
 
 
-def record_call(model: Any, args: Sequence[Any], store: Path) -> dict[str, Any]:
+def record_call(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) -> dict[str, Any]:
     recorder = Recorder(store)
     paths = {}
     if isinstance(model, torch.nn.Module):
@@ -46,23 +45,9 @@ def record_call(model: Any, args: Sequence[Any], store: Path) -> dict[str, Any]:
             recorder.label(tensor, "argument", name)
             recorder.value_of(tensor)
     recorder.origin = lambda: present_origin(paths)
-    with recorder.recording():
+    with recorder.recording(), SizeTracking(recorder) if dynamic else contextlib.nullcontext():
         result = model(*args)
     return recorder.finish(result)
-
-
-def record_with_symbolic_sizes(model: Any, args: Sequence[Any], store: Path) -> dict[str, Any]:
-    captures = []
-
-    def backend(graph: fx.GraphModule, _examples: object) -> Any:
-        def run(*flat: Any) -> Any:
-            captures.append(record_graph(graph, copied(list(flat)), store))
-            return graph(*flat)
-
-        return run
-
-    torch.compile(model, backend=backend, dynamic=True, fullgraph=True)(*args)
-    return captures[0] if captures else record_call(model, args, store)
 
 
 def capture(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) -> dict[str, Any]:
@@ -72,4 +57,4 @@ def capture(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) -> d
         with undone(model.module()):
             return record_exported(model, flat_arguments(model, args, {}), store)
     with undone(model):
-        return (record_with_symbolic_sizes if dynamic else record_call)(model, args, store)
+        return record_call(model, args, store, dynamic=dynamic)

@@ -60,7 +60,7 @@ class Recorder(TorchDispatchMode):
     """A tensor that no recorded call made becomes an input."""
 
     def __init__(self, store: Path) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.origin: Origin = lambda: ("", "", 0)
         # Numbers that the present call may get, with the size expressions that they came from.
         self.symbols: list[tuple[float, Any]] = []

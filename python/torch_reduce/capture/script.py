@@ -6,8 +6,10 @@ whether the graphs were what the Python code means.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
+import math
 import os
 import random
 import runpy
@@ -19,7 +21,8 @@ import torch
 from torch import Tensor, fx
 from torch.utils._pytree import tree_leaves
 
-from ..worker.errors import first_line
+from ..worker.errors import Unusable, first_line
+from . import in_process
 from .graph_watch import Watch, WatchedGraph
 from .settings import Settings, changed_config
 
@@ -47,8 +50,10 @@ def disagreement(traced: dict[str, Any], plain: dict[str, Any], *, in_numbers: b
     ours, theirs = traced["result"], plain["result"]
     if ours["forms"] != theirs["forms"]:
         return f"returns {', '.join(ours['forms'])} instead of {', '.join(theirs['forms'])}"
+    scale = max(filter(math.isfinite, map(abs, map(float, theirs["numbers"]))), default=0)
     for got, want in zip(ours["numbers"], theirs["numbers"]) if in_numbers else ():
-        if got != want and not abs(float(got) - float(want)) <= 1e-2 * (1 + abs(float(want))):
+        tolerance = 1e-2 * (min(scale, 1) + abs(float(want))) + 1e-6
+        if got != want and not abs(float(got) - float(want)) <= tolerance:
             return f"returns {float(got):g} instead of {float(want):g}"
     return ""
 
@@ -63,7 +68,6 @@ class Script:
         self.environment = dict(os.environ)
         self.first_calls: list[dict[str, Any]] = []
         self.depth = 0
-        self.settings: Callable[[], Settings] | None = None
 
     def compile(self, model: Any = None, **keywords: Any) -> Any:
         if model is None:
@@ -92,17 +96,36 @@ class Script:
             # Not in the backend, where Dynamo has changes of its own in force.
             config[:] = [Settings(keywords, self.set_by_setup)]
 
+        def submit_without_dynamo(args: Any, kwargs: dict[str, Any]) -> None:
+            """Returns only if the reducer finds no fault."""
+            call = functools.partial(model, **kwargs) if kwargs else model
+            with contextlib.suppress(Unusable):
+                dynamic = bool(keywords.get("dynamic"))
+                capture = in_process.capture(call, args, self.watch.store, dynamic=dynamic)
+                config[0].apply_to(capture)
+                place = "the first call of a compiled function"
+                self.ask(
+                    {"capture": capture, "backend": backend, "gradients": False, "place": place}
+                )
+
         passed_on = {k: v for k, v in keywords.items() if k not in ("mode", "options", "backend")}
-        compiled = self.real_compile(model, backend=watching, **passed_on)
+        compiled: Any = self.real_compile(model, backend=watching, **passed_on)
         is_module = isinstance(compiled, torch.nn.Module)
         traced = compiled.forward if is_module else compiled
-        noting = self.noting(model if self.traced else traced, model, read_config)
+        function = model if self.traced else traced
+        noting = self.noting(function, model, read_config, submit_without_dynamo)
         if not is_module:
             return noting
         compiled.forward = noting
         return compiled
 
-    def noting(self, function: Any, model: Any, before_call: Callable[[], None]) -> Any:
+    def noting(
+        self,
+        function: Any,
+        model: Any,
+        before_call: Callable[[], None],
+        when_misread: Callable[[Any, dict[str, Any]], None],
+    ) -> Any:
         """Notes the first call of a compiled function, for the comparison of the two runs."""
         is_first = [True]
 
@@ -122,24 +145,27 @@ class Script:
                 self.depth -= 1
             if is_noted:
                 name = getattr(inspect.unwrap(owner), "__name__", type(owner).__name__)
-                self.note({"name": name, "given": given, "result": sketch(result)})
+                noted = {"name": name, "given": given, "result": sketch(result)}
+                self.note(noted, lambda: when_misread(args, kwargs))
             return result
 
         return call
 
-    def note(self, call: dict[str, Any]) -> None:
+    def note(self, call: dict[str, Any], when_misread: Callable[[], None]) -> None:
         self.first_calls.append(call)
         if not self.traced or len(self.first_calls) > len(self.traced["first_calls"]):
             return
         earlier = self.traced["first_calls"][len(self.first_calls) - 1]
         how = disagreement(earlier, call, in_numbers=self.traced["is_repeatable"])
+        if how:
+            when_misread()
         is_last = len(self.first_calls) == len(self.traced["first_calls"])
         if how or (is_last and not self.traced["failure"]):
             self.ask({"finished": {"failure": "", "misread": how and f"{call['name']} {how}"}})
 
     def run(self) -> None:
         source = self.request["source"]
-        torch.compile = self.compile  # type: ignore[assignment]
+        torch.compile = self.compile
         sys.argv = [source, *self.request["arguments"]]
         sys.path.insert(0, str(Path(source).parent))
         random.seed(self.request["seed"])

@@ -100,8 +100,10 @@ def changed_config() -> dict[str, Any]:
             if any(part in key for part in IGNORED) or getattr(entry, "alias", None):
                 continue
             default = config._default[key] if "_default" in vars(config) else entry.default
-            if repr(getattr(config, key)) != repr(default):
-                changed[f"{module}.{key}"] = getattr(config, key)
+            # Values are copies of the defaults: sets may differ in order, and objects in identity.
+            value = getattr(config, key)
+            if value != default and repr(value) != repr(default):
+                changed[f"{module}.{key}"] = value
     return changed
 
 
