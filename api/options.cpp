@@ -125,7 +125,8 @@ Json as_config(const Options& options) {
   }
   Json given = Json::object();
   for (const auto& [key, value] : config.items()) {
-    if (!value.empty() && value != "") given[key] = value;
+    const bool is_blank = value.is_string() ? value.get<std::string>().empty() : value.empty();
+    if (!is_blank) given[key] = value;
   }
   return given;
 }

@@ -246,8 +246,9 @@ class Reduction {
     Program backward;
     try {
       backward = bench().native().backward_of(history_.back().program);
-    } catch (const Error&) {
-      return;  // The forward reproducer stands without it.
+    } catch (const Error& problem) {
+      findings().notes.push_back(fmt::format("No repro_backward.py: {}.", problem.what()));
+      return;
     }
     if (backward.op_count() == 0) return;
     const Outcome outcome = session_.checker().check(backward, target);

@@ -41,9 +41,11 @@ struct Engine::Attempt {
 };
 
 Target target_for(const Symptom& symptom, Target target) {
-  // Twice what a reproducer needs, since a miss here sends the search astray.
+  // More than a reproducer needs, since a miss here sends the search astray.
+  constexpr int kMostSpareRuns = 100;
   const int needed = runs_to_show(symptom);
-  target.least_runs = target.most_runs = needed == 1 ? Target{}.least_runs : 2 * needed;
+  target.least_runs = target.most_runs =
+      needed == 1 ? Target{}.least_runs : needed + std::min(needed, kMostSpareRuns);
   target.fresh_worker = symptom.kind == Kind::crash;
   return target;
 }

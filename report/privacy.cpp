@@ -1,5 +1,7 @@
 #include "report/privacy.h"
 
+#include <fmt/format.h>
+
 #include <pwd.h>
 #include <unistd.h>
 
@@ -73,7 +75,8 @@ std::string anonymised(std::string text) {
     const auto value = variable.substr(std::min(name.size() + 1, variable.size()));
     if (looks_secret(name) && value.size() >= kShortestSecret)
       text = replace_all(text, value, "<secret>");
-    if (name == "HOME" && value.size() > 1) text = replace_all(text, value + "/", "/home/");
+    if (name == "HOME" && value.size() > 1)
+      text = replace_all(text, fmt::format("{}/", value), "/home/");
     if (name == "USER" || name == "LOGNAME") users.push_back(value);
   }
   text = without_folders(text);

@@ -26,7 +26,7 @@ mustache::data to_template_data(const Json& json) {
     return list;
   }
   // An empty string switches a section off, as in other Mustache engines.
-  if (json.is_null() || json == "") return {false};
+  if (json.is_null() || (json.is_string() && json.get<std::string>().empty())) return {false};
   if (json.is_boolean()) return {json.get<bool>()};
   return {json.is_string() ? json.get<std::string>() : json.dump()};
 }

@@ -112,9 +112,8 @@ class ScriptRun {
     if (plain.is_null()) return true;
     std::string misread = plain.at("misread");
     if (misread.empty() && !failure.empty()) {
-      if (plain.at("failure") != "") {
-        throw Error("the script fails without any compiler: " +
-                    plain["failure"].get<std::string>());
+      if (const std::string own = plain.at("failure"); !own.empty()) {
+        throw Error("the script fails without any compiler: " + own);
       }
       misread = "the script fails with " + failure;
     }

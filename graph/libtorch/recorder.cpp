@@ -68,10 +68,10 @@ void Recorder::record(const std::function<void()>& action, const Origin& origin,
 }
 
 void Recorder::begin_call(const at::RecordFunction& event) {
-  if (depth_++ > 0 || problem_) return;
+  // Autograd's engine has events of its own around the ops.
+  const auto schema = event.operator_schema();
+  if (!schema || depth_++ > 0 || problem_) return;
   try {
-    const auto schema = event.operator_schema();
-    if (!schema) return;
     auto& op = ops_[{schema->name(), schema->overload_name()}];
     if (!op) op = describe_op(schema->name(), schema->overload_name());
     Call call{
@@ -106,6 +106,7 @@ void Recorder::keep_size_expressions(Call& call) const {
 }
 
 void Recorder::end_call(const at::RecordFunction& event) {
+  if (!event.operator_schema()) return;
   if (depth_ == 1 && open_call_) {
     try {
       Call call = *std::exchange(open_call_, std::nullopt);

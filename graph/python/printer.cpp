@@ -59,7 +59,7 @@ std::string function_body(const Program& program, const Names& names, const Nami
     const auto expression = python_call(call, program.types, naming);
     if (i + 1 == program.calls.size() && program.outputs.size() == 1 &&
         call.results == List{{Value{program.outputs[0]}}}) {
-      return body + indent("return " + expression, depth);
+      return body += indent("return " + expression, depth);
     }
     const bool is_used =
         std::ranges::any_of(call.defined(), [&](ValueId value) { return used.contains(value); });

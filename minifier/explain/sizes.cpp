@@ -82,6 +82,7 @@ class Sweep {
 
   [[nodiscard]] std::vector<Trial> trials() const {
     std::vector<Trial> trials;
+    trials.reserve(trials_.size());
     for (const auto& [size, trial] : trials_) trials.push_back(trial);
     return trials;
   }

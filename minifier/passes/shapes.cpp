@@ -12,6 +12,7 @@ namespace torch_reduce::passes {
 namespace {
 
 constexpr int64_t kWidestVector = 64;
+constexpr int kMostRunsForEverySize = 300;
 
 std::set<int64_t> smaller_sizes(int64_t size, int64_t least) {
   std::set<int64_t> sizes = {least, 1, 2, 3};
@@ -143,6 +144,11 @@ Edits shapes(const Situation& situation) {
   }
   for (size_t slot = 0; slot < slots.size(); ++slot) {
     const int64_t size = proposals.size(slot);
+    // A rare race gets rarer as it shrinks, and each size that passes costs thousands of runs.
+    if (runs_to_show(situation.symptom) > kMostRunsForEverySize) {
+      proposals.resize(slot, size / 2);
+      continue;
+    }
     for (const int64_t smaller : smaller_sizes(size, slots[slot].least(situation.program))) {
       proposals.resize(slot, smaller);
       if (smaller == size - (size / 2) || (smaller == size - 1 && size <= 16)) {

@@ -21,9 +21,7 @@ constexpr int64_t kManyWrongElements = 64;
 using Comparisons = std::vector<Comparison>;
 
 bool same_strides(at::IntArrayRef sizes, const Sizes& first, const Sizes& second) {
-  for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    if (sizes[dim] == 0) return true;
-  }
+  if (std::ranges::count(sizes, 0) > 0) return true;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     if (sizes[dim] > 1 && first[dim] != second[dim]) return false;
   }

@@ -47,3 +47,9 @@ def test_the_sanitizer_finds_a_read_out_of_bounds():
     setup = FAULTS / "reads_out_of_bounds.py"
     result = result_of(*model, "--setup", setup, "--sanitize", "memcheck", "--no-explain")
     assert "Invalid __global__ read" in Path("reduced/report.md").read_text(), result["notes"]
+
+
+def test_the_cpu_can_be_tested_beside_a_gpu():
+    model = save(lambda x: x.sin().tanh(), torch.randn(100))
+    options = ["--device", "cpu", "--setup", FAULTS / "wrong_tanh.py"]
+    assert result_of("check", *model, *options, status=1)["symptom"]["kind"] == "value"

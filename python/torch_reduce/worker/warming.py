@@ -16,16 +16,20 @@ problems: dict[str, str] = {}
 
 
 def warm_server(device: str) -> None:
-    """Does what is safe before a fork: all of it for the CPU, and the imports for a GPU."""
+    """Does what is safe before a fork."""
     importlib.import_module("torch_reduce.worker.tasks")
+    # Where there is a GPU, any compile initialises CUDA, which does not survive a fork.
+    may_compile = not torch.cuda.is_available()
     if not device:
-        torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
-        torch._dynamo.reset()
+        if may_compile:
+            torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+            torch._dynamo.reset()
         return
     importlib.import_module("torch._inductor.compile_fx")
     if device == "cpu":
         probe_vector_units()
-        compile_once(device)
+        if may_compile:
+            compile_once(device)
         return
     for module in ("triton", "torch._inductor.codegen.triton", "torch._inductor.kernel.mm"):
         with contextlib.suppress(ImportError):

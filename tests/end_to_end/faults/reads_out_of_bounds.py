@@ -10,7 +10,7 @@ def tanh_of_the_wrong_place(x):
     return ir.Pointwise.create(
         device=x.get_device(),
         dtype=x.get_dtype(),
-        inner_fn=lambda index: lowering.ops.load(name, sum(index) + 2**34),
+        inner_fn=lambda index: lowering.ops.load(name, sum(index) + 2**28),
         ranges=x.get_size(),
     )
 
