@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,7 +15,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     """Compiled kernels and headers, shared since the first C++ compile takes half a minute."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = Path(os.environ.get("TORCH_REDUCE_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
     # That cache does not know of a planted fault.
     os.environ["TORCHINDUCTOR_FX_GRAPH_CACHE"] = "0"

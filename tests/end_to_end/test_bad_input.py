@@ -98,6 +98,11 @@ def test_an_unknown_key_names_its_line_and_the_nearest(model):
     assert "'backend'" in said
 
 
+def test_an_invisible_character_is_shown(model):
+    Path("config.yaml").write_text("seed: 1\ndevice:\u00a0cpu\ngrad: true\n", encoding="utf-8")
+    assert "\\u00a0" in refusal(*model, "--config", "config.yaml")
+
+
 def test_a_config_from_windows():
     save(around_tanh, torch.randn(4, 6), folder="ein Modell ü")
     text = "source: model.pt\r\ninputs: inputs.pt\r\ntest: grep -q tanh repro.py\r\n"

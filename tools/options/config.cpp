@@ -34,6 +34,18 @@ size_t edit_distance(std::string_view first, std::string_view second) {
   return row.back();
 }
 
+/// With escapes, since the cause is often a tab or a no-break space that an editor does not show.
+/// The parser may notice it a line late.
+std::string escaped_lines(const std::string& text, const YAML::Mark& mark) {
+  constexpr size_t kLongest = 80;
+  const auto lines = split(text, '\n');
+  std::vector<std::string> near;
+  for (int i = std::max(mark.line - 1, 0); i <= mark.line && i < std::ssize(lines); ++i) {
+    near.push_back(lines[i].substr(0, kLongest));
+  }
+  return Json(join(near, "\n")).dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
 class Reader {
  public:
   explicit Reader(fs::path file) : file_(std::move(file)) {}
@@ -42,8 +54,9 @@ class Reader {
     if (!fs::is_regular_file(file_)) throw Error("the file " + file_.string() + " does not exist");
     if (fs::file_size(file_) > kLargestFile)
       throw Error(file_.string() + " is larger than the limit of 1 MiB");
+    const std::string text = read_file(file_);
     try {
-      auto documents = YAML::LoadAll(read_file(file_));
+      auto documents = YAML::LoadAll(text);
       std::erase_if(documents, [](const YAML::Node& document) { return document.IsNull(); });
       if (documents.size() > 1) fail(documents[1], "a second document starts here; keep one");
       return documents.empty() ? YAML::Node() : documents[0];
@@ -51,8 +64,9 @@ class Reader {
       throw Error(fmt::format("{} nests more than {} levels, which is the limit", file_.string(),
                               kDeepestNesting));
     } catch (const YAML::Exception& problem) {
-      throw Error(fmt::format("{}:{}: not valid YAML: {}", file_.string(), problem.mark.line + 1,
-                              problem.msg));
+      throw Error(fmt::format("{}:{}: not valid YAML: {}, near {}", file_.string(),
+                              problem.mark.line + 1, problem.msg,
+                              escaped_lines(text, problem.mark)));
     }
   }
 
