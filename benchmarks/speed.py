@@ -61,7 +61,7 @@ def main() -> None:
     with multiprocessing.get_context("fork").Pool() as pool:
         pool.starmap(write_case, [(case, options) for case in options.cases])
     print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|", flush=True)
-    runs = [(case, runner) for case in options.cases for runner in options.runners]
+    runs = [(case, runner) for runner in options.runners for case in options.cases]
     with ThreadPoolExecutor(options.parallel) as pool:
         narrow = [(case, runner) for case, runner in runs if runner != "default-jobs"]
         list(pool.map(lambda pair: run(*pair, options), narrow))

@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <span>
 #include <sstream>
 
 namespace torch_reduce {
