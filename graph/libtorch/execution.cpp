@@ -177,7 +177,8 @@ std::vector<at::Tensor> Execution::gradients(std::vector<at::Tensor> inputs,
                                              std::vector<at::Tensor> outputs,
                                              const std::vector<at::Tensor>& output_gradients) {
   const auto is_constant = [](const at::Tensor& tensor) { return !tensor.requires_grad(); };
-  std::erase_if(inputs, is_constant);
+  // A constant input comes to require grad when such a value is written into it.
+  std::erase_if(inputs, [&](auto& input) { return is_constant(input) || !input.is_leaf(); });
   std::erase_if(outputs, is_constant);
   if (inputs.empty() || outputs.empty()) return {};
   auto found = torch::autograd::grad(outputs, inputs, output_gradients, false, false,

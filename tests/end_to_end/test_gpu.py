@@ -39,7 +39,7 @@ def test_a_lost_write_needs_cuda_and_an_odd_size():
 
 def test_device_against_device_ends_in_one_backward_call():
     reduced("cuda_eager_conv_backward", None, "--no-explain")
-    assert Path("reduced/repro_backward.py").read_text().count("convolution_backward") == 1
+    assert Path("reduced/repro_backward.py").read_text().count("aten.convolution_backward") == 1
 
 
 def test_the_sanitizer_finds_a_read_out_of_bounds():

@@ -61,7 +61,7 @@ def test_the_trigger_is_named(case, factor, cache):
 def test_a_fault_of_one_backward_op_gets_its_own_reproducer(cache):
     result = torch_reduce.reduce(**corpus_options("conv_backward"), explain=False, cache=cache)
     backward = result.reproducer.with_name("repro_backward.py")
-    assert backward.read_text().count("convolution_backward") == 1
+    assert backward.read_text().count("aten.convolution_backward") == 1
     assert "AssertionError" in run_python(backward).stderr
 
 

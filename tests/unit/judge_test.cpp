@@ -42,6 +42,18 @@ TEST_F(Judging, WhereNanStandsCounts) {
   EXPECT_EQ(finding("return x.log()", "return x.log().nan_to_num()", "f32[9]"), "value");
 }
 
+TEST_F(Judging, AnInputThatIsWrittenToHasNoGradient) {
+  const auto trainable = [&](const std::string& added) {
+    auto made = program("return x.add_(" + added + ") * 2", {"f32[3]", "f32[3]"});
+    made.differentiable = {made.inputs()[1]};
+    return evaluator->typed(made).value();
+  };
+  const auto outcome = judge_against(trainable("y"), {trainable("y + (y - y.detach())")}, store,
+                                     {.gradients = true});
+  ASSERT_EQ(outcome.symptoms.size(), 1);
+  EXPECT_TRUE(outcome.symptoms[0].message.starts_with("the gradient of y"));
+}
+
 TEST_F(Judging, AReorderedSumIsNoise) {
   EXPECT_EQ(finding("return (x * 1000 - (x * 1000).mean()).sum()",
                     "return (x * 1000 - (x * 1000).mean()).view(100, -1).sum(0).flip(0).sum()",

@@ -13,7 +13,9 @@ namespace {
 Run run_once(const Program& program, const Store& store) {
   Execution execution(program, store);
   const auto inputs = execution.make_inputs();
-  return make_run(inputs, execution.run(), {});
+  const auto outputs = execution.run();
+  return make_run(inputs, outputs,
+                  Execution::gradients(inputs, outputs, execution.output_gradients(outputs)));
 }
 
 }  // namespace
