@@ -125,6 +125,7 @@ std::string html_report(const Json& result, const Installation& installation) {
   fields["kind"] = result.at("symptom").at("kind");
   fields["source"] = result.at("source");
   fields["ops"] = result.at("program").at("ops");
+  for (auto& op : fields["ops"]) op["file_name"] = fs::path(op.at("file")).filename();
   fields["graph"] = GraphPicture(result["program"]).fields();
   fields["map"] = map_picture(result["symptom"].at("difference"));
   fields["strips"] = size_strips(result.at("conditions"));

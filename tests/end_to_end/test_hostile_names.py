@@ -1,0 +1,30 @@
+"""What comes from the user's model stays text."""
+
+from pathlib import Path
+
+import torch
+from helpers import HAS_TANH, command, run_python, save
+from playwright.sync_api import sync_playwright
+
+NAME = """<img src=x onerror=alert(1)>"'$(touch ran)`touch ran`"""
+
+
+def test_names_stay_text_in_the_page_the_report_and_the_reproducer():
+    model = torch.nn.Sequential()
+    model.add_module("<img src=x>", torch.nn.Tanh())
+    _, *inputs = save(model, torch.randn(3))
+    source = Path("model.pt").rename(f"{NAME}.pt")
+    Path(f"{NAME}.py").write_text("print('set up')")
+    command(source, *inputs, *HAS_TANH, "--setup", f"{NAME}.py")
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
+        page.goto(Path("reduced/report.html").absolute().as_uri())
+        assert NAME in page.inner_text("body")
+        assert page.locator("img").count() == 0
+    prose = Path("reduced/report.md").read_text().split("```")[::2]
+    assert "<img" not in "".join(prose)
+    text = Path("reduced/repro.py").read_text()
+    Path("reduced/repro.py").write_text(text.replace("torch.compile(f)", "f"))
+    assert run_python("reduced/repro.py").stdout.startswith("set up")
+    assert not list(Path().rglob("ran"))
