@@ -16,7 +16,7 @@ CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 .PHONY: demo build test test-all test-tools lint format sanitize fuzz
 
 demo: build
-	$(BIN)/python samples/models/attention.py build/demo
+	$(BIN)/python samples/models/nearest_code.py build/demo
 	rm -rf build/demo/reduced
 	$(BIN)/torch-reduce build/demo/model.pt --inputs build/demo/inputs.pt -o build/demo/reduced
 
