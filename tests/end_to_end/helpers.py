@@ -1,3 +1,4 @@
+import contextlib
 import json
 import subprocess
 import sys
@@ -70,3 +71,24 @@ def corpus_options(name, host=None, device="cpu"):
 
 def conditions(result, factor):
     return " ".join(entry.text for entry in result.conditions if entry.factor == factor)
+
+
+@contextlib.contextmanager
+def opened_page(folder):
+    """The run's report.html in a real browser, which must need nothing else for it."""
+    from playwright.sync_api import sync_playwright  # The GPU tests do without it.
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(Path(folder, "report.html").absolute().as_uri())
+        assert len(requests) == 1
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        yield page
+
+
+def assert_reported(result):
+    assert result.json["verified"]
+    with opened_page(result.reproducer.parent) as page:
+        assert f"{result.kind}:" in page.inner_text("body")

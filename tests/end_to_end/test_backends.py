@@ -44,7 +44,9 @@ def test_aot_inductor(action, cache):
     options = {"setup": FAULTS / "wrong_tanh.py", "explain": False, "cache": cache}
     result = action(lambda x: x.sin().tanh(), [torch.ones(2)], backend="aoti", **options)
     assert result.kind == "value"
-    assert result.reproducer is None or (result.after.ops == 1 and result.json["verified"])
+    if action is torch_reduce.reduce:
+        assert result.after.ops == 1
+        assert result.json["verified"]
 
 
 def test_the_torchscript_fuser_must_fuse():

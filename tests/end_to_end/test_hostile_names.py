@@ -3,8 +3,7 @@
 from pathlib import Path
 
 import torch
-from helpers import HAS_TANH, command, run_python, save
-from playwright.sync_api import sync_playwright
+from helpers import HAS_TANH, command, opened_page, run_python, save
 
 NAME = """<img src=x onerror=alert(1)>"'$(touch ran)`touch ran`"""
 
@@ -17,9 +16,7 @@ def test_names_stay_text_in_the_page_the_report_and_the_reproducer():
     Path(f"{NAME}.py").write_text("print('set up')")
     command(source, *inputs, *HAS_TANH, "--setup", f"{NAME}.py")
 
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
-        page.goto(Path("reduced/report.html").absolute().as_uri())
+    with opened_page("reduced") as page:
         assert NAME in page.inner_text("body")
         assert page.locator("img").count() == 0
     prose = Path("reduced/report.md").read_text().split("```")[::2]

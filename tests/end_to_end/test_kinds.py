@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers import FAULTS, around_tanh, conditions, corpus_options, run_python
+from helpers import FAULTS, around_tanh, assert_reported, conditions, corpus_options, run_python
 
 import torch_reduce
 
@@ -30,15 +30,17 @@ def test_the_kind_is_named(case, kind, cache):
     [
         ("two_errors", "atan2", 2),
         ("flaky", "sinh", 1),
-        pytest.param("abort", "", 64, marks=slow),
-        pytest.param("lost_write", "", 64, marks=slow),
+        ("abort", "", 1),
+        ("lost_write", "copy_", 2),
+        ("times_one_returns_input", "", 1),
+        pytest.param("avg_pool_ceil_mode_gradient", "avg_pool2d", 25, marks=slow),
     ],
 )
 def test_the_fault_is_kept_to_the_end(case, op, elements, cache):
     result = torch_reduce.reduce(**corpus_options(case), explain=False, cache=cache)
-    assert result.json["verified"]
+    assert_reported(result)
     assert op in result.reproducer.read_text()
-    assert result.after.ops <= (1 if op else 3)
+    assert result.after.ops == 1
     assert result.after.elements <= elements
 
 
@@ -105,4 +107,6 @@ def test_a_hang(action, cache):
     options = {"setup": FAULTS / "hanging_tanh.py", "timeout": 8, "explain": False, "cache": cache}
     result = action(lambda x: x.sin().tanh(), [torch.ones(2)], **options)
     assert result.kind == "hang"
-    assert result.reproducer is None or (result.after.ops == 1 and result.json["verified"])
+    if action is torch_reduce.reduce:
+        assert result.after.ops == 1
+        assert_reported(result)

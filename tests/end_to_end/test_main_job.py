@@ -5,8 +5,7 @@ import json
 import pytest
 import score
 import torch
-from helpers import ROOT, command, run_python
-from playwright.sync_api import sync_playwright
+from helpers import ROOT, command, opened_page, run_python
 
 
 @pytest.fixture(scope="module")
@@ -64,12 +63,6 @@ def test_the_reports_are_written_again_alike(reduced):
 
 
 def test_the_page_works_offline_in_a_browser(reduced):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((reduced / "report.html").as_uri())
-        assert len(requests) == 1
+    with opened_page(reduced) as page:
         assert "argmin" in page.inner_text("h1")
         assert "nearest_code.py" in page.inner_text("body")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
