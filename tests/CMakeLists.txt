@@ -12,6 +12,10 @@ target_compile_options(unit_libtorch PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 add_test(NAME unit COMMAND unit-tests)
 
+# For clang-tidy. A test builds it against an installed copy.
+add_library(sample_harness OBJECT EXCLUDE_FROM_ALL ../samples/cpp_harness/harness.cpp)
+target_link_libraries(sample_harness PRIVATE torch_reduce TorchReduce::libtorch)
+
 option(TORCH_REDUCE_FUZZ "Build the libFuzzer target, with Clang" OFF)
 if(TORCH_REDUCE_FUZZ)
   add_executable(fuzz-parsers fuzz/parsers.cpp)
