@@ -199,6 +199,16 @@ TORCH_REDUCE_FIELDS(Probe, value, before_call)
 TORCH_REDUCE_FIELDS(Evaluation, failure, types, recorded)
 TORCH_REDUCE_FIELDS(Capture, program, inputs)
 
+Json with_types(const Program& program) {
+  return {{"program", program}, {"types", program.types}};
+}
+
+Program typed_program(const Json& message) {
+  auto program = message.at("program").get<Program>();
+  message.at("types").get_to(program.types);
+  return program;
+}
+
 Program parse_program(std::string_view text) {
   const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
     require(depth <= kDeepestNesting, "it is nested too deeply");

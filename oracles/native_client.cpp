@@ -25,12 +25,6 @@ void require_own_pytorch(const Installation& installation) {
   }
 }
 
-Program typed_program(const Json& reply) {
-  auto program = reply.at("program").get<Program>();
-  reply.at("types").get_to(program.types);
-  return program;
-}
-
 std::string describe_failure(const Worker::Reply& reply, const Worker& worker) {
   if (reply.end == Worker::Reply::End::timed_out) return "LibTorch did not finish in time";
   const auto words = worker.last_words();
@@ -45,7 +39,9 @@ std::string describe_failure(const Worker::Reply& reply, const Worker& worker) {
 }  // namespace
 
 Json native_request(const std::string& task, const Program& program) {
-  return {{"task", task}, {"program", program}, {"types", program.types}};
+  Json request = with_types(program);
+  request["task"] = task;
+  return request;
 }
 
 NativeClient::NativeClient(const Site& site, std::stop_token stop)

@@ -159,8 +159,9 @@ void move_constants(jit::Block& block, at::Device device, const MoveTensor& move
 void move_module(const jit::Module& module, at::Device device, const MoveTensor& move) {
   for (jit::Module child : module.modules()) {
     for (const auto& [name, value] : child.named_attributes(/*recurse=*/false)) {
-      if (value.isTensor() && value.toTensor().defined())
+      if (value.isTensor() && value.toTensor().defined()) {
         child.setattr(name, move(value.toTensor()));
+      }
     }
     for (const auto& method : child.get_methods()) {
       move_constants(*jit::toGraphFunction(method.function()).graph()->block(), device, move);

@@ -6,6 +6,7 @@
 
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/respell.h"
+#include "graph/libtorch/script_values.h"
 #include "graph/limits.h"
 #include "support/error.h"
 
@@ -15,67 +16,7 @@ namespace {
 namespace jit = torch::jit;
 namespace prim = c10::prim;
 
-/// A TorchScript value. If it is a number, a list of numbers, or a tensor that only stands for a
-/// number, `number` says how the program would write it.
-struct Slot {
-  c10::IValue value;
-  Argument number;
-};
-using Slots = std::vector<Slot>;
-using Frame = std::unordered_map<const jit::Value*, Slot>;
-
-Slot plain(c10::IValue value) {
-  const bool is_number = value.isInt() || value.isDouble() || value.isIntList();
-  Argument number = is_number ? to_argument(value, c10::AnyType::get(), {}) : Argument{};
-  return {std::move(value), std::move(number)};
-}
-
-bool could_be_number(const c10::IValue& value) {
-  if (!value.isTensor() || !value.toTensor().defined()) return false;
-  const at::Tensor& tensor = value.toTensor();
-  const auto type = tensor.scalar_type();
-  return tensor.dim() == 0 && tensor.is_cpu() && !tensor.requires_grad() &&
-         (type == at::kLong || type == at::kDouble || type == at::kFloat);
-}
-
-Argument literal(const c10::IValue& value) {
-  return plain(value.isTensor() ? c10::IValue(value.toTensor().item()) : value).number;
-}
-
-/// The size expression for an operation on numbers; None if there is none.
-Argument expression_for(const jit::Node& node, const Slots& inputs) {
-  static const std::map<std::string, std::pair<std::string, size_t>> functions = {
-      {"add", {"add", 2}},     {"sub", {"sub", 2}},           {"mul", {"mul", 2}},
-      {"div", {"truediv", 2}}, {"floordiv", {"floordiv", 2}}, {"floor_divide", {"floordiv", 2}},
-      {"pow", {"pow", 2}},     {"remainder", {"mod", 2}},     {"neg", {"neg", 1}},
-      {"min", {"min", 2}},     {"max", {"max", 2}},           {"sqrt", {"sqrt", 1}},
-      {"Int", {"int", 1}},     {"Float", {"float", 1}},       {"floor", {"floor", 1}},
-      {"ceil", {"ceil", 1}}};
-  const std::string name = node.kind().toUnqualString();
-  if (inputs.empty() || inputs[0].number.is_none()) return {};
-  const Argument& first = inputs[0].number;
-  if (const auto* list = first.as<List>()) {
-    if (name != "__getitem__") return {};
-    const int64_t index = inputs[1].value.toInt();
-    const auto position = static_cast<size_t>(index < 0 ? index + std::ssize(*list) : index);
-    return position < list->size() ? (*list)[position] : Argument{};
-  }
-  const bool is_integer_tensor =
-      inputs[0].value.isTensor() && inputs[0].value.toTensor().scalar_type() == at::kLong;
-  if (name == "NumToTensor" || name == "ScalarImplicit" || (name == "Int" && is_integer_tensor)) {
-    return first;
-  }
-  const auto function = functions.find(name);
-  if (function == functions.end() || inputs.size() < function->second.second) return {};
-  SizeExpression expression{function->second.first};
-  for (size_t i = 0; i < function->second.second; ++i) {
-    if (inputs[i].number.is_none()) return {};
-    expression.operands.push_back(inputs[i].number);
-  }
-  const bool rounds = name == "div" && inputs.size() > 2 && inputs[2].value.isString();
-  if (rounds) expression.function = "floordiv";
-  return values_in(expression.operands).empty() ? Argument{} : Argument{expression};
-}
+using Frame = std::unordered_map<const jit::Value*, ScriptValue>;
 
 class Walker {
  public:
@@ -84,7 +25,7 @@ class Walker {
     for (const auto& [name, child] : module.named_modules()) paths_[child._ivalue().get()] = name;
   }
 
-  Slots call(jit::Function& function, const Slots& arguments) {
+  ScriptValues call(jit::Function& function, const ScriptValues& arguments) {
     function.ensure_defined();
     if (!function.isGraphFunction()) {
       throw Error("the native method " + function.name() + " is not supported");
@@ -101,14 +42,14 @@ class Walker {
   }
 
  private:
-  Slots run(jit::Block& block, const Slots& arguments, Frame& frame) {
+  ScriptValues run(jit::Block& block, const ScriptValues& arguments, Frame& frame) {
     const auto read = [&](at::ArrayRef<jit::Value*> values) {
-      Slots slots;
-      for (const auto* value : values) slots.push_back(frame.at(value));
-      return slots;
+      ScriptValues items;
+      for (const auto* value : values) items.push_back(frame.at(value));
+      return items;
     };
-    const auto write = [&](at::ArrayRef<jit::Value*> values, const Slots& slots) {
-      for (size_t i = 0; i < values.size(); ++i) frame[values[i]] = slots.at(i);
+    const auto write = [&](at::ArrayRef<jit::Value*> values, const ScriptValues& items) {
+      for (size_t i = 0; i < values.size(); ++i) frame[values[i]] = items.at(i);
     };
     count_step();
     write(block.inputs(), arguments);
@@ -126,11 +67,11 @@ class Walker {
     }
   }
 
-  Slots call_method(const std::string& name, const Slots& inputs) {
+  ScriptValues call_method(const std::string& name, const ScriptValues& inputs) {
     return call(inputs[0].value.toObjectRef().type()->getMethod(name), inputs);
   }
 
-  Slots run(jit::Node& node, const Slots& inputs, Frame& frame) {
+  ScriptValues run(jit::Node& node, const ScriptValues& inputs, Frame& frame) {
     switch (node.kind()) {
       case prim::Constant:
         return {constant(node)};
@@ -154,7 +95,7 @@ class Walker {
       case prim::unchecked_cast:
         return inputs;
       case prim::Uninitialized:
-        return {Slot{}};
+        return {ScriptValue{}};
       case prim::isinstance:
         return {plain(std::ranges::any_of(node.tys(c10::attr::types), [&](const auto& type) {
           return inputs[0].value.type()->isSubtypeOf(*type);
@@ -165,18 +106,18 @@ class Walker {
     }
   }
 
-  Slot constant(jit::Node& node) const {
-    Slot slot = plain(jit::toIValue(node.output()).value_or(c10::IValue()));
-    if (options_.restore_numbers && could_be_number(slot.value) &&
-        slot.value.toTensor().scalar_type() != at::kFloat) {
-      slot.number = literal(slot.value);
+  ScriptValue constant(jit::Node& node) const {
+    ScriptValue item = plain(jit::toIValue(node.output()).value_or(c10::IValue()));
+    if (options_.restore_numbers && could_be_number(item.value) &&
+        item.value.toTensor().scalar_type() != at::kFloat) {
+      item.number = literal(item.value);
     }
-    return slot;
+    return item;
   }
 
-  Slots loop(jit::Block& body, const Slots& inputs, Frame& frame) {
+  ScriptValues loop(jit::Block& body, const ScriptValues& inputs, Frame& frame) {
     // The body takes (counter, carried...) and gives (go on, carried...).
-    Slots state(inputs.begin() + 1, inputs.end());
+    ScriptValues state(inputs.begin() + 1, inputs.end());
     for (int64_t i = 0; i < inputs[0].value.toInt() && state[0].value.toBool(); ++i) {
       state[0] = plain(i);
       state = run(body, state, frame);
@@ -184,7 +125,7 @@ class Walker {
     return {state.begin() + 1, state.end()};
   }
 
-  Slot fork(jit::Node& node, const Slots& inputs) {
+  ScriptValue fork(jit::Node& node, const ScriptValues& inputs) {
     Frame frame;
     const auto type = node.output()->type()->containedType(0);
     auto future = c10::make_intrusive<c10::ivalue::Future>(type);
@@ -192,67 +133,7 @@ class Walker {
     return plain(future);
   }
 
-  /// Builds or takes apart a container or an object.
-  static std::optional<Slots> structure(jit::Node& node, const Slots& inputs) {
-    std::vector<c10::IValue> values;
-    for (const auto& input : inputs) values.push_back(input.value);
-    const auto type = node.outputs().empty() ? nullptr : node.output(0)->type();
-    switch (node.kind()) {
-      case prim::GetAttr:
-        return Slots{plain(values[0].toObjectRef().getAttr(node.s(c10::attr::name)))};
-      case prim::SetAttr:
-        values[0].toObject()->setAttr(node.s(c10::attr::name), values[1]);
-        return Slots{};
-      case prim::CreateObject: {
-        const auto of = type->expect<c10::ClassType>();
-        return Slots{plain(c10::ivalue::Object::create(
-            c10::StrongTypePtr(of->compilation_unit(), of), of->numAttributes()))};
-      }
-      case prim::TupleConstruct:
-        return Slots{plain(c10::ivalue::Tuple::create(values))};
-      case prim::TupleSlice: {
-        const auto& items = values[0].toTupleRef().elements();
-        return Slots{plain(c10::ivalue::Tuple::create(std::vector<c10::IValue>(
-            items.begin() + node.i(c10::attr::beg), items.begin() + node.i(c10::attr::end))))};
-      }
-      case prim::DictConstruct: {
-        c10::impl::GenericDict dict(type->containedType(0), type->containedType(1));
-        for (size_t i = 0; i < values.size(); i += 2) {
-          dict.insert_or_assign(values[i], values[i + 1]);
-        }
-        return Slots{plain(dict)};
-      }
-      case prim::ListConstruct:
-        return Slots{list_of(type->containedType(0), inputs)};
-      case prim::ListUnpack:
-        return unpack(inputs[0], node.outputs().size());
-      default:
-        return std::nullopt;
-    }
-  }
-
-  static Slot list_of(const c10::TypePtr& element, const Slots& items) {
-    c10::impl::GenericList list(element);
-    List numbers;
-    for (const auto& item : items) {
-      list.push_back(item.value);
-      numbers.push_back(item.number);
-    }
-    return {list, element->kind() == c10::TypeKind::IntType ? Argument{numbers} : Argument{}};
-  }
-
-  static Slots unpack(const Slot& list, size_t count) {
-    Slots items;
-    for (const auto& item : list.value.toListRef()) items.push_back(plain(item));
-    if (items.size() != count) throw Error("a list has another length than the model expects");
-    const auto* numbers = list.number.as<List>();
-    for (size_t i = 0; numbers != nullptr && numbers->size() == count && i < count; ++i) {
-      items[i].number = (*numbers)[i];
-    }
-    return items;
-  }
-
-  Slots operation(jit::Node& node, const Slots& inputs) {
+  ScriptValues operation(jit::Node& node, const ScriptValues& inputs) {
     if (node.maybeOperator() == nullptr) {
       throw Error(std::string("the TorchScript node ") + node.kind().toQualString() +
                   " is not supported");
@@ -274,14 +155,14 @@ class Walker {
     } else {
       recorder_.record(perform, origin(node), symbolic);
     }
-    Slots results;
+    ScriptValues results;
     for (auto& result : stack) results.push_back(plain(std::move(result)));
     if (results.size() == 1) note_number(node, inputs, only_numbers, results[0]);
     return results;
   }
 
   /// Tracing does the arithmetic of sizes on tensors, which are no part of the model.
-  [[nodiscard]] bool computes_a_number(const jit::Node& node, const Slots& inputs) const {
+  [[nodiscard]] bool computes_a_number(const jit::Node& node, const ScriptValues& inputs) const {
     static const std::set<std::string> arithmetic = {
         "add",          "add_", "sub",  "sub_",       "mul",   "mul_", "div",
         "floor_divide", "pow",  "neg",  "reciprocal", "rsub",  "to",   "remainder",
@@ -289,12 +170,13 @@ class Walker {
     if (!options_.restore_numbers) return false;
     if (node.kind() == prim::NumToTensor) return true;
     return arithmetic.contains(node.kind().toUnqualString()) &&
-           std::ranges::all_of(inputs, [](const Slot& input) {
+           std::ranges::all_of(inputs, [](const ScriptValue& input) {
              return !input.value.isTensor() || !input.number.is_none();
            });
   }
 
-  void note_number(const jit::Node& node, const Slots& inputs, bool only_numbers, Slot& result) {
+  void note_number(const jit::Node& node, const ScriptValues& inputs, bool only_numbers,
+                   ScriptValue& result) {
     if (only_numbers && could_be_number(result.value)) result.number = literal(result.value);
     if (!options_.keep_size_expressions || result.number.is_none()) return;
     if (node.kind() != c10::aten::size) {
@@ -351,10 +233,10 @@ class Walker {
 
 c10::IValue walk_forward(const jit::Module& module, const std::vector<c10::IValue>& arguments,
                          const WalkOptions& options, Recorder& recorder) {
-  Slots slots;
-  for (const auto& argument : arguments) slots.push_back(plain(argument));
+  ScriptValues items;
+  for (const auto& argument : arguments) items.push_back(plain(argument));
   auto& forward = module.get_method("forward").function();
-  return Walker(module, options, recorder).call(forward, slots).at(0).value;
+  return Walker(module, options, recorder).call(forward, items).at(0).value;
 }
 
 }  // namespace torch_reduce

@@ -19,16 +19,6 @@
 namespace torch_reduce {
 namespace {
 
-Program typed_program(const Json& request) {
-  auto program = request.at("program").get<Program>();
-  request.at("types").get_to(program.types);
-  return program;
-}
-
-Json with_types(const Program& program) {
-  return {{"program", program}, {"types", program.types}};
-}
-
 Json describe_machine(const std::string& device) {
   Json reply = {{"version", TORCH_VERSION}, {"has_cuda", at::hasCUDA()}};
   if (!device.empty()) reply["device"] = device_name(at::empty({1}, at::Device(device)).device());
