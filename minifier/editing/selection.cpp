@@ -24,8 +24,9 @@ std::map<int, size_t> last_writes(const Program& program, const Selection& keep)
   std::map<int, size_t> writes;
   for (size_t i = 0; i < keep.size(); ++i) {
     if (!keep[i]) continue;
-    for (const ValueId target : changed_by(program.calls[i]))
+    for (const ValueId target : changed_by(program.calls[i])) {
       writes[program.type(target).storage] = i;
+    }
   }
   return writes;
 }
@@ -140,6 +141,39 @@ Selection first_of_each_kind(const Program& program) {
     keep.push_back(!call.makes_input && seen.insert(kind).second);
   }
   return keep;
+}
+
+Program chained(const Program& program, const Selection& keep) {
+  const auto form_of = [&](ValueId value) {
+    const TensorType& type = program.type(value);
+    return std::tuple{type.dtype, type.device, type.sizes, type.strides};
+  };
+  std::map<decltype(form_of(0)), ValueId> latest;
+  std::map<ValueId, ValueId> stand_ins;
+  std::set<ValueId> unread;
+  Program edited = program;
+  edited.calls.resize(program.first_op());
+  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+    Call call = program.calls[i];
+    const auto results = call.defined();
+    const auto has_stand_in = [&](ValueId result) { return latest.contains(form_of(result)); };
+    if (!keep[i] && std::ranges::all_of(results, has_stand_in)) {
+      for (const ValueId result : results) stand_ins[result] = latest[form_of(result)];
+      continue;
+    }
+    for (const ValueId operand : call.operands()) {
+      if (stand_ins.contains(operand)) replace_operand(call, operand, stand_ins[operand]);
+    }
+    for (const ValueId operand : call.operands()) unread.erase(operand);
+    for (const ValueId result : results) latest[form_of(result)] = result;
+    unread.insert(results.begin(), results.end());
+    edited.calls.push_back(std::move(call));
+  }
+  for (const ValueId output : program.outputs) {
+    unread.insert(stand_ins.contains(output) ? stand_ins[output] : output);
+  }
+  edited.outputs.assign(unread.begin(), unread.end());
+  return edited;
 }
 
 std::optional<Program> isolate(const Program& program, const Selection& keep, Toolkit tools) {

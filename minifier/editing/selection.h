@@ -25,6 +25,10 @@ std::optional<Program> keep_only(const Program& program, const Selection& keep, 
 /// The first call of each kind. A deep model repeats a few dozen kinds many times over.
 Selection first_of_each_kind(const Program& program);
 
+/// The selected calls, still connected: in place of a removed call's result, they read the latest
+/// kept result of that type. What nothing reads any more becomes an output.
+Program chained(const Program& program, const Selection& keep);
+
 /// The selected calls side by side, each on its own recorded operands, with every result an
 /// output. No call then inherits another's noise.
 std::optional<Program> isolate(const Program& program, const Selection& keep, Toolkit tools);

@@ -28,6 +28,9 @@ Edits distinct_calls(const Situation& situation) {
   }
   if (std::ranges::count(keep, true) * 4 <= program.op_count() * 3) {
     edits.push_back({"distinct calls", with(Results::handed_on)});
+    // For a fault that needs a path from one op to a distant other.
+    edits.push_back(
+        {"distinct calls, chained", [&program, keep] { return chained(program, keep); }});
   }
   return edits;
 }

@@ -51,6 +51,12 @@ def test_a_size_rule_is_found(cache):
 
 
 @slow
+def test_the_ops_between_a_distant_pair_go(cache):
+    options = corpus_options("distant_pair", "mlp")
+    assert torch_reduce.reduce(**options, explain=False, cache=cache).after.ops == 2
+
+
+@slow
 @pytest.mark.parametrize(
     ("case", "factor"),
     [("strided_input", "layout"), ("half_only", "dtype"), ("rare_value", "value")],

@@ -1,4 +1,5 @@
 #include "graph/python/printer.h"
+#include "minifier/editing/selection.h"
 #include "tests/unit/fixture.h"
 
 namespace torch_reduce::testing {
@@ -21,6 +22,20 @@ TEST_F(Passes, WindowKeepsTheOpsAroundTheFault) {
 TEST_F(Passes, DistinctCallsKeepsOneOfEachRepeatedLayer) {
   const auto before = program("for _ in range(50):\n  x = x.sin().tanh()\nreturn x", {"f32[2]"});
   EXPECT_LE(reduce(before, has_ops({"tanh"}), {"distinct calls"}).op_count(), 4);
+}
+
+TEST_F(Passes, DistinctCallsKeepsAPathAcrossRepeatedLayers) {
+  const auto before =
+      program("x = x.exp()\nfor _ in range(50):\n  x = (x @ y).sin()\nreturn x.cos()",
+              {"f32[2,3]", "f32[3,3]"});
+  const auto cos_after_exp = [](const Program& candidate) {
+    const Call* cos = find_call(candidate, "cos");
+    if (cos == nullptr) return false;
+    const auto path = calls_leading_to(candidate, {size_t(cos - candidate.calls.data())});
+    return std::ranges::any_of(
+        path, [&](size_t i) { return candidate.calls[i].op->base_name() == "exp"; });
+  };
+  EXPECT_LE(reduce(before, cos_after_exp, {"distinct calls"}).op_count(), 5);
 }
 
 TEST_F(Passes, OutputsDropsWhatIsNotWrong) {
