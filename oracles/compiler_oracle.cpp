@@ -15,6 +15,18 @@ namespace {
 
 using End = Worker::Reply::End;
 
+/// Adds one to a count for as long as it lives.
+class Counted {
+ public:
+  explicit Counted(std::atomic<int>& count) : count_(count) { ++count_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
 Json python_request(const Program& program, const Target& target, const Site& site) {
   const Script script(program, target, site);
   const auto backend = Backend::parse(target.backend, site.installation());
@@ -129,6 +141,8 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
   Json request =
       in_python_ ? python_request(program, target, site_) : native_request("compare", program);
   request["target"] = target;
+  const Counted running(running_checks_);
+  request["is_alone"] = running_checks_ == 1;
   request["wants_fp64"] = !native_.knows_ops_of(program);
   const std::string key = request.value("key", "");
   const std::string state = request.value("statements", "");

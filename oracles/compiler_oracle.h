@@ -28,6 +28,7 @@ class CompilerOracle : public Oracle {
   NativeClient& native_;
   bool in_python_;
   WorkerPool pool_;
+  std::atomic<int> running_checks_ = 0;
   std::atomic<Seconds> timeout_{Seconds(600)};
 };
 

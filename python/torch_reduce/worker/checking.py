@@ -14,6 +14,7 @@ from typing import Any, Callable
 import torch
 import torch._dynamo
 from torch._dynamo.utils import counters
+from torch._inductor import config as inductor
 
 from . import details, memory, warming
 from .errors import Unusable, describe, first_line, is_missing_tool
@@ -92,6 +93,9 @@ class Checker:
                     stack.enter_context(details.bisecting(target["bisection"], reply))
                 if target["details"]:
                     stack.enter_context(details.keeping_kernels(reply))
+                if request["is_alone"] and request["device"] == "cpu":
+                    # On a GPU this would start a pool of processes, each importing PyTorch.
+                    stack.enter_context(inductor.patch(compile_threads=torch.get_num_threads()))
                 subject = self.run_subject(runner, request)
         except Unusable:
             raise
