@@ -83,14 +83,15 @@ class BatchRun {
       if (entry.result.is_null() || entry.result.at("status") != "finished") {
         left_.emplace(entry.folder, std::move(options));
       }
-    } catch (const Error& problem) {
+    } catch (const std::exception& problem) {
       entry.error = problem.what();
     }
   }
 
   void read_back(BatchEntry& entry) const {
-    if (fs::exists(folder_ / entry.folder / "result.json"))
+    if (fs::exists(folder_ / entry.folder / "result.json")) {
       entry.result = read_result(folder_ / entry.folder);
+    }
   }
 
   void conclude(const std::string& folder, const std::string& error) {
@@ -123,7 +124,7 @@ class BatchRun {
       std::string error;
       try {
         reduce(options);
-      } catch (const std::runtime_error& problem) {
+      } catch (const std::exception& problem) {
         error = problem.what();
       }
       if (batch_.stop.stop_requested()) throw Stopped();

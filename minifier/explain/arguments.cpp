@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/python/literal.h"
+#include "graph/python/names.h"
 #include "minifier/editing/rewrite.h"
 #include "minifier/explain/factors.h"
 
@@ -36,8 +37,9 @@ List alternatives(const Program& program, const Call& call, size_t index) {
   if (!values_in(argument).empty() || parameter.default_value == argument) return {};
   if (const auto* flag = argument.as<bool>()) return {{!*flag}};
   List others;
-  if (parameter.default_value && parameter.name != "device")
+  if (parameter.default_value && parameter.name != "device") {
     others.push_back(*parameter.default_value);
+  }
   if (const auto* real = argument.as<double>()) others.push_back({*real + 1.5});
   if (list == nullptr && integer != nullptr) others.push_back({*integer + 1});
   return others;
@@ -47,9 +49,14 @@ List alternatives(const Program& program, const Call& call, size_t index) {
 
 std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment) {
   if (program.op_count() > kMostOpsVaried) return {};
+  const Names names = name_values(program);
   std::vector<Question> questions;
   for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
     const Call& call = program.calls[index];
+    // A result is named after its op, with a number where the op repeats.
+    const auto name = call.defined().empty() || !call.written().empty()
+                          ? call.op->base_name()
+                          : names.at(call.defined()[0]);
     for (size_t i = 0; i < call.arguments.size(); ++i) {
       const Parameter& parameter = call.op->parameters[i];
       const auto spelled = [&](const Argument& argument) {
@@ -59,7 +66,7 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
       const List others = alternatives(program, call, i);
       if (others.empty()) continue;
       Question question{"argument",
-                        fmt::format("{} of {}", parameter.name, call.op->base_name()),
+                        fmt::format("{} of {}", parameter.name, name),
                         spelled(call.arguments[i]),
                         {},
                         kArgumentWorkaroundRank};

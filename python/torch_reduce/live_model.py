@@ -50,8 +50,11 @@ class LiveModel:
         except Unusable as problem:
             raise Error(str(problem)) from None
         self.settings.apply_to(captured)
-        (folder / "model.capture").write_text(json.dumps(captured))
-        return {**self.config, "source": folder / "model.capture"}
+        # The reports call the model by this file's name.
+        name = getattr(self.model, "__name__", type(self.model).__name__)
+        source = folder / f"{name if name.isidentifier() else 'model'}.capture"
+        source.write_text(json.dumps(captured))
+        return {**self.config, "source": source}
 
     def confirm(self, result: Result) -> None:
         """A fault that needs something of this process must not pass for a match."""

@@ -41,14 +41,13 @@ std::string shown_path(const std::filesystem::path& path) {
   return nearby.starts_with("..") ? path.string() : nearby;
 }
 
-/// A model's names and messages must not drive the terminal.
+}  // namespace
+
 std::string printable(std::string text) {
   std::ranges::replace_if(
       text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
   return text;
 }
-
-}  // namespace
 
 Console::Console()
     : log_(
@@ -87,8 +86,9 @@ void Console::redraw(const std::stop_token& ended) {
 }
 
 std::string summary(const Result& result) {
-  if (result.verdict.empty())
+  if (result.verdict.empty()) {
     return "Stopped (" + result.status + ") before there was a verdict.\n";
+  }
   const Json json = Json::parse(result.json);
   std::string text;
   const auto add = [&](std::string_view label, const std::string& line) {

@@ -5,6 +5,7 @@
 
 #include "support/error.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/console.h"
 #include "tools/cli/interrupts.h"
 #include "tools/options/config.h"
 
@@ -86,7 +87,8 @@ int main(int argc, char** argv) {
   try {
     return torch_reduce::cli::run({argv + 1, argv + argc});
   } catch (const std::exception& problem) {
-    std::fprintf(stderr, "torch-reduce: %s\n", problem.what());
+    std::fprintf(stderr, "torch-reduce: %s\n",
+                 torch_reduce::cli::printable(problem.what()).c_str());
     return torch_reduce::cli::kCannotCheck;
   }
 }
