@@ -18,6 +18,11 @@ include(cmake/LibTorch.cmake)
 if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
 endif()
+# Most of a file's cost is its headers, for the compiler and for clang-tidy alike. Editors that want
+# each file in compile_commands.json can configure a folder with -DCMAKE_UNITY_BUILD=OFF.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(${PROJECT_SOURCE_DIR})
 

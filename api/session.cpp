@@ -33,7 +33,8 @@ Session::Session(Machine& machine, Options options)
     : machine_(machine),
       options_(std::move(options)),
       forward_stop_(options_.stop, [this] { stop_.request_stop(); }) {
-  findings_.source = options_.source.filename();
+  const bool is_live = kind_of(options_.source) == SourceKind::capture;
+  findings_.source = is_live ? options_.source.stem() : options_.source.filename();
   if (!options_.time_limit) return;
   alarm_ = std::jthread([this, limit = *options_.time_limit](const std::stop_token& ended) {
     std::mutex unshared;
@@ -156,8 +157,9 @@ void Session::compare_versions() {
   for (const auto& [result, remark] : {std::pair{Trial::Result::passes, "is fine"},
                                        {Trial::Result::other_fault, "fails in another way"},
                                        {Trial::Result::invalid, "could not be checked"}}) {
-    for (const auto& version : changes_with(trials, result))
+    for (const auto& version : changes_with(trials, result)) {
       text += fmt::format("; {} {}", version, remark);
+    }
   }
   findings_.explanation.conditions.push_back({"version", "the version", text, true, trials});
 }

@@ -25,8 +25,9 @@ std::optional<ReproducerStyle> verify(const Failing& failing, ReproducerStyle st
     bench.write_reproducer_files(failing, style, folder.path() / "repro.py");
     const Command command{{bench.python(), folder.path() / "repro.py"}, bench.site().environment()};
     const auto limit = bench.compiler_oracle().timeout() + kStart;
-    if (shows_symptom(run_command(command, folder.path(), limit, bench.stop()), failing))
+    if (shows_symptom(run_command(command, folder.path(), limit, bench.stop()), failing)) {
       return style;
+    }
   }
   return std::nullopt;
 }
@@ -44,8 +45,9 @@ std::string sanitize(const fs::path& reproducer, const std::string& tool, Workbe
     throw Error("compute-sanitizer, which comes with the CUDA Toolkit, did not run: " +
                 last_lines(run.output, 1));
   }
-  if (lines.size() > kMostSanitizerLines)
+  if (lines.size() > kMostSanitizerLines) {
     lines.erase(lines.begin() + kMostSanitizerLines, lines.end() - 1);
+  }
   return join(lines, "\n");
 }
 

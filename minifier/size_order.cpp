@@ -71,8 +71,9 @@ ProgramSize size_of(const Program& program, const Store& store) {
       size.layouts += call.op->base_name() == "as_strided" ? 4 : 1;
       continue;
     }
-    for (const ValueId result : call.defined())
+    for (const ValueId result : call.defined()) {
       size.inner_elements += program.type(result).elements();
+    }
     size.tensors += std::ssize(call.operands());
     size.effects += std::ssize(call.written()) + (call.context == Context{} ? 0 : 1);
     size.exact_spellings += call.readable ? 0 : 1;

@@ -18,7 +18,7 @@ Environment Site::environment() const {
       {"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
       {"TORCHINDUCTOR_AUTOGRAD_CACHE", "0"},
       {"TORCH_DYNAMO_AUTOMATIC_DYNAMIC_LOCAL_PGO", "0"},
-      // Checks run side by side, so each compiles in its own process and never spins.
+      // Checks run side by side, so each keeps to one core unless it is alone, and never spins.
       {"TORCHINDUCTOR_COMPILE_THREADS", "1"},
       {"OMP_WAIT_POLICY", "PASSIVE"},
       // A process that has not initialised CUDA can still fork.

@@ -13,8 +13,9 @@ namespace {
 class GraphPicture {
  public:
   explicit GraphPicture(const Json& program) {
-    for (const auto& input : program.at("inputs"))
+    for (const auto& input : program.at("inputs")) {
       add("input", input["name"], input["type"], Json::array(), Json::array({input}));
+    }
     for (const auto& op : program.at("ops")) {
       const Json& results = op.at("results");
       add("op", op.at("op"), results.empty() ? Json("in place") : results[0]["type"],

@@ -34,8 +34,9 @@ void make_safe(Json& field, const std::string& name) {
       {"code", {"python", 2'000, true}},        {"kernel", {"python", 14'000, false}},
       {"environment", {"", 10'000, false}},     {"findings", {"", 4'000, false}},
       {"error_log", {"", 1'000, false}}};
-  if (field.is_array() && field.size() > kMostListItems)
+  if (field.is_array() && field.size() > kMostListItems) {
     field.erase(field.begin() + kMostListItems, field.end());
+  }
   if (field.is_structured()) {
     for (const auto& [key, item] : field.items()) make_safe(item, key);
   }

@@ -17,7 +17,7 @@ std::string text_of(const Json& field) {
   return field.is_string() ? field.get<std::string>() : "";
 }
 
-std::string ops_of(const Json& result) {
+std::string ops_in_words(const Json& result) {
   std::vector<std::string> ops;
   for (const auto& op : result.at("program").at("ops")) {
     if (std::ranges::count(ops, text_of(op.at("op"))) == 0) ops.push_back(op["op"]);
@@ -94,7 +94,7 @@ Json values_of(const Json& symptom) {
 }  // namespace
 
 std::string title_of(const Json& result) {
-  return fmt::format("[{}] {} {}{}", compiler_of(result), ops_of(result),
+  return fmt::format("[{}] {} {}{}", compiler_of(result), ops_in_words(result),
                      symptom_of(result.at("symptom")), trigger_of(result));
 }
 

@@ -73,10 +73,12 @@ std::string anonymised(std::string text) {
     const std::string variable = *entry;
     const auto name = variable.substr(0, variable.find('='));
     const auto value = variable.substr(std::min(name.size() + 1, variable.size()));
-    if (looks_secret(name) && value.size() >= kShortestSecret)
+    if (looks_secret(name) && value.size() >= kShortestSecret) {
       text = replace_all(text, value, "<secret>");
-    if (name == "HOME" && value.size() > 1)
+    }
+    if (name == "HOME" && value.size() > 1) {
       text = replace_all(text, fmt::format("{}/", value), "/home/");
+    }
     if (name == "USER" || name == "LOGNAME") users.push_back(value);
   }
   text = without_folders(text);

@@ -10,8 +10,9 @@ namespace torch_reduce {
 
 Json read_result(const fs::path& folder) {
   const auto file = folder / "result.json";
-  if (!fs::exists(file))
+  if (!fs::exists(file)) {
     throw Error(folder.string() + " is not the folder of a run: it has no result.json");
+  }
   auto result = Json::parse(read_file(file), nullptr, false);
   if (!result.is_object()) throw Error(file.string() + " is damaged");
   if (result["format"] != kFormat) {

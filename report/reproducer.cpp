@@ -34,8 +34,9 @@ std::string observed(const Failing& failing, bool takes_gradients) {
   const auto& [program, symptom] = failing;
   if (!symptom.difference) return takes_gradients ? "gradients" : "outputs";
   const int position = symptom.difference->position;
-  if (symptom.difference->section == Section::gradients)
+  if (symptom.difference->section == Section::gradients) {
     return fmt::format("gradients[{}]", position);
+  }
   if (symptom.difference->section == Section::inputs) {
     const TensorType& type = program.type(program.inputs().at(position));
     const bool is_part = type.storage_elements != type.elements();

@@ -44,8 +44,9 @@ RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(p
 RunFolder::~RunFolder() {
   // A run that found nothing to write leaves no trace.
   std::error_code ignored;
-  if (fs::exists(path_ / "result.json", ignored) || fs::exists(state_ / "run.json", ignored))
+  if (fs::exists(path_ / "result.json", ignored) || fs::exists(state_ / "run.json", ignored)) {
     return;
+  }
   fs::remove_all(state_, ignored);
   if (created_) fs::remove(path_, ignored);
 }

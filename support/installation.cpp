@@ -62,8 +62,9 @@ std::string Installation::render(const std::string& name, const Json& data) cons
   auto fields = to_template_data(data);
   fields.set("line_break", "\n");
   auto text = page.render(fields);
-  if (!page.is_valid())
+  if (!page.is_valid()) {
     throw Error("the template " + name + " is damaged: " + page.error_message());
+  }
   return text;
 }
 

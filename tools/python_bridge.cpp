@@ -24,13 +24,15 @@ Json run(Engine& engine, const std::string& command, const char* config, Predica
   cli::Request request;
   cli::apply_config_text(config, request);
   Options& options = request.options;
-  if (!engine.workers || engine.cache != options.cache)
+  if (!engine.workers || engine.cache != options.cache) {
     engine.workers = make_workers(options.cache);
+  }
   engine.cache = options.cache;
   options.workers = engine.workers;
   options.stop = engine.stop.get_token();
-  if (predicate != nullptr)
+  if (predicate != nullptr) {
     options.predicate = [=](auto& folder) { return predicate(folder.c_str()); };
+  }
   options.on_progress = [=](const Progress& now) {
     on_progress(
         to_text({now.phase, now.size.ops, now.size.elements, now.checks, now.seconds}).c_str());

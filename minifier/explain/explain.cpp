@@ -20,8 +20,9 @@ void explain(const ExplainRequest& request, const Target& target, Checker& check
   add(explain_sizes(program, "", experiment));
   add(explain_tensors(program, experiment));
   add(explain_arguments(program, experiment));
-  if (request.varies_compilation)
+  if (request.varies_compilation) {
     add(explain_compilation(program, request.other_device, experiment));
+  }
   if (request.original != nullptr) {
     // An experiment of its own, so that the workaround stays one of the small program.
     Experiment at_full_size(checker, tools, target, request.failing.symptom);

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <vector>
 
+#include "minifier/shapes/size_slots.h"
 #include "support/text.h"
 
 namespace torch_reduce {
 namespace {
 
-constexpr int64_t kWidestVector = 64;
 constexpr int kMostRounds = 12;
 constexpr size_t kMostRivalsTested = 3;
 

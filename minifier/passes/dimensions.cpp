@@ -41,8 +41,9 @@ void drop(Program& program, size_t base, int64_t dim, bool from_all, bool adapt_
   }
   for (auto& call : program.calls) {
     const auto tensors = call.operands().empty() ? call.defined() : call.operands();
-    if (adapt_calls && std::ssize(program.type(tensors.at(0)).sizes) == rank)
+    if (adapt_calls && std::ssize(program.type(tensors.at(0)).sizes) == rank) {
       renumber(call, rank, dim);
+    }
   }
 }
 

@@ -11,7 +11,6 @@
 namespace torch_reduce::passes {
 namespace {
 
-constexpr int64_t kWidestVector = 64;
 constexpr int kMostRunsForEverySize = 300;
 
 std::set<int64_t> smaller_sizes(int64_t size, int64_t least) {

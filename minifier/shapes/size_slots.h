@@ -7,6 +7,9 @@
 
 namespace torch_reduce {
 
+/// In elements. Kernels treat sizes by their remainders up to this.
+constexpr int64_t kWidestVector = 64;
+
 /// A place where a program states a size: a dim of a base, or an integer argument.
 struct SizeSlot {
   bool in_base = true;

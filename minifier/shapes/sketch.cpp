@@ -190,8 +190,9 @@ void Sketch::shrink_all(int64_t limit, std::optional<size_t> except) {
     if (slot == except || size(slot) <= limit) continue;
     const auto before = std::pair{skeleton_, types_};
     const int64_t kept = except ? size(*except) : 0;
-    if (resize(slot, limit) && except && size(*except) != kept)
+    if (resize(slot, limit) && except && size(*except) != kept) {
       std::tie(skeleton_, types_) = before;
+    }
   }
 }
 

@@ -52,8 +52,9 @@ class Reader {
 
   [[nodiscard]] YAML::Node load() const {
     if (!fs::is_regular_file(file_)) throw Error("the file " + file_.string() + " does not exist");
-    if (fs::file_size(file_) > kLargestFile)
+    if (fs::file_size(file_) > kLargestFile) {
       throw Error(file_.string() + " is larger than the limit of 1 MiB");
+    }
     const std::string text = read_file(file_);
     try {
       auto documents = YAML::LoadAll(text);
@@ -200,8 +201,9 @@ void apply_config_text(const std::string& text, Request& request) {
 std::vector<Request> read_batch_list(const fs::path& file, const Request& defaults) {
   Reader reader(file);
   const auto root = reader.load();
-  if (!root.IsSequence())
+  if (!root.IsSequence()) {
     throw Error(file.string() + ": expected a list of models, each starting with '- '");
+  }
   std::vector<Request> requests;
   for (const auto& entry : root) {
     Request request = defaults;
