@@ -30,7 +30,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 set(PACKAGE ${PROJECT_BINARY_DIR}/torch_reduce)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PACKAGE}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PACKAGE}/bin)
-set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# Otherwise CMake pads the path with empty entries, which make the loader search the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 # A layer is its folder. What includes LibTorch is in the layer's libtorch/ and is built apart:

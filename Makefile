@@ -10,7 +10,7 @@ LINT_PACKAGES := clang-format-22 clang-tidy-22
 FUZZ_PACKAGES := clang-22 libclang-rt-22-dev
 
 CONFIGURE := cmake -S . -G Ninja -DTORCH_REDUCE_TESTS=ON -DPython_EXECUTABLE=$(BIN)/python
-CCACHE = -DCMAKE_CXX_COMPILER_LAUNCHER=$(shell command -v ccache)
+CCACHE = -DCMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 
 .PHONY: demo build test test-all test-tools lint format sanitize fuzz
