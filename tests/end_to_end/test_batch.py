@@ -85,7 +85,7 @@ def test_five_faults_in_three_hosts(cluster, cache):
     Path("damaged.pt").write_bytes(b"PK\x03\x04")
     Path("list.yaml").write_text(json.dumps([*listed, "damaged.pt"]))
     arguments = ["list.yaml", "--no-explain", "--device", "cpu", "--cache", cache]
-    here = json.loads(command("batch", *arguments, "--json").stdout)
+    here = json.loads(command("batch", *arguments, "--json", timeout=3600).stdout)
     for index in (here, on_ray_with_a_killed_task(cluster, *arguments)):
         assert members(index) == [3] * 5
         assert (index["counts"]["match"], index["counts"]["error"]) == (2, 1)
