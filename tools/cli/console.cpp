@@ -120,7 +120,9 @@ std::string summary(const Result& result) {
   for (const auto& note : result.notes) add("note", note);
   if (result.status != "finished") add("stopped", result.status + "; this is the best so far");
   if (!result.reproducer.empty()) {
-    add("wrote", shown_path(result.reproducer) + ", report.md and report.html");
+    const bool has_backward = exists(result.reproducer.parent_path() / "repro_backward.py");
+    add("wrote", fmt::format("{}, {}report.md and report.html", shown_path(result.reproducer),
+                             has_backward ? "repro_backward.py, " : ""));
   }
   return printable(text);
 }
