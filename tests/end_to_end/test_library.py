@@ -17,6 +17,12 @@ def test_the_assertion_passes_for_a_sound_model(cache):
     assert torch_reduce.assert_compiled_close(around_tanh, [torch.randn(4, 6)], cache=cache) is None
 
 
+def test_the_library_is_silent():
+    check = "torch_reduce.check(lambda x: x.sin(), [torch.ones(2)], backend='aot_eager')"
+    run = run_python("-c", f"import torch, torch_reduce; print({check}.verdict)")
+    assert (run.stdout, run.stderr) == ("match\n", "")
+
+
 def test_the_assertion_names_its_reproducer():
     backend = f"{FAULTS}/backends.py:wrong_tanh"
     with pytest.raises(AssertionError) as failure:
@@ -71,6 +77,12 @@ def test_the_cpp_harness(installed):
     said = subprocess.check_output(["harness/harness"], text=True, env=installed)
     assert said.startswith("6 ops became 1")
     assert "sqrt" in Path("reduced/repro.py").read_text()
+
+
+def test_the_build_folder_serves_as_the_package():
+    prefix = f"-DCMAKE_PREFIX_PATH={torch_reduce.cmake_prefix_path}"
+    configure = ["cmake", "-S", ROOT / "samples/cpp_harness", "-B", "harness", prefix]
+    assert subprocess.run([*configure, f"-DPython_EXECUTABLE={sys.executable}"]).returncode == 0
 
 
 def test_the_fuzz_loop(installed, cache):

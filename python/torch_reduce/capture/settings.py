@@ -8,6 +8,7 @@ import importlib
 import inspect
 import textwrap
 import types
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -100,8 +101,10 @@ def changed_config() -> dict[str, Any]:
             if any(part in key for part in IGNORED) or getattr(entry, "alias", None):
                 continue
             default = config._default[key] if "_default" in vars(config) else entry.default
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Reading a deprecated entry warns.
+                value = getattr(config, key)
             # Values are copies of the defaults: sets may differ in order, and objects in identity.
-            value = getattr(config, key)
             if value != default and repr(value) != repr(default):
                 changed[f"{module}.{key}"] = value
     return changed
