@@ -1,13 +1,13 @@
 #include "oracles/libtorch/rounding.h"
 
 #include <ATen/ATen.h>
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/util/ScopeExit.h>
 
 #include "graph/dead_code.h"
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/execution.h"
+#include "oracles/libtorch/jitter.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -59,9 +59,12 @@ bool copies_elements(const std::vector<at::Tensor>& operands, const at::Tensor& 
   const auto spaced = flat.slice(0, 0, std::nullopt, (flat.numel() / 1021) + 1).abs().cpu();
   const auto telling = spaced.masked_select(spaced.gt(0));
   for (int64_t i = 0; i < telling.numel(); i += (telling.numel() / kSampled) + 1) {
-    const auto element = telling[i].item();
+    const auto element = telling[i].item<double>();
     if (std::ranges::none_of(operands, [&](const at::Tensor& operand) {
-          return operand.abs().eq(element).any().item<bool>();
+          // abs would copy a whole weight.
+          const auto found = operand.is_complex() ? operand.abs().eq(element)
+                                                  : operand.eq(element) | operand.eq(-element);
+          return found.any().item<bool>();
         })) {
       return false;
     }
@@ -72,10 +75,21 @@ bool copies_elements(const std::vector<at::Tensor>& operands, const at::Tensor& 
 class ExactExecution : public Execution {
  public:
   ExactExecution(const Program& program, const Store& store, std::vector<bool>& only_moves)
-      : Execution(program, store), only_moves_(only_moves) {}
+      : Execution(program, store), only_moves_(only_moves) {
+    for (const Call& call : program.calls) {
+      for (const ValueId id : changed_by(call)) needs_identity_.insert(program.type(id).storage);
+    }
+    for (const ValueId id : program.differentiable) {
+      needs_identity_.insert(program.type(id).storage);
+    }
+  }
 
  protected:
-  at::Tensor create(const Base& base) override { return widen(Execution::create(base)); }
+  /// A base that is only read is widened for each call, so that the weights are never all wide.
+  at::Tensor create(const Base& base) override {
+    const auto tensor = Execution::create(base);
+    return needs_identity_.contains(program().type(base.id).storage) ? widen(tensor) : tensor;
+  }
 
   void invoke(const c10::OperatorHandle& op, Stack& stack) override {
     if (call().op->random && program().is_random()) {
@@ -91,6 +105,7 @@ class ExactExecution : public Execution {
         stack[i] = widened(scalar_type(constant->name));
       }
     }
+    for (auto& operand : stack) transform_tensors(operand, widen);
     const auto operands = inexact_tensors(stack);
     const auto default_dtype = at::get_default_dtype();
     const auto restore = c10::make_scope_exit([&] { at::set_default_dtype(default_dtype); });
@@ -124,47 +139,7 @@ class ExactExecution : public Execution {
   }
 
   std::vector<bool>& only_moves_;
-};
-
-/// Moves floats by random numbers of units in the last place.
-class Jitter {
- public:
-  explicit Jitter(int sample) {
-    const auto generator = at::detail::createCPUGenerator(sample / 2);
-    // Never near zero, so that even a single element moves in every sample.
-    const auto draws = at::rand({kPool}, generator).sub_(0.5);
-    pool_ = (draws + (draws.sign() / 2)) * (sample % 2 == 0 ? 1 : -1);
-  }
-
-  at::Tensor operator()(const at::Tensor& tensor, double units) {
-    if (tensor.is_complex()) {
-      const auto pairs = at::view_as_real(tensor.resolve_conj());
-      return at::view_as_complex((*this)(pairs, units).contiguous());
-    }
-    const int64_t count = tensor.numel();
-    const auto bytes = tensor.itemsize();
-    const auto bits_type = bytes == 2 ? at::kShort : (bytes == 4 ? at::kInt : at::kLong);
-    next_ = (next_ + 7919) % kPool;
-    const auto drawn = pool_.roll(next_).slice(0, 0, count).mul(units).round_();
-    const auto steps = drawn.to(tensor.device(), bits_type)
-                           .repeat({(count / kPool) + 1})
-                           .slice(0, 0, count)
-                           .view(tensor.sizes());
-    const auto bits = tensor.resolve_neg().view(bits_type);
-    // A number with few significant bits, such as 2.5, is taken to be exact.
-    const int mantissa_bits = dtype_named(dtype_name(tensor.scalar_type())).mantissa_bits;
-    const int64_t low_bits = (int64_t{1} << std::max(mantissa_bits / 3, 5)) - 1;
-    const auto moved = (bits + steps).view(tensor.scalar_type());
-    // CUDA's NaN is the largest bit pattern, so a step would wrap it round to a number.
-    const auto stays =
-        bits.bitwise_and(low_bits).eq(0) | (moved.isfinite() & tensor.isfinite()).logical_not_();
-    return at::where(stays, tensor, moved);
-  }
-
- private:
-  static constexpr int64_t kPool = 16'381;  // Prime, so that it lines up with no dimension.
-  at::Tensor pool_;
-  int64_t next_ = 0;
+  std::set<int> needs_identity_;  // Storages that are written, or get a gradient.
 };
 
 class JitteredExecution : public Execution {
@@ -224,10 +199,8 @@ class JitteredExecution : public Execution {
       };
       if (std::ranges::all_of(operands, is_settled)) continue;
       transform_tensors(stack[i], [&](const at::Tensor& operand) {
-        if (!is_inexact(operand.scalar_type())) return operand;
-        auto copy = operand.clone();
-        copy.variable_data().copy_(jitter_(operand.detach(), units_for(operand)));
-        return copy;
+        const bool is_float = is_inexact(operand.scalar_type());
+        return is_float ? jitter_.moved(operand, units_for(operand)) : operand;
       });
     }
   }
@@ -242,10 +215,10 @@ class JitteredExecution : public Execution {
     // Halves are summed in float32, and TF32 rounds operands only.
     const double forward =
         units == kHalfJitter ? units : kWideJitter * std::sqrt(std::max(terms / kLongSum, 1.0));
-    result.variable_data().copy_(jitter_(result.detach(), forward));
+    jitter_.move(result, forward);
     if (!result.requires_grad()) return;
     result.register_hook([this, units](const at::Tensor& gradient) {
-      return gradient.defined() ? jitter_(gradient, units) : gradient;
+      return gradient.defined() ? jitter_.moved(gradient, units) : gradient;
     });
   }
 

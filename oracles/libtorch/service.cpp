@@ -2,6 +2,7 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
+#include <malloc.h>
 #include <torch/version.h>
 
 #include "graph/libtorch/capture.h"
@@ -93,6 +94,8 @@ int torch_reduce_serve(int socket, const char* store_folder) {
     } catch (const std::exception& problem) {
       channel.send({{"error", plain_message(problem)}});
     }
+    // Otherwise an idle worker would keep the heap of the largest model that it has seen.
+    malloc_trim(0);
   }
   return 0;
 }

@@ -29,6 +29,13 @@ def test_a_fault_is_reduced(name, host, kind, ops):
     assert result["after"]["ops"] <= ops
 
 
+@pytest.mark.parametrize(
+    "name", ["noise_half_intermediate_rounding", "noise_sign_of_rounding_error"]
+)
+def test_rounding_is_noise(name):
+    assert result_of("check", *corpus_case(name, "mlp", "cuda"))["verdict"] == "noise"
+
+
 def test_a_lost_write_needs_cuda_and_an_odd_size():
     said = {}
     for condition in reduced("cuda_misaligned_write", None)["conditions"]:

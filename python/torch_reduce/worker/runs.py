@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from . import memory
-from .tensor_files import raw_bytes, whole_storage, write_tensor
+from .tensor_files import same_bytes, whole_storage, write_tensor
 
 MOST_KEPT_RUNS = 4
 
@@ -29,9 +29,7 @@ class Run:
 
     def equals(self, other: Run) -> bool:
         ours, theirs = self.tensors(), other.tensors()
-        return len(ours) == len(theirs) and all(
-            torch.equal(raw_bytes(a), raw_bytes(b)) for a, b in zip(ours, theirs)
-        )
+        return len(ours) == len(theirs) and all(map(same_bytes, ours, theirs))
 
     def distance(self, other: Run) -> float:
         gaps = [
@@ -114,7 +112,7 @@ class Runner:
         changed = {
             i: after
             for i, (before, after) in enumerate(zip(self.pristine, storages))
-            if not torch.equal(raw_bytes(before), raw_bytes(after).to(before.device))
+            if not same_bytes(before, after)
         }
         if self.device.startswith("cuda"):
             torch.cuda.synchronize(self.device)

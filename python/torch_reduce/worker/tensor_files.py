@@ -24,6 +24,14 @@ def raw_bytes(tensor: Tensor) -> Tensor:
     return flat.as_strided((flat.numel(),), (1,)).view(torch.uint8)
 
 
+def same_bytes(first: Tensor, second: Tensor) -> bool:
+    ours, theirs = raw_bytes(first), raw_bytes(second).to(first.device)
+    # Every weight is compared after every run, and words are compared as fast as bytes.
+    if all(x.numel() and x.numel() % 8 == x.storage_offset() % 8 == 0 for x in (ours, theirs)):
+        return torch.equal(ours.view(torch.int64), theirs.view(torch.int64))
+    return torch.equal(ours, theirs)
+
+
 def memory_of(tensor: Tensor) -> memoryview:
     """The bytes of a contiguous CPU tensor, valid while it lives."""
     size = tensor.numel() * tensor.element_size()
