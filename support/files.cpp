@@ -36,9 +36,13 @@ std::string read_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view content) {
+  write_file(path, [&](std::ostream& out) { out << content; });
+}
+
+void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write) {
   const auto partial = partial_name(path);
   std::ofstream out(partial, std::ios::binary);
-  out.write(content.data(), static_cast<std::streamsize>(content.size()));
+  write(out);
   out.close();
   if (!out) {
     const int code = errno;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <ostream>
 #include <string>
 #include <string_view>
 
@@ -11,6 +13,8 @@ namespace fs = std::filesystem;
 std::string read_file(const fs::path& path);
 /// A reader sees the old content or the new, even if this process is killed on the way.
 void write_file(const fs::path& path, std::string_view content);
+/// The same, for content that is too large to hold twice.
+void write_file(const fs::path& path, const std::function<void(std::ostream&)>& write);
 /// Puts a file that nobody will change at `to`, as whole as `write_file`, by a link if possible.
 void share_file(const fs::path& from, const fs::path& to);
 

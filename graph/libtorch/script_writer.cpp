@@ -2,7 +2,8 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/jit/api/module.h>
-#include <torch/csrc/jit/serialization/pickle.h>
+#include <torch/csrc/jit/serialization/export.h>
+#include <torch/csrc/jit/serialization/pickler.h>
 
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/execution.h"
@@ -96,8 +97,20 @@ class GraphBuilder {
 
 void save_tensors(const std::vector<at::Tensor>& tensors, const fs::path& file) {
   const std::vector<c10::IValue> items(tensors.begin(), tensors.end());
-  const auto bytes = jit::pickle_save(c10::ivalue::Tuple::create(items));
-  write_file(file, {bytes.data(), bytes.size()});
+  // What `pickle_save` writes, without its copy of every tensor in memory.
+  std::string pickle;
+  jit::Pickler pickler([&](const char* bytes, size_t count) { pickle.append(bytes, count); });
+  pickler.protocol();
+  pickler.pushIValue(c10::ivalue::Tuple::create(items));
+  pickler.stop();
+  write_file(file, [&](std::ostream& out) {
+    caffe2::serialize::PyTorchStreamWriter archive([&](const void* bytes, size_t count) {
+      out.write(static_cast<const char*>(bytes), static_cast<std::streamsize>(count));
+      return count;
+    });
+    jit::writeArchiveAndTensors("data", pickle.data(), pickle.size(), pickler.tensorData(),
+                                archive);
+  });
 }
 
 }  // namespace
