@@ -143,6 +143,15 @@ Selection first_of_each_kind(const Program& program) {
   return keep;
 }
 
+Selection first_of_each_op(const Program& program) {
+  std::set<std::string> seen;
+  Selection keep;
+  for (const auto& call : program.calls) {
+    keep.push_back(!call.makes_input && seen.insert(call.op->name + call.op->overload).second);
+  }
+  return keep;
+}
+
 Program chained(const Program& program, const Selection& keep) {
   const auto form_of = [&](ValueId value) {
     const TensorType& type = program.type(value);

@@ -24,6 +24,8 @@ std::optional<Program> keep_only(const Program& program, const Selection& keep, 
 
 /// The first call of each kind. A deep model repeats a few dozen kinds many times over.
 Selection first_of_each_kind(const Program& program);
+/// The first call of each op, whatever its arguments.
+Selection first_of_each_op(const Program& program);
 
 /// The selected calls, still connected: in place of a removed call's result, they read the latest
 /// kept result of that type. What nothing reads any more becomes an output.

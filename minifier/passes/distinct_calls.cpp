@@ -16,18 +16,23 @@ Edits distinct_calls(const Situation& situation) {
     return {};
   }
   const Selection keep = first_of_each_kind(program);
-  const auto with = [&situation, keep](Results results) {
-    return [&situation, keep, results] {
-      return keep_only(situation.program, keep, results, situation.tools);
+  const auto with = [&situation](const Selection& selection, Results results) {
+    return [&situation, selection, results] {
+      return keep_only(situation.program, selection, results, situation.tools);
     };
   };
   Edits edits;
   const auto& difference = situation.symptom.difference;
   if (difference && difference->section == Section::outputs) {
-    edits.push_back({"distinct calls, exposed", with(Results::all)});
+    // Where each layer has its own sizes, few calls are alike. Most faults are not that particular.
+    const Selection fewer = first_of_each_op(program);
+    if (std::ranges::count(fewer, true) * 2 <= std::ranges::count(keep, true)) {
+      edits.push_back({"distinct ops, exposed", with(fewer, Results::all)});
+    }
+    edits.push_back({"distinct calls, exposed", with(keep, Results::all)});
   }
   if (std::ranges::count(keep, true) * 4 <= program.op_count() * 3) {
-    edits.push_back({"distinct calls", with(Results::handed_on)});
+    edits.push_back({"distinct calls", with(keep, Results::handed_on)});
     // For a fault that needs a path from one op to a distant other.
     edits.push_back(
         {"distinct calls, chained", [&program, keep] { return chained(program, keep); }});

@@ -24,6 +24,15 @@ TEST_F(Passes, DistinctCallsKeepsOneOfEachRepeatedLayer) {
   EXPECT_LE(reduce(before, has_ops({"tanh"}), {"distinct calls"}).op_count(), 4);
 }
 
+TEST_F(Passes, DistinctCallsBeginsWithOneOfEachOpWhereNoLayersAreAlike) {
+  const auto before = program("for _ in range(20):\n  x = torch.cat([x, y]).tanh()\nreturn x",
+                              {"f32[2]", "f32[1]"});
+  const Symptom symptom{.difference = Difference{}};
+  const Edits edits = all_passes()[0].list_edits({before, symptom, tools, {}});
+  EXPECT_EQ(edits.at(0).apply().value().op_count(), 2);
+  EXPECT_EQ(edits.at(1).apply().value().op_count(), 40);
+}
+
 TEST_F(Passes, DistinctCallsKeepsAPathAcrossRepeatedLayers) {
   const auto before =
       program("x = x.exp()\nfor _ in range(50):\n  x = (x @ y).sin()\nreturn x.cos()",
