@@ -15,6 +15,9 @@ namespace {
 
 using End = Worker::Reply::End;
 
+/// On a GPU, compiling kernels side by side takes a pool of processes, which must import PyTorch.
+constexpr int64_t kOpsWorthAPool = 100;
+
 /// Adds one to a count for as long as it lives.
 class Counted {
  public:
@@ -142,7 +145,8 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
       in_python_ ? python_request(program, target, site_) : native_request("compare", program);
   request["target"] = target;
   const Counted running(running_checks_);
-  request["is_alone"] = running_checks_ == 1;
+  request["side_by_side"] =
+      running_checks_ == 1 && (device_of(program) == "cpu" || program.op_count() >= kOpsWorthAPool);
   request["wants_fp64"] = !native_.knows_ops_of(program);
   const std::string key = request.value("key", "");
   const std::string state = request.value("statements", "");
@@ -159,6 +163,11 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
     const bool was_fresh = worker->is_fresh();
     const auto start = Clock::now();
     auto reply = worker->ask(request, timeout_, stop);
+    // A pool wraps what a kernel's compiler raises, so it would not look like the same fault later.
+    if (reply.message.contains("pool_failed")) {
+      request["side_by_side"] = false;
+      continue;
+    }
     Outcome outcome = interpret(reply, *worker, program, target, stop);
     outcome.seconds = Seconds(Clock::now() - start).count();
     const bool is_sound = reply.end == End::answered && !contains(outcome.message, "CUDA error") &&

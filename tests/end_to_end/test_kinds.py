@@ -2,7 +2,16 @@
 
 import pytest
 import torch
-from helpers import FAULTS, around_tanh, assert_reported, conditions, corpus_options, run_python
+from helpers import (
+    FAULTS,
+    around_tanh,
+    assert_reported,
+    conditions,
+    corpus_options,
+    result_of,
+    run_python,
+    save,
+)
 
 import torch_reduce
 
@@ -42,6 +51,20 @@ def test_the_fault_is_kept_to_the_end(case, op, elements, cache):
     assert op in result.reproducer.read_text()
     assert result.after.ops == 1
     assert result.after.elements <= elements
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_error_from_kernels_compiled_side_by_side_is_the_same_fault_later(device, cache):
+    def deep(x):
+        for _ in range(60):
+            x = (x @ x).sin()
+        return x.relu()
+
+    model = save(deep, torch.randn(4, 4, device=device))
+    options = ["--device", device, "--setup", FAULTS / "relu_does_not_compile.py", "--cache", cache]
+    result = result_of(*model, *options, "--no-explain")
+    assert (result["symptom"]["kind"], result["after"]["ops"]) == ("exception", 1)
+    assert result["verified"]
 
 
 def test_a_size_rule_is_found(cache):

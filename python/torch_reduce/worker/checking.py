@@ -14,9 +14,8 @@ from typing import Any, Callable
 import torch
 import torch._dynamo
 from torch._dynamo.utils import counters
-from torch._inductor import config as inductor
 
-from . import details, memory, warming
+from . import details, kernel_pool, memory, warming
 from .errors import Unusable, describe, first_line, is_missing_tool
 from .runs import Run, Runner, Runs
 from .tensor_files import SavedTensors
@@ -93,14 +92,15 @@ class Checker:
                     stack.enter_context(details.bisecting(target["bisection"], reply))
                 if target["details"]:
                     stack.enter_context(details.keeping_kernels(reply))
-                if request["is_alone"] and request["device"] == "cpu":
-                    # On a GPU this would start a pool of processes, each importing PyTorch.
-                    stack.enter_context(inductor.patch(compile_threads=torch.get_num_threads()))
+                if request["side_by_side"] and target["backend"] == "inductor":
+                    stack.enter_context(kernel_pool.side_by_side(request["device"]))
                 subject = self.run_subject(runner, request)
         except Unusable:
             raise
         except Exception as error:
             self.compiled = None
+            if request["side_by_side"] and kernel_pool.raised(error):
+                return {"pool_failed": True}
             exception = describe(error, runner.stage)
             if is_missing_tool(error):
                 raise Unusable(f"{exception['type']}: {exception['message']}") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -27,13 +28,26 @@ def warm_server(device: str) -> None:
         return
     importlib.import_module("torch._inductor.compile_fx")
     if device == "cpu":
+        helper = start_precompiling_headers()
         probe_vector_units()
         if may_compile:
             compile_once(device)
+        os.waitpid(helper, 0)
         return
     for module in ("triton", "torch._inductor.codegen.triton", "torch._inductor.kernel.mm"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+
+
+def start_precompiling_headers() -> int:
+    """Fills the cache from another process, which guesses what the probes will find."""
+    if helper := os.fork():
+        return helper
+    try:
+        torch._inductor.config.cpp.vec_isa_ok = True
+        compile_once("cpu")
+    finally:
+        os._exit(0)
 
 
 def probe_vector_units() -> None:
