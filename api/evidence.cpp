@@ -23,7 +23,7 @@ std::string collect_environment(Workbench& bench) {
 void gather_details(Session& session, Failing& best) {
   if (!best.symptom.difference) return;
   Target target = target_for(best.symptom, session.findings().target);
-  target.details = true;
+  target.figures = target.details = true;
   if (best.symptom.kind == Kind::nondeterministic) {
     target.most_runs = std::max(target.most_runs, kRunsForRate);
   }

@@ -12,7 +12,7 @@ constexpr double kLeastAdaptiveTimeout = 120;
 
 /// Finds the verdict, and makes a failing model the first result.
 void begin(Session& session, RunRecord& record) {
-  session.diagnose();
+  session.diagnose(Sequel::reduction);
   Workbench& bench = session.bench();
   const Options& options = bench.options();
   const Findings& findings = session.findings();
@@ -32,9 +32,8 @@ void begin(Session& session, RunRecord& record) {
 }
 
 void shrink(Session& session, RunRecord& record) {
-  session.journal = [&folder = record.folder()](auto& key, auto& outcome) {
-    folder.log_check(key, outcome);
-  };
+  session.set_journal(
+      [&folder = record.folder()](auto& key, auto& outcome) { folder.log_check(key, outcome); });
   session.announce("reducing");
   const EngineEvents events{
       .on_pass = [&](const Pass& pass) { session.announce(std::string(pass.name), false); },

@@ -71,8 +71,8 @@ void Session::start_checking(const Program& program) {
   checker_ =
       std::make_unique<Checker>(bench_->oracle(), machine_.site().store(), jobs, bench_->stop());
   checker_->set_journal([this](const std::string& key, const Outcome& outcome) {
-    if (journal) journal(key, outcome);
     const std::scoped_lock lock(progress_mutex_);
+    if (journal_) journal_(key, outcome);
     checking_seconds_ += outcome.seconds;
     progress_.checks = earlier_checks_ + checker_->count();
     progress_.seconds = Seconds(Clock::now() - start_).count();
@@ -81,7 +81,14 @@ void Session::start_checking(const Program& program) {
   });
 }
 
-void Session::diagnose() {
+void Session::set_journal(Checker::Journal journal) {
+  const std::scoped_lock lock(progress_mutex_);
+  journal_ = std::move(journal);
+}
+
+void Session::diagnose(Sequel sequel) {
+  // A user's own oracle must accept the original before it is shown anything else.
+  sequel_ = bench_->has_own_oracle() ? Sequel::none : sequel;
   announce("loading");
   const SourceKind kind = kind_of(options_.source);
   if (kind == SourceKind::script) {
@@ -116,8 +123,8 @@ Outcome Session::examine(const Program& model, GradMode grad_mode) {
   findings_.device = bench_->options().device;
   if (!checker_) start_checking(model);
   announce("checking");
-  auto diagnosis =
-      torch_reduce::diagnose(model, grad_mode, findings_.target, *checker_, bench_->tools());
+  auto diagnosis = torch_reduce::diagnose(model, grad_mode, findings_.target, *checker_,
+                                          bench_->tools(), sequel_);
   if (diagnosis.outcome.verdict != Verdict::match) findings_.outcome = diagnosis.outcome;
   findings_.failing = std::move(diagnosis.failing);
   if (bench_->has_own_oracle() && !findings_.failing) {

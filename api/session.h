@@ -22,7 +22,7 @@ class Session {
   /// Starts the workers.
   Workbench& open();
   /// Loads the source and finds the verdict.
-  void diagnose();
+  void diagnose(Sequel sequel);
   /// Prepares for checks of a program of that size.
   void start_checking(const Program& program);
   /// Explains the fault as `findings` has it.
@@ -40,7 +40,7 @@ class Session {
   /// Continues from an earlier run's findings.
   void resume(Findings earlier);
   /// Told of each finished check.
-  Checker::Journal journal;
+  void set_journal(Checker::Journal journal);
 
  private:
   void examine_saved_model(GradMode grad_mode);
@@ -57,8 +57,10 @@ class Session {
   std::jthread alarm_;
   Findings findings_;
   bool has_verdict_ = false;
+  Sequel sequel_ = Sequel::none;
 
   std::mutex progress_mutex_;
+  Checker::Journal journal_;
   Progress progress_;
   double checking_seconds_ = 0;
 

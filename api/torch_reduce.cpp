@@ -27,7 +27,7 @@ Result examine(Machine& machine, const Options& given, bool explains) {
   Session session(machine, options);
   session.attempt([&] {
     session.open();
-    session.diagnose();
+    session.diagnose(Sequel::none);
     if (explains) session.explain(nullptr);
   });
   return session.result();

@@ -22,8 +22,8 @@ std::string key_of(const Program& program, const Target& target, const Store& st
 
 }  // namespace
 
-bool Checker::Pending::is_ready() const {
-  return outcome.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+bool Checker::Pending::is_ready(std::chrono::milliseconds patience) const {
+  return outcome.wait_for(patience) == std::future_status::ready;
 }
 
 Checker::Checker(Oracle& oracle, const Store& store, int jobs, std::stop_token stop)
@@ -73,6 +73,13 @@ void Checker::cancel(const Pending& pending) {
   entry->second.cancellation.request_stop();
   cancelled_.push_back(entry->second);
   entries_.erase(entry);
+}
+
+void Checker::cancel_all() {
+  std::vector<Pending> all;
+  all.reserve(entries_.size());
+  for (const auto& [key, entry] : entries_) all.push_back({key, entry.outcome});
+  for (const Pending& pending : all) cancel(pending);
 }
 
 Outcome Checker::run(const Program& program, const Target& target, const std::stop_token& stop) {

@@ -21,7 +21,7 @@ class Checker {
   struct Pending {
     std::string key;
     std::shared_future<Outcome> outcome;  ///< Its `get` may throw Stopped or Error.
-    [[nodiscard]] bool is_ready() const;
+    [[nodiscard]] bool is_ready(std::chrono::milliseconds patience = {}) const;
   };
 
   Checker(Oracle& oracle, const Store& store, int jobs, std::stop_token stop);
@@ -33,11 +33,12 @@ class Checker {
   /// Adds a check of an earlier run.
   void remember(const std::string& key, const Outcome& outcome);
 
-  // These three are for one thread.
+  // These four are for one thread.
   Pending start(const Program& program, const Target& target);
   Outcome check(const Program& program, const Target& target);
   /// Ends a check whose answer is no longer needed.
   void cancel(const Pending& pending);
+  void cancel_all();
 
   [[nodiscard]] int jobs() const { return jobs_; }
   /// Every candidate handed to the oracle, lost speculation included.

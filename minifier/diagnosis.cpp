@@ -4,6 +4,7 @@
 
 #include "minifier/editing/rewrite.h"
 #include "minifier/editing/selection.h"
+#include "minifier/head_start.h"
 #include "support/error.h"
 
 namespace torch_reduce {
@@ -42,15 +43,20 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
 }  // namespace
 
 Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Checker& checker,
-                   Toolkit tools) {
+                   Toolkit tools, Sequel sequel) {
+  const Target for_reduction = target;
   target.least_runs = kLeastFirstRuns;
   target.most_runs = kMostFirstRuns;
-  target.details = true;
+  target.figures = true;
   const auto forms =
       grad_mode == GradMode::known ? std::vector{model} : forms_of(model, target, tools.evaluator);
   std::optional<Outcome> first;
   for (const Program& form : forms) {
-    const Outcome outcome = checker.check(form, target);
+    const auto verdict = checker.start(form, target);
+    if (sequel == Sequel::reduction && !first) {
+      take_head_start(form, verdict, for_reduction, checker, tools);
+    }
+    const Outcome outcome = verdict.outcome.get();
     if (outcome.verdict == Verdict::mismatch) return {outcome, Failing{form, outcome.symptoms[0]}};
     if (first) continue;
     if (outcome.verdict == Verdict::invalid || outcome.verdict == Verdict::inconclusive) {
@@ -59,7 +65,7 @@ Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Chec
     first = outcome;
   }
   Outcome outcome = first.value_or(Outcome{});
-  target.details = false;
+  target.figures = false;
   if (outcome.verdict == Verdict::noise && outcome.is_loud) {
     if (auto hidden = fault_behind_noise(forms[0], target, checker, tools)) return *hidden;
   }

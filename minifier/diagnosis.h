@@ -15,9 +15,12 @@ struct Diagnosis {
 /// Whether the source tells if the model ran under no_grad. A saved model does not.
 enum class GradMode : uint8_t { unknown, known };
 
+/// What follows a mismatch.
+enum class Sequel : uint8_t { none, reduction };
+
 /// The verdict on a whole model. It tries the forms in which the user may have compiled it, and
 /// looks for a fault behind loud noise. Throws Error if the model cannot be checked.
 Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Checker& checker,
-                   Toolkit tools);
+                   Toolkit tools, Sequel sequel = Sequel::none);
 
 }  // namespace torch_reduce

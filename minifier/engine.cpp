@@ -12,6 +12,7 @@ namespace {
 /// A check of more ops is ended when it is no longer needed. A smaller one soon finishes, and its
 /// worker stays warm.
 constexpr int64_t kOpsWorthCancelling = 40;
+constexpr std::chrono::milliseconds kWaitingStep{20};
 
 bool is_finite(const Symptom& symptom) {
   const auto& difference = symptom.difference;
@@ -91,6 +92,7 @@ Engine::Attempt Engine::begin(const Edit& edit, const ProgramSize& limit) {
 
 std::optional<Symptom> Engine::conclude(const Attempt& attempt, const Pass& pass) {
   if (!attempt.candidate) return std::nullopt;
+  while (events_.on_waiting && !attempt.pending.is_ready(kWaitingStep)) events_.on_waiting();
   const Symptom* found = attempt.pending.outcome.get().find(wanted_);
   if (found == nullptr || !shows_often_enough(*found, wanted_)) return std::nullopt;
   // Other inputs can reach a corner, such as a division by zero, where another fault waits.

@@ -19,6 +19,8 @@ struct EngineEvents {
   std::function<void(const Pass&)> on_pass;
   /// With the pass whose edit was accepted.
   std::function<void(const Failing&, const Pass&)> on_smaller;
+  /// Many times a second, for as long as the search waits for a check.
+  std::function<void()> on_waiting;
 };
 
 /// The target with as many runs, and as clean a worker, as it takes to see that symptom again.

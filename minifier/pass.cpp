@@ -1,5 +1,6 @@
 #include "minifier/pass.h"
 
+#include <algorithm>
 #include <array>
 
 #include "minifier/passes/passes.h"
@@ -27,6 +28,11 @@ std::span<const Pass> all_passes() {
       {"spelling", passes::spelling, true},
   });
   return kPasses;
+}
+
+std::span<const Pass> passes_for_ops() {
+  const auto all = all_passes();
+  return {all.begin(), std::ranges::find(all, &passes::shapes, &Pass::list_edits)};
 }
 
 }  // namespace torch_reduce

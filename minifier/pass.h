@@ -46,5 +46,7 @@ struct Pass {
 
 /// In the order in which they run.
 std::span<const Pass> all_passes();
+/// The first of those, which end with the last that removes ops.
+std::span<const Pass> passes_for_ops();
 
 }  // namespace torch_reduce

@@ -28,7 +28,9 @@ struct Target {
   int most_runs = 3;
   /// A worker that has run nothing else, for faults that damage their process.
   bool fresh_worker = false;
-  /// Also gather what only a report needs.
+  /// Measure against fp64 even a difference that is plainly noise.
+  bool figures = false;
+  /// Also gather the generated code, and the opinion of Dynamo's own test.
   bool details = false;
   std::optional<Bisection> bisection;
 

@@ -212,7 +212,7 @@ Outcome judge(const Program& program, const Target& target, const Observation& o
   Comparisons comparisons = compare_all(observation);
   const bool matches = std::ranges::all_of(comparisons, &Comparison::matches);
   outcome.is_loud = any_suspects(comparisons);
-  if (outcome.is_loud || (target.details && (!matches || target.has_tolerance()))) {
+  if (outcome.is_loud || (target.figures && (!matches || target.has_tolerance()))) {
     const Program reference =
         target.reference_device.empty() ? program : moved_to(program, target.reference_device);
     for (const Run& exact : observation.exact) {

@@ -1,5 +1,7 @@
 #include <atomic>
+#include <latch>
 
+#include "minifier/diagnosis.h"
 #include "minifier/editing/rewrite.h"
 #include "minifier/size_order.h"
 #include "tests/unit/fixture.h"
@@ -110,6 +112,40 @@ TEST_F(EngineTest, AnInconclusiveCheckIsRetriedWithFewerJobs) {
   Checker checker(oracle, store, 4, {});
   EXPECT_EQ(checker.check(deep(1), {}).verdict, Verdict::match);
   EXPECT_LT(checker.jobs(), 4);
+}
+
+TEST_F(EngineTest, PartsAreCheckedBeforeTheVerdictIsIn) {
+  const auto model = deep(20);
+  std::latch has_one_op(1);
+  std::once_flag once;
+  ScriptedOracle oracle([&](const Program& candidate, int) {
+    if (candidate.op_count() == model.op_count()) has_one_op.wait();
+    if (find_call(candidate, "tanh") == nullptr) return Outcome{};
+    if (candidate.op_count() == 1) std::call_once(once, [&] { has_one_op.count_down(); });
+    return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
+  });
+  Checker checker(oracle, store, 2, {});
+  const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
+  const auto after = Engine(checker, tools, {}).reduce(found.failing.value());
+  EXPECT_EQ(text(after.program), "return tanh(x)");
+}
+
+TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
+  const auto model = deep(20);
+  std::latch has_part(1);
+  std::once_flag once;
+  ScriptedOracle oracle([&](const Program& candidate, int) {
+    if (candidate.op_count() == model.op_count()) {
+      has_part.wait();
+      return Outcome{};
+    }
+    std::call_once(once, [&] { has_part.count_down(); });
+    return Outcome{Verdict::mismatch, {Symptom{}}};
+  });
+  Checker checker(oracle, store, 2, {});
+  const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
+  EXPECT_EQ(found.outcome.verdict, Verdict::match);
+  EXPECT_FALSE(found.failing);
 }
 
 }  // namespace

@@ -1,0 +1,40 @@
+#include "minifier/head_start.h"
+
+namespace torch_reduce {
+namespace {
+
+/// A smaller model compiles hardly slower than its parts.
+constexpr int64_t kLeastOpsForHeadStart = 100;
+
+struct Enough : std::exception {};
+
+Symptom likeliest_symptom(const Target& target) {
+  if (!target.gradients) return {.kind = Kind::value, .difference = Difference{}};
+  return {.kind = Kind::gradient, .difference = Difference{.section = Section::gradients}};
+}
+
+}  // namespace
+
+void take_head_start(const Program& model, const Checker::Pending& verdict, const Target& target,
+                     Checker& checker, Toolkit tools) {
+  if (checker.jobs() < 2 || model.op_count() < kLeastOpsForHeadStart) return;
+  const Symptom guess = likeliest_symptom(target);
+  const auto passes = passes_for_ops();
+  size_t begun = 0;
+  bool shows_fault = false;
+  const auto end_if = [&](bool is_done) {
+    if (is_done || verdict.is_ready()) throw Enough();
+  };
+  // If the first pass finds nothing, the model is likely sound, and later passes' checks are large.
+  const EngineEvents events{
+      .on_pass = [&](const Pass&) { end_if(++begun > (shows_fault ? passes.size() : 1)); },
+      .on_smaller = [&](const Failing&, const Pass&) { shows_fault = true; },
+      .on_waiting = [&] { end_if(false); }};
+  try {
+    Engine(checker, tools, target, events).reduce({model, guess}, passes);
+  } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the search.
+  }
+  if (verdict.outcome.get().find(guess) == nullptr) checker.cancel_all();
+}
+
+}  // namespace torch_reduce
