@@ -16,6 +16,7 @@ SAMPLE_SECONDS = 0.5
 @dataclass
 class Cost:
     output: str
+    log: str
     problem: str
     wall: float
     cpu: float
@@ -26,14 +27,16 @@ class Cost:
 
 def measure(command: list[str], folder: Path, cap: float) -> Cost:
     """Each command gets empty compiler caches, precompiled headers included."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile("w+") as output:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
+        tempfile.TemporaryFile("w+") as output,
+        tempfile.TemporaryFile("w+") as errors,
+    ):
         caches = {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor"}
-        log = folder / f"{time.monotonic_ns()}.log"
         start = time.monotonic()
-        with log.open("w") as errors:
-            root = psutil.Popen(
-                command, cwd=folder, env={**os.environ, **caches}, stdout=output, stderr=errors
-            )
+        root = psutil.Popen(
+            command, cwd=folder, env={**os.environ, **caches}, stdout=output, stderr=errors
+        )
         cpu = peak = own_peak = 0
         own_cpu: dict[int, float] = {}
         problem = ""
@@ -57,8 +60,10 @@ def measure(command: list[str], folder: Path, cap: float) -> Cost:
             with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 root.wait(SAMPLE_SECONDS)
         wall = time.monotonic() - start
+        errors.seek(0)
+        log = errors.read()
         if root.returncode != 0 and not problem:
-            problem = "fails: " + log.read_text().strip().splitlines()[-1][:120]
+            problem = "fails: " + log.strip().splitlines()[-1][:120]
         output.seek(0)
         own = sum(own_cpu.values())
-        return Cost(output.read(), problem, wall, cpu, peak >> 20, own, own_peak >> 20)
+        return Cost(output.read(), log, problem, wall, cpu, peak >> 20, own, own_peak >> 20)

@@ -1,43 +1,73 @@
-"""Runs the floor, PyTorch's minifier and torch-reduce on each case, and prints their cost."""
+"""Runs the floor, PyTorch's minifier and torch-reduce on each case, and prints their cost.
+
+"For ops" is until the minifier's final op count, or without one until torch-reduce's own. "Own" is
+the reducer with its native workers. Rows also go to stderr as they finish.
+"""
 
 import argparse
 import json
 import multiprocessing
+import re
 import sys
 import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import speed_cases
-from measuring import measure
+from measuring import Cost, measure
 
-RUNNERS = ["floor", "minifier", "one-job", "default-jobs"]
+PEERS = ["floor", "minifier"]
+RUNNERS = [*PEERS, "one-job", "default-jobs"]
 COLUMNS = [
     *("case", "runner", "checks", "wall s", "CPU s", "peak MB", "ops", "elements"),
     *("checks for ops", "s for ops", "own CPU s", "own MB", "note"),
 ]
+PROGRESS = re.compile(r": (\d+) ops?, \d+ elements?, (\d+) checks?, (\d+) s$", re.MULTILINE)
 
 
-def run(case: str, runner: str, options: argparse.Namespace) -> None:
-    folder = options.work / case
-    is_peer = runner in ("floor", "minifier")
-    if is_peer:
+@dataclass
+class Run:
+    case: str
+    runner: str
+    cost: Cost
+    result: dict[str, Any]
+
+    def size(self, name: str) -> int | None:
+        return self.result.get("after", {}).get(name)
+
+    def until(self, ops: int | None) -> tuple[int | None, int | None]:
+        """The checks and seconds until at most that many ops were left; by default, its fewest."""
+        steps = [tuple(map(int, step)) for step in PROGRESS.findall(self.cost.log)]
+        wanted = ops or self.size("ops") or 0
+        return next((step[1:] for step in steps if step[0] <= wanted), (None, None))
+
+    def row(self, peer_ops: int | None = None) -> str:
+        cost = self.cost
+        row = [self.case, self.runner, self.result.get("checks")]
+        row += [cost.wall, cost.cpu, cost.megabytes, self.size("ops"), self.size("elements")]
+        own = [*self.until(peer_ops), round(cost.own_cpu, 1), cost.own_megabytes]
+        cells = [round(cell) if isinstance(cell, float) else cell for cell in row]
+        cells += [*([None] * len(own) if self.runner in PEERS else own), cost.problem]
+        return "| " + " | ".join("" if cell is None else str(cell) for cell in cells) + " |"
+
+
+def run(case: str, runner: str, options: argparse.Namespace) -> Run:
+    if runner in PEERS:
         peer = [sys.executable, speed_cases.HERE.absolute() / "peer.py"]
         command = [*peer, runner, *case.split(":"), options.device, "setup.py"]
     else:
         command = [options.command, "model.pt", "--inputs", "inputs.pt", "--setup", "setup.py"]
         command += ["--device", options.device, "--no-explain", "--json", "-o", runner]
         command += ["--jobs", "1"] if runner == "one-job" else []
-    cost = measure(list(map(str, command)), folder, options.cap)
+    cost = measure(list(map(str, command)), options.work / case, options.cap)
+    (options.work / case / f"{runner}.log").write_text(cost.log)
     lines = cost.output.splitlines() or ["{}"]
-    result = json.loads(lines[-1] if is_peer else "".join(lines))
-    row = [case, runner, result.get("checks"), cost.wall, cost.cpu, cost.megabytes]
-    row += [result.get("after", {}).get(name) for name in ("ops", "elements")]
-    row += [result.get("cost", {}).get(name) for name in ("checks_for_ops", "seconds_for_ops")]
-    row += [None, None] if is_peer else [cost.own_cpu, cost.own_megabytes]
-    cells = [round(cell) if isinstance(cell, float) else cell for cell in [*row, cost.problem]]
-    print("| " + " | ".join("" if cell is None else str(cell) for cell in cells) + " |", flush=True)
+    done = Run(case, runner, cost, json.loads(lines[-1] if runner in PEERS else "".join(lines)))
+    print(done.row(), file=sys.stderr, flush=True)
+    return done
 
 
 def write_case(case: str, options: argparse.Namespace) -> None:
@@ -60,14 +90,16 @@ def main() -> None:
     options = parser.parse_args()
     with multiprocessing.get_context("fork").Pool() as pool:
         pool.starmap(write_case, [(case, options) for case in options.cases])
-    print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|", flush=True)
-    runs = [(case, runner) for runner in options.runners for case in options.cases]
+    planned = [(case, runner) for runner in options.runners for case in options.cases]
+    narrow = [pair for pair in planned if pair[1] != "default-jobs"]
     with ThreadPoolExecutor(options.parallel) as pool:
-        narrow = [(case, runner) for case, runner in runs if runner != "default-jobs"]
-        list(pool.map(lambda pair: run(*pair, options), narrow))
-    for case, runner in runs:
-        if runner == "default-jobs":
-            run(case, runner, options)
+        runs = list(pool.map(lambda pair: run(*pair, options), narrow))
+    runs += [run(*pair, options) for pair in planned if pair not in narrow]
+
+    peer_ops = {done.case: done.size("ops") for done in runs if done.runner == "minifier"}
+    print("| " + " | ".join(COLUMNS) + " |\n" + "|---" * len(COLUMNS) + "|")
+    for done in sorted(runs, key=lambda done: options.cases.index(done.case)):
+        print(done.row(peer_ops.get(done.case)))
 
 
 if __name__ == "__main__":
