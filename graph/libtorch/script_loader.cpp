@@ -19,6 +19,7 @@ namespace {
 namespace jit = torch::jit;
 using caffe2::serialize::PyTorchStreamReader;
 using MoveTensor = std::function<at::Tensor(const at::Tensor&)>;
+using TensorDevices = std::map<const c10::TensorImpl*, at::Device>;
 
 void require_script_archive(const std::string& path) {
   std::string pickle;
@@ -82,6 +83,18 @@ c10::IValue read_inputs(const ScriptSource& source, const Store& store,
   } catch (const std::exception& problem) {
     throw Error("cannot read the inputs " + source.inputs + ": " + plain_message(problem));
   }
+}
+
+/// The device on which each tensor of `inputs` was saved.
+TensorDevices saved_devices(const c10::IValue& inputs, const ScriptSource& source,
+                            const Store& store) {
+  const auto tensors = tensors_in(inputs);
+  const auto placed = tensors_in(read_inputs(source, store, std::nullopt));
+  TensorDevices devices;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    devices.emplace(tensors[i].unsafeGetTensorImpl(), placed.at(i).device());
+  }
+  return devices;
 }
 
 /// Pickles carry no element types, so containers are rebuilt as the parameter wants them.
@@ -175,19 +188,21 @@ LoadedScript load_script(const ScriptSource& source, const Store& store) {
   const at::Device device(source.device);
   const auto only_cpu = device.is_cpu() ? std::optional(device) : std::nullopt;
   const auto module = load_module(source.model, only_cpu);
-  const auto saved = read_inputs(source, store, only_cpu);
+  // Read straight onto a GPU, each view would get a copy of the storage that it shares.
+  const auto saved = read_inputs(source, store, at::Device(at::kCPU));
+  const auto homes = device.is_cpu() ? TensorDevices{} : saved_devices(saved, source, store);
 
   // A model that was saved on the device may keep some tensors on the CPU on purpose.
-  const bool in_place =
-      !device.is_cpu() && std::ranges::any_of(tensors_in(saved), [&](auto& input) {
-        return device_name(input.device()) == device_name(device);
-      });
+  const bool in_place = std::ranges::any_of(
+      homes, [&](auto& home) { return device_name(home.second) == device_name(device); });
   std::map<const void*, at::Storage> storages;
   std::vector<at::Tensor> originals;  // Kept, so that no address in `storages` is used again.
   const MoveTensor move = [&](const at::Tensor& tensor) {
-    if (in_place || device_name(tensor.device()) == device_name(device)) return tensor;
+    const auto home = homes.find(tensor.unsafeGetTensorImpl());
+    const auto wanted = in_place && home != homes.end() ? home->second : device;
+    if (device_name(tensor.device()) == device_name(wanted)) return tensor;
     originals.push_back(tensor);
-    return move_tensor(tensor, device, storages);
+    return move_tensor(tensor, wanted, storages);
   };
   if (!in_place) move_module(module, device, move);
   try {
