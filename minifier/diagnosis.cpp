@@ -26,8 +26,9 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
                                             Checker& checker, Toolkit tools) {
   if (model.op_count() < 2) return std::nullopt;
   const Selection everything(model.calls.size(), true);
-  for (auto part : {isolate(model, first_of_each_kind(model), tools),
-                    keep_only(model, everything, Results::all, tools)}) {
+  for (auto part :
+       {isolate(model, first_of_each_kind(model), tools),
+        keep_only(model, everything, Results::all, tools), with_reductions_exposed(model)}) {
     if (part) part = validated(std::move(*part), tools.evaluator);
     if (!part) continue;
     Outcome outcome = checker.check(*part, target);

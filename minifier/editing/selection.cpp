@@ -212,6 +212,23 @@ std::optional<Program> isolate(const Program& program, const Selection& keep, To
   return edited;
 }
 
+std::optional<Program> with_reductions_exposed(const Program& program) {
+  Program edited = program;
+  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
+    const Call& call = program.calls[i];
+    const auto operands = call.operands();
+    if (operands.size() != 1 || is_view(program, call)) continue;
+    for (const ValueId result : call.defined()) {
+      if (program.type(result).elements() < program.type(operands[0]).elements() &&
+          std::ranges::count(program.outputs, result) == 0) {
+        edited.outputs.push_back(result);
+      }
+    }
+  }
+  if (edited.outputs == program.outputs) return std::nullopt;
+  return edited;
+}
+
 std::vector<size_t> calls_leading_to(const Program& program, std::vector<size_t> last) {
   const auto producers = program.producers();
   std::set<size_t> seen(last.begin(), last.end());

@@ -35,6 +35,10 @@ Program chained(const Program& program, const Selection& keep);
 /// output. No call then inherits another's noise.
 std::optional<Program> isolate(const Program& program, const Selection& keep, Toolkit tools);
 
+/// The program with the results of its reductions as further outputs; nothing if it has none. A
+/// compiler stores those anyway, so unlike exposing every result this leaves fusion as it is.
+std::optional<Program> with_reductions_exposed(const Program& program);
+
 /// The calls that lead to `last`, nearest first, `last` included.
 std::vector<size_t> calls_leading_to(const Program& program, std::vector<size_t> last);
 

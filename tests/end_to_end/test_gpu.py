@@ -19,6 +19,8 @@ def reduced(name, host, *flags):
         ("vector_tail", "transformer", "value", 1),
         ("cuda_trunc_divide_off_by_one", "mlp", "value", 1),
         ("cuda_inplace_transpose_race", None, "nondeterministic", 3),
+        ("cuda_mixed_reduction_counts_padding", "mlp", "value", 3),
+        ("aliased_inputs_view_wrong_offset", None, "value", 2),
         ("conv_backward", None, "gradient", 1),
         ("script_round_half_away", None, "value", 2),
     ],

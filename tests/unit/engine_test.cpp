@@ -148,5 +148,18 @@ TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
   EXPECT_FALSE(found.failing);
 }
 
+TEST_F(EngineTest, BehindNoiseAFaultThatNeedsFusionIsFound) {
+  const auto model = program("return (x + 100).sum(0).sin()", {"f32[4,3]"});
+  ScriptedOracle oracle([](const Program& candidate, int) {
+    const auto shows = [&](const char* op) {
+      return std::ranges::count(candidate.outputs, find_call(candidate, op)->defined()[0]) > 0;
+    };
+    if (shows("add") || !shows("sum")) return Outcome{.verdict = Verdict::noise, .is_loud = true};
+    return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
+  });
+  Checker checker(oracle, store, 1, {});
+  EXPECT_TRUE(diagnose(model, GradMode::known, {}, checker, tools).failing);
+}
+
 }  // namespace
 }  // namespace torch_reduce::testing
