@@ -27,6 +27,8 @@ def warm_server(device: str) -> None:
             torch._dynamo.reset()
         return
     importlib.import_module("torch._inductor.compile_fx")
+    # Otherwise each fork would import it, when it first simplifies an index.
+    importlib.import_module("sympy.physics.units")
     if device == "cpu":
         helper = start_precompiling_headers()
         probe_vector_units()
