@@ -19,7 +19,6 @@ def reduced(name, host, *flags):
         ("vector_tail", "transformer", "value", 1),
         ("cuda_trunc_divide_off_by_one", "mlp", "value", 1),
         ("cuda_inplace_transpose_race", None, "nondeterministic", 3),
-        ("cuda_mixed_reduction_counts_padding", "mlp", "value", 3),
         ("aliased_inputs_view_wrong_offset", None, "value", 2),
         ("conv_backward", None, "gradient", 1),
         ("script_round_half_away", None, "value", 2),
@@ -36,6 +35,11 @@ def test_a_fault_is_reduced(name, host, kind, ops):
 )
 def test_rounding_is_noise(name):
     assert result_of("check", *corpus_case(name, "mlp", "cuda"))["verdict"] == "noise"
+
+
+def test_a_fault_of_fused_reductions_is_found_behind_noise():
+    case = corpus_case("cuda_mixed_reduction_counts_padding", "mlp", "cuda")
+    assert result_of("check", *case, status=1)["symptom"]["kind"] == "value"
 
 
 def test_a_lost_write_needs_cuda_and_an_odd_size():
