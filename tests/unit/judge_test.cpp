@@ -61,6 +61,21 @@ TEST_F(Judging, AReorderedSumIsNoise) {
             "noise");
 }
 
+TEST_F(Judging, RoundingReachesComplexNumbersAndStridedViews) {
+  EXPECT_EQ(
+      finding("return ((x.conj() * 0.1) * 10).real > x.real", "return x.real > x.real", "c64[500]"),
+      "noise");
+  EXPECT_EQ(finding("a = x.clone()[::2]; return a.mul_(0.1).mul_(10) > x[::2]",
+                    "return x[::2] > x[::2]", "f32[1000]"),
+            "noise");
+}
+
+TEST_F(Judging, RoundingDoesNotExplainAnOverflow) {
+  EXPECT_EQ(
+      finding("return (x * 0 + 1) * 3.4028234e38", "return (x * 0 + 2) * 3.4028234e38", "f32[9]"),
+      "value");
+}
+
 TEST_F(Judging, WiderIntermediatesAreNoise) {
   EXPECT_EQ(finding("return (x + 100) - 100", "return ((x.float() + 100) - 100).half()", "f16[50]"),
             "noise");
