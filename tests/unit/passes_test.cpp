@@ -28,7 +28,9 @@ TEST_F(Passes, DistinctCallsBeginsWithOneOfEachOpWhereNoLayersAreAlike) {
   const auto before = program("for _ in range(20):\n  x = torch.cat([x, y]).tanh()\nreturn x",
                               {"f32[2]", "f32[1]"});
   const Symptom symptom{.difference = Difference{}};
-  const Edits edits = all_passes()[0].list_edits({before, symptom, tools, {}});
+  const std::set<std::string> refused;
+  const Situation situation{before, symptom, tools, refused};
+  const Edits edits = all_passes()[0].list_edits(situation);
   EXPECT_EQ(edits.at(0).apply().value().op_count(), 2);
   EXPECT_EQ(edits.at(1).apply().value().op_count(), 40);
 }
