@@ -23,7 +23,7 @@ std::vector<Program> forms_of(const Program& model, const Target& target, Evalua
 }
 
 std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,
-                                            Checker& checker, Toolkit tools) {
+                                            Checker& checker, Toolkit tools, Outcome& noise) {
   if (model.op_count() < 2) return std::nullopt;
   const Selection everything(model.calls.size(), true);
   for (auto part :
@@ -32,6 +32,10 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
     if (part) part = validated(std::move(*part), tools.evaluator);
     if (!part) continue;
     Outcome outcome = checker.check(*part, target);
+    if (!outcome.is_decided()) {
+      noise.message += "; a search for a fault behind it could not be made: " + outcome.message;
+      break;
+    }
     // Only a wrong number can hide in noise. Anything else would be a fault of the part alone.
     std::erase_if(outcome.symptoms, [](const Symptom& symptom) {
       return symptom.kind == Kind::metadata || !symptom.difference;
@@ -59,16 +63,15 @@ Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Chec
     }
     const Outcome outcome = verdict.outcome.get();
     if (outcome.verdict == Verdict::mismatch) return {outcome, Failing{form, outcome.symptoms[0]}};
-    if (first) continue;
-    if (outcome.verdict == Verdict::invalid || outcome.verdict == Verdict::inconclusive) {
+    if (!outcome.is_decided() || (outcome.verdict == Verdict::invalid && !first)) {
       throw Error("cannot check the model: " + outcome.message);
     }
-    first = outcome;
+    if (!first) first = outcome;
   }
   Outcome outcome = first.value_or(Outcome{});
   target.figures = false;
   if (outcome.verdict == Verdict::noise && outcome.is_loud) {
-    if (auto hidden = fault_behind_noise(forms[0], target, checker, tools)) return *hidden;
+    if (auto hidden = fault_behind_noise(forms[0], target, checker, tools, outcome)) return *hidden;
   }
   if (model.is_random()) {
     target.align_random = false;

@@ -1,55 +1,41 @@
 #pragma once
 
-#include <functional>
-#include <vector>
-
 #include "minifier/checker.h"
 #include "minifier/pass.h"
+#include "minifier/search/engine.h"
 #include "minifier/size_order.h"
 
 namespace torch_reduce {
 
-/// A program, and how it shows the fault.
-struct Failing {
-  Program program;
-  Symptom symptom;
+/// A flat list of ATen calls, as the engine sees it.
+struct GraphForm {
+  using Program = torch_reduce::Program;
+  using Tools = Toolkit;
+
+  const Checker& checker;
+  Toolkit toolkit;
+  Target target;
+
+  [[nodiscard]] Toolkit tools() const { return toolkit; }
+  [[nodiscard]] ProgramSize size_of(const Program& program) const;
+  [[nodiscard]] std::optional<Program> validated(Program candidate, const Program& best) const;
+  [[nodiscard]] search::Check check_of(const Program& program, const Symptom& wanted) const;
+  static bool is_slow_to_check(const Program& program) { return program.op_count() > 40; }
 };
 
-struct EngineEvents {
-  std::function<void(const Pass&)> on_pass;
-  /// With the pass whose edit was accepted.
-  std::function<void(const Failing&, const Pass&)> on_smaller;
-  /// Many times a second, for as long as the search waits for a check.
-  std::function<void()> on_waiting;
-};
+using Failing = search::Failing<Program>;
+using EngineEvents = search::Engine<GraphForm>::Events;
 
 /// The target with as many runs, and as clean a worker, as it takes to see that symptom again.
 Target target_for(const Symptom& symptom, Target target);
 
-/// Applies the passes' edits until none keeps the fault. Of the edits that do, the first in the
-/// pass's order wins, so the result does not depend on how many are checked at once.
-class Engine {
- public:
-  Engine(Checker& checker, Toolkit tools, Target target, EngineEvents events = {});
-
-  /// Throws Stopped; `on_smaller` has then seen the best so far.
-  Failing reduce(Failing start, std::span<const Pass> passes = all_passes());
-
- private:
-  struct Attempt;
-
-  /// Whether the pass made the program smaller.
-  bool sweep(const Pass& pass);
-  std::optional<Failing> first_success(const Pass& pass, std::set<std::string>& refused);
-  Attempt begin(const Edit& edit, const ProgramSize& limit);
-  std::optional<Symptom> conclude(const Attempt& attempt, const Pass& pass);
-
-  Checker& checker_;
-  Toolkit tools_;
-  Target target_;
-  EngineEvents events_;
-  Symptom wanted_;
-  Failing best_;
+struct Engine : search::Engine<GraphForm> {
+  Engine(Checker& checker, Toolkit tools, Target target, Events events = {})
+      : search::Engine<GraphForm>(checker, {checker, tools, std::move(target)}, std::move(events)) {
+  }
+  Failing reduce(Failing start, std::span<const Pass> passes = all_passes()) {
+    return search::Engine<GraphForm>::reduce(std::move(start), passes);
+  }
 };
 
 }  // namespace torch_reduce

@@ -7,6 +7,18 @@
 
 namespace torch_reduce {
 
+bool Symptom::is_finite() const {
+  const auto holds = [](const std::string& number) {
+    // Each part of a complex number, however it is bracketed.
+    for (const char* rest = number.c_str(); *rest != '\0'; ++rest) {
+      if (!std::isfinite(std::strtold(rest, nullptr))) return false;
+    }
+    return true;
+  };
+  return kind == Kind::metadata || !difference ||
+         (holds(difference->expected) && holds(difference->actual));
+}
+
 const Symptom* Outcome::find(const Symptom& wanted) const {
   const auto found = std::ranges::find_if(symptoms, [&](const Symptom& symptom) {
     return symptom.kind == wanted.kind && symptom.is_rounding == wanted.is_rounding &&

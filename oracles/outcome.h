@@ -65,6 +65,10 @@ struct Symptom {
   std::optional<Difference> difference;
   /// Every position that is wrong in the section of `difference`.
   std::vector<int> wrong_positions;
+
+  [[nodiscard]] double rate() const { return double(failing_runs) / runs; }
+  /// Whether both sides have a finite number where they differ most.
+  [[nodiscard]] bool is_finite() const;
 };
 
 enum class Verdict : uint8_t {
@@ -72,7 +76,8 @@ enum class Verdict : uint8_t {
   noise,
   mismatch,
   invalid,       ///< The reference fails, or nothing reached the compiler.
-  inconclusive,  ///< The machine failed, not the program.
+  inconclusive,  ///< The machine failed, not the program. With fewer jobs it may not.
+  tool_failure,  ///< This tool failed.
 };
 
 struct Outcome {
@@ -89,6 +94,8 @@ struct Outcome {
   std::optional<bool> dynamo_says_same;
   std::vector<std::string> applications;  ///< What the bisected subsystem was asked to do.
 
+  /// Whether it says anything about the program.
+  [[nodiscard]] bool is_decided() const { return verdict < Verdict::inconclusive; }
   /// The symptom that is the same fault as `wanted`, or null.
   [[nodiscard]] const Symptom* find(const Symptom& wanted) const;
 };

@@ -17,6 +17,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Section, {{Section::outputs, "outputs"},
                                        {Section::inputs, "inputs"},
                                        {Section::gradients, "gradients"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Verdict, {{Verdict::inconclusive, "inconclusive"},
+                                       {Verdict::tool_failure, "tool failure"},
                                        {Verdict::match, "match"},
                                        {Verdict::noise, "noise"},
                                        {Verdict::mismatch, "mismatch"},

@@ -32,8 +32,10 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
   auto applications = experiment.outcome_of(*stage.program, limited(cures[0], 0)).applications;
   int passing = 0;
   int failing = static_cast<int>(applications.size());
+  bool is_decided = true;
   const auto result_with = [&](int enabled) {
     const Outcome outcome = experiment.outcome_of(*stage.program, limited(cures[0], enabled));
+    is_decided = is_decided && outcome.is_decided();
     if (std::ssize(outcome.applications) > enabled && enabled >= passing) {
       applications = outcome.applications;
     }
@@ -47,7 +49,7 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
     const int middle = (passing + failing) / 2;
     (result_with(middle) == Trial::Result::fails ? failing : passing) = middle;
   }
-  if (failing > passing && failing <= std::ssize(applications)) {
+  if (is_decided && failing > passing && failing <= std::ssize(applications)) {
     explanation.application = applications[failing - 1];
   }
 }

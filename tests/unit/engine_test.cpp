@@ -1,5 +1,5 @@
 #include <atomic>
-#include <latch>
+#include <semaphore>
 
 #include "minifier/diagnosis.h"
 #include "minifier/editing/rewrite.h"
@@ -8,6 +8,8 @@
 
 namespace torch_reduce::testing {
 namespace {
+
+constexpr std::chrono::seconds kPatience{60};
 
 class EngineTest : public ProgramTest {
  protected:
@@ -105,23 +107,15 @@ TEST_F(EngineTest, TheCheckerAsksOnceAndRemembersEarlierRuns) {
   EXPECT_EQ(oracle.asked, 1);
 }
 
-TEST_F(EngineTest, AnInconclusiveCheckIsRetriedWithFewerJobs) {
-  ScriptedOracle oracle([](const Program&, int asked) {
-    return Outcome{asked == 0 ? Verdict::inconclusive : Verdict::match};
-  });
-  Checker checker(oracle, store, 4, {});
-  EXPECT_EQ(checker.check(deep(1), {}).verdict, Verdict::match);
-  EXPECT_LT(checker.jobs(), 4);
-}
-
 TEST_F(EngineTest, PartsAreCheckedBeforeTheVerdictIsIn) {
   const auto model = deep(20);
-  std::latch has_one_op(1);
-  std::once_flag once;
+  std::counting_semaphore<> has_one_op(0);
   ScriptedOracle oracle([&](const Program& candidate, int) {
-    if (candidate.op_count() == model.op_count()) has_one_op.wait();
+    if (candidate.op_count() == model.op_count()) {
+      EXPECT_TRUE(has_one_op.try_acquire_for(kPatience));
+    }
     if (find_call(candidate, "tanh") == nullptr) return Outcome{};
-    if (candidate.op_count() == 1) std::call_once(once, [&] { has_one_op.count_down(); });
+    if (candidate.op_count() == 1) has_one_op.release();
     return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
   });
   Checker checker(oracle, store, 2, {});
@@ -132,20 +126,31 @@ TEST_F(EngineTest, PartsAreCheckedBeforeTheVerdictIsIn) {
 
 TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
   const auto model = deep(20);
-  std::latch has_part(1);
-  std::once_flag once;
+  std::counting_semaphore<> has_part(0);
   ScriptedOracle oracle([&](const Program& candidate, int) {
     if (candidate.op_count() == model.op_count()) {
-      has_part.wait();
+      EXPECT_TRUE(has_part.try_acquire_for(kPatience));
       return Outcome{};
     }
-    std::call_once(once, [&] { has_part.count_down(); });
+    has_part.release();
     return Outcome{Verdict::mismatch, {Symptom{}}};
   });
   Checker checker(oracle, store, 2, {});
   const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
   EXPECT_EQ(found.outcome.verdict, Verdict::match);
   EXPECT_FALSE(found.failing);
+}
+
+TEST_F(EngineTest, OurOwnFailureInTrainingModeIsNoMatch) {
+  auto model = program("return x.sin()", {"f32[3]"});
+  model.differentiable = {model.inputs()[0]};
+  ScriptedOracle oracle([](const Program& candidate, int) {
+    if (candidate.differentiable.empty()) return Outcome{};
+    return Outcome{.verdict = Verdict::tool_failure, .message = "broken"};
+  });
+  Checker checker(oracle, store, 1, {});
+  EXPECT_EQ(error_of([&] { diagnose(model, GradMode::unknown, {}, checker, tools); }),
+            "cannot check the model: broken");
 }
 
 TEST_F(EngineTest, BehindNoiseAFaultThatNeedsFusionIsFound) {

@@ -56,7 +56,7 @@ TEST_F(Config, ReadsFilesAsEditorsSaveThem) {
 
 TEST_F(Config, AnUnknownKeyNamesItsLineAndTheNearestKey) {
   const auto message = error_of([&] { read("jobs: 3\nbakend: eager\n"); });
-  EXPECT_THAT(message, HasSubstr("2"));
+  EXPECT_THAT(message, HasSubstr(file.string() + ":2:"));
   EXPECT_THAT(message, HasSubstr("'backend'"));
 }
 

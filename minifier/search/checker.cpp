@@ -1,0 +1,85 @@
+#include "minifier/search/checker.h"
+
+#include <utility>
+
+#include "support/slot.h"
+#include "support/text.h"
+
+namespace torch_reduce::search {
+
+bool Checker::Pending::is_ready(std::chrono::milliseconds patience) const {
+  return outcome.wait_for(patience) == std::future_status::ready;
+}
+
+Checker::Checker(int jobs, std::stop_token stop, std::string circumstances)
+    : stop_(std::move(stop)),
+      circumstances_(std::move(circumstances)),
+      jobs_(jobs),
+      free_jobs_(jobs) {}
+
+Checker::~Checker() {
+  for (auto& [key, entry] : entries_) entry.cancellation.request_stop();
+  for (auto& [key, entry] : entries_) entry.outcome.wait();
+  for (auto& entry : cancelled_) entry.outcome.wait();
+}
+
+void Checker::remember(const std::string& key, const Outcome& outcome) {
+  std::promise<Outcome> known;
+  known.set_value(outcome);
+  entries_.try_emplace(key, Entry{known.get_future()});
+}
+
+void Checker::throw_if_stopped() const {
+  if (stop_.stop_requested()) throw Stopped();
+}
+
+Checker::Pending Checker::start(Check check) {
+  throw_if_stopped();
+  const auto key = digest(circumstances_ + check.identity);
+  Entry& entry = entries_[key];
+  if (*entry.is_undecided) cancelled_.push_back(std::exchange(entry, {}));
+  if (!entry.outcome.valid()) {
+    const auto work = [this, key, entry](const Check& own) {
+      const std::stop_callback forward(stop_, [&] { entry.cancellation.request_stop(); });
+      Outcome outcome = run(own, entry.cancellation.get_token());
+      *entry.is_undecided = !outcome.is_decided();
+      const std::scoped_lock lock(journal_mutex_);
+      if (journal_ && outcome.is_decided()) journal_(key, outcome);
+      return outcome;
+    };
+    entry.outcome = std::async(std::launch::async, work, std::move(check));
+  }
+  return {key, entry.outcome};
+}
+
+void Checker::cancel(const Pending& pending) {
+  const auto entry = entries_.find(pending.key);
+  if (entry == entries_.end() || pending.is_ready()) return;
+  entry->second.cancellation.request_stop();
+  cancelled_.push_back(entry->second);
+  entries_.erase(entry);
+}
+
+void Checker::cancel_all() {
+  std::vector<Pending> all;
+  all.reserve(entries_.size());
+  for (const auto& [key, entry] : entries_) all.push_back({key, entry.outcome});
+  for (const Pending& pending : all) cancel(pending);
+}
+
+Outcome Checker::run(const Check& check, const std::stop_token& stop) {
+  constexpr int kMostAttempts = 3;
+  for (int attempt = 1;; ++attempt) {
+    {
+      const Slot slot(free_jobs_, stop);
+      ++count_;
+      Outcome outcome = check.run(stop);
+      if (outcome.verdict != Verdict::inconclusive || attempt == kMostAttempts) return outcome;
+    }
+    // The machine ran out of something, so from now on fewer checks share it.
+    int jobs = jobs_;
+    if (jobs > 1 && jobs_.compare_exchange_strong(jobs, jobs - 1)) free_jobs_.acquire();
+  }
+}
+
+}  // namespace torch_reduce::search

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <map>
+#include <mutex>
+#include <semaphore>
+
+#include "oracles/outcome.h"
+
+namespace torch_reduce::search {
+
+/// One question for an oracle, about a program of any form.
+struct Check {
+  /// All that the answer depends on, within one run. Checks with equal identities are made once.
+  std::string identity;
+  /// Called from a thread of its own, perhaps again. It owns what it needs. Throws Stopped.
+  std::function<Outcome(const std::stop_token&)> run;
+};
+
+/// Runs checks side by side, and each only once. One that is undecided is never remembered.
+class Checker {
+ public:
+  /// Told of each decided check, from the thread that ran it, one at a time.
+  using Journal = std::function<void(const std::string& key, const Outcome&)>;
+
+  struct Pending {
+    std::string key;
+    std::shared_future<Outcome> outcome;  ///< Its `get` may throw Stopped or Error.
+    [[nodiscard]] bool is_ready(std::chrono::milliseconds patience = {}) const;
+  };
+
+  /// `circumstances` are what verdicts depend on that can differ between runs. They are part of
+  /// each key, so what a run under other circumstances found is never used.
+  Checker(int jobs, std::stop_token stop, std::string circumstances = "");
+  Checker(const Checker&) = delete;
+  Checker& operator=(const Checker&) = delete;
+  ~Checker();
+
+  void set_journal(Journal journal) { journal_ = std::move(journal); }
+  /// Adds a check of an earlier run.
+  void remember(const std::string& key, const Outcome& outcome);
+
+  // These three are for one thread.
+  Pending start(Check check);
+  /// Ends a check whose answer is no longer needed.
+  void cancel(const Pending& pending);
+  void cancel_all();
+
+  [[nodiscard]] int jobs() const { return jobs_; }
+  /// Every check that was run, lost speculation included.
+  [[nodiscard]] int64_t count() const { return count_; }
+  void throw_if_stopped() const;
+
+ private:
+  struct Entry {
+    std::shared_future<Outcome> outcome;
+    std::stop_source cancellation;
+    std::shared_ptr<std::atomic<bool>> is_undecided = std::make_shared<std::atomic<bool>>();
+  };
+
+  Outcome run(const Check& check, const std::stop_token& stop);
+
+  std::stop_token stop_;
+  std::string circumstances_;
+  Journal journal_;
+  std::mutex journal_mutex_;
+  std::atomic<int> jobs_;
+  std::atomic<int64_t> count_ = 0;
+  std::counting_semaphore<> free_jobs_;
+  std::map<std::string, Entry> entries_;
+  std::vector<Entry> cancelled_;
+};
+
+}  // namespace torch_reduce::search

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <span>
+
+#include "minifier/search/form.h"
+
+namespace torch_reduce::search {
+
+/// Applies the passes' edits until none keeps the fault. Of the edits that do, the first in the
+/// pass's order wins, so the result does not depend on how many are checked at once.
+template <Form F>
+class Engine {
+ public:
+  using Program = typename F::Program;
+  using Failing = search::Failing<Program>;
+  using Pass = search::Pass<Program, typename F::Tools>;
+
+  struct Events {
+    std::function<void(const Pass&)> on_pass;
+    /// The checkpoint. With the pass whose edit was accepted.
+    std::function<void(const Failing&, const Pass&)> on_smaller;
+    /// Many times a second, for as long as the search waits for a check.
+    std::function<void()> on_waiting;
+    /// A candidate was passed over since it could not be checked.
+    std::function<void(const Outcome&)> on_undecided;
+  };
+
+  Engine(Checker& checker, F form, Events events = {})
+      : checker_(checker), form_(std::move(form)), events_(std::move(events)) {}
+
+  /// Throws Stopped; `on_smaller` has then seen the best so far.
+  Failing reduce(Failing best, std::span<const Pass> passes) {
+    wanted_ = best.symptom;
+    // It ends once every pass has had the same program and done nothing with it.
+    for (size_t next = 0, idle = 0; idle < passes.size(); next = (next + 1) % passes.size()) {
+      const Pass& pass = passes[next];
+      if (events_.on_pass) events_.on_pass(pass);
+      ++idle;
+      Labels labels;
+      while (auto smaller = first_success(best, pass, labels)) {
+        best = std::move(*smaller);
+        idle = 0;
+        if (events_.on_smaller) events_.on_smaller(best, pass);
+      }
+    }
+    return best;
+  }
+
+ private:
+  struct Labels {
+    std::set<std::string> tried;
+    std::set<std::string> refused;  // Without the undecided, from which a pass must infer nothing.
+  };
+
+  struct Attempt {
+    std::string label;
+    std::optional<Program> candidate;  // Nothing if it is not worth a check.
+    Checker::Pending pending;
+    [[nodiscard]] bool is_running() const { return candidate && !pending.is_ready(); }
+  };
+
+  Attempt begin(const Edit<Program>& edit, const Program& best, const auto& limit) {
+    checker_.throw_if_stopped();
+    auto candidate = edit.apply();
+    if (candidate) candidate = form_.validated(std::move(*candidate), best);
+    if (!candidate || form_.size_of(*candidate) >= limit) return {edit.label};
+    auto pending = checker_.start(form_.check_of(*candidate, wanted_));
+    return {edit.label, std::move(candidate), std::move(pending)};
+  }
+
+  Outcome outcome_of(const Attempt& attempt) {
+    constexpr std::chrono::milliseconds kWaitingStep{20};
+    if (!attempt.candidate) return {.verdict = Verdict::invalid};
+    while (events_.on_waiting && !attempt.pending.is_ready(kWaitingStep)) events_.on_waiting();
+    return attempt.pending.outcome.get();
+  }
+
+  /// The symptom, if it is the wanted fault and no worse a witness to it.
+  const Symptom* same_fault(const Outcome& outcome, const Symptom& best, const Pass& pass) const {
+    const Symptom* found = outcome.find(wanted_);
+    if (found == nullptr) return nullptr;
+    if (found->kind == Kind::nondeterministic) {
+      // A fault that shows too seldom makes a poor reproducer, and every later check slow.
+      return found->rate() >= std::min(wanted_.rate() / 8, 0.1) ? found : nullptr;
+    }
+    // Other inputs can reach a corner, such as a division by zero, where another fault waits.
+    return pass.changes_tensors && found->is_finite() != best.is_finite() ? nullptr : found;
+  }
+
+  std::optional<Failing> first_success(const Failing& best, const Pass& pass, Labels& labels) {
+    const Situation<Program, typename F::Tools> situation{best.program, best.symptom, form_.tools(),
+                                                          labels.refused};
+    const auto edits = pass.list_edits(situation);
+    const auto limit = form_.size_of(best.program);
+    std::deque<Attempt> attempts;
+    for (auto next = edits.begin(); next != edits.end() || !attempts.empty();) {
+      const bool has_answer = !attempts.empty() && !attempts.front().is_running();
+      if (next != edits.end() && !has_answer &&
+          std::ranges::count_if(attempts, &Attempt::is_running) < checker_.jobs()) {
+        if (!labels.tried.contains(next->label)) {
+          attempts.push_back(begin(*next, best.program, limit));
+        }
+        ++next;
+        continue;
+      }
+      Attempt& first = attempts.front();
+      const Outcome outcome = outcome_of(first);
+      if (const Symptom* symptom = same_fault(outcome, best.symptom, pass)) {
+        for (const Attempt& lost : attempts) {
+          if (lost.candidate && form_.is_slow_to_check(*lost.candidate)) {
+            checker_.cancel(lost.pending);
+          }
+        }
+        return Failing{std::move(*first.candidate), *symptom};
+      }
+      labels.tried.insert(first.label);
+      if (outcome.is_decided()) {
+        labels.refused.insert(first.label);
+      } else if (events_.on_undecided) {
+        events_.on_undecided(outcome);
+      }
+      attempts.pop_front();
+    }
+    return std::nullopt;
+  }
+
+  Checker& checker_;
+  F form_;
+  Events events_;
+  Symptom wanted_;
+};
+
+}  // namespace torch_reduce::search

@@ -1,0 +1,62 @@
+#pragma once
+
+// What the engine asks of a form of program: a type, a size and passes.
+
+#include <concepts>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "minifier/search/checker.h"
+
+namespace torch_reduce::search {
+
+/// A program, and how it shows the fault.
+template <typename Program>
+struct Failing {
+  Program program;
+  Symptom symptom;
+};
+
+/// What a pass sees. It outlives the edits that the pass lists.
+template <typename Program, typename Tools>
+struct Situation {
+  const Program& program;  ///< As the form validated it.
+  const Symptom& symptom;  ///< Where the program goes wrong; a hint, to be verified.
+  Tools tools;             ///< What an edit may use to build its result.
+  /// The labels of this pass's edits that have lost the fault so far.
+  const std::set<std::string>& refused;
+};
+
+template <typename Program>
+struct Edit {
+  /// Names the change so that it is known again after other edits.
+  std::string label;
+  /// The result may be invalid or no smaller: the engine sees to both.
+  std::function<std::optional<Program>()> apply;
+};
+
+template <typename Program, typename Tools>
+struct Pass {
+  std::string_view name;
+  /// The most promising first.
+  std::vector<Edit<Program>> (*list_edits)(const Situation<Program, Tools>&);
+  /// It changes what the rest of the program computes on, not which parts remain.
+  bool changes_tensors = false;
+};
+
+/// The engine calls these from one thread.
+template <typename F>
+concept Form = requires(F form, typename F::Program program, const Symptom& symptom) {
+  { form.tools() } -> std::convertible_to<typename F::Tools>;
+  /// An edit is tried only if it lowers this, so a search ends.
+  { form.size_of(program) } -> std::totally_ordered;
+  /// A candidate, given the best so far: tidied, or nothing if it is not worth a check.
+  { form.validated(program, program) } -> std::same_as<std::optional<typename F::Program>>;
+  /// The check that looks for that symptom.
+  { form.check_of(program, symptom) } -> std::same_as<Check>;
+  /// Whether its check is ended when no longer needed. A short one leaves a warm worker.
+  { form.is_slow_to_check(program) } -> std::same_as<bool>;
+};
+
+}  // namespace torch_reduce::search
