@@ -49,8 +49,17 @@ void check_limits(const Options& options) {
 
 }  // namespace
 
+bool is_program(const Options& options) {
+  return !options.command.empty() || options.source.extension() == ".py";
+}
+
 Options checked(Options options, const Installation& installation) {
-  require(!options.source.empty(), "no model given");
+  require(!options.source.empty() || !options.command.empty(), "no model given");
+  require(options.source.empty() || options.command.empty(),
+          "give a source or a command, not both");
+  require(options.max_calls >= 0, "--max-calls must be at least 1");
+  require(options.max_calls == 0 || is_program(options) || fs::is_directory(options.source),
+          "--max-calls is for a script or a command");
   if (!fs::is_directory(options.source)) options.source = existing_file(options.source, "model");
   options.inputs = existing_file(options.inputs, "inputs file");
   options.setup = existing_file(options.setup, "setup file");
@@ -58,7 +67,7 @@ Options checked(Options options, const Installation& installation) {
           "give --inputs or --input, not both");
   for (const auto& spec : options.input_specs) parse_input_spec(spec);
   const bool is_script = options.source.extension() == ".py";
-  require(!is_script || (options.inputs.empty() && options.input_specs.empty()),
+  require(!is_program(options) || (options.inputs.empty() && options.input_specs.empty()),
           "a script makes its own inputs: leave out --inputs and --input");
   require(is_script || options.script_arguments.empty(), "only a script takes arguments after --");
   check_limits(options);
@@ -120,6 +129,8 @@ Json as_config(const Options& options) {
                  {"atol", options.atol},         {"test", options.test},
                  {"sanitize", options.sanitize}, {"timeout", options.timeout},
                  {"seed", options.seed},         {"no_explain", !options.explain}};
+  if (options.max_calls > 0) config["max_calls"] = options.max_calls;
+  config["command"] = options.command;
   for (const auto& [key, text] : options.compile_options) {
     config["compile_option"].push_back(fmt::format("{}={}", key, text));
   }

@@ -9,6 +9,12 @@
 
 namespace torch_reduce {
 
+/// In seconds, for one check or one call of compiled code.
+constexpr double kDefaultTimeout = 600;
+
+/// Whether the source is the user's own program: a script, or a command.
+bool is_program(const Options& options);
+
 /// The options with their paths made absolute. Throws Error for what can be seen to be wrong
 /// before anything starts.
 Options checked(Options options, const Installation& installation);

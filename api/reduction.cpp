@@ -10,9 +10,8 @@ namespace {
 
 constexpr double kLeastAdaptiveTimeout = 120;
 
-/// Finds the verdict, and makes a failing model the first result.
+/// Makes a failing model the first result.
 void begin(Session& session, RunRecord& record) {
-  session.diagnose(Sequel::reduction);
   Workbench& bench = session.bench();
   const Options& options = bench.options();
   const Findings& findings = session.findings();
@@ -51,7 +50,7 @@ Result run(Machine& machine, const Options& options, const RunFolder& folder, co
   Session session(machine, options);
   std::optional<RunRecord> record;
   session.attempt([&] {
-    session.open();
+    if (saved.is_null()) session.diagnose(Sequel::reduction, /*needs_graph=*/true);
     record.emplace(session, folder);
     saved.is_null() ? begin(session, *record) : record->restore(saved);
     if (!record->has_reproducer()) return;

@@ -39,6 +39,8 @@ void RunRecord::restore(const Json& saved) {
                    .before = {saved.at("before").at(0), saved.at("before").at(1)},
                    .checks = saved.at("checks"),
                    .seconds = saved.at("seconds"),
+                   .compared = saved.value("compared", Compared{}),
+                   .location = saved.value("location", Json()).get<std::optional<Place>>(),
                    .outcome = {.verdict = Verdict::mismatch},
                    .failing = history_[0],
                    .notes = saved.at("notes")});
@@ -59,6 +61,8 @@ void RunRecord::save_state() {
                       {"checks", now.checks},
                       {"seconds", now.seconds},
                       {"notes", now.notes},
+                      {"compared", now.compared},
+                      {"location", now.location},
                       {"program", best.program},
                       {"symptom", best.symptom},
                       {"original", original_},

@@ -9,7 +9,6 @@ namespace torch_reduce {
 /// with what a later run needs to resume from it.
 class RunRecord {
  public:
-  /// The session must be open.
   RunRecord(Session& session, const RunFolder& folder);
 
   /// Continues from what `RunFolder::load_state` gave. Throws Error.

@@ -5,7 +5,6 @@
 #include <condition_variable>
 
 #include "api/options.h"
-#include "api/sources/script_run.h"
 #include "api/sources/source.h"
 #include "minifier/explain/experiment.h"
 #include "minifier/explain/explain.h"
@@ -35,6 +34,7 @@ Session::Session(Machine& machine, Options options)
       forward_stop_(options_.stop, [this] { stop_.request_stop(); }) {
   const bool is_live = kind_of(options_.source) == SourceKind::capture;
   findings_.source = is_live ? options_.source.stem() : options_.source.filename();
+  if (!options_.command.empty()) findings_.source = join(options_.command, " ");
   if (!options_.time_limit) return;
   alarm_ = std::jthread([this, limit = *options_.time_limit](const std::stop_token& ended) {
     std::mutex unshared;
@@ -54,7 +54,8 @@ void Session::attempt(const std::function<void()>& work) {
   }
 }
 
-Workbench& Session::open() {
+Workbench& Session::bench() {
+  if (bench_) return *bench_;
   announce("starting");
   bench_ = std::make_unique<Workbench>(machine_, options_, stop_.get_token());
   findings_.target = target_of(bench_->options());
@@ -86,20 +87,17 @@ void Session::set_journal(Checker::Journal journal) {
   journal_ = std::move(journal);
 }
 
-void Session::diagnose(Sequel sequel) {
+void Session::diagnose(Sequel sequel, bool needs_graph) {
   // A user's own oracle must accept the original before it is shown anything else.
-  sequel_ = bench_->has_own_oracle() ? Sequel::none : sequel;
-  announce("loading");
-  const SourceKind kind = kind_of(options_.source);
-  if (kind == SourceKind::script) {
-    const auto notes = run_script(*bench_, [&](const Program& graph) {
-      Outcome outcome = examine(graph, GradMode::known);
-      if (!findings_.failing) announce("running the script", false);
-      return outcome;
-    });
-    findings_.notes.insert(findings_.notes.begin(), notes.begin(), notes.end());
+  sequel_ = options_.predicate || !options_.test.empty() ? Sequel::none : sequel;
+  if (is_program(options_)) {
+    examine_program(needs_graph);
   } else {
-    examine_saved_model(kind == SourceKind::capture ? GradMode::known : GradMode::unknown);
+    bench();
+    announce("loading");
+    examine_saved_model(kind_of(options_.source) == SourceKind::capture ? GradMode::known
+                                                                        : GradMode::unknown);
+    findings_.compared = {1, 1, 1, options_.grad ? 1 : 0};
   }
   has_verdict_ = true;
 }

@@ -19,10 +19,9 @@ class Session {
   /// Runs the work, and turns an interruption into a status.
   void attempt(const std::function<void()>& work);
 
-  /// Starts the workers.
-  Workbench& open();
-  /// Loads the source and finds the verdict.
-  void diagnose(Sequel sequel);
+  /// Loads the source and finds the verdict. With `needs_graph`, throws Error for a program's
+  /// fault that no capture keeps.
+  void diagnose(Sequel sequel, bool needs_graph);
   /// Prepares for checks of a program of that size.
   void start_checking(const Program& program);
   /// Explains the fault as `findings` has it.
@@ -33,7 +32,8 @@ class Session {
   Findings& findings();
   [[nodiscard]] Result result();
 
-  Workbench& bench() { return *bench_; }
+  /// Starts the workers at the first call.
+  Workbench& bench();
   Checker& checker() { return *checker_; }
   [[nodiscard]] bool has_verdict() const { return has_verdict_; }
 
@@ -44,6 +44,13 @@ class Session {
 
  private:
   void examine_saved_model(GradMode grad_mode);
+  void examine_program(bool needs_graph);
+  /// Whether some graph of a program is at fault under options that the program does not have.
+  bool survey(const Watched& run);
+  /// Whether some capture shows the program's own fault. Adds to the reasons why not.
+  bool find_in_captures(Watched& run, bool is_doubtful);
+  /// A capture as a program, with the bench set up to check it; nothing if it has no ops.
+  std::optional<Program> adopt(const CapturedCall& call, bool gradients);
   /// Finds the verdict on one program. Noise found earlier stands against a match.
   Outcome examine(const Program& model, GradMode grad_mode);
   void compare_versions();
@@ -64,6 +71,7 @@ class Session {
   Progress progress_;
   double checking_seconds_ = 0;
 
+  std::shared_ptr<TemporaryFolder> captures_;  // A program's backend may be among them.
   std::unique_ptr<Workbench> bench_;
   std::unique_ptr<Checker> checker_;  // Last, since its threads use the rest.
 };

@@ -26,8 +26,7 @@ Result examine(Machine& machine, const Options& given, bool explains) {
   }
   Session session(machine, options);
   session.attempt([&] {
-    session.open();
-    session.diagnose(Sequel::none);
+    session.diagnose(Sequel::none, /*needs_graph=*/explains);
     if (explains) session.explain(nullptr);
   });
   return session.result();

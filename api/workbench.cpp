@@ -11,8 +11,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr double kDefaultTimeout = 600;
-
 bool needs_python(const Options& options) {
   if (options.predicate || !options.test.empty()) return false;
   const bool is_native = options.backend == "none" || options.backend == "torchscript";

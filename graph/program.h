@@ -106,6 +106,9 @@ struct Setting {
     argument,   ///< A keyword of the compile call.
     option,     ///< An entry of its `options`.
     statement,  ///< Python that runs first, such as a config change.
+    /// The same for what a variable of the environment set. Workers inherit it, so it must stay.
+    environment,
+    marks,  ///< The dims that were symbolic, as JSON pairs of a value and its dims.
   };
   Scope scope = Scope::argument;
   std::string name;

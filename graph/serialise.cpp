@@ -24,7 +24,9 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Role, {{Role::argument, "argument"},
                                     {Role::intermediate, "intermediate"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Setting::Scope, {{Setting::Scope::argument, "argument"},
                                               {Setting::Scope::option, "option"},
-                                              {Setting::Scope::statement, "statement"}})
+                                              {Setting::Scope::statement, "statement"},
+                                              {Setting::Scope::environment, "environment"},
+                                              {Setting::Scope::marks, "marks"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Context, grad_enabled, autocast)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, module, file, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fill, kind, low, high, file)

@@ -46,6 +46,7 @@ Json python_request(const Program& program, const Target& target, const Site& si
     seen += to_text({type.dtype, type.device, type.sizes, type.strides, type.offset, type.storage,
                      type.requires_grad});
   }
+  for (const auto& setting : program.settings) seen += setting.python;
   seen += to_text({target.gradients, target.details, Json(target).at("bisection")});
   return {
       {"task", "check"},

@@ -19,6 +19,7 @@ enum class Kind : uint8_t {
   mutation,
   value,
   gradient,
+  state,  ///< Of a whole program: a Python object that compiled code left otherwise.
   custom
 };
 

@@ -81,7 +81,9 @@ Script::Script(const Program& program, const Target& target, const Site& site)
     subject_device = python_string(device_of(program));
   }
   for (const auto& setting : program.settings) {
-    if (setting.scope == Setting::Scope::statement) statements += setting.python + "\n";
+    const bool runs_first =
+        setting.scope == Setting::Scope::statement || setting.scope == Setting::Scope::environment;
+    if (runs_first) statements += setting.python + "\n";
   }
   if (target.align_random && backend.is_inductor() && program.is_random()) {
     statements += "torch._inductor.config.fallback_random = True\n";

@@ -12,6 +12,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Kind, {{Kind::crash, "crash"},
                                     {Kind::mutation, "mutation"},
                                     {Kind::value, "value"},
                                     {Kind::gradient, "gradient"},
+                                    {Kind::state, "state"},
                                     {Kind::custom, "custom"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Section, {{Section::outputs, "outputs"},
                                        {Section::inputs, "inputs"},

@@ -22,6 +22,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials)
 namespace {
 
 constexpr int64_t kMostOpsListed = 200;
+constexpr int64_t kMostOpsToLocate = 10;
 
 std::string type_text(const TensorType& type) {
   return fmt::format("{}[{}]", dtype_named(type.dtype).short_name, fmt::join(type.sizes, ","));
@@ -74,6 +75,24 @@ Json describe_explanation(const Explanation& explanation, const Store& store) {
   return description;
 }
 
+/// The ops that are left say more than the call does.
+std::optional<Place> location_of(const Findings& findings) {
+  std::optional<Place> place = findings.location;
+  if (!findings.failing || findings.failing->program.op_count() > kMostOpsToLocate) return place;
+  const auto& calls = findings.failing->program.calls;
+  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+    const auto& [module, file, line] = call->origin;
+    if (file.empty() && module.empty()) continue;
+    if (!place) place.emplace();
+    if (!module.empty()) place->module = module;
+    if (file.empty()) continue;
+    place->file = file;
+    place->line = line;
+    break;
+  }
+  return place;
+}
+
 }  // namespace
 
 Json to_result(const Findings& findings, const Store& store) {
@@ -96,16 +115,26 @@ Json to_result(const Findings& findings, const Store& store) {
                   {{"checks_for_ops", findings.checks_for_ops},
                    {"seconds_for_ops", findings.seconds_for_ops},
                    {"checking_seconds", findings.checking_seconds}}},
+                 {"compared", findings.compared},
+                 {"location", location_of(findings)},
                  {"notes", findings.notes}};
   result.update(describe_explanation(findings.explanation, store));
+  if (!findings.failing && findings.outcome.symptoms.empty()) return result;
+
+  const Symptom& symptom =
+      findings.failing ? findings.failing->symptom : findings.outcome.symptoms[0];
+  result.update({{"symptom", symptom}, {"message", symptom.message}});
+  result["symptom"].erase("wrong_positions");
+  if (symptom.difference) result["errors"] = symptom.difference->errors;
+  if (symptom.is_rounding) {
+    result["message"] = symptom.message + ". That exceeds the given tolerance, but it is rounding";
+  }
   if (!findings.failing) return result;
 
-  const auto& [program, symptom] = *findings.failing;
+  const Program& program = findings.failing->program;
   const bool uses_own_data = std::ranges::any_of(
       program.bases, [](const Base& base) { return base.fill.kind == Fill::Kind::stored; });
-  result.update({{"symptom", symptom},
-                 {"message", symptom.message},
-                 {"after", Extent::of(program)},
+  result.update({{"after", Extent::of(program)},
                  {"program", describe_program(program)},
                  {"reproducer", findings.reproducer},
                  {"verified", findings.verified},
@@ -117,11 +146,6 @@ Json to_result(const Findings& findings, const Store& store) {
                  {"dynamo_says_same", findings.dynamo_says_same},
                  {"environment", findings.environment},
                  {"sanitizer", nullptr}});
-  result["symptom"].erase("wrong_positions");
-  if (symptom.difference) result["errors"] = symptom.difference->errors;
-  if (symptom.is_rounding) {
-    result["message"] = symptom.message + ". That exceeds the given tolerance, but it is rounding";
-  }
   if (!findings.sanitizer.empty()) {
     result["sanitizer"] = {{"tool", findings.sanitizer}, {"findings", findings.sanitizer_findings}};
   }

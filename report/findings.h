@@ -6,6 +6,7 @@
 
 #include "minifier/engine.h"
 #include "minifier/explain/explanation.h"
+#include "oracles/watch.h"
 
 namespace torch_reduce {
 
@@ -35,6 +36,8 @@ struct Findings {
   double seconds = 0;
   double checking_seconds = 0;  ///< Summed over the checks.
 
+  Compared compared;
+  std::optional<Place> location;   ///< Of the fault in the user's own program.
   Outcome outcome;                 ///< Of the whole model.
   std::optional<Failing> failing;  ///< The smallest so far.
   std::string reproducer;

@@ -71,11 +71,11 @@ fs::path inputs_file(Workbench& bench, const TemporaryFolder& folder) {
   return folder.path() / "inputs.pt";
 }
 
-Capture capture_exported(Workbench& bench) {
+Capture capture_exported(const fs::path& file, Workbench& bench) {
   const TemporaryFolder folder(bench.site().scratch());
   const auto worker = bench.start_python_worker();
   const auto reply = worker->ask({{"task", "archive"},
-                                  {"source", bench.options().source},
+                                  {"source", file},
                                   {"inputs", inputs_file(bench, folder)},
                                   {"store", bench.site().store().folder()}},
                                  Seconds(0), bench.stop());
@@ -85,7 +85,7 @@ Capture capture_exported(Workbench& bench) {
   }
   if (reply.message.contains("error")) throw Error(reply.message["error"]);
   auto capture = reply.message.get<Capture>();
-  if (reply.message.at("dynamic") == true) {
+  if (!reply.message.at("dynamic").empty()) {
     capture.program.settings = {{Setting::Scope::argument, "dynamic", "True"}};
   }
   return capture;
@@ -103,7 +103,6 @@ Capture read_capture(const fs::path& file, const Store& store) {
 }  // namespace
 
 SourceKind kind_of(const fs::path& source) {
-  if (source.extension() == ".py") return SourceKind::script;
   if (source.extension() == ".pt2") return SourceKind::exported;
   return source.extension() == ".capture" ? SourceKind::capture : SourceKind::torchscript;
 }
@@ -115,7 +114,11 @@ Program load_model(Workbench& bench) {
   if (kind == SourceKind::capture) {
     return accept_capture(read_capture(options.source, bench.site().store()), bench);
   }
-  return accept_capture(capture_exported(bench), bench);
+  return load_archive(options.source, bench);
+}
+
+Program load_archive(const fs::path& file, Workbench& bench) {
+  return accept_capture(capture_exported(file, bench), bench);
 }
 
 Program accept_capture(Capture capture, Workbench& bench) {

@@ -8,7 +8,6 @@ namespace torch_reduce {
 enum class SourceKind : uint8_t {
   torchscript,
   exported,
-  script,
   capture,  ///< What the Python library records in its caller's process.
 };
 
@@ -16,6 +15,9 @@ SourceKind kind_of(const fs::path& source);
 
 /// The model of `options.source`, which is no script, as a typed program. Throws Error.
 Program load_model(Workbench& bench);
+
+/// An archive of torch.export that a program has written. Throws Error.
+Program load_archive(const fs::path& file, Workbench& bench);
 
 /// A capture made in Python as a typed program: on the device that the user named, if any, and
 /// with their compile options in place of its own. Throws Error.

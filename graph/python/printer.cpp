@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "graph/python/spelling.h"
+#include "support/json.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -162,6 +163,22 @@ std::string input_statements(const Program& program, const Store& store, const N
   return text;
 }
 
+/// Unlike `mark_dynamic`, this spelling lets an edit make a size constant.
+std::string marking_statements(const Program& program, const Names& names) {
+  const auto marks = std::ranges::find(program.settings, Setting::Scope::marks, &Setting::scope);
+  if (marks == program.settings.end()) return "";
+  auto dims = Json::parse(marks->python).get<std::map<ValueId, std::vector<size_t>>>();
+  std::string text;
+  for (const ValueId input : program.inputs()) {
+    const Sizes& sizes = program.type(input).sizes;
+    for (const size_t dim : dims[input]) {
+      if (dim >= sizes.size() || sizes[dim] < 2) continue;
+      text += fmt::format("torch._dynamo.maybe_mark_dynamic({}, {})\n", names.at(input), dim);
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 bool needs_data_file(const Base& base) {
@@ -184,7 +201,8 @@ PythonText to_python(const Program& program, const Store& store, Devices devices
   }
   text.function = fmt::format("def f({}):\n{}", join(text.arguments, ", "),
                               indent(function_body(program, names, naming), 4));
-  text.inputs = input_statements(program, store, names, devices, text.saved);
+  text.inputs = input_statements(program, store, names, devices, text.saved) +
+                marking_statements(program, names);
   return text;
 }
 

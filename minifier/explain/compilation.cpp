@@ -10,6 +10,7 @@ namespace {
 constexpr int kOptionWorkaroundRank = 0;
 
 std::string spelled(const Setting& setting) {
+  if (setting.scope == Setting::Scope::marks) return "dynamic sizes";
   return setting.scope == Setting::Scope::statement ? setting.python
                                                     : setting.name + "=" + setting.python;
 }
@@ -22,6 +23,7 @@ Variation with_argument(Program program, const std::string& name, const std::str
 std::vector<Question> ask_about_settings(const Program& program, const std::string& backend) {
   std::vector<Question> questions;
   for (const auto& setting : program.settings) {
+    if (setting.scope == Setting::Scope::environment) continue;
     Program without = program;
     std::erase(without.settings, setting);
     questions.push_back({"option",

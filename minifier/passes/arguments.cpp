@@ -12,6 +12,7 @@ Edits arguments(const Situation& situation) {
   const Program& program = situation.program;
   Edits edits;
   for (ptrdiff_t i = 0; i < std::ssize(program.settings); ++i) {
+    if (program.settings[i].scope == Setting::Scope::environment) continue;
     edits.push_back(edit_in_place(
         program, "drop " + program.settings[i].name,
         [i](Program& edited) { edited.settings.erase(edited.settings.begin() + i); }));

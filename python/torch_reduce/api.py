@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     jobs: int
     timeout: float
     time_limit: float
+    max_calls: int
     seed: int
     explain: bool
     cache: PathLike
@@ -63,7 +64,7 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
     with tempfile.TemporaryDirectory(prefix="torch-reduce-") as folder:
         result = engine().run(command, live.write(Path(folder)), still_fails, on_progress)
     if result.verdict in ("match", "noise") and not predicate:
-        live.confirm(result)
+        return live.confirmed(result, needs_graph=command != "check")
     return result
 
 

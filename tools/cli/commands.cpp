@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <utility>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -22,7 +23,13 @@ void take_source(const Words& words, Request& request) {
                     in_words(words)));
   }
   if (!words.empty()) request.options.source = words[0];
-  if (request.options.source.empty()) throw Error("no model given. See torch-reduce --help.");
+  Options& options = request.options;
+  if (options.source.empty() && !options.script_arguments.empty()) {
+    options.command = std::exchange(options.script_arguments, {});
+  }
+  if (options.source.empty() && options.command.empty()) {
+    throw Error("no model given. See torch-reduce --help.");
+  }
   if (!request.ray.empty()) throw Error("--ray is for torch-reduce batch");
 }
 

@@ -41,6 +41,33 @@ std::string shown_path(const std::filesystem::path& path) {
   return nearby.starts_with("..") ? path.string() : nearby;
 }
 
+std::string where(const Json& location) {
+  std::vector<std::string> parts;
+  const auto text = [&](const char* name) { return location.at(name).get<std::string>(); };
+  if (!text("file").empty()) {
+    parts.push_back(fmt::format("{}:{}", shown_path(text("file")), location.at("line").get<int>()));
+  }
+  if (!text("module").empty() && text("module") != text("function")) {
+    parts.push_back("in " + text("module"));
+  }
+  if (const int64_t call = location.at("call"); call > 0) {
+    parts.push_back(fmt::format("{}call {} of {}",
+                                location.at("in_backward") == true ? "the backward of " : "", call,
+                                text("function")));
+  }
+  if (!text("process").empty()) parts.push_back(text("process"));
+  return join(parts, ", ");
+}
+
+std::string what_was_compared(const Json& compared) {
+  const auto count = [&](const char* name) { return compared.at(name).get<int64_t>(); };
+  return fmt::format(
+      "{} and {} backward pass{} of {} in {} process{}{}", counted(count("calls"), "call"),
+      count("backward_passes"), count("backward_passes") == 1 ? "" : "es",
+      counted(count("graphs"), "graph"), count("processes"), count("processes") == 1 ? "" : "es",
+      count("skipped") > 0 ? fmt::format("; {} not compared", count("skipped")) : "");
+}
+
 }  // namespace
 
 std::string printable(std::string text) {
@@ -104,6 +131,9 @@ std::string summary(const Result& result) {
     add("mismatch", result.kind + ": " + result.message);
     if (json["symptom"].at("is_rounding") == true) add("", figures(json.at("errors")));
   }
+  if (const Json& location = json.at("location"); !location.is_null())
+    add("where", where(location));
+  if (!result.found_fault()) add("compared", what_was_compared(json.at("compared")));
   if (!result.reproducer.empty()) {
     add("reduced",
         fmt::format("{} -> {} ({}, {:.0f} s)", size_text(result.before), size_text(result.after),

@@ -15,6 +15,7 @@ namespace {
 constexpr const char* kUsage = R"(Commands:
   torch-reduce SOURCE [options] [-o DIR]   check, reduce, explain, report
   torch-reduce check SOURCE [options]      the verdict alone
+  torch-reduce [check] [options] -- CMD    the same for any command: python -m, pytest, torchrun
   torch-reduce explain SOURCE [options]    what triggers it, without reducing
   torch-reduce report DIR                  write the reports again
   torch-reduce batch SOURCE... -o DIR      many models, grouped by fault

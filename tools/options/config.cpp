@@ -85,14 +85,19 @@ class Reader {
       const auto name = replace_all(entry.first.Scalar(), "_", "-");
       if (!seen.insert(name).second) fail(entry.first, "'" + name + "' is given twice");
       if (name == "<<") continue;
-      const OptionSpec* spec =
-          name == "source" || name == "args" ? nullptr : &find(name, entry.first);
+      const OptionSpec* spec = name == "source" || name == "args" || name == "command"
+                                   ? nullptr
+                                   : &find(name, entry.first);
       try {
         if (entry.second.IsNull()) throw Error("it has no value");
         if (spec != nullptr) {
           spec->apply(request, values(*spec, entry.second));
         } else if (name == "source") {
           request.options.source = resolved(scalar(entry.second));
+        } else if (name == "command") {
+          if (!entry.second.IsSequence())
+            throw Error("expected a list, such as [python, -m, train]");
+          request.options.command = scalars(entry.second);
         } else {
           request.options.script_arguments = scalars(entry.second);
         }

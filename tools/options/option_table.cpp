@@ -96,6 +96,11 @@ std::span<const OptionSpec> option_table() {
       {"timeout", Takes::text, "SECONDS", "The limit for one check", real_into(&Options::timeout)},
       {"time-limit", Takes::text, "SECONDS", "The limit for the run",
        real_into(&Options::time_limit)},
+      {"max-calls", Takes::text, "N", "Stop a program after that many calls of compiled code",
+       [](Request& request, const Values& values) {
+         request.options.max_calls = number<int64_t>(values.back());
+         if (request.options.max_calls < 1) throw Error("it must be at least 1");
+       }},
       {"seed", Takes::text, "N", "For random inputs and gradients (default: 0)",
        [](Request& request, const Values& values) {
          request.options.seed = number<int64_t>(values.back());

@@ -71,6 +71,10 @@ struct Options {
   std::function<void(const Progress&)> on_progress;
   /// Ends the run within seconds, with the best result so far.
   std::stop_token stop;
+
+  /// A program and its arguments, in place of `source`.
+  std::vector<std::string> command;
+  int64_t max_calls = 0;  ///< 0 for no limit.
 };
 
 struct Trigger {

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
+from .ownership import is_users_file
 from .recorder import Recorder, tensors_in
 from .regions import call_inlined
 
@@ -24,9 +25,13 @@ def origin_of(node: fx.Node) -> tuple[str, str, int]:
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     module = re.sub(r"\._modules\['(.*?)'\]|\[(\d+)\]", r".\1\2", modules[-1]) if modules else ""
     frames = re.findall(r'File "(.*?)", line (\d+)', node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if "torch" not in Path(frame[0]).parts]
+    own = [frame for frame in frames if is_users_file(frame[0])]
     file, line = own[-1] if own else ("", 0)
     return re.sub(r"^[LG]\[.*?\](\[\d+\])?\.?", "", module), file, int(line)
+
+
+def example_of(node: fx.Node) -> Any:
+    return node.meta.get("example_value", node.meta.get("val"))
 
 
 def name_of(node: fx.Node) -> str:
@@ -40,6 +45,7 @@ class Walker(fx.Interpreter):
         self.recorder = recorder
         self.keeps_sizes = keeps_sizes
         self.expressions: dict[fx.Node, Any] = {}
+        self.symbolic: list[tuple[Tensor, list[int]]] = []  # With the dims of that kind.
 
     def size(self, tensor: Tensor, dim: int) -> dict[str, Any]:
         return {"function": "size", "of": [{"value": self.recorder.value_of(tensor)}, dim]}
@@ -56,6 +62,9 @@ class Walker(fx.Interpreter):
         if isinstance(n.target, torch._ops.HigherOrderOperator):
             return call_inlined(n.target, *self.fetch_args_kwargs_from_env(n), self.walk)
         result = super().run_node(n)
+        for tensor, example in zip(tensors_in(result), tensors_in(example_of(n))):
+            if dims := [i for i, size in enumerate(example.shape) if not isinstance(size, int)]:
+                self.symbolic.append((tensor, dims))
         if self.keeps_sizes and n.op != "placeholder" and type(result) in (int, float, torch.Size):
             self.expressions[n] = self.expression(n, result)
         return result
@@ -82,11 +91,11 @@ class Walker(fx.Interpreter):
 
 
 def record_graph(graph: fx.GraphModule, args: Sequence[Any], store: Path) -> dict[str, Any]:
-    """The capture of a flat graph. Its `dynamic` says whether the graph has symbolic sizes."""
+    """The capture of a flat graph. Its `dynamic` gives the symbolic dims of each value."""
     recorder = Recorder(store)
     recorder.label_weights(graph)
     nodes = [node for node in graph.graph.nodes if node.op == "placeholder"]
-    examples = [node.meta.get("example_value", node.meta.get("val")) for node in nodes]
+    examples = list(map(example_of, nodes))
     places = {
         str(size): (argument, dim)
         for example, argument in zip(examples, args)
@@ -106,4 +115,6 @@ def record_graph(graph: fx.GraphModule, args: Sequence[Any], store: Path) -> dic
             walker.expressions[node] = walker.size(*places[str(example)])
     with recorder.recording():
         result = walker.run(*args, enable_io_processing=False)
-    return {**recorder.finish(result), "dynamic": bool(places)}
+    known = [(x, dims) for x, dims in walker.symbolic if places and x._cdata in recorder.values]
+    dynamic = {recorder.value_of(tensor): dims for tensor, dims in known}
+    return {**recorder.finish(result), "dynamic": dynamic}

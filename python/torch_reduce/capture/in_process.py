@@ -11,19 +11,18 @@ from typing import Any
 
 import torch
 
+from .copies import copied, undone
 from .exported import flat_arguments, record_exported
+from .ownership import is_users_file
 from .recorder import Recorder, tensors_in
 from .size_tracking import SizeTracking
-from .trial import copied, undone
-
-OWN_FOLDERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent))
 
 
 def present_origin(paths: dict[int, str]) -> tuple[str, str, int]:
     module, file, line = None, "", 0
     frame: Any = sys._getframe()
     while frame is not None and frame.f_code is not record_call.__code__:
-        if not file and not frame.f_code.co_filename.startswith(OWN_FOLDERS):
+        if not file and is_users_file(frame.f_code.co_filename):
             file, line = frame.f_code.co_filename, frame.f_lineno
         if module is None and frame.f_code.co_name == "forward":
             module = paths.get(id(frame.f_locals.get("self")))

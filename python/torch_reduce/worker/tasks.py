@@ -14,7 +14,6 @@ from typing import Any, Callable
 from torch.utils import collect_env
 
 from ..capture.exported import capture_archive
-from ..capture.script import Script
 from . import warming
 from .checking import Checker
 from .errors import Unusable, first_line
@@ -51,12 +50,6 @@ def serve(connection: socket.socket, warm_device: str) -> None:
         "environment": lambda _: {"text": collect_env.get_pretty_env_info()},
     }
 
-    def ask(message: dict[str, Any]) -> dict[str, Any]:
-        """When the reducer has heard enough, it ends this process in place of answering."""
-        send(message)
-        answer: dict[str, Any] = next(requests, {}) or os._exit(0)
-        return answer
-
     for request in requests:
         try:
             if setup_problem:
@@ -65,9 +58,6 @@ def serve(connection: socket.socket, warm_device: str) -> None:
                 native = ctypes.CDLL(request["library"])
                 send({})
                 native.torch_reduce_serve(connection.fileno(), os.fsencode(request["store"]))
-                return
-            if request["task"] == "script":
-                Script(request, ask).run()
                 return
             send(tasks[request["task"]](request))
         except Unusable as problem:

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "oracles/site.h"
+#include "oracles/watch.h"
+#include "torch_reduce/torch_reduce.h"
+
+namespace torch_reduce {
+
+/// The verdict on the user's own program, from runs of it alone.
+struct ProgramVerdict {
+  /// Its `fault` is the first difference, wherever that showed. Without one, it may have compared
+  /// nothing: see `require_comparison`.
+  Watched run;
+  /// The program failed in our own code, and passes unwatched. Only a capture can prove the fault.
+  bool is_doubtful = false;
+  std::vector<std::string> notes;
+  std::shared_ptr<TemporaryFolder> files;  ///< Of the captures.
+};
+
+/// Whether the options put something other than the program's own compiler under test.
+bool replaces_compiler(const Options& options, const Installation& installation);
+/// Whether they ask for more than the program does, so that each of its graphs must be examined.
+bool goes_beyond_program(const Options& options, const Installation& installation);
+
+/// Runs the script or command watched, and without compilation if its end calls for that. Throws
+/// Error if it fails either way, or if the watch itself does.
+ProgramVerdict judge_program(const Options& options, const Site& site, bool wants_captures,
+                             const std::stop_token& stop);
+
+/// Throws Error unless every compiled function was compared, and there is one.
+void require_comparison(const Watched& run);
+
+/// Whether a capture's symptom is the one that the program showed.
+bool shows_same_fault(const Symptom& of_capture, const Symptom& of_program);
+
+}  // namespace torch_reduce

@@ -1,0 +1,128 @@
+// From the verdict on the user's own program to a graph that stands in for it.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/session.h"
+#include "api/sources/program_verdict.h"
+#include "api/sources/source.h"
+#include "graph/serialise.h"
+#include "minifier/editing/rewrite.h"
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+void Session::examine_program(bool needs_graph) {
+  const Installation& installation = machine_.site().installation();
+  // The workers warm up meanwhile. Only its run tells which interpreter a command has.
+  if (needs_graph || !options_.device.empty()) bench();
+  announce("running the program");
+  ProgramVerdict verdict = judge_program(options_, machine_.site(), needs_graph, stop_.get_token());
+  Watched& run = verdict.run;
+  captures_ = verdict.files;
+  const auto folder_of = [](const fs::path& python) { return python.parent_path(); };
+  if (!options_.command.empty() && options_.pythons.empty() && !run.python.empty() &&
+      folder_of(run.python) != folder_of(installation.python)) {
+    options_.pythons = {run.python};
+    bench_.reset();
+  }
+  findings_.compared = run.compared;
+  findings_.notes = verdict.notes;
+  findings_.before = {run.ops, run.elements};
+  findings_.pytorch = run.pytorch;
+  findings_.device = run.device;
+  findings_.target.backend = options_.backend == Options{}.backend ? run.backend : options_.backend;
+  if (run.noise) findings_.outcome = *run.noise;
+
+  if (!run.fault || replaces_compiler(options_, installation)) {
+    if (survey(run)) return;
+    const bool has_only_archives = run.compared.calls == 0 && !run.archives.empty();
+    if (!run.fault && (!has_only_archives || !run.skipped.empty())) require_comparison(run);
+  }
+  if (!run.fault) return;
+  const CallFault fault = *run.fault;
+  findings_.location = fault.location;
+  if ((needs_graph || verdict.is_doubtful) && find_in_captures(run, verdict.is_doubtful)) return;
+  if (verdict.is_doubtful) {
+    throw Error("the program fails only while it is watched: " + fault.symptom.message);
+  }
+  findings_.outcome = {.verdict = Verdict::mismatch, .symptoms = {fault.symptom}};
+  if (!needs_graph) return;
+  throw Error(
+      fmt::format("the program fails, but no capture of it keeps the fault. In {}: {}.{}",
+                  in_words(fault.place), fault.symptom.message,
+                  run.reasons.empty() ? "" : " Likely cause: " + join(run.reasons, "; ") + "."));
+}
+
+std::optional<Program> Session::adopt(const CapturedCall& call, bool gradients) {
+  // The program's own backend is under test, unless the user names another.
+  const auto backend = options_.backend == Options{}.backend ? call.backend : options_.backend;
+  if (backend.empty()) return std::nullopt;
+  Program program = accept_capture(Json::parse(read_file(call.file)).get<Capture>(), bench());
+  bench_->adopt(backend, bench_->options().device, gradients && !program.differentiable.empty());
+  return program.op_count() > 0 ? std::optional(std::move(program)) : std::nullopt;
+}
+
+bool Session::survey(const Watched& run) {
+  const bool goes_beyond = goes_beyond_program(options_, machine_.site().installation());
+  if (goes_beyond && !run.fault && !run.reasons.empty()) {
+    throw Error("a graph of the program cannot be captured: " + join(run.reasons, "; "));
+  }
+  const bool trains = std::ranges::any_of(run.first_compared, &Place::in_backward);
+  const bool is_on_own_device =
+      !options_.device.empty() && device_type(options_.device) == run.device;
+  for (const CapturedCall& call : run.surveys) {
+    // A graph without the user's asking is there since its noise is loud enough to hide a fault.
+    if (is_on_own_device && !goes_beyond && !run.noise) break;
+    if (const auto program = adopt(call, options_.grad || trains)) {
+      examine(*program, GradMode::known);
+    }
+    if (!findings_.failing) continue;
+    findings_.location = call.place;
+    return true;
+  }
+  for (const CapturedCall& archive :
+       run.compared.calls == 0 ? run.archives : decltype(run.archives){}) {
+    examine(load_archive(archive.file, bench()), GradMode::unknown);
+    findings_.compared = {1, findings_.compared.graphs + 1, findings_.compared.calls + 1};
+    if (!findings_.failing) continue;
+    findings_.location = archive.place;
+    return true;
+  }
+  return false;
+}
+
+bool Session::find_in_captures(Watched& run, bool is_doubtful) {
+  if (!run.fault) return false;
+  const CallFault& fault = *run.fault;
+  const auto shows_fault = [&](const Program& program) {
+    const Outcome outcome = examine(program, GradMode::known);
+    const auto same = std::ranges::find_if(outcome.symptoms, [&](const Symptom& symptom) {
+      return is_doubtful || shows_same_fault(symptom, fault.symptom);
+    });
+    if (same == outcome.symptoms.end()) findings_.failing.reset();
+    if (findings_.failing) findings_.failing->symptom = *same;
+    return findings_.failing.has_value();
+  };
+  const bool gradients = fault.place.in_backward || fault.symptom.kind == Kind::gradient;
+  // A fault can need the spelling that the user wrote, so that is tried after the exact one.
+  for (const bool is_readable : {false, true}) {
+    for (const CapturedCall& call : run.captures) {
+      try {
+        auto program = adopt(call, gradients);
+        if (program && is_readable) spell_readably(*program);
+        if (program && shows_fault(*program)) return true;
+      } catch (const Error& problem) {
+        if (std::ranges::count(run.reasons, problem.what()) == 0 && !is_readable) {
+          run.reasons.emplace_back(problem.what());
+        }
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace torch_reduce

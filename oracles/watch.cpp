@@ -1,0 +1,177 @@
+#include "oracles/watch.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "oracles/serialise.h"
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward)
+TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, compiles, backend, setup, store, captures, surveys,
+                                   capture_at, max_calls, rtol, atol)
+
+namespace {
+
+constexpr Seconds kBetweenLooks{0.1};
+// Other ranks may be between the forward and the backward of their last call.
+constexpr Seconds kQuietBeforeStopping{1};
+// Judging a call runs it a few dozen times more.
+constexpr int kTimeoutsForJudging = 20;
+
+CallFault call_fault(const Json& event) {
+  const Json& fault = event.at("fault");
+  Json location = event.at("place");
+  location.update(fault.at("origin"));
+  Json symptom = Symptom{};
+  for (const char* name : {"kind", "signature", "message", "difference", "is_rounding"}) {
+    symptom[name] = fault.at(name);
+  }
+  return {event["place"], symptom, fault.at("subject"), location};
+}
+
+void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
+  for (const auto& capture : event.at("captures")) {
+    captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{})});
+  }
+}
+
+}  // namespace
+
+Watch::Watch(fs::path folder, const WatchRequest& request) : folder_(std::move(folder)) {
+  write_file(folder_ / "request.json", to_text(request));
+  write_file(folder_ / "events.jsonl", "");
+  const auto lifeline = folder_ / "lifeline";
+  mkfifo(lifeline.c_str(), 0600);
+  lifeline_ = Descriptor(open(lifeline.c_str(), O_RDWR | O_CLOEXEC));
+  if (lifeline_.number() < 0) throw Error("cannot create " + lifeline.string());
+}
+
+Environment Watch::environment(const Installation& installation) const {
+  std::string path = installation.package / "watch/startup";
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
+  if (const char* own = std::getenv("PYTHONPATH"); own != nullptr && *own != 0) {
+    path += fmt::format(":{}", own);
+  }
+  return {{"TORCH_REDUCE_WATCH", folder_}, {"PYTHONPATH", path}};
+}
+
+void Watch::take(const Json& event) {
+  const std::string type = event.at("event");
+  const int process = event.at("pid");
+  const bool is_first_fault = (type == "fault" || type == "error") && !faulty_process_;
+  if (is_first_fault) faulty_process_ = process;
+  if (event.contains("size") && (is_first_fault || watched_.device.empty())) {
+    const Json& size = event["size"];
+    watched_.ops = size.at("ops");
+    watched_.elements = size.at("elements");
+    watched_.device = size.at("device");
+    watched_.backend = size.at("backend");
+  }
+  if (type == "started") {
+    processes_.try_emplace(process);
+    watched_.python = event.at("python");
+    watched_.pytorch = event.at("pytorch");
+  } else if (type == "fault" && is_first_fault) {
+    watched_.fault = call_fault(event);
+  } else if (type == "error" && is_first_fault) {
+    watched_.failure = event.at("message");
+  } else if (type == "halted") {
+    faulty_process_is_done_ = faulty_process_is_done_ || faulty_process_ == process;
+  } else if (type == "stopped") {
+    watched_.reached_max_calls = true;
+  } else if (type == "raised") {
+    watched_.raised.push_back(call_fault(event));
+  } else if (type == "uncaught" && !watched_.uncaught) {
+    watched_.uncaught = call_fault(event);
+  } else if (type == "skipped") {
+    watched_.skipped.push_back({event.at("place"), event.at("reason"), event.at("plain_raises")});
+  } else if (type == "compared") {
+    watched_.first_compared.push_back(event.at("place"));
+  } else if (type == "noise" && !watched_.noise) {
+    watched_.noise = {
+        .verdict = Verdict::noise, .message = event.at("message"), .errors = event.at("errors")};
+  } else if (type == "captures" && faulty_process_.value_or(process) == process) {
+    add_captures(event, watched_.captures);
+    event.at("reasons").get_to(watched_.reasons);
+  } else if (type == "survey") {
+    add_captures(event, watched_.surveys);
+    if (event["captures"].empty()) event.at("reasons").get_to(watched_.reasons);
+  } else if (type == "archive") {
+    watched_.archives.push_back({event.at("file"), "", event.at("place")});
+  }
+}
+
+void Watch::read_statuses() {
+  watched_.compared = {};
+  watched_.unfinished.reset();
+  for (auto& [process, counts] : processes_) {
+    const auto file = folder_ / fmt::format("{}.status", process);
+    // It is written in place, so it may be torn for a moment.
+    if (const auto status = Json::parse(read_file(file), nullptr, false); status.is_object()) {
+      counts = status.at("counts");
+      const double since = status.at("since");
+      const bool is_busy = status.at("activity") != "idle";
+      if (is_busy && (!watched_.unfinished || since < watched_.unfinished->since)) {
+        watched_.unfinished = {status.at("place"), status["activity"] == "judging", since};
+      }
+    }
+    Compared& sum = watched_.compared;
+    sum.processes += counts.calls > 0 ? 1 : 0;
+    sum.graphs += counts.graphs;
+    sum.calls += counts.calls;
+    sum.backward_passes += counts.backward_passes;
+    sum.skipped += counts.skipped;
+  }
+}
+
+bool Watch::is_settled(Seconds timeout) {
+  const std::string events = read_file(folder_ / "events.jsonl");
+  for (size_t end = 0; (end = events.find('\n', bytes_read_)) != std::string::npos;) {
+    take(Json::parse(events.substr(bytes_read_, end - bytes_read_)));
+    bytes_read_ = end + 1;
+  }
+  read_statuses();
+  if (faulty_process_ && (faulty_process_is_done_ || kill(*faulty_process_, 0) != 0)) return true;
+  const auto now = Clock::now();
+  if (const auto& call = watched_.unfinished) {
+    last_busy_ = now;
+    // Python's monotonic clock is this one.
+    const Seconds length = now.time_since_epoch() - Seconds(call->since);
+    watched_.timed_out = length > timeout * (call->is_judging ? kTimeoutsForJudging : 1);
+    return watched_.timed_out;
+  }
+  return watched_.reached_max_calls && now - last_busy_ > kQuietBeforeStopping;
+}
+
+Watched watch_command(Command command, const WatchRequest& request, const fs::path& folder,
+                      const Installation& installation, Seconds timeout,
+                      const std::stop_token& stop) {
+  Watch watch(folder, request);
+  command.environment.merge(watch.environment(installation));
+  Process process(command, folder / "log");
+  std::optional<Exit> exit;
+  for (bool is_settled = false; !exit && !is_settled;) {
+    exit = process.wait(after(kBetweenLooks), stop);
+    is_settled = watch.is_settled(exit ? Seconds::max() : timeout);
+  }
+  Watched watched = watch.watched();
+  watched.exit = exit;
+  watched.last_words = last_lines(read_file(folder / "log"), 1);
+  return watched;
+}
+
+std::string in_words(const Place& place) {
+  return fmt::format("{}call {} of {} ({}:{}{}{})", place.in_backward ? "the backward of " : "",
+                     place.call, place.function, fs::path(place.file).filename().string(),
+                     place.line, place.process.empty() ? "" : ", ", place.process);
+}
+
+}  // namespace torch_reduce

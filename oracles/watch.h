@@ -1,0 +1,146 @@
+#pragma once
+
+// The reducer's side of python/torch_reduce/watch, which runs inside the user's own processes.
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "oracles/outcome.h"
+#include "support/installation.h"
+#include "support/process.h"
+
+namespace torch_reduce {
+
+/// A call of compiled code in the user's program.
+struct Place {
+  std::string file;
+  int line = 0;
+  std::string module;
+  std::string function;
+  int64_t call = 0;     ///< Of that function in that process, from 1.
+  std::string process;  ///< Empty for the only or the first one.
+  bool in_backward = false;
+};
+
+/// What an all-clear rests on.
+struct Compared {
+  int64_t processes = 0;
+  int64_t graphs = 0;
+  int64_t calls = 0;
+  int64_t backward_passes = 0;
+  int64_t skipped = 0;  ///< Calls and backward passes that could not be compared.
+};
+
+struct WatchRequest {
+  bool compiles = true;  ///< False runs the plain Python in place of each compiled call.
+  std::string backend;   ///< Takes the place of the program's own.
+  fs::path setup;
+  fs::path store;
+  bool captures = false;            ///< Capture the call that differs.
+  bool surveys = false;             ///< Capture each graph's first call.
+  std::optional<Place> capture_at;  ///< In a run without compilation.
+  int64_t max_calls = 0;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+};
+
+struct CallFault {
+  Place place;
+  Symptom symptom;
+  std::string subject;  ///< What differs, such as `result[0]`.
+  Place location;       ///< The place, with the line and module that the fault itself points to.
+};
+
+struct CapturedCall {
+  fs::path file;
+  std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
+  Place place;
+};
+
+struct SkippedCall {
+  Place place;
+  std::string reason;
+  std::string plain_raises;  ///< The type of what its plain Python raised, if that is the reason.
+};
+
+/// A process that was in a call when it ended, or when its time ran out.
+struct Unfinished {
+  Place place;
+  bool is_judging = false;  ///< In our code, not in the program's.
+  double since = 0;
+};
+
+/// What the processes of one run have told.
+struct Watched {
+  std::optional<Exit> exit;  ///< Nothing if the run was ended from here.
+  bool timed_out = false;
+  bool reached_max_calls = false;
+  std::string failure;  ///< Our own, or the machine's.
+  std::string last_words;
+  std::optional<CallFault> fault;
+  std::optional<Unfinished> unfinished;
+  std::vector<CallFault> raised;  ///< The first exception of each type from each function.
+  std::optional<CallFault> uncaught;
+  std::vector<SkippedCall> skipped;
+  std::vector<Place> first_compared;  ///< For each function, and for its backward.
+  std::optional<Outcome> noise;
+
+  std::vector<CapturedCall> captures;  ///< Of the fault, the likeliest first.
+  std::vector<std::string> reasons;    ///< Why those may lose it.
+  std::vector<CapturedCall> surveys;
+  std::vector<CapturedCall> archives;  ///< Of torch.export.
+
+  Compared compared;
+  // Of the call that differs, or else of the first.
+  int64_t ops = 0;
+  int64_t elements = 0;
+  std::string device;
+  std::string backend;
+  std::string python;
+  std::string pytorch;
+};
+
+/// The folder through which the processes of one run report. Those outside the reducer's own
+/// process groups end with it.
+class Watch {
+ public:
+  /// The folder must be empty, and outlast the use of any capture.
+  Watch(fs::path folder, const WatchRequest& request);
+
+  /// What switches the watch on in each interpreter of a command.
+  [[nodiscard]] Environment environment(const Installation& installation) const;
+  /// Takes in what has been told. True once the program need not go on: there is a fault, or a
+  /// call has lasted longer than `timeout`.
+  bool is_settled(Seconds timeout);
+  [[nodiscard]] const Watched& watched() const { return watched_; }
+
+ private:
+  void take(const nlohmann::json& event);
+  void read_statuses();
+
+  fs::path folder_;
+  Descriptor lifeline_;
+  size_t bytes_read_ = 0;
+  std::map<int, Compared> processes_;
+  std::optional<int> faulty_process_;
+  bool faulty_process_is_done_ = false;
+  Clock::time_point last_busy_ = Clock::now();
+  Watched watched_;
+};
+
+/// Runs the command to its end, or until there is no need to go on. Throws Stopped.
+Watched watch_command(Command command, const WatchRequest& request, const fs::path& folder,
+                      const Installation& installation, Seconds timeout,
+                      const std::stop_token& stop);
+
+void to_json(nlohmann::json& out, const Place& place);
+void from_json(const nlohmann::json& in, Place& place);
+void to_json(nlohmann::json& out, const Compared& compared);
+void from_json(const nlohmann::json& in, Compared& compared);
+
+/// "the backward of call 3 of Net (train.py:20, rank 1)".
+std::string in_words(const Place& place);
+
+}  // namespace torch_reduce

@@ -1,0 +1,73 @@
+"""Reads back from a compiled function or module what torch.compile was told."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .ownership import is_users_module
+from .settings import source_of
+
+MODES = ("max-autotune", "max-autotune-no-cudagraphs", "reduce-overhead")
+WRAPPED = ("_torchdynamo_orig_backend", "_torchdynamo_orig_callable")
+
+
+@dataclass
+class Compilation:
+    backend: Any = "inductor"  # A name that any process knows, or the user's own callable.
+    keywords: dict[str, Any] = field(default_factory=dict)
+
+    def backend_option(self, folder: Path) -> str:
+        """As `--backend` takes it, with a function written into the folder. Raises NoSource."""
+        if isinstance(self.backend, str):
+            return self.backend
+        source = source_of(self.backend)
+        (folder / "backend.py").write_text(source, encoding="utf-8")
+        return f"{folder / 'backend.py'}:{self.backend.__name__}"
+
+
+def inductor_keywords(config: dict[str, Any]) -> dict[str, Any]:
+    """Inductor keeps only the options that a mode stands for."""
+    for mode in MODES:
+        if torch._inductor.list_mode_options(mode) == config:
+            return {"mode": mode}
+    return {"options": config}
+
+
+def compilation_of(context: Any) -> Compilation:
+    """`context` is Dynamo's OptimizeContext."""
+    chain = [context.callback]
+    while inner := [getattr(chain[-1], name) for name in WRAPPED if hasattr(chain[-1], name)]:
+        chain.append(inner[0])
+    allows_no_break = any("assert" in type(link).__name__.lower() for link in chain[:2])
+    keywords = {
+        "fullgraph": getattr(context, "fullgraph", allows_no_break) or None,
+        "dynamic": getattr(chain[-1], "dynamic", getattr(context, "_dynamic", None)),
+    }
+    compiler = chain[-1]
+    if isinstance(compiler, torch._TorchCompileInductorWrapper):
+        return Compilation("inductor", {**keywords, **inductor_keywords(compiler.config)})
+    if isinstance(compiler, torch._TorchCompileWrapper):
+        compiler, keywords = compiler.compiler_fn, {**keywords, **compiler.kwargs}
+    if not is_users_module(getattr(compiler, "__module__", "")):
+        registered = torch._dynamo.backends.registry._COMPILER_FNS
+        compiler = next((name for name, known in registered.items() if known is compiler), compiler)
+    return Compilation(compiler, keywords)
+
+
+def taken_apart(model: Any) -> tuple[Any, Compilation | None]:
+    """What was compiled and how; or the model itself, if it is not compiled."""
+    if isinstance(model, torch._dynamo.OptimizedModule):
+        plain, context = model._orig_mod, model.dynamo_ctx
+    else:
+        wrapper = getattr(model, "_compiled_call_impl", None) or model
+        if not hasattr(wrapper, "_torchdynamo_orig_callable"):
+            return model, None
+        plain = wrapper._torchdynamo_orig_callable
+        context = inspect.getclosurevars(wrapper).nonlocals.get("self")
+    is_compiled = isinstance(context, torch._dynamo.eval_frame.OptimizeContext)
+    return plain, compilation_of(context) if is_compiled else None

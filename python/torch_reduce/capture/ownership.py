@@ -1,0 +1,32 @@
+"""Tells the user's own code from libraries."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import sysconfig
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+
+
+@functools.cache
+def is_users_file(file: str) -> bool:
+    if file.startswith("<"):
+        return file in ("<string>", "<stdin>")
+    path = Path(file)
+    if {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")  # Inductor sets it once it writes there.
+    if cache and path.is_relative_to(cache):
+        return False
+    torch_folder = Path(sys.modules["torch"].__file__ or "").parent
+    return not any(map(path.is_relative_to, (sysconfig.get_path("stdlib"), PACKAGE, torch_folder)))
+
+
+def is_users_module(name: str) -> bool:
+    module = sys.modules.get(name)
+    if module is None or name in ("__main__", "__mp_main__"):
+        return True
+    return is_users_file(vars(module).get("__file__") or "<built-in>")

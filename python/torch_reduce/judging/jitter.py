@@ -1,0 +1,62 @@
+"""Moves floats by random numbers of units in the last place."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+POOL = 16_381  # Prime, so that it lines up with no dimension.
+ROWS_IN_CPU_CACHE = 16
+BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def step(bits: Tensor, steps: Tensor, dtype: torch.dtype, reach: int) -> None:
+    mantissa = round(-math.log2(torch.finfo(dtype).eps))
+    unsigned = torch.iinfo(bits.dtype).max
+    infinity = unsigned >> mantissa << mantissa
+    magnitude = bits & unsigned
+    moves = (bits & ((1 << max(mantissa // 3, 5)) - 1)).bool()
+    moves &= magnitude.clamp(reach, infinity - 1 - reach) == magnitude
+    bits.addcmul_(moves.to(bits.dtype), steps)
+
+
+class Jitter:
+    """Samples 2n and 2n+1 err in opposite directions, so one crosses any nearby threshold."""
+
+    def __init__(self, sample: int) -> None:
+        generator = torch.Generator().manual_seed(sample // 2)
+        draws = torch.rand(POOL, generator=generator, dtype=torch.float32, device="cpu") - 0.5
+        # Never near zero, so that even a single element moves. Twice, so a slice starts anywhere.
+        self.pool = ((draws + draws.sign() / 2) * (-1 if sample % 2 else 1)).repeat(2)
+        self.start = 0
+
+    def move(self, tensor: Tensor, units: float) -> None:
+        """In place. A number with few significant bits, such as 2.5, is exact and stays."""
+        if tensor.is_conj() or tensor.is_neg() or 0 in tensor.stride():
+            return
+        order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+        dense = tensor.data.permute(order)
+        floats = dense.contiguous()
+        self.move_flat(
+            (torch.view_as_real(floats) if floats.is_complex() else floats).view(-1), units
+        )
+        if floats is not dense:
+            dense.copy_(floats)
+
+    def move_flat(self, floats: Tensor, units: float) -> None:
+        count = floats.numel()
+        bits = floats.as_strided((count,), (1,)).view(BITS[floats.element_size()])
+        self.start = (self.start + 7919) % POOL
+        steps = (self.pool[self.start :][: min(count, POOL)] * units).round().to(bits)
+        whole = count - count % POOL
+        rows = bits[:whole].view(-1, POOL)
+        blocks = rows.split(ROWS_IN_CPU_CACHE) if floats.is_cpu else [rows]
+        for block in (*(blocks if whole else ()), bits[whole:]):
+            step(block, steps[: block.size(-1)], floats.dtype, math.ceil(units))
+
+    def moved(self, tensor: Tensor, units: float) -> Tensor:
+        copy = tensor.clone()
+        self.move(copy, units)
+        return copy

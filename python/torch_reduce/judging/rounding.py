@@ -1,0 +1,200 @@
+"""What rounding alone can do to a computation: dispatch modes to run it under."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from .jitter import Jitter
+
+# In units in the last place. Wide types can afford far more than real rounding does.
+WIDE_JITTER, HALF_JITTER, TF32_JITTER = 16, 1.5, 1 << 13
+# The error of a running sum grows with the root of its length. The jitter covers it up to here.
+LONG_SUM = 1 << 14
+SAMPLED_ELEMENTS = 8
+
+ALLOCATORS = {
+    *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
+}
+CONVOLUTIONS = {
+    *("convolution", "_convolution", "convolution_backward", "cudnn_convolution"),
+    *("conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"),
+    *("_cudnn_rnn", "_cudnn_rnn_backward", "lstm", "gru", "rnn_tanh", "rnn_relu"),
+}
+PRODUCTS = {
+    *("mm", "bmm", "addmm", "addbmm", "baddbmm", "_addmm_activation", "matmul", "linear"),
+    *("bilinear", "_trilinear", "einsum", "tensordot", "_cdist_forward", "_euclidean_dist"),
+    *("scaled_dot_product_attention", "_scaled_dot_product_efficient_attention"),
+    *("_scaled_dot_product_efficient_attention_backward", "_native_multi_head_attention"),
+    "_transformer_encoder_layer_fwd",
+}
+# Normalisations write to these without saying so in their schemas.
+SILENTLY_WRITTEN = {"running_mean", "running_var"}
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return (dtype.is_floating_point or dtype.is_complex) and dtype.itemsize > 1
+
+
+def widened(dtype: torch.dtype) -> torch.dtype:
+    if not is_inexact(dtype):
+        return dtype
+    return torch.complex128 if dtype.is_complex else torch.float64
+
+
+def is_dense_float(value: object) -> bool:
+    return (
+        isinstance(value, Tensor)
+        and is_inexact(value.dtype)
+        and value.layout == torch.strided
+        and not (value.is_nested or value.is_meta or hasattr(value, "__tensor_flatten__"))
+    )
+
+
+def floats_in(values: object) -> list[Tensor]:
+    return list(filter(is_dense_float, tree_leaves(values)))
+
+
+def aten_name(op: Any) -> str:
+    return str(op._schema.name[len("aten::") :]) if op.namespace == "aten" else ""
+
+
+@functools.cache
+def written_parameters(op: Any) -> set[int | str]:
+    """Their positions and their names."""
+    return {
+        key
+        for position, parameter in enumerate(op._schema.arguments)
+        if parameter.name in SILENTLY_WRITTEN
+        or (parameter.alias_info and parameter.alias_info.is_write)
+        for key in (position, parameter.name)
+    }
+
+
+def map_read_operands(change: Any, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    written = written_parameters(op)
+    return (
+        [x if i in written else tree_map(change, x) for i, x in enumerate(args)],
+        {name: x if name in written else tree_map(change, x) for name, x in kwargs.items()},
+    )
+
+
+def tf32_ops() -> set[str]:
+    """The ops whose operands a GPU may now round to 10 bits."""
+
+    def allowed(backend: object) -> bool:
+        try:
+            return bool(getattr(backend, "allow_tf32", False))
+        except RuntimeError:  # Raised once the newer, finer switches are in use.
+            return True
+
+    switches = ((torch.backends.cudnn, CONVOLUTIONS), (torch.backends.cuda.matmul, PRODUCTS))
+    return {name for backend, names in switches if allowed(backend) for name in names}
+
+
+def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
+    """Whether a sample of the result occurs among the operands, which in fp64 is no accident."""
+    if any(torch._C._is_alias_of(result, operand) for operand in operands):
+        return True
+    spaced = result.reshape(-1)[:: result.numel() // 1021 + 1].abs()
+    telling = spaced[spaced > 0].tolist()  # Zeros say nothing.
+    return (
+        all(
+            any((operand.abs() == element).any() for operand in operands)
+            for element in telling[:: len(telling) // SAMPLED_ELEMENTS + 1]
+        )
+        if telling
+        else None
+    )
+
+
+class Exact(TorchDispatchMode):
+    """Computes in fp64. What is written in place or gets a gradient must be wide already."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.only_moves: dict[Any, bool] = {}  # By op: its results were copies of its operands.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widen(value: Any) -> Any:
+            if isinstance(value, torch.dtype):
+                return widened(value)
+            return value.to(widened(value.dtype)) if is_dense_float(value) else value
+
+        if func is torch.ops.aten.view.dtype:
+            raise NotImplementedError("reinterpreted bits have no wider form")
+        if func.is_view:
+            return func(*args, **(kwargs or {}))
+        args, kwargs = map_read_operands(widen, func, args, kwargs or {})
+        operands = floats_in([args, kwargs])
+        default = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            result = func(*args, **kwargs)
+        finally:
+            torch.set_default_dtype(default)
+        if func._schema.is_mutable:
+            return result
+        result = tree_map(widen, result)
+        for tensor in floats_in(result):
+            if self.only_moves.get(func, True):
+                copies = copies_elements(operands, tensor)
+                if copies is not None:
+                    self.only_moves[func] = copies
+        return result
+
+
+class Jittered(TorchDispatchMode):
+    """Each op that rounds is a few units further off, and memory that nothing wrote is NaN."""
+
+    def __init__(self, sample: int, only_moves: dict[Any, bool]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.jitter = Jitter(sample)
+        self.only_moves = only_moves
+        self.tf32 = tf32_ops()
+        self.moved: weakref.WeakSet[Any] = weakref.WeakSet()  # Storages.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, aten_name(func)
+        if name in ALLOCATORS:
+            fresh = func(*args, **kwargs)
+            return fresh.fill_(math.nan if is_inexact(fresh.dtype) else 99)
+        is_view = func.is_view or torch.Tag.inplace_view in func.tags
+        if is_view or self.only_moves.get(func) or func.namespace in ("c10d", "_c10d_functional"):
+            return func(*args, **kwargs)
+        operands = floats_in([args, kwargs])
+        # An op that sums can lose everything to cancellation, which only shows from its operands.
+        if torch.Tag.pointwise not in func.tags and name not in ("copy_", "_local_scalar_dense"):
+            move = functools.partial(self.moved_operand, name in self.tf32)
+            args, kwargs = map_read_operands(move, func, args, kwargs)
+        result = func(*args, **kwargs)
+        written = written_parameters(func) if func._schema.is_mutable else set()
+        targets = [x for key, x in (*enumerate(args), *kwargs.items()) if key in written]
+        for tensor in {id(x): x for x in floats_in([result, targets])}.values():
+            terms = max((x.numel() for x in operands), default=1) / max(tensor.numel(), 1)
+            # Halves are summed in float32.
+            wide = WIDE_JITTER * math.sqrt(max(terms / LONG_SUM, 1))
+            self.jitter.move(tensor, HALF_JITTER if tensor.element_size() == 2 else wide)
+            self.moved.add(tensor.untyped_storage())
+        return result
+
+    def moved_operand(self, may_use_tf32: bool, value: Any) -> Any:
+        if not is_dense_float(value):
+            return value
+        uses_tf32 = may_use_tf32 and value.is_cuda
+        if value.untyped_storage() in self.moved and not uses_tf32:
+            return value
+        return self.jitter.moved(value, units_for(value.dtype, tf32=uses_tf32))
+
+
+def units_for(dtype: torch.dtype, *, tf32: bool) -> float:
+    if dtype.itemsize == 2:
+        return HALF_JITTER
+    return TF32_JITTER if tf32 and dtype in (torch.float32, torch.complex64) else WIDE_JITTER

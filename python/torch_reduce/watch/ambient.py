@@ -1,0 +1,95 @@
+"""The state of the process that a call depends on: modes, and the streams of random numbers."""
+
+from __future__ import annotations
+
+import contextlib
+import pickle
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..capture.recorder import present_autocast
+
+ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
+
+
+def torch_streams() -> list[torch.Tensor]:
+    gpus = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
+    return [torch.get_rng_state(), *gpus]
+
+
+def same_streams(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
+    return all(map(torch.equal, first, second))
+
+
+class Streams:
+    def __init__(self) -> None:
+        self.torch = torch_streams()
+        self.python = random.getstate()
+        self.numpy_module: Any = sys.modules.get("numpy.random")
+        self.numpy = self.numpy_module and pickle.dumps(self.numpy_module.get_state())
+
+    def restore(self, now: Streams) -> None:
+        """Only those that have moved, since other threads may be drawing from the rest."""
+        for setter, ours, theirs in zip(
+            (torch.set_rng_state, torch.cuda.set_rng_state), self.torch, now.torch
+        ):
+            if not torch.equal(ours, theirs):
+                setter(ours)
+        if self.python != now.python:
+            random.setstate(self.python)
+        if self.numpy and self.numpy != now.numpy:
+            self.numpy_module.set_state(pickle.loads(self.numpy))
+
+    def reseed(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        if len(self.torch) > 1:
+            torch.cuda.manual_seed(seed)
+        if self.numpy:
+            self.numpy_module.seed(seed)
+
+
+def attention_kernels() -> list[bool]:
+    return [getattr(torch.backends.cuda, f"{name}_sdp_enabled")() for name in ATTENTION_KERNELS]
+
+
+def allow_attention_kernels(allowed: list[bool]) -> None:
+    for name, is_allowed in zip(ATTENTION_KERNELS, allowed):
+        getattr(torch.backends.cuda, f"enable_{name}_sdp")(is_allowed)
+
+
+class Ambient:
+    def __init__(self) -> None:
+        self.streams = Streams()
+        self.grad_enabled = torch.is_grad_enabled()
+        self.inference_mode = torch.is_inference_mode_enabled()
+        self.autocast = present_autocast()
+        self.attention_kernels = attention_kernels()
+
+    @contextlib.contextmanager
+    def modes(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.callback(allow_attention_kernels, attention_kernels())
+            allow_attention_kernels(self.attention_kernels)
+            stack.enter_context(torch.inference_mode(self.inference_mode))
+            stack.enter_context(torch.set_grad_enabled(self.grad_enabled))
+            if self.autocast:
+                # Its cache would keep casts of twins for as long as the program's block lasts.
+                stack.enter_context(torch.autocast(*self.autocast, cache_enabled=False))
+            if torch._C._autograd._top_saved_tensors_default_hooks(True) is not None:
+                # A checkpoint around the call counts the tensors that are saved.
+                hooks = torch.autograd.graph.saved_tensors_hooks(torch.detach, lambda x: x)
+                stack.enter_context(hooks)
+            yield
+
+    @contextlib.contextmanager
+    def same_streams(self) -> Iterator[None]:
+        outside = Streams()
+        self.streams.restore(outside)
+        try:
+            yield
+        finally:
+            outside.restore(Streams())

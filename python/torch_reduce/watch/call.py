@@ -1,0 +1,156 @@
+"""One call of compiled code, kept so that it can be run again on twins of all that it reached."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+import torch
+from torch import Tensor
+
+from .ambient import Ambient, Streams
+from .holders import Content
+from .isolation import StandIn, isolated
+from .sites import Site
+from .state import CannotCompare, State
+from .tensors import Change, is_dense
+
+# Below this, copying everything before each call costs too little to think about.
+LEAST_BYTES_TO_BORROW = 32 << 20
+
+
+@dataclass
+class Run:
+    """The real run, or one on twins. Tensors and memories go by the real ones' keys."""
+
+    start: list[Content]
+    tensors: dict[int, Tensor]
+    memories: dict[int, Tensor]
+    real_ids: dict[int, int] = field(default_factory=dict)  # Of twins and other replacements.
+    anchors: dict[int, Tensor] = field(default_factory=dict)
+    changes: dict[int, Content] = field(default_factory=dict)
+    result: Any = None
+    error: Exception | None = None
+    streams: Streams | None = None  # Afterwards.
+
+
+class Call:
+    def __init__(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Before the real call."""
+        self.site, self.args, self.kwargs = site, args, kwargs
+        names = [*site.parameters, *(f"args[{i}]" for i in range(len(args)))]
+        named = {**dict(zip(names, args)), **kwargs}
+        self.ambient = Ambient()
+        with torch._C.DisableTorchFunction():
+            self.state = State({**named, site.name: site.module, f"{site.name}()": site.plain})
+            memories = self.state.memories
+            self.bytes = sum(
+                memory.real.nbytes for memory in memories.values() if is_dense(memory.real)
+            )
+            may_borrow = self.bytes >= LEAST_BYTES_TO_BORROW
+            for place, (key, memory) in enumerate(memories.items()):
+                if may_borrow and (place, key) in site.only_read:
+                    self.bytes -= memory.real.nbytes
+                else:
+                    memory.before = memory.real.clone()
+        site.only_read = set()
+        self.before = [entry.before for entry in self.state.entries]
+        # Code that is new may write to what earlier calls only read.
+        self.may_write_anywhere = False
+
+    def real_run(self, result: Any, error: Exception | None) -> Run:
+        """After the real call."""
+        state = self.state
+        for memory in state.memories.values():
+            memory.is_written |= memory.differs_from(memory.before)
+        for kept in state.tensors.values():
+            if kept.memory.is_borrowed and kept.present_version() != kept.version:
+                raise CannotCompare("it wrote to a large tensor that earlier calls only read")
+        return Run(
+            self.before,
+            {key: kept.tensor for key, kept in state.tensors.items()},
+            {key: memory.real for key, memory in state.memories.items()},
+            changes=state.changes(self.before),
+            result=result,
+            error=error,
+            streams=Streams(),
+        )
+
+    def note_writes(self, run: Run) -> None:
+        """Finds memory that this run wrote and the real one did not."""
+        for key, memory in self.state.memories.items():
+            if not memory.is_written and memory.differs_from(run.memories[key]):
+                if memory.is_borrowed:
+                    raise CannotCompare("it wrote to a large tensor that earlier calls only read")
+                memory.is_written, memory.before = True, memory.real.clone()
+        memories = enumerate(self.state.memories.items())
+        self.site.only_read = {(i, key) for i, (key, memory) in memories if not memory.is_written}
+
+    def twins(self, change: Change | None) -> Run:
+        run = Run([*self.before], {}, {})
+        by_memory = {}
+        for key, memory in self.state.memories.items():
+            twin = change(memory.before) if change else memory.before
+            is_shared = memory.is_written or (memory.is_borrowed and self.may_write_anywhere)
+            twin = twin.clone() if twin is memory.before and is_shared else twin
+            run.memories[key] = by_memory[memory] = twin
+        for key, kept in self.state.tensors.items():
+            run.tensors[key], run.anchors[key] = kept.twin(by_memory[kept.memory])
+            run.real_ids[id(run.tensors[key])] = key
+        for key, kept in self.state.tensors.items():
+            if kept.grad is not None and id(kept.grad) in run.tensors:
+                run.tensors[key].grad = run.tensors[id(kept.grad)]
+        return run
+
+    @contextlib.contextmanager
+    def on_twins(self, change: Change | None = None) -> Iterator[tuple[Run, Any, dict[str, Any]]]:
+        """Inside, the program's objects are as before the call, and hold twins. With the arguments."""
+        replacements: dict[int, Any] = {}
+
+        def replace(value: Any) -> Any:
+            key = id(value)
+            if key in run.tensors:
+                return run.tensors[key]
+            if key not in replacements:
+                replacements[key] = replacement(value)
+                run.real_ids[id(replacements[key])] = key
+            return replacements[key]
+
+        def replacement(value: Any) -> Any:
+            if id(value) in self.state.streams:
+                copy = self.state.streams[id(value)]
+                return StandIn(value) if copy is None else rewound(*copy)
+            if not isinstance(value, tuple):
+                return value
+            items = list(map(replace, value))
+            if all(new is old for new, old in zip(items, value)):
+                return value
+            is_struct = hasattr(type(value), "n_sequence_fields")
+            return type(value)(items) if is_struct else tuple.__new__(type(value), items)
+
+        with torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.enable_grad():
+            run = self.twins(change)
+        for index in self.state.with_tensors:
+            keys, values = self.before[index]
+            run.start[index] = (list(map(replace, keys)), list(map(replace, values)))
+        args = tuple(map(replace, self.args))
+        kwargs = {name: replace(value) for name, value in self.kwargs.items()}
+        with self.state.holding(run.start) as run.changes, self.ambient.same_streams(), isolated():
+            yield run, args, kwargs
+            run.streams = Streams()
+
+    def run_into(self, run: Run, function: Callable[[], Any]) -> None:
+        try:
+            with self.ambient.modes():
+                run.result = function()
+        except Exception as error:
+            run.error = error
+
+
+def rewound(make: Callable[..., Any], args: tuple[Any, ...], position: Any = None) -> Any:
+    iterator = make(*args)
+    if position is not None:
+        iterator.__setstate__(position)
+    return iterator

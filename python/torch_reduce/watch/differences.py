@@ -1,0 +1,272 @@
+"""Finds the first difference between two runs' effects that neither rounding nor chance explains."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass, field
+from typing import Any, Callable, Protocol
+
+import torch
+from torch import Tensor
+
+from ..judging.comparison import (
+    FEW_SAMPLES,
+    LEAST_TOLERANCES,
+    Comparison,
+    finite,
+    needs_sample,
+    wrong_elements_text,
+)
+from ..judging.rounding import tf32_ops
+from ..worker.tensor_files import dtype_name, same_bytes
+from .effects import MISSING, Effects, Key, Section
+from .journal import Fault
+from .tensors import comparable
+
+# A later gap needs no second look within this many times what rounding was seen to do.
+LEEWAY = 2
+# Noise of this share of the signal can hide a fault.
+LOUD = 0.1
+KINDS = {
+    Section.MEMORY: "mutation",
+    Section.RESULT: "value",
+    Section.STATE: "value",
+    Section.GRADIENT: "gradient",
+}
+
+
+class Variant(enum.Enum):
+    """The ways in which the plain code is run again."""
+
+    REPEAT, AS_IF_COMPILING, EXACT, JITTERED, OTHER_DRAWS = range(5)
+
+
+class References(Protocol):
+    def run(self, variant: Variant, number: int = 0) -> tuple[Effects, bool]:
+        """Empty if it cannot run. With whether only the inputs were changed, and not each op."""
+
+    def together(self, wish: bool) -> bool:
+        """Ranks whose call communicates must run it equally often."""
+
+
+@dataclass
+class Gap:
+    """Relative to the expected tensor: by the largest elements, and by all."""
+
+    peak: float = 0
+    overall: float = 0
+    matches: bool = True
+    is_within_floor: bool = True
+
+    @classmethod
+    def between(cls, expected: Tensor, actual: Tensor) -> Gap:
+        if expected.dtype not in LEAST_TOLERANCES or not expected.numel():
+            return cls() if same_bytes(expected, actual) else cls(math.inf, math.inf, False, False)
+        relative, absolute = LEAST_TOLERANCES[expected.dtype]
+        dtype = torch.promote_types(expected.dtype, torch.float32)
+        want, got = expected.to(dtype), actual.to(expected.device, dtype)
+        if torch.equal(want, got):
+            return cls()
+        apart, size = (want - got).abs(), want.abs()
+        if not math.isfinite(apart.sum()):
+            apart = apart.nan_to_num(math.inf, math.inf)
+            apart, size = (
+                apart.masked_fill((want == got) | (want.isnan() & got.isnan()), 0),
+                finite(size),
+            )
+        figures = [
+            apart.max(),
+            apart.norm(),
+            size.max(),
+            size.norm(),
+            apart.sub(size, alpha=relative).max(),
+        ]
+        peak, norm, peak_size, norm_size, excess = torch.stack(figures).tolist()
+        close = min(norm_size / math.sqrt(want.numel()), 1) * relative
+        tiny = torch.finfo(torch.float32).tiny
+        return cls(
+            peak / (peak_size + tiny),
+            norm / (norm_size + tiny),
+            excess <= close,
+            excess <= absolute,
+        )
+
+    def is_within(self, known: tuple[float, float]) -> bool:
+        return self.is_within_floor or (self.peak <= known[0] and self.overall <= known[1])
+
+
+@dataclass
+class Judgement:
+    fault: Fault | None = None
+    noise: dict[str, Any] = field(default_factory=dict)  # Its message and errors, if there is any.
+    is_loud: bool = False
+
+
+def form_of(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    return f"a tensor of {dtype_name(value.dtype)}{[] if value.is_nested else list(value.shape)}"
+
+
+def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
+    aspect, want, got = key.aspect, form_of(expected), form_of(actual)
+    if isinstance(expected, Tensor) and isinstance(actual, Tensor):
+        aspect, want, got = "shape", list(expected.shape), list(actual.shape)
+        if expected.dtype != actual.dtype:
+            aspect, want, got = "dtype", dtype_name(expected.dtype), dtype_name(actual.dtype)
+        elif want == got:
+            aspect, want, got = "requires_grad", True, False
+    if aspect:
+        message = f"the {aspect} of {key.name}: {got} instead of {want}"
+        return Fault("metadata", aspect, message, key.name)
+    kind = "state" if key.section is Section.STATE else KINDS[key.section]
+    return Fault(kind, "", f"{key.name} is {str(got)[:200]} instead of {str(want)[:200]}", key.name)
+
+
+def noise_cause(comparisons: list[Comparison]) -> str:
+    dtypes = {tensor.expected.dtype for tensor in comparisons}
+    if any(tensor.reference_varies for tensor in comparisons):
+        return "eager differs from run to run by as much"
+    if not dtypes <= set(LEAST_TOLERANCES):
+        return "a comparison, sort or conversion to integers magnifies rounding noise"
+    if dtypes & {torch.float16, torch.bfloat16}:
+        return "rounding noise from half-precision intermediates"
+    if "mm" in tf32_ops() and any(tensor.expected.is_cuda for tensor in comparisons):
+        return "rounding noise, with TF32 allowed"
+    return "rounding noise, as from sums in another order"
+
+
+class Differences:
+    def __init__(
+        self,
+        expected: Effects,
+        actual: Effects,
+        known_noise: dict[Any, tuple[float, float]],
+        tolerance: tuple[float, float] | None,
+    ) -> None:
+        self.expected, self.actual = expected, actual
+        self.known_noise, self.tolerance = known_noise, tolerance
+        self.unequal: list[Key] = []  # In more than the elements of a tensor.
+        self.gaps: dict[Key, Gap] = {}
+        for key in {**expected, **actual}:
+            want, got = expected.get(key, MISSING), actual.get(key, MISSING)
+            if form_of(want) != form_of(got):
+                if not key.aspect or (want is not MISSING and got is not MISSING):
+                    self.unequal.append(key)
+            elif isinstance(want, Tensor):
+                if want.requires_grad and not got.requires_grad and key.section is Section.RESULT:
+                    self.unequal.append(key)
+                gap = Gap.between(comparable(want), comparable(got))
+                if not gap.matches or (tolerance and gap.peak):
+                    self.gaps[key] = gap
+
+    def needs_closer_look(self, key: Key) -> bool:
+        if self.tolerance is None:
+            return not self.gaps[key].is_within(self.known_noise.get(key, (0, 0)))
+        comparison = self.comparison(key)
+        comparison.impose_tolerance(*self.tolerance)
+        return comparison.has_suspects
+
+    @property
+    def are_plainly_noise(self) -> bool:
+        return not self.unequal and not any(map(self.needs_closer_look, self.gaps))
+
+    def comparison(self, key: Key) -> Comparison:
+        want, got = comparable(self.expected[key]), comparable(self.actual[key])
+        return Comparison(want, [got], is_gradient=key.section is Section.GRADIENT)
+
+    def judge(self, references: References, *, wants_figures: bool, sampled: Variant) -> Judgement:
+        wants_figures = wants_figures and bool(self.gaps) and self.tolerance is None
+        if not references.together(wants_figures or not self.are_plainly_noise):
+            return Judgement()
+        comparisons = {key: self.comparison(key) for key in self.gaps}
+        suspected = [key for key, tensor in comparisons.items() if tensor.has_suspects]
+        self.explain(comparisons, references, sampled)
+        is_rounding = not any(tensor.has_suspects for tensor in comparisons.values())
+        for tensor in comparisons.values() if self.tolerance else ():
+            tensor.impose_tolerance(*self.tolerance)  # type: ignore[misc]
+        if fault := self.first_fault(comparisons, is_rounding=is_rounding):
+            return Judgement(fault)
+        for key, gap in self.gaps.items():
+            self.remember(key, gap)
+        if not comparisons or self.tolerance:
+            return Judgement()
+        errors = max((x.errors() for x in comparisons.values()), key=lambda e: e["difference"])
+        is_loud = any(
+            key.section is Section.RESULT and LOUD < self.gaps[key].overall for key in suspected
+        )
+        noise = {"message": noise_cause(list(comparisons.values())), "errors": errors}
+        return Judgement(noise=noise, is_loud=is_loud)
+
+    def remember(self, key: Key, gap: Gap) -> None:
+        if math.isfinite(gap.peak):
+            peak, overall = self.known_noise.get(key, (0, 0))
+            self.known_noise[key] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
+
+    def explain(
+        self, comparisons: dict[Key, Comparison], references: References, sampled: Variant
+    ) -> None:
+        def allow(effects: Effects, how: Callable[[Comparison, Tensor], None]) -> None:
+            for key, tensor in comparisons.items():
+                if isinstance(effects.get(key), Tensor):
+                    how(tensor, comparable(effects[key]))
+
+        def excuse(effects: Effects, *, layouts: bool) -> None:
+            """What plain code does not repeat is no reference."""
+            for key in list(self.unequal) if effects else ():
+                varies = form_of(effects.get(key, MISSING)) != form_of(
+                    self.expected.get(key, MISSING)
+                )
+                if varies and (layouts or not key.aspect):
+                    self.unequal.remove(key)
+
+        tensors = list(comparisons.values())
+        again, _ = references.run(Variant.REPEAT)
+        excuse(again, layouts=True)
+        allow(again, Comparison.allow_for_repeat)
+        if references.together(bool(self.unequal)):
+            excuse(references.run(Variant.AS_IF_COMPILING)[0], layouts=True)
+        allow(references.run(Variant.EXACT)[0], Comparison.allow_for_exact)
+        number = 0
+        while references.together(
+            needs_sample(number, tensors) or (bool(self.unequal) and number < FEW_SAMPLES)
+        ):
+            sample, is_rough = references.run(sampled, number)
+            excuse(sample, layouts=False)
+            allow(
+                sample, lambda tensor, x, rough=is_rough: tensor.allow_for_sample(x, is_rough=rough)
+            )  # type: ignore[misc]
+            for key in self.gaps if number == 0 else ():
+                if form_of(sample.get(key)) == form_of(self.expected[key]):
+                    self.remember(
+                        key, Gap.between(comparable(self.expected[key]), comparable(sample[key]))
+                    )
+            number += 1
+
+    def first_fault(self, comparisons: dict[Key, Comparison], *, is_rounding: bool) -> Fault | None:
+        faults = [
+            unequal_fault(key, self.expected.get(key, MISSING), self.actual.get(key, MISSING))
+            for key in self.unequal
+        ]
+        wrong = [key for key, tensor in comparisons.items() if tensor.has_suspects]
+        layouts = [fault for fault in faults if fault.kind == "metadata"]
+        if layouts or not wrong:
+            return next(iter(layouts + faults), None)
+        key = min(wrong, key=lambda key: key.section.value)
+        difference = comparisons[key].describe()
+        # Gradients before the fault are wrong too, so only a lone module is a lead.
+        modules = {key.name.rsplit(".", 2)[0] for key in wrong}
+        is_lead = key.section is Section.GRADIENT and len(modules) == 1 and key.name.count(".") > 1
+        section = {Section.MEMORY: "inputs", Section.GRADIENT: "gradients"}.get(
+            key.section, "outputs"
+        )
+        return Fault(
+            KINDS[key.section],
+            "",
+            wrong_elements_text(key.name, difference),
+            key.name,
+            {**difference, "section": section, "position": 0},
+            is_rounding,
+            {"module": modules.pop()} if is_lead else {},
+        )

@@ -1,0 +1,124 @@
+"""The two places where Dynamo is hooked: each compiled callable, and each graph."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import inspect
+import runpy
+import sys
+from typing import TYPE_CHECKING, Any, Callable
+
+import torch
+from torch import fx
+from torch._dynamo import eval_frame, output_graph
+
+from ..capture.compilation import compilation_of
+from .graphs import Graph, Mode
+from .places import is_pytorchs_own_compile
+from .rehearsals import without_new_compiles
+from .repeats import Repeats
+from .sites import Site
+from .trial import exception_fault
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
+
+
+def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
+    @functools.wraps(site.compiled)
+    def compile_wrapper(*args: Any, **kwargs: Any) -> Any:
+        # Inside compiled code, Dynamo would trace any Python function that is called here.
+        callback = set_eval_frame(None)
+        try:
+            if not watcher.is_inside_call():
+                return watcher.call(site, args, kwargs)
+            mode, outer = watcher.switch.mode, watcher.site
+            if mode is Mode.PLAIN or mode is None:
+                return site.plain(*args, **kwargs)
+            if mode in (Mode.AGAIN, Mode.ALIGNED):
+                return without_new_compiles(site.compiled)(*args, **kwargs)
+            watcher.site = site
+            try:
+                return site.compiled(*args, **kwargs)
+            finally:
+                watcher.site = outer
+        finally:
+            set_eval_frame(callback)
+
+    vars(compile_wrapper)["_torchdynamo_wrapper_id"] = id(compile_wrapper)
+    eval_frame.skip_code(compile_wrapper.__code__)
+    return compile_wrapper
+
+
+set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
+
+
+@functools.cache
+def chosen_backend(name: str) -> Any:
+    file, is_function, function = name.rpartition(".py:")
+    backend = runpy.run_path(f"{file}.py")[function] if is_function else name
+    return torch._TorchCompileWrapper(backend, None, None, None)
+
+
+def runner(graph: Graph, watcher: Watcher, repeats: Repeats) -> Callable[..., Any]:
+    def run(*args: Any) -> Any:
+        switch = watcher.switch
+        mode = switch.mode if watcher.is_inside_call() else None
+        if mode is not None:
+            switch.graphs.append(graph)
+        if mode is Mode.RECORDED:
+            switch.record(graph, args)
+        if mode is Mode.RECORDED or graph.compiled is None:
+            return graph.module(*args)
+        if mode is Mode.ALIGNED:
+            return graph.run_aligned(args)
+        if mode is not Mode.REAL:
+            return graph.compiled(*args)
+        if graph.runs == 0:
+            watcher.journal.counts["graphs"] += 1
+        repeats.note(graph, args)
+        return graph.run(args)
+
+    return run
+
+
+def at_exit(watcher: Watcher, repeats: Repeats) -> None:
+    error = getattr(sys, "last_value", None)
+    if isinstance(error, Exception) and watcher.calls:
+        watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
+    elif watcher.journal.activity == "idle":
+        repeats.run()
+
+
+def watch_compiles(watch: Callable[[], Watcher]) -> None:
+    watcher = watch()
+    repeats = Repeats(watcher)
+    atexit.register(at_exit, watcher, repeats)
+    optimise = eval_frame.OptimizeContext.__call__
+    call_compiler = output_graph.OutputGraph.call_user_compiler
+
+    def optimise_and_watch(context: Any, function: Any) -> Any:
+        compiled = optimise(context, function)
+        # A module or a class comes back here with its method.
+        is_ours = inspect.isfunction(compiled) and not getattr(context, "export", False)
+        if not is_ours or is_pytorchs_own_compile(sys._getframe(1)):
+            return compiled
+        return watched(Site(function, compiled, compilation_of(context)), watcher)
+
+    def compile_and_watch(output: Any, module: fx.GraphModule, *examples: Any) -> Any:
+        mode = watcher.switch.mode if watcher.is_inside_call() else None
+        if output.export or watcher.site is None or mode not in (Mode.REAL, Mode.RECORDED):
+            return call_compiler(output, module, *examples)
+        watcher.compiles += 1
+        if watcher.request.backend:
+            output.compiler_fn = chosen_backend(watcher.request.backend)
+        graph = Graph(
+            module, watcher.site, output.compiler_fn, is_replaced=bool(watcher.request.backend)
+        )
+        if mode is Mode.REAL:
+            graph.compiled = call_compiler(output, module, *examples)
+        return runner(graph, watcher, repeats)
+
+    eval_frame.OptimizeContext.__call__ = optimise_and_watch  # type: ignore[method-assign,assignment]
+    output_graph.OutputGraph.call_user_compiler = compile_and_watch  # type: ignore[method-assign,assignment]

@@ -1,0 +1,96 @@
+"""What a watched process is asked, and what it tells the reducer. Both are files in one folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+STATUS_BYTES = 4096
+
+
+@dataclass
+class Request:
+    compiles: bool = True  # False runs the plain Python in place of each compiled call.
+    backend: str = ""  # Takes the place of the program's own.
+    setup: str = ""
+    store: str = ""  # For the tensors of captures.
+    captures: bool = False  # Capture the call that differs.
+    surveys: bool = False  # Capture each graph's first call, also if nothing differs.
+    capture_at: dict[str, Any] | None = None  # A place, in a run without compilation.
+    max_calls: int = 0
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass
+class Place:
+    """A call of compiled code."""
+
+    file: str = ""
+    line: int = 0
+    module: str = ""
+    function: str = ""
+    call: int = 0  # Of that function in that process, from 1.
+    process: str = ""  # Empty for the only or the first one.
+    in_backward: bool = False
+
+
+@dataclass
+class Fault:
+    kind: str
+    signature: str
+    message: str
+    subject: str = ""  # What differs, such as `result[0]`.
+    difference: dict[str, Any] | None = None
+    is_rounding: bool = False
+    origin: dict[str, Any] = field(default_factory=dict)  # Fields of Place that it knows better.
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.counts = dict.fromkeys(
+            ("processes", "graphs", "calls", "backward_passes", "skipped"), 0
+        )
+        self.activity = "idle"
+        self.status_file: int | None = None
+
+    def tell(self, event: str, **fields: Any) -> None:
+        message = {"event": event, "pid": os.getpid(), **fields}
+        line = json.dumps(message, default=asdict, ensure_ascii=False)
+        with (self.folder / "events.jsonl").open("ab", buffering=0) as file:
+            file.write(line.encode(errors="replace") + b"\n")
+
+    def set_status(self, activity: str, place: Place | None = None) -> None:
+        """It outlasts a crash, and shows a hang. `activity` is idle, running or judging."""
+        if self.status_file is None:
+            self.status_file = os.open(
+                self.folder / f"{os.getpid()}.status", os.O_WRONLY | os.O_CREAT
+            )
+            self.tell("started", python=sys.executable, pytorch=sys.modules["torch"].__version__)
+        self.activity = activity
+        status = {"activity": activity, "since": time.monotonic(), "place": place and vars(place)}
+        text = json.dumps({**status, "counts": self.counts}, ensure_ascii=False)
+        os.pwrite(self.status_file, text.encode(errors="replace").ljust(STATUS_BYTES), 0)
+
+    def halt(self) -> NoReturn:
+        """The reducer ends the process. An exit would make launchers start or report things."""
+        self.set_status("idle")
+        self.tell("halted")
+        while True:
+            threading.Event().wait()
+
+    def fail(self, message: str) -> NoReturn:
+        """For what is our own failure, or the machine's."""
+        self.tell("error", message=message)
+        self.halt()

@@ -1,0 +1,100 @@
+"""AOTInductor's packages and torch.export's archives. Nothing heavy is imported before one is made."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib
+import os
+import shutil
+import sys
+import tempfile
+import weakref
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Callable
+
+if TYPE_CHECKING:
+    from .watcher import Watcher
+
+Watch = Callable[[], "Watcher"]
+
+
+def is_path(file: object) -> bool:
+    return isinstance(file, (str, os.PathLike))
+
+
+def save_unwatched(program: Any, file: Any) -> None:
+    save = sys.modules["torch.export"].save
+    getattr(save, "unwatched", save)(program, file)
+
+
+def watch_archives(watch: Watch) -> None:
+    export: Any = importlib.import_module("torch.export")
+    save = export.save
+
+    @functools.wraps(save)
+    def save_and_tell(program: Any, f: Any, **options: Any) -> None:
+        save(program, f, **options)
+        journal = watch().journal
+        if is_path(f):  # The program may remove it again.
+            copy = shutil.copy(f, Path(tempfile.mkdtemp(dir=journal.folder), "model.pt2"))
+            journal.set_status("idle")
+            journal.tell("archive", file=str(copy), place=watch().place_of(Path(f).name, 1))
+
+    vars(save_and_tell)["unwatched"] = save
+    export.save = save_and_tell
+
+
+def reference_file(watcher: Watcher, package: Any) -> Path:
+    """By content, since a package may be moved, and loaded by another process."""
+    content = Path(package).read_bytes() if is_path(package) else package.getvalue()
+    return watcher.journal.folder / f"{hashlib.sha1(content).hexdigest()}.pt2"
+
+
+def watch_packages(watch: Watch) -> None:
+    inductor: Any = sys.modules["torch._inductor"]
+    if not hasattr(inductor, "aoti_compile_and_package"):
+        return
+    make, load = inductor.aoti_compile_and_package, inductor.aoti_load_package
+    sites: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(make)
+    def make_and_keep(program: Any, *args: Any, **options: Any) -> Any:
+        from .exported_sites import make_package
+
+        watcher = watch()
+        package = make_package(watcher, program, functools.partial(make, program, *args, **options))
+        if package is None:
+            package = options.get("package_path") or str(
+                Path(tempfile.mkdtemp(dir=watcher.journal.folder), "model.pt2")
+            )
+            save_unwatched(program, package)
+        elif is_path(package) or hasattr(package, "getvalue"):
+            try:
+                save_unwatched(program, reference_file(watcher, package))
+            except Exception:  # Its calls are then reported as not compared.
+                reference_file(watcher, package).unlink(missing_ok=True)
+        return package
+
+    @functools.cache
+    def watch_calls_of(kind: Any) -> Any:
+        call = kind.__call__
+        kind.__call__ = lambda self, *a, **k: (sites.get(self) or functools.partial(call))(
+            self, *a, **k
+        )
+        return call
+
+    @functools.wraps(load)
+    def load_and_watch(path: Any, *args: Any, **options: Any) -> Any:
+        from .exported_sites import call_package, load_reference
+
+        watcher = watch()
+        if not watcher.request.compiles:
+            return load_reference(path) or load(path, *args, **options)
+        model = load(path, *args, **options)
+        is_known = is_path(path) or hasattr(path, "getvalue")
+        reference = load_reference(reference_file(watcher, path)) if is_known else None
+        sites[model] = call_package(watcher, reference, watch_calls_of(type(model)))
+        return model
+
+    inductor.aoti_compile_and_package, inductor.aoti_load_package = make_and_keep, load_and_watch

@@ -1,0 +1,198 @@
+"""Runs a kept call again: as plain Python in several ways, or through its compiled graphs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Callable
+
+import torch
+from torch import Tensor
+
+from ..judging.jitter import Jitter
+from ..judging.rounding import Exact, Jittered, is_dense_float, units_for, widened
+from .ambient import same_streams
+from .call import Call, Run
+from .differences import Variant
+from .effects import Changes, Effects, Key, Section
+from .graphs import Graph, Mode
+from .isolation import other_clocks, replaced
+from .state import CannotCompare, spelled
+from .tensors import Change
+
+
+class Switch:
+    """Tells the compiled callables and graphs inside a watched call what to do."""
+
+    def __init__(self) -> None:
+        self.mode: Mode | None = None  # None between watched calls.
+        self.graphs: list[Graph] = []  # Those that have run since the mode was set.
+        self.record: Callable[[Graph, Any], None] = lambda _graph, _args: None
+
+    @contextlib.contextmanager
+    def set_to(self, mode: Mode) -> Iterator[list[Graph]]:
+        outside = self.mode, self.graphs
+        self.mode, self.graphs = mode, []
+        try:
+            yield self.graphs
+        finally:
+            self.mode, self.graphs = outside
+
+
+def without_new_compiles(compiled: Any) -> Any:
+    return torch._dynamo.run(getattr(compiled, "_torchdynamo_orig_callable", compiled))
+
+
+def collectives_so_far() -> dict[Any, int]:
+    if not torch.distributed.is_available() or not torch.distributed.is_initialized():
+        return {}
+    counts = {}
+    for group in list(torch.distributed.distributed_c10d._world.pg_map):
+        with contextlib.suppress(RuntimeError):  # Not every backend counts.
+            counts[group] = group._get_sequence_number_for_group()
+    return counts
+
+
+@contextlib.contextmanager
+def as_if_compiling() -> Iterator[None]:
+    with replaced(torch.compiler, "_is_compiling_flag", True):
+        with replaced(torch.compiler, "is_dynamo_compiling", lambda: True):
+            yield
+
+
+def widen(memory: Tensor) -> Tensor:
+    return memory.to(widened(memory.dtype)) if is_dense_float(memory) else memory
+
+
+def jitter_inputs(number: int) -> Change:
+    jitter = Jitter(number)
+
+    def move(memory: Tensor) -> Tensor:
+        if not is_dense_float(memory):
+            return memory
+        return jitter.moved(memory, units_for(memory.dtype, tf32=memory.is_cuda))
+
+    return move
+
+
+class Rehearsals:
+    """With `cotangents`, the effects of a run are the gradients that those give its inputs."""
+
+    def __init__(self, call: Call, switch: Switch) -> None:
+        self.call, self.switch = call, switch
+        self.changes: Changes | None = None
+        self.cotangents: dict[Key, Tensor] = {}
+        self.graphs: list[Graph] = []  # That the last run went through.
+        self.groups: list[Any] = []  # In which the call communicates.
+        self.draws = False
+        self.only_moves: dict[Any, bool] = {}
+
+    def first(self) -> Run:
+        before = collectives_so_far()
+        run, _ = self.rehearse(Mode.PLAIN, keeps_hooks=True)
+        self.groups = [
+            group for group, count in collectives_so_far().items() if count != before.get(group)
+        ]
+        assert run.streams is not None
+        self.draws = not same_streams(self.call.ambient.streams.torch, run.streams.torch)
+        self.call.note_writes(run)
+        tensors = self.call.state.tensors
+        if any(run.anchors[key].grad is not None for key in tensors if not tensors[key].is_leaf):
+            raise CannotCompare("it runs backward through code outside itself")
+        return run
+
+    def rehearse(
+        self,
+        mode: Mode,
+        change: Change | None = None,
+        context: Callable[[], Any] = contextlib.nullcontext,
+        *,
+        keeps_hooks: bool = False,
+    ) -> tuple[Run, Effects]:
+        """With the gradients, if there are cotangents."""
+        call, site = self.call, self.call.site
+        function = {Mode.PLAIN: site.plain, Mode.REAL: site.compiled}.get(mode)
+        function = function or without_new_compiles(site.compiled)
+        gradients: Effects = {}
+        with call.on_twins(change) as (run, args, kwargs), self.switch.set_to(mode) as self.graphs:
+            if keeps_hooks:
+                copy_hooks(call, run)
+            with context():
+                call.run_into(run, lambda: function(*args, **kwargs))
+                if self.cotangents and run.error is None:
+                    run.changes.update(call.state.changes(run.start))
+                    try:
+                        gradients = self.gradients(run)
+                    except Exception as error:
+                        run.error = error
+        if isinstance(run.error, (torch.cuda.OutOfMemoryError, MemoryError)):
+            raise run.error
+        return run, gradients
+
+    def effects_of(self, run: Run) -> Effects:
+        assert self.changes is not None
+        with torch._C.DisableTorchFunction():
+            return self.changes.effects_of(run)
+
+    def gradients(self, run: Run) -> Effects:
+        effects = self.effects_of(run)
+        pairs = [(effects[key], cotangent) for key, cotangent in self.cotangents.items()]
+        pairs = [(output, x.to(output.dtype)) for output, x in pairs if output.requires_grad]
+        keys = gradient_keys(self.call)
+        if not pairs or not keys:
+            return {}
+        outputs, cotangents = zip(*pairs)
+        anchors = [run.anchors[real] for real in keys]
+        found = torch.autograd.grad(outputs, anchors, cotangents, materialize_grads=True)
+        return dict(zip(keys.values(), found))
+
+    def effects(self, mode: Mode, *how: Any) -> Effects:
+        """Empty if the run fails."""
+        run, gradients = self.rehearse(mode, *how)
+        if run.error is not None:
+            return {}
+        return gradients if self.cotangents else self.effects_of(run)
+
+    def run(self, variant: Variant, number: int = 0) -> tuple[Effects, bool]:
+        if variant in (Variant.REPEAT, Variant.AS_IF_COMPILING):
+            context = other_clocks if variant is Variant.REPEAT else as_if_compiling
+            return self.effects(Mode.PLAIN, None, context), False
+        if variant is Variant.OTHER_DRAWS:
+            reseeded = lambda: contextlib.nullcontext(self.call.ambient.streams.reseed(number))  # type: ignore[func-returns-value]  # noqa: E731
+            return self.effects(Mode.PLAIN, None, reseeded), True
+        if variant is Variant.EXACT:
+            exact = Exact()
+            effects = self.effects(Mode.PLAIN, widen, lambda: exact)
+            self.only_moves = exact.only_moves
+            # Each dtype draws other numbers.
+            return {} if self.draws else effects or self.effects(Mode.PLAIN, widen), False
+        if effects := self.effects(Mode.PLAIN, None, lambda: Jittered(number, self.only_moves)):
+            return effects, False
+        # Flex attention and its like do not run under a dispatch mode.
+        return self.effects(Mode.PLAIN, jitter_inputs(number)), True
+
+    def together(self, wish: bool) -> bool:
+        for group in self.groups:
+            device = "cuda" if torch.distributed.get_backend(group) == "nccl" else "cpu"
+            votes = torch.tensor([float(wish)], device=device)
+            torch.distributed.all_reduce(votes, group=group)
+            wish = bool(votes.item())
+        return wish
+
+
+def gradient_keys(call: Call) -> dict[int, Key]:
+    return {
+        real: Key(Section.GRADIENT, f"{spelled(kept.path)}.grad", "", number)
+        for number, (real, kept) in enumerate(call.state.tensors.items())
+        if kept.requires_grad
+    }
+
+
+def copy_hooks(call: Call, run: Run) -> None:
+    """For a call that runs backward itself."""
+    for key, kept in call.state.tensors.items():
+        if kept.requires_grad and kept.is_leaf:
+            for hook in (kept.tensor._backward_hooks or {}).values():
+                run.tensors[key].register_hook(hook)  # type: ignore[no-untyped-call]
+            for hook in (kept.tensor._post_accumulate_grad_hooks or {}).values():
+                run.tensors[key].register_post_accumulate_grad_hook(hook)  # type: ignore[no-untyped-call]

@@ -1,0 +1,46 @@
+"""A compiled function or module, and what its earlier calls have shown."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from typing import Any, Callable
+
+import torch
+
+from ..capture.compilation import Compilation
+
+
+class Site:
+    def __init__(
+        self, plain: Callable[..., Any], compiled: Callable[..., Any], compilation: Compilation
+    ) -> None:
+        self.plain, self.compiled, self.compilation = plain, compiled, compilation
+        inner = plain
+        while not inspect.ismethod(inner) and inspect.isfunction(inner):
+            if not hasattr(inner, "__wrapped__"):
+                break
+            inner = inner.__wrapped__
+        owner = getattr(inner, "__self__", inner)
+        self.module = owner if isinstance(owner, torch.nn.Module) else None
+        is_whole = inner is owner or "call" in getattr(inner, "__name__", "")
+        if self.module is not None and is_whole:
+            self.name, inner = type(self.module).__name__, self.module.forward
+        else:
+            self.name = getattr(inner, "__qualname__", type(inner).__name__).rpartition(">.")[2]
+        self.parameters: list[str] = []
+        with contextlib.suppress(ValueError, TypeError):  # Built-in functions have no signature.
+            listed = inspect.signature(inner).parameters.values()
+            self.parameters = [p.name for p in listed if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+        self.has_graphs = True  # Dynamo's.
+        self.calls = 0
+        self.only_read: set[tuple[int, int]] = set()  # Storages, each with its place in the walk.
+        self.noise: dict[Any, tuple[float, float]] = {}  # The gaps that rounding has explained.
+        self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.
+        self.told: set[str] = set()
+
+    def is_news(self, what: str) -> bool:
+        is_new = what not in self.told
+        self.told.add(what)
+        return is_new

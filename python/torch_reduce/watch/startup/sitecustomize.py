@@ -1,0 +1,23 @@
+"""First on the PYTHONPATH of a watched command, so that each of its interpreters runs it."""
+
+import importlib
+import importlib.machinery
+import sys
+import types
+from pathlib import Path
+
+
+def start() -> None:
+    here = Path(__file__).parent
+    # Under another name, since the program may use the library too, or lack it.
+    package = sys.modules["_torch_reduce"] = types.ModuleType("_torch_reduce")
+    package.__path__ = [str(here.parents[1])]
+    importlib.import_module("_torch_reduce.watch.start").start_from_environment()
+
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != here]
+    if importlib.machinery.PathFinder.find_spec(__name__):  # The one that this file hides.
+        del sys.modules[__name__]
+        importlib.import_module(__name__)
+
+
+start()

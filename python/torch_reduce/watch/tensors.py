@@ -1,0 +1,106 @@
+"""The tensors that a call can reach, as they were before it, and twins of them to compute on."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import torch
+from torch import Tensor
+
+from ..worker.tensor_files import same_bytes
+
+# Given a tensor's whole memory, gives the memory for its twins: wider, say, or moved a little.
+Change = Callable[[Tensor], Tensor]
+
+
+def is_dense(tensor: Tensor) -> bool:
+    is_special = tensor.is_nested or tensor.is_quantized or tensor.is_meta
+    is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return tensor.layout == torch.strided and not is_special and not is_wrapper
+
+
+def comparable(tensor: Tensor) -> Tensor:
+    """Its values, as a plain dense tensor."""
+    tensor = tensor.detach()
+    if is_dense(tensor):
+        return tensor.as_subclass(Tensor)
+    if tensor.is_meta:
+        return torch.empty(0, device="cpu")
+    if hasattr(tensor, "__tensor_flatten__"):
+        return comparable(getattr(tensor, tensor.__tensor_flatten__()[0][0]))
+    if tensor.is_nested:
+        return torch.cat([part.flatten() for part in tensor.unbind()])
+    return tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+
+
+class Memory:
+    """One storage. A borrowed one is not copied, since earlier calls only read it."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.real = tensor.detach()
+        if is_dense(tensor):
+            empty = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+            self.real = empty.set_(tensor.untyped_storage())
+        self.before = self.real
+        self.is_written = not is_dense(tensor)
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self.before is self.real
+
+    def differs_from(self, other: Tensor) -> bool:
+        return other is not self.real and not same_bytes(comparable(self.real), comparable(other))
+
+
+class Inner(torch.autograd.Function):
+    """Makes a twin no leaf, so that it may be written, and hands its gradient to `anchor`."""
+
+    @staticmethod
+    def forward(context: Any, twin: Tensor, _anchor: Tensor) -> Tensor:
+        context.mark_dirty(twin)
+        return twin
+
+    @staticmethod
+    def backward(_context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        return None, gradients[0]
+
+
+class Kept:
+    """A tensor's form before the call."""
+
+    def __init__(self, tensor: Tensor, memory: Memory, path: Any) -> None:
+        self.tensor, self.memory, self.path = tensor, memory, path
+        self.requires_grad, self.is_leaf = tensor.requires_grad, tensor.is_leaf
+        self.grad = tensor.grad if self.is_leaf else None
+        self.version = self.present_version()
+        self.layout = layout_of(tensor)
+        self.edge = (tensor.grad_fn, tensor.output_nr)
+
+    def present_version(self) -> int:
+        return 0 if self.tensor.is_inference() else self.tensor._version
+
+    def alias(self, memory: Tensor) -> Tensor:
+        if self.layout is None:
+            return memory.detach()
+        dtype = memory.dtype if self.tensor.dtype == self.memory.real.dtype else self.tensor.dtype
+        alias = torch.empty(0, dtype=dtype, device=memory.device)
+        alias.set_(memory.untyped_storage(), *self.layout[1:])
+        torch._C._set_conj(alias, self.tensor.is_conj())
+        torch._C._set_neg(alias, self.tensor.is_neg())
+        kind = type(self.tensor)
+        return alias if kind is Tensor else Tensor._make_subclass(kind, alias)
+
+    def twin(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """The twin, and the leaf at which its gradient arrives."""
+        with torch.inference_mode(self.tensor.is_inference()):
+            twin = anchor = self.alias(memory).requires_grad_(self.requires_grad)
+            if not self.is_leaf:
+                twin = Inner.apply(self.alias(memory), anchor)  # type: ignore[no-untyped-call]
+        vars(twin).update({**vars(self.tensor), **vars(twin)})
+        return twin, anchor
+
+
+def layout_of(tensor: Tensor) -> tuple[Any, ...] | None:
+    if not is_dense(tensor):
+        return None
+    return tensor.untyped_storage()._cdata, tensor.storage_offset(), tensor.shape, tensor.stride()

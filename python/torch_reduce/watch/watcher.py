@@ -1,0 +1,273 @@
+"""Takes each outermost call of compiled code in this process through its trial."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import threading
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..worker.errors import first_line, is_missing_tool, root_cause
+from .backward import Backward, Waiting
+from .call import Call
+from .capturing import Captures
+from .differences import Judgement
+from .graphs import Mode
+from .journal import Fault, Journal, Place, Request
+from .places import process_name, users_line
+from .rehearsals import Switch
+from .sites import Site
+from .state import CannotCompare
+from .trial import PlainRaises, Trial, exception_fault
+
+# Calls take turns. One that waits this long may be what the call before it is waiting for.
+LONGEST_WAIT = 60
+
+
+def is_part_of_a_trace() -> bool:
+    """Export, a transform, a mode or a CUDA graph of the user's is looking at this call."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._functorch.peek_interpreter_stack() is not None
+        or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+    )
+
+
+def wait_for_gpu() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.current_stream().synchronize()
+
+
+class Watcher:
+    def __init__(self, request: Request, journal: Journal) -> None:
+        self.request, self.journal = request, journal
+        has_tolerance = request.rtol is not None or request.atol is not None
+        self.tolerance = (request.rtol or 0, request.atol or 0) if has_tolerance else None
+        self.set_by_setup: dict[str, Any] = {}
+        self.site: Site | None = None  # The innermost compiled callable that is running.
+        self.place = Place()  # Of the latest call.
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.switch = Switch()
+        self.waiting = Waiting()
+        self.turn = threading.Lock()
+        self.thread: int | None = None  # Whose turn it is.
+        self.calls = self.compiles = self.intrusions = 0
+        self.has_noise = False
+
+    def is_inside_call(self) -> bool:
+        """A GPU's backward runs in threads of autograd's own."""
+        if self.thread is None:
+            return False
+        return self.thread == threading.get_ident() or torch._C._current_graph_task_id() != -1  # type: ignore[attr-defined]
+
+    @contextlib.contextmanager
+    def taking_turn(self) -> Iterator[bool]:
+        if not self.turn.acquire(timeout=LONGEST_WAIT):
+            self.intrusions += 1
+            yield False
+            return
+        self.thread = threading.get_ident()
+        try:
+            yield True
+        finally:
+            self.journal.set_status("idle")
+            self.thread = None
+            self.turn.release()
+
+    @contextlib.contextmanager
+    def judging(self, site: Site, place: Place) -> Iterator[None]:
+        """Our own failure must never reach the program, nor pass for a verdict."""
+        self.journal.set_status("judging", place)
+        try:
+            yield
+        except CannotCompare as reason:
+            self.skip(site, place, reason)
+        except (torch.cuda.OutOfMemoryError, MemoryError):
+            self.journal.fail(f"there is too little memory to run {site.name} a second time")
+        except Exception as error:
+            traceback.print_exc()
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            self.journal.fail(f"torch-reduce itself failed in a call of {site.name}: {cause}")
+
+    def skip(self, site: Site, place: Place, reason: CannotCompare) -> None:
+        self.journal.counts["skipped"] += 1
+        if str(reason) and site.is_news(type(reason).__name__ + str(place.in_backward)):
+            raised = reason.type if isinstance(reason, PlainRaises) else ""
+            self.journal.tell("skipped", place=place, reason=str(reason), plain_raises=raised)
+
+    def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_part_of_a_trace():
+            return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
+        with self.taking_turn() as has_turn:
+            if not has_turn:
+                return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
+            place = self.begin(site)
+            if self.request.compiles:
+                return self.call_compiled(site, place, args, kwargs)
+            return self.call_plain(site, place, args, kwargs)
+
+    def begin(self, site: Site) -> Place:
+        if 0 < self.request.max_calls <= self.calls:
+            self.journal.tell("stopped")
+            self.journal.halt()
+        self.calls += 1
+        site.calls += 1
+        self.site = site
+        self.place = self.place_of(site.name, site.calls)
+        self.place.module = site.name if site.module is not None else ""
+        return self.place
+
+    def place_of(self, function: str, call: int) -> Place:
+        return Place(*users_line(), "", function, call, process_name())
+
+    def capture_if_wanted(
+        self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]
+    ) -> None:
+        wanted = self.request.capture_at or {}
+        if all(wanted.get(name) == getattr(place, name) for name in ("function", "call", "line")):
+            with self.judging(site, place):
+                call = Call(site, args, kwargs)
+                for memory in call.state.memories.values():
+                    memory.is_written = True
+                self.capture(call, gradients=wanted["in_backward"])
+
+    def call_plain(self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]) -> Any:
+        self.capture_if_wanted(site, place, args, kwargs)
+        self.journal.set_status("running", place)
+        try:
+            with self.switch.set_to(Mode.PLAIN):
+                return site.plain(*args, **kwargs)
+        except Exception as error:
+            if site.is_news(type(error).__name__):
+                self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
+            raise
+
+    def call_compiled(self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]) -> Any:
+        trial, result, error = None, None, None
+        with self.judging(site, place):
+            trial = Trial(Call(site, args, kwargs), place, self.switch, self.tolerance)
+        compiles, intrusions = self.compiles, self.intrusions
+        first_node = torch.autograd._get_sequence_nr()
+        self.journal.set_status("running", place)
+        try:
+            with self.switch.set_to(Mode.REAL) as graphs:
+                result = site.compiled(*args, **kwargs)
+                wait_for_gpu()
+        except Exception as raised:
+            error = raised
+            self.note_error(site, place, error)
+        # A checkpoint ends its second run of a block as soon as it has what it needs.
+        is_cut_short = type(error).__module__ == "torch.utils.checkpoint"
+        if trial is not None and not is_cut_short:
+            with self.judging(site, place):
+                if self.intrusions != intrusions:
+                    raise CannotCompare("another thread ran compiled code meanwhile")
+                trial.graphs = graphs
+                trial.call.may_write_anywhere = self.compiles != compiles
+                site.draws_alike &= self.compiles == compiles
+                self.judge_forward(trial, result, error, first_node)
+        if error is not None:
+            raise error
+        return result
+
+    def note_error(self, site: Site, place: Place, error: Exception) -> None:
+        cause = root_cause(error)
+        if is_missing_tool(error) and cause is not error:
+            self.journal.fail(f"the compiler does not work here: {first_line(cause)}")
+        if isinstance(cause, (torch.cuda.OutOfMemoryError, MemoryError)):
+            self.journal.fail(f"{site.name} runs out of memory while it is watched")
+        if type(error).__module__ != "torch.utils.checkpoint" and site.is_news(
+            type(error).__name__
+        ):
+            self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
+        try:
+            wait_for_gpu()
+        except RuntimeError:  # Nothing more runs in this process, so only another run can tell.
+            self.journal.set_status("running", place)
+            os._exit(1)
+
+    def judge_forward(
+        self, trial: Trial, result: Any, error: Exception | None, first_node: int
+    ) -> None:
+        call, site = trial.call, trial.call.site
+        with torch._C.DisableTorchFunction():
+            real = call.real_run(result, error)
+        judgement, effects = trial.forward(real, wants_figures=not self.has_noise)
+        # Dynamo's refusal of some Python is a fault only if the program does not expect it.
+        if isinstance(error, torch._dynamo.exc.Unsupported):
+            return
+        self.journal.counts["calls"] += 1
+        if site.is_news("compared"):
+            self.journal.tell("compared", place=trial.place, size=size_of(trial))
+        self.conclude(trial, trial.place, judgement)
+        new = [graph for graph in trial.graphs if site.is_news(f"survey {id(graph)}")]
+        if new and (self.request.surveys or judgement.is_loud):
+            captures = Captures(call, self.switch, Path(self.request.store), self.set_by_setup)
+            captures.add_graphs(new, gradients=False)
+            self.journal.tell("survey", place=trial.place, **captures.write(self.journal.folder))
+        backward = Backward(trial, effects, first_node)
+        if backward.handles:
+            place = dataclasses.replace(trial.place, in_backward=True)
+            backward.on_begin = functools.partial(self.journal.set_status, "running", place)
+            backward.on_end = functools.partial(self.judge_backward, place)
+            self.waiting.add(backward)
+
+    def judge_backward(self, place: Place, trial: Trial, *seen: Any) -> None:
+        if self.thread is not None and self.switch.mode is not None:
+            return  # It is part of another call, whose gradients are compared.
+        site = trial.call.site
+        with self.taking_turn() as has_turn, torch.enable_grad():
+            self.journal.set_status("running", place)
+            wait_for_gpu()
+            with self.judging(site, place):
+                if has_turn:
+                    judgement = trial.backward(*seen, wants_figures=not self.has_noise)
+                    self.journal.counts["backward_passes"] += 1
+                    if site.is_news("compared backward"):
+                        self.journal.tell("compared", place=place, size=size_of(trial))
+                    self.conclude(trial, place, judgement)
+
+    def conclude(self, trial: Trial, place: Place, judgement: Judgement) -> None:
+        if judgement.fault is not None:
+            self.report(trial, place, judgement.fault)
+        if judgement.noise and not self.has_noise:
+            self.has_noise = True
+            self.journal.tell("noise", **judgement.noise)
+
+    def report(self, trial: Trial, place: Place, fault: Fault) -> None:
+        """What follows the first difference is only its echo, so the program ends here."""
+        self.journal.set_status("judging", place)
+        self.journal.tell("fault", place=place, fault=fault, size=size_of(trial))
+        self.capture(trial.call, gradients=place.in_backward)
+        self.journal.halt()
+
+    def capture(self, call: Call, *, gradients: bool) -> None:
+        if self.request.captures:
+            captures = Captures(call, self.switch, Path(self.request.store), self.set_by_setup)
+            if call.site.has_graphs:
+                captures.add_graphs(None, gradients=gradients)
+            captures.add_whole_call()
+            self.journal.tell("captures", **captures.write(self.journal.folder))
+
+
+def size_of(trial: Trial) -> dict[str, Any]:
+    tensors = [kept.tensor for kept in trial.call.state.tensors.values()]
+    with torch._C.DisableTorchFunction():
+        return {
+            "ops": sum(graph.ops for graph in trial.graphs),
+            "elements": sum(tensor.numel() for tensor in tensors),
+            "device": next((x.device.type for x in tensors if not x.is_cpu), "cpu"),
+            "backend": getattr(b := trial.call.site.compilation.backend, "__name__", str(b)),
+        }
