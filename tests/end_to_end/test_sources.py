@@ -124,15 +124,14 @@ def test_a_live_function_keeps_its_sizes_symbolic():
     assert "config" not in text
 
 
-def test_a_fault_of_dynamo_is_reported_as_that(cache):
+def test_a_fault_of_dynamo_is_found(cache):
     corpus_case("legacy_constructor_takes_size_as_data")
-    with pytest.raises(torch_reduce.Error, match="Dynamo's reading"):
-        torch_reduce.check("script.py", cache=cache)
+    assert torch_reduce.check("script.py", cache=cache).kind == "metadata"
 
 
 def test_the_config_that_a_script_changes_is_kept(cache):
     Path("script.py").write_text((FAULTS / "wrong_tanh.py").read_text() + SCRIPT)
-    assert torch_reduce.check("script.py", ["3"], cache=cache).kind == "value"
+    assert torch_reduce.reduce("script.py", ["3"], cache=cache, explain=False).after.ops == 1
 
 
 def test_a_fault_that_the_capture_loses_is_no_match(cache):
@@ -141,8 +140,7 @@ def test_a_fault_that_the_capture_loses_is_no_match(cache):
         "low.lowerings[torch.ops.aten.tanh.default] = low.lowerings[torch.ops.aten.cos.default]\n"
     )
     Path("script.py").write_text(patch + SCRIPT)
-    with pytest.raises(torch_reduce.Error, match="no capture of it keeps the fault"):
-        torch_reduce.check("script.py", ["3"], cache=cache)
+    assert torch_reduce.check("script.py", ["3"], cache=cache).json["location"]["call"] == 3
 
 
 CUSTOM_OP = """

@@ -48,11 +48,12 @@ def compilation_of(context: Any) -> Compilation:
         "fullgraph": getattr(context, "fullgraph", allows_no_break) or None,
         "dynamic": getattr(chain[-1], "dynamic", getattr(context, "_dynamic", None)),
     }
-    compiler = chain[-1]
+    compiler: Any = chain[-1]
     if isinstance(compiler, torch._TorchCompileInductorWrapper):
         return Compilation("inductor", {**keywords, **inductor_keywords(compiler.config)})
     if isinstance(compiler, torch._TorchCompileWrapper):
-        compiler, keywords = compiler.compiler_fn, {**keywords, **compiler.kwargs}
+        keywords.update(compiler.kwargs)
+        compiler = compiler.compiler_fn
     if not is_users_module(getattr(compiler, "__module__", "")):
         registered = torch._dynamo.backends.registry._COMPILER_FNS
         compiler = next((name for name, known in registered.items() if known is compiler), compiler)
@@ -61,6 +62,7 @@ def compilation_of(context: Any) -> Compilation:
 
 def taken_apart(model: Any) -> tuple[Any, Compilation | None]:
     """What was compiled and how; or the model itself, if it is not compiled."""
+    context: Any
     if isinstance(model, torch._dynamo.OptimizedModule):
         plain, context = model._orig_mod, model.dynamo_ctx
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,9 @@ def present_origin(paths: dict[int, str]) -> tuple[str, str, int]:
     return module or "", file, line
 
 
-def record_call(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) -> dict[str, Any]:
+def record_call(
+    model: Any, args: Sequence[Any], store: Path, *, dynamic: bool, symbolic: Collection[int]
+) -> dict[str, Any]:
     recorder = Recorder(store)
     paths = {}
     if isinstance(model, torch.nn.Module):
@@ -44,16 +46,29 @@ def record_call(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) 
             recorder.label(tensor, "argument", name)
             recorder.value_of(tensor)
     recorder.origin = lambda: present_origin(paths)
-    with recorder.recording(), SizeTracking(recorder) if dynamic else contextlib.nullcontext():
+    with (
+        recorder.recording(),
+        SizeTracking(recorder) if dynamic or symbolic else contextlib.nullcontext(),
+    ):
         result = model(*args)
-    return recorder.finish(result)
+    marks = {
+        value: [dim for dim, size in enumerate(tensor.shape) if size in symbolic]
+        for value, tensor in recorder.values.values()
+        if symbolic and not isinstance(tensor, torch.nn.Parameter)
+    }
+    return {**recorder.finish(result), "dynamic": marks}
 
 
-def capture(model: Any, args: Sequence[Any], store: Path, *, dynamic: bool) -> dict[str, Any]:
-    """Leaves the model's buffers, the arguments and the random streams as they are."""
+def capture(
+    model: Any, args: Sequence[Any], store: Path, *, dynamic: bool, symbolic: Collection[int] = ()
+) -> dict[str, Any]:
+    """Leaves the model's buffers, the arguments and the random streams as they are.
+
+    Without `dynamic`, the dims whose sizes are among `symbolic` are the dynamic ones.
+    """
     args = copied(tuple(args))
     if isinstance(model, torch.export.ExportedProgram):
         with undone(model.module()):
             return record_exported(model, flat_arguments(model, args, {}), store)
     with undone(model):
-        return record_call(model, args, store, dynamic=dynamic)
+        return record_call(model, args, store, dynamic=dynamic, symbolic=symbolic)

@@ -22,7 +22,8 @@ def is_users_file(file: str) -> bool:
     if cache and path.is_relative_to(cache):
         return False
     torch_folder = Path(sys.modules["torch"].__file__ or "").parent
-    return not any(map(path.is_relative_to, (sysconfig.get_path("stdlib"), PACKAGE, torch_folder)))
+    libraries = (Path(sysconfig.get_path("stdlib")), PACKAGE, torch_folder)
+    return not any(path.is_relative_to(folder) for folder in libraries)
 
 
 def is_users_module(name: str) -> bool:

@@ -231,7 +231,8 @@ def needs_sample(number: int, comparisons: Sequence[Comparison]) -> bool:
 
 def wrong_elements_text(name: str, difference: dict[str, Any]) -> str:
     count = math.prod(difference["sizes"])
+    elements = f"{count} element{'s' * (count != 1)}"
     return (
-        f"{name} is wrong in {difference['wrong_elements']} of {count} element{'s' * (count != 1)}: "
+        f"{name} is wrong in {difference['wrong_elements']} of {elements}: "
         f"{difference['actual']} instead of {difference['expected']}"
     )

@@ -101,7 +101,7 @@ def tf32_ops() -> set[str]:
 
 def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
     """Whether a sample of the result occurs among the operands, which in fp64 is no accident."""
-    if any(torch._C._is_alias_of(result, operand) for operand in operands):
+    if any(result.untyped_storage() is operand.untyped_storage() for operand in operands):
         return True
     spaced = result.reshape(-1)[:: result.numel() // 1021 + 1].abs()
     telling = spaced[spaced > 0].tolist()  # Zeros say nothing.

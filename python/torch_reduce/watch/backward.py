@@ -1,4 +1,4 @@
-"""Sees the gradients that go into a compiled call's part of the real backward pass, and come out."""
+"""Sees the gradients that enter and leave a compiled call's part of the real backward pass."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ BYTES_OF_BOOKKEEPING = 1 << 18
 
 def is_wanted(node: Any) -> bool:
     try:
-        return bool(torch._C._will_engine_execute_node(node))  # type: ignore[attr-defined]
+        return bool(torch._C._will_engine_execute_node(node))
     except RuntimeError:  # It is a leaf that torch.autograd.grad was asked for.
         return True
 
@@ -51,7 +51,7 @@ class Backward:
             for key, value in reversed(effects.items())
             if isinstance(value, Tensor)
             and value.grad_fn is not None
-            and value.grad_fn._sequence_nr() >= first_node  # type: ignore[attr-defined]
+            and value.grad_fn._sequence_nr() >= first_node
         }
         # A later write to a view sends its gradient round its node.
         views = [effects[key] for key in outputs.values() if effects[key]._is_view()]

@@ -106,7 +106,7 @@ class Call:
 
     @contextlib.contextmanager
     def on_twins(self, change: Change | None = None) -> Iterator[tuple[Run, Any, dict[str, Any]]]:
-        """Inside, the program's objects are as before the call, and hold twins. With the arguments."""
+        """Inside, the program's objects are as before the call, but hold twins."""
         replacements: dict[int, Any] = {}
 
         def replace(value: Any) -> Any:

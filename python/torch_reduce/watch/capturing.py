@@ -85,9 +85,9 @@ class Captures:
         compiled = self.call.site.compiled
         function = compiled if only is None else without_new_compiles(compiled)
         self.switch.record = record
-        with self.noting_refusal(), self.call.on_twins() as (run, args, kwargs):
-            with self.switch.set_to(Mode.RECORDED):
-                self.call.run_into(run, lambda: function(*args, **kwargs))
+        mode = self.switch.set_to(Mode.RECORDED)
+        with self.noting_refusal(), self.call.on_twins() as (run, args, kwargs), mode:
+            self.call.run_into(run, lambda: function(*args, **kwargs))
         recorded = {graph: pair for graph, pair in seen.items() if pair}
         for graph, (capture, args) in recorded.items():
             is_ranked = only is None and len(recorded) > 1
@@ -101,10 +101,18 @@ class Captures:
         """Without Dynamo, which may be what misreads it."""
         site = self.call.site
         dynamic = bool(site.compilation.keywords.get("dynamic"))
+        symbolic = {
+            recorded["type"]["sizes"][dim]
+            for _, graph, _ in self.found
+            for recorded in graph["inputs"]
+            for dim in graph["dynamic"].get(recorded["id"], ())
+        }
         with self.noting_refusal(), self.call.on_twins() as (_, args, kwargs):
             with self.switch.set_to(Mode.PLAIN), self.call.ambient.modes():
                 function = functools.partial(site.plain, **kwargs) if kwargs else site.plain
-                capture = in_process.capture(function, args, self.store, dynamic=dynamic)
+                capture = in_process.capture(
+                    function, args, self.store, dynamic=dynamic, symbolic=symbolic
+                )
             self.found.append((0, capture, site.compilation))
 
     def write(self, folder: Path) -> dict[str, Any]:

@@ -1,8 +1,9 @@
-"""Finds the first difference between two runs' effects that neither rounding nor chance explains."""
+"""Finds the first difference between two runs that neither rounding nor chance explains."""
 
 from __future__ import annotations
 
 import enum
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any, Callable, Protocol
@@ -194,7 +195,7 @@ class Differences:
             return Judgement()
         errors = max((x.errors() for x in comparisons.values()), key=lambda e: e["difference"])
         is_loud = any(
-            key.section is Section.RESULT and LOUD < self.gaps[key].overall for key in suspected
+            key.section is Section.RESULT and self.gaps[key].overall > LOUD for key in suspected
         )
         noise = {"message": noise_cause(list(comparisons.values())), "errors": errors}
         return Judgement(noise=noise, is_loud=is_loud)
@@ -234,9 +235,7 @@ class Differences:
         ):
             sample, is_rough = references.run(sampled, number)
             excuse(sample, layouts=False)
-            allow(
-                sample, lambda tensor, x, rough=is_rough: tensor.allow_for_sample(x, is_rough=rough)
-            )  # type: ignore[misc]
+            allow(sample, functools.partial(Comparison.allow_for_sample, is_rough=is_rough))
             for key in self.gaps if number == 0 else ():
                 if form_of(sample.get(key)) == form_of(self.expected[key]):
                     self.remember(

@@ -11,13 +11,14 @@ import random
 import sys
 import types
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 import torch
 
 from ..capture.ownership import is_users_module
 
 Content = tuple[list[Any], list[Any]]  # Keys and values. A sequence has no keys.
+T = TypeVar("T")
 MOST_ARRAY_BYTES = 1 << 24
 
 
@@ -188,7 +189,12 @@ def numpy_holders(value: Any) -> Iterator[Holder]:
         yield Opaque(value, type(value).get_state, type(value).set_state)
 
 
-@functools.lru_cache(maxsize=4096)
+def by_type(function: Callable[[type], T]) -> Callable[[type], T]:
+    """Caches it, within bounds: some programs make a class in each call."""
+    return functools.lru_cache(maxsize=4096)(function)
+
+
+@by_type
 def makers_for(kind: type) -> list[Callable[[Any], Holder]]:
     by_base: dict[Any, Callable[[Any], Holder]] = {
         (list, collections.deque): Holder,

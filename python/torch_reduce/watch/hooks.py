@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 
 def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
-    @functools.wraps(site.compiled)
     def compile_wrapper(*args: Any, **kwargs: Any) -> Any:
         # Inside compiled code, Dynamo would trace any Python function that is called here.
         callback = set_eval_frame(None)
@@ -46,6 +45,7 @@ def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
         finally:
             set_eval_frame(callback)
 
+    functools.update_wrapper(compile_wrapper, site.compiled)
     vars(compile_wrapper)["_torchdynamo_wrapper_id"] = id(compile_wrapper)
     eval_frame.skip_code(compile_wrapper.__code__)
     return compile_wrapper

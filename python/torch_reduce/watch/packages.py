@@ -1,4 +1,4 @@
-"""AOTInductor's packages and torch.export's archives. Nothing heavy is imported before one is made."""
+"""AOTInductor's packages and torch.export's archives. It imports little until one is made."""
 
 from __future__ import annotations
 
@@ -91,10 +91,10 @@ def watch_packages(watch: Watch) -> None:
         watcher = watch()
         if not watcher.request.compiles:
             return load_reference(path) or load(path, *args, **options)
-        model = load(path, *args, **options)
+        model: Any = load(path, *args, **options)
         is_known = is_path(path) or hasattr(path, "getvalue")
         reference = load_reference(reference_file(watcher, path)) if is_known else None
-        sites[model] = call_package(watcher, reference, watch_calls_of(type(model)))
+        sites[model] = call_package(watcher, reference, watch_calls_of(model.__class__))
         return model
 
     inductor.aoti_compile_and_package, inductor.aoti_load_package = make_and_keep, load_and_watch

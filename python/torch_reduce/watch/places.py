@@ -25,7 +25,10 @@ def users_line() -> tuple[str, int]:
 
 def origin_of_error(error: BaseException) -> dict[str, Any]:
     """Dynamo knows the line that it was tracing; other errors have passed through theirs."""
-    frames = [*traceback.extract_tb(error.__traceback__), *(getattr(error, "real_stack", 0) or ())]
+    frames = [
+        *traceback.extract_tb(error.__traceback__),
+        *(getattr(error, "real_stack", None) or ()),
+    ]
     own = [frame for frame in frames if is_users_file(frame.filename)]
     is_compilers = getattr(error, "inner_exception", None) is not None
     return {"file": own[-1].filename, "line": own[-1].lineno} if own and not is_compilers else {}

@@ -47,7 +47,8 @@ def collectives_so_far() -> dict[Any, int]:
     if not torch.distributed.is_available() or not torch.distributed.is_initialized():
         return {}
     counts = {}
-    for group in list(torch.distributed.distributed_c10d._world.pg_map):
+    groups: list[Any] = list(torch.distributed.distributed_c10d._world.pg_map)
+    for group in groups:
         with contextlib.suppress(RuntimeError):  # Not every backend counts.
             counts[group] = group._get_sequence_number_for_group()
     return counts
@@ -55,9 +56,9 @@ def collectives_so_far() -> dict[Any, int]:
 
 @contextlib.contextmanager
 def as_if_compiling() -> Iterator[None]:
-    with replaced(torch.compiler, "_is_compiling_flag", True):
-        with replaced(torch.compiler, "is_dynamo_compiling", lambda: True):
-            yield
+    flag = replaced(torch.compiler, "_is_compiling_flag", True)
+    with flag, replaced(torch.compiler, "is_dynamo_compiling", lambda: True):
+        yield
 
 
 def widen(memory: Tensor) -> Tensor:
@@ -193,6 +194,6 @@ def copy_hooks(call: Call, run: Run) -> None:
     for key, kept in call.state.tensors.items():
         if kept.requires_grad and kept.is_leaf:
             for hook in (kept.tensor._backward_hooks or {}).values():
-                run.tensors[key].register_hook(hook)  # type: ignore[no-untyped-call]
+                run.tensors[key].register_hook(hook)
             for hook in (kept.tensor._post_accumulate_grad_hooks or {}).values():
-                run.tensors[key].register_post_accumulate_grad_hook(hook)  # type: ignore[no-untyped-call]
+                run.tensors[key].register_post_accumulate_grad_hook(hook)

@@ -67,9 +67,9 @@ class Repeats:
             assert graph.compiled is not None
             site = Site(graph.module, graph.compiled, graph.compilation)
             site.has_graphs = False
-            with self.watcher.taking_turn(), self.watcher.judging(site, first.place):
-                with first.ambient.modes():
-                    self.repeat(graph, site, first, time.monotonic() + SECONDS / len(graphs))
+            judging = self.watcher.judging(site, first.place)
+            with self.watcher.taking_turn(), judging, first.ambient.modes():
+                self.repeat(graph, site, first, time.monotonic() + SECONDS / len(graphs))
 
     def repeat(self, graph: Graph, site: Site, first: FirstRun, deadline: float) -> None:
         device = next((str(x.device) for x in tensors_in(first.args) if not x.is_cpu), "cpu")

@@ -16,8 +16,8 @@ from typing import Any, Optional
 import torch
 from torch import Tensor
 
-from .holders import Attributes, Content, Fields, Global, Holder, holders_of
 from ..capture.ownership import is_users_file, is_users_module
+from .holders import Attributes, Content, Fields, Global, Holder, by_type, holders_of
 from .tensors import Kept, Memory, is_dense
 
 # The parent's path, a key, and whether that is an attribute. Only what differs is spelled out.
@@ -36,7 +36,12 @@ FOREIGN = (
     *("torch.fx.graph.Graph", "torch.fx.node", "torch.fx.experimental", "torch.export"),
     *("torch.utils.data", "torch.utils._pytree", "torch.distributed", f"{__package__}"),
 )
-COPYABLE_ITERATORS = (type(iter([])), type(iter(())), type(iter(range(0))), itertools.count)
+COPYABLE_ITERATORS: tuple[type, ...] = (
+    type(iter([])),
+    type(iter(())),
+    type(iter(range(0))),
+    itertools.count,
+)
 MODULE_PARTS = ("_modules", "_parameters", "_buffers")
 MOST_ENTRIES, MOST_OBJECTS = 20_000, 500_000
 
@@ -49,7 +54,7 @@ class Sort(enum.Enum):
     IGNORED, TENSOR, TUPLE, FUNCTION, METHOD, STREAM, OBJECT, USERS_OBJECT = range(8)
 
 
-@functools.lru_cache(maxsize=4096)
+@by_type
 def sort_of(kind: type) -> Sort:
     name = f"{kind.__module__}.{kind.__name__}."
     if issubclass(kind, torch.nn.Module):

@@ -95,7 +95,7 @@ class Kept:
         with torch.inference_mode(self.tensor.is_inference()):
             twin = anchor = self.alias(memory).requires_grad_(self.requires_grad)
             if not self.is_leaf:
-                twin = Inner.apply(self.alias(memory), anchor)  # type: ignore[no-untyped-call]
+                twin = Inner.apply(self.alias(memory), anchor)
         vars(twin).update({**vars(self.tensor), **vars(twin)})
         return twin, anchor
 

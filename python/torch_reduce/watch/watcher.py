@@ -70,7 +70,7 @@ class Watcher:
         """A GPU's backward runs in threads of autograd's own."""
         if self.thread is None:
             return False
-        return self.thread == threading.get_ident() or torch._C._current_graph_task_id() != -1  # type: ignore[attr-defined]
+        return self.thread == threading.get_ident() or torch._C._current_graph_task_id() != -1
 
     @contextlib.contextmanager
     def taking_turn(self) -> Iterator[bool]:
