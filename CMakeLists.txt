@@ -45,12 +45,16 @@ function(add_layer name)
 endfunction()
 
 add_layer(support)
-target_link_libraries(support PRIVATE libuv mustache ${CMAKE_DL_LIBS})
+target_link_libraries(support PRIVATE libuv mustache xxhash ${CMAKE_DL_LIBS})
 set_source_files_properties(support/installation.cpp PROPERTIES
   COMPILE_DEFINITIONS "TORCH_REDUCE_BUILD_PYTHON=\"${Python_EXECUTABLE}\"")
 add_layer(graph support)
-add_layer(oracles graph)
-target_compile_definitions(oracles PUBLIC TORCH_REDUCE_TORCH_VERSION="${TORCH_MINOR_VERSION}")
+set_source_files_properties(graph/small_floats.cpp PROPERTIES
+  COMPILE_OPTIONS "-isystem;${TORCH_FOLDER}/include")
+add_layer(workers graph)
+target_compile_definitions(workers PUBLIC TORCH_REDUCE_TORCH_VERSION="${TORCH_MINOR_VERSION}")
+add_layer(oracles workers)
+target_link_libraries(oracles PRIVATE yaml-cpp::yaml-cpp)
 add_layer(minifier oracles)
 add_layer(report minifier)
 

@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "api/options.h"
-#include "oracles/script.h"
-#include "oracles/site.h"
-#include "oracles/worker.h"
+#include "oracles/backend.h"
 #include "report/batch_index.h"
 #include "report/reports.h"
 #include "report/run_folder.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
+#include "workers/site.h"
+#include "workers/worker.h"
 
 namespace torch_reduce {
 namespace {
@@ -21,13 +21,13 @@ namespace {
 constexpr const char* kMarker = ".torch-reduce-batch";
 
 /// By content and options, so that a second run knows which models are new or changed.
-std::string folder_name(const Options& options, const Installation& installation) {
+std::string folder_name(const Options& options, std::string (*digest)(std::string_view)) {
   constexpr size_t kLongestName = 48;
   Json identity = as_config(options);
   for (const char* key : {"source", "inputs", "setup"}) {
     if (identity.contains(key)) identity[key] = digest(read_file(identity[key].get<std::string>()));
   }
-  if (const auto file = Backend::parse(options.backend, installation).companion(); !file.empty()) {
+  if (const auto file = Backend::named(options.backend).companion; !file.empty()) {
     identity["backend_file"] = digest(read_file(file));
   }
   auto name =
@@ -37,6 +37,11 @@ std::string folder_name(const Options& options, const Installation& installation
   name.erase(0, name.find_first_not_of('-'));
   return fmt::format("models/{}-{}", name.substr(0, kLongestName),
                      digest(to_text(identity)).substr(0, 8));
+}
+
+/// Version 0.1.0 named a batch's folders with this, and they must be found again.
+std::string first_digest(std::string_view bytes) {
+  return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
 }
 
 class BatchRun {
@@ -76,8 +81,9 @@ class BatchRun {
   void add(const Options& given) {
     BatchEntry& entry = entries_.emplace_back(BatchEntry{.source = given.source});
     try {
-      Options options = checked(given, installation_);
-      entry.folder = folder_name(options, installation_);
+      Options options = checked(given);
+      entry.folder = folder_name(options, first_digest);
+      if (!fs::exists(folder_ / entry.folder)) entry.folder = folder_name(options, digest);
       options.output = folder_ / entry.folder;
       read_back(entry);
       if (entry.result.is_null() || entry.result.at("status") != "finished") {
@@ -149,9 +155,8 @@ class BatchRun {
     for (; done_ < left_.size(); message = Json::object()) {
       announce({.phase = "waiting for Ray", .is_milestone = true});
       const auto reply = driver.ask(message, Seconds::max(), batch_.stop);
-      if (reply.end != Worker::Reply::End::answered) {
-        throw Error(fmt::format("cannot use Ray at {}: {}", batch_.ray,
-                                last_lines(driver.last_words(), 1)));
+      if (reply.end != Reply::End::answered) {
+        throw Error(fmt::format("cannot use Ray at {}: {}", batch_.ray, reply.problem));
       }
       conclude(reply.message.at("name"), reply.message.at("error"));
     }

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "oracles/native_client.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "torch_reduce/torch_reduce.h"
+#include "workers/native_client.h"
 
 namespace torch_reduce {
 namespace {

@@ -16,7 +16,7 @@ constexpr int kRunsForRate = 200;
 std::string collect_environment(Workbench& bench) {
   const auto reply =
       bench.start_python_worker()->ask({{"task", "environment"}}, Seconds(120), bench.stop());
-  return reply.end == Worker::Reply::End::answered ? reply.message.value("text", "") : "";
+  return reply.end == Reply::End::answered ? reply.message.value("text", "") : "";
 }
 
 /// One more check, for the generated code and a better estimate of a failure rate.

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "oracles/fork_server.h"
+#include "workers/fork_server.h"
 
 namespace torch_reduce {
 

@@ -4,7 +4,7 @@
 
 #include "graph/input_spec.h"
 #include "graph/python/literal.h"
-#include "oracles/script.h"
+#include "oracles/backend.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -50,10 +50,10 @@ void check_limits(const Options& options) {
 }  // namespace
 
 bool is_program(const Options& options) {
-  return !options.command.empty() || options.source.extension() == ".py";
+  return !options.command.empty() || ending_of(options.source) == ".py";
 }
 
-Options checked(Options options, const Installation& installation) {
+Options checked(Options options) {
   require(!options.source.empty() || !options.command.empty(), "no model given");
   require(options.source.empty() || options.command.empty(),
           "give a source or a command, not both");
@@ -66,22 +66,22 @@ Options checked(Options options, const Installation& installation) {
   require(options.inputs.empty() || options.input_specs.empty(),
           "give --inputs or --input, not both");
   for (const auto& spec : options.input_specs) parse_input_spec(spec);
-  const bool is_script = options.source.extension() == ".py";
+  const bool is_script = ending_of(options.source) == ".py";
   require(!is_program(options) || (options.inputs.empty() && options.input_specs.empty()),
           "a script makes its own inputs: leave out --inputs and --input");
   require(is_script || options.script_arguments.empty(), "only a script takes arguments after --");
   check_limits(options);
   settings_of(options);
 
-  const auto backend = Backend::parse(options.backend, installation);
-  if (const auto file = backend.companion(); !file.empty()) {
+  const auto backend = Backend::named(options.backend);
+  if (const auto file = backend.companion; !file.empty()) {
     options.backend = existing_file(file, "backend file").string() +
                       (backend.function.empty() ? "" : ":" + backend.function);
   }
-  require(options.backend != "none" || !options.reference_device.empty(),
+  require(backend.compiles || !options.reference_device.empty(),
           "--backend none compares two devices: give --reference-device too");
   std::set<fs::path> names = {"repro.py", "repro_backward.py", "torch.py"};
-  for (const auto& file : companion_files(options, installation)) {
+  for (const auto& file : companion_files(options)) {
     require(names.insert(file.filename()).second,
             fmt::format("{} cannot lie beside the reproducer under that name. Rename it.",
                         file.string()));
@@ -142,15 +142,14 @@ Json as_config(const Options& options) {
   return given;
 }
 
-std::vector<fs::path> companion_files(const Options& options, const Installation& installation) {
-  std::set<fs::path> files = {options.setup,
-                              Backend::parse(options.backend, installation).companion()};
+std::vector<fs::path> companion_files(const Options& options) {
+  std::set<fs::path> files = {options.setup, Backend::named(options.backend).companion};
   files.erase(fs::path());
   return {files.begin(), files.end()};
 }
 
-Json saved_options(const Options& options, const Installation& installation) {
-  const bool has_file = !Backend::parse(options.backend, installation).companion().empty();
+Json saved_options(const Options& options) {
+  const bool has_file = !Backend::named(options.backend).companion.empty();
   return {{"backend", has_file ? fs::path(options.backend).filename().string() : options.backend},
           {"device", options.device},
           {"reference_device", options.reference_device},

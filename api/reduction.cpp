@@ -70,8 +70,7 @@ Result run(Machine& machine, const Options& options, const RunFolder& folder, co
 }  // namespace
 
 Result reduce_on(Machine& machine, const Options& given) {
-  const Installation& installation = machine.site().installation();
-  const Options options = checked(given, installation);
+  const Options options = checked(given);
   if (!fs::is_directory(options.source)) {
     const RunFolder folder(options.output);
     return run(machine, options, folder, nullptr);
@@ -85,7 +84,7 @@ Result reduce_on(Machine& machine, const Options& given) {
   const Json saved = folder.load_state();
   try {
     const Options resumed = resumed_options(options, saved.at("options"), folder.path());
-    return run(machine, checked(resumed, installation), folder, saved);
+    return run(machine, checked(resumed), folder, saved);
   } catch (const Json::exception& problem) {
     throw Error("the saved run in " + options.source.string() + " is damaged: " + problem.what());
   }

@@ -55,7 +55,7 @@ void RunRecord::save_state() {
   std::vector<const Program*> programs = {&best.program};
   if (original_) programs.push_back(&*original_);
   const Findings& now = session_.findings();
-  folder_.save_state({{"options", saved_options(bench_.options(), bench_.site().installation())},
+  folder_.save_state({{"options", saved_options(bench_.options())},
                       {"source", now.source},
                       {"before", {now.before.ops, now.before.elements}},
                       {"checks", now.checks},
@@ -110,7 +110,7 @@ void RunRecord::publish_best() {
   findings.failing = best;
   findings.reproducer = text;
   findings.companions.clear();
-  for (const auto& file : companion_files(bench_.options(), bench_.site().installation())) {
+  for (const auto& file : companion_files(bench_.options())) {
     findings.companions.push_back(file.filename());
   }
   save_state();
@@ -123,7 +123,7 @@ void RunRecord::write_model(const Program& program, const fs::path& folder) {
   try {
     bench_.write_model_files(program, folder);
   } catch (const Error& problem) {
-    if (std::string_view(problem.what()).starts_with("cannot write")) throw;
+    if (problem.cause() == Cause::cannot_write) throw;
     notes.push_back(
         fmt::format("No model.pt: TorchScript cannot hold this program ({}).", problem.what()));
   }

@@ -18,7 +18,7 @@ Result on_machine(const Options& options, const std::function<Result(Machine&)>&
 }
 
 Result examine(Machine& machine, const Options& given, bool explains) {
-  Options options = checked(given, machine.site().installation());
+  Options options = checked(given);
   // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
   if (!explains) options.jobs = 1;
   if (fs::is_directory(options.source)) {

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include "api/options.h"
+#include "oracles/candidate_text.h"
 #include "oracles/file_oracle.h"
-#include "oracles/python_evaluator.h"
-#include "oracles/script.h"
 #include "support/error.h"
+#include "workers/python_evaluator.h"
 
 namespace torch_reduce {
 namespace {
@@ -27,7 +27,8 @@ Workbench::Workbench(Machine& machine, Options options, std::stop_token stop)
       native_(machine.site(), stop_) {
   if (needs_python(options_)) {
     const auto device = options_.device.empty() ? "auto" : options_.device;
-    server_ = &machine.server(python(), options_.backend == "inductor" ? device : "");
+    server_ =
+        &machine.server(python(), Backend::named(options_.backend).builds_kernels ? device : "");
   }
   settle_devices();
   native_.set_fallback(std::make_unique<PythonEvaluator>([this] { return start_python_worker(); },
@@ -137,7 +138,7 @@ std::string Workbench::write_reproducer_files(const Failing& failing, const Repr
   if (!reproducer.saved.empty()) {
     native_.save(failing.program, reproducer.saved, folder, style.data, /*with_model=*/false);
   }
-  for (const auto& companion : companion_files(options_, site().installation())) {
+  for (const auto& companion : companion_files(options_)) {
     write_file(folder / companion.filename(), read_file(companion));
   }
   write_file(file, reproducer.text);

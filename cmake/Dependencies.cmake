@@ -7,7 +7,7 @@ function(find_or_fetch name repository tag)
     DOWNLOAD_EXTRACT_TIMESTAMP ON
     ${ARGN})
   FetchContent_MakeAvailable(${name})
-  if(IS_DIRECTORY "${${name}_BINARY_DIR}" AND EXISTS "${${name}_SOURCE_DIR}/CMakeLists.txt" AND NOT name STREQUAL kainjow)
+  if(IS_DIRECTORY "${${name}_BINARY_DIR}" AND EXISTS "${${name}_SOURCE_DIR}/CMakeLists.txt" AND NOT "SOURCE_SUBDIR" IN_LIST ARGN)
     # So that its own install rules stay out of the wheel.
     set_property(DIRECTORY ${${name}_SOURCE_DIR} PROPERTY EXCLUDE_FROM_ALL ON)
   endif()
@@ -31,7 +31,7 @@ if(TORCH_REDUCE_TESTS)
   find_or_fetch(GTest google/googletest v1.15.2 FIND_PACKAGE_ARGS CONFIG)
 endif()
 
-# Distributions ship these two without CMake packages.
+# Distributions ship these without CMake packages.
 add_library(libuv INTERFACE)
 find_path(LIBUV_INCLUDE uv.h)
 find_library(LIBUV_LIBRARY uv)
@@ -43,9 +43,17 @@ else()
   target_link_libraries(libuv INTERFACE uv_a)
 endif()
 
+find_path(XXHASH_INCLUDE xxhash.h)
+if(NOT XXHASH_INCLUDE)
+  # SOURCE_SUBDIR names no project, so that only the files are taken.
+  find_or_fetch(xxhash Cyan4973/xxHash v0.8.2 SOURCE_SUBDIR none)
+  set(XXHASH_INCLUDE ${xxhash_SOURCE_DIR})
+endif()
+add_library(xxhash INTERFACE)
+target_include_directories(xxhash SYSTEM INTERFACE ${XXHASH_INCLUDE})
+
 find_path(MUSTACHE_INCLUDE kainjow/mustache.hpp)
 if(NOT MUSTACHE_INCLUDE)
-  # SOURCE_SUBDIR names no project, so that only the header is taken.
   find_or_fetch(kainjow kainjow/Mustache v4.1 SOURCE_SUBDIR none)
   set(MUSTACHE_INCLUDE ${PROJECT_BINARY_DIR}/mustache)
   file(COPY ${kainjow_SOURCE_DIR}/mustache.hpp DESTINATION ${MUSTACHE_INCLUDE}/kainjow)

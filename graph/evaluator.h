@@ -29,13 +29,11 @@ struct Probe {
   size_t before_call = 0;
 };
 
-/// How the failure of an op that an evaluator lacks begins.
-constexpr const char* kUnknownOp = "this LibTorch does not know the op ";
-
 struct Evaluation {
   struct Failure {
     size_t call = 0;
     std::string message;
+    bool is_unknown_op = false;
   };
   std::optional<Failure> failure;
   Types types;  ///< Of the values computed, also when a later call failed.

@@ -14,6 +14,13 @@ std::vector<ValueId> Call::written() const {
   return values_in(targets);
 }
 
+bool Call::allocates_without_writing() const {
+  static const std::set<std::string> names = {"aten::empty",          "aten::empty_like",
+                                              "aten::empty_permuted", "aten::empty_strided",
+                                              "aten::new_empty",      "aten::new_empty_strided"};
+  return names.contains(op->name);
+}
+
 const Argument* Call::argument(std::string_view name) const {
   const auto found = std::ranges::find(op->parameters, name, &Parameter::name);
   return found == op->parameters.end() ? nullptr : &arguments[found - op->parameters.begin()];

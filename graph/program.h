@@ -59,6 +59,7 @@ struct Call {
   [[nodiscard]] std::vector<ValueId> defined() const { return values_in(results); }
   /// The operands that it changes in place.
   [[nodiscard]] std::vector<ValueId> written() const;
+  [[nodiscard]] bool allocates_without_writing() const;
   /// The argument for the parameter of that name, or null.
   [[nodiscard]] const Argument* argument(std::string_view name) const;
 };

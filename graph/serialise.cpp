@@ -32,7 +32,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, module, file, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fill, kind, low, high, file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Base, id, dtype, device, sizes, fill, role, name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, scope, name, python)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message, is_unknown_op)
 
 namespace {
 
@@ -199,6 +199,7 @@ TORCH_REDUCE_FIELDS(TensorType, dtype, device, sizes, strides, offset, storage, 
 TORCH_REDUCE_FIELDS(Recorded, id, type, file, role, name)
 TORCH_REDUCE_FIELDS(Probe, value, before_call)
 TORCH_REDUCE_FIELDS(Evaluation, failure, types, recorded)
+TORCH_REDUCE_FIELDS(TorchScriptSource, model, inputs, specs, device, seed, keep_size_expressions)
 TORCH_REDUCE_FIELDS(Capture, program, inputs)
 
 Json with_types(const Program& program) {

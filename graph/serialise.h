@@ -6,6 +6,7 @@
 
 #include "graph/evaluator.h"
 #include "graph/program.h"
+#include "graph/torchscript_source.h"
 
 namespace torch_reduce {
 
@@ -21,6 +22,8 @@ void to_json(nlohmann::json& out, const Probe& probe);
 void from_json(const nlohmann::json& in, Probe& probe);
 void to_json(nlohmann::json& out, const Evaluation& evaluation);
 void from_json(const nlohmann::json& in, Evaluation& evaluation);
+void to_json(nlohmann::json& out, const TorchScriptSource& source);
+void from_json(const nlohmann::json& in, TorchScriptSource& source);
 void to_json(nlohmann::json& out, const Capture& capture);
 void from_json(const nlohmann::json& in, Capture& capture);
 

@@ -7,48 +7,12 @@
 #include <cmath>
 #include <cstring>
 
+#include "graph/small_floats.h"
 #include "support/error.h"
 
 namespace torch_reduce {
-namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-/// A binary floating-point format of 16 bits or fewer.
-struct SmallFloat {
-  int mantissa_bits;
-  uint64_t sign;
-  int bias;
-  bool has_infinity;
-  uint64_t first_special;  // The least bit pattern that is not finite.
-
-  explicit SmallFloat(const Dtype& dtype)
-      : mantissa_bits(dtype.mantissa_bits),
-        sign(uint64_t{1} << ((dtype.bytes * 8) - 1)),
-        bias(static_cast<int>(sign >> (mantissa_bits + 1)) - 1),
-        has_infinity(!dtype.name.ends_with("fn")),
-        first_special(sign - (has_infinity ? uint64_t{1} << mantissa_bits : 1)) {}
-
-  [[nodiscard]] double decode(uint64_t bits) const {
-    if (bits >= sign) return -decode(bits - sign);
-    if (bits >= first_special) return has_infinity && bits == first_special ? INFINITY : NAN;
-    const int exponent = std::max(static_cast<int>(bits >> mantissa_bits), 1);
-    const uint64_t significand = bits - (static_cast<uint64_t>(exponent - 1) << mantissa_bits);
-    return std::ldexp(static_cast<double>(significand), exponent - bias - mantissa_bits);
-  }
-
-  [[nodiscard]] uint64_t encode(double number) const {
-    if (std::isnan(number)) return sign - 1;
-    if (std::signbit(number)) return sign + encode(-number);
-    if (std::isinf(number)) return first_special;
-    const int exponent = std::max(std::ilogb(number), 1 - bias);
-    const auto significand = std::llrint(std::ldexp(number, mantissa_bits - exponent));
-    const auto bits = (static_cast<uint64_t>(exponent + bias - 1) << mantissa_bits) + significand;
-    return std::min<uint64_t>(bits, first_special);
-  }
-};
-
-}  // namespace
 
 TensorData::TensorData(const Dtype& dtype, Sizes sizes)
     : dtype_(&dtype), sizes_(std::move(sizes)), bytes_(size() * dtype.bytes, '\0') {}
@@ -69,7 +33,7 @@ long double TensorData::get(int64_t index) const {
   if (dtype_->category != Category::floating) return bits;
   if (dtype_->bytes == 8) return std::bit_cast<double>(bits);
   if (dtype_->bytes == 4) return std::bit_cast<float>(static_cast<uint32_t>(bits));
-  return SmallFloat(*dtype_).decode(bits);
+  return decode_small_float(dtype_->name, bits);
 }
 
 void TensorData::set(int64_t index, long double number) {
@@ -83,7 +47,7 @@ void TensorData::set(int64_t index, long double number) {
   } else if (dtype_->bytes == 4) {
     bits = std::bit_cast<uint32_t>(static_cast<float>(number));
   } else {
-    bits = SmallFloat(*dtype_).encode(static_cast<double>(number));
+    bits = encode_small_float(dtype_->name, static_cast<float>(number));
   }
   std::memcpy(&bytes_[index * dtype_->bytes], &bits, dtype_->bytes);
 }

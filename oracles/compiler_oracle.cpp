@@ -2,18 +2,17 @@
 
 #include <fmt/format.h>
 
-#include <csignal>
-
-#include "oracles/script.h"
+#include "oracles/candidate_text.h"
 #include "oracles/serialise.h"
 #include "oracles/signature.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "workers/python_evaluator.h"
 
 namespace torch_reduce {
 namespace {
 
-using End = Worker::Reply::End;
+using End = Reply::End;
 
 /// On a GPU, compiling kernels side by side takes a pool of processes, which must import PyTorch.
 constexpr int64_t kOpsWorthAPool = 100;
@@ -31,16 +30,10 @@ class Counted {
 };
 
 Json python_request(const Program& program, const Target& target, const Site& site) {
-  const Script script(program, target, site);
-  const auto backend = Backend::parse(target.backend, site.installation());
-  Json saved = Json::array();
-  for (const auto& base : script.text.saved) {
-    saved.push_back({{"file", site.store().path(base.fill.file)},
-                     {"dtype", base.dtype},
-                     {"sizes", base.sizes}});
-  }
+  const CandidateText candidate(program, target, site.store());
+  const Backend& backend = candidate.backend;
   // All that a compiler sees. Two programs that differ in values alone share it.
-  std::string seen = script.statements + script.text.function + script.compiled;
+  std::string seen = candidate.statements + candidate.text.function + candidate.compiled;
   for (const ValueId input : program.inputs()) {
     const TensorType& type = program.type(input);
     seen += to_text({type.dtype, type.device, type.sizes, type.strides, type.offset, type.storage,
@@ -48,19 +41,22 @@ Json python_request(const Program& program, const Target& target, const Site& si
   }
   for (const auto& setting : program.settings) seen += setting.python;
   seen += to_text({target.gradients, target.details, Json(target).at("bisection")});
-  return {
-      {"task", "check"},
-      {"key", digest(seen)},
-      {"statements", script.statements},
-      {"definitions", script.imports + script.statements + script.helper + script.text.function},
-      {"make_inputs", script.make_inputs},
-      {"compiled", script.compiled},
-      {"here", backend.companion().parent_path()},
-      {"uses_dynamo", backend.route == Backend::Route::torch_compile},
-      {"saved", saved},
-      {"seed", program.seed},
-      {"device", device_of(program)},
-      {"target", target}};
+  return {{"task", "check"},
+          {"key", digest(seen)},
+          {"statements", candidate.statements},
+          {"definitions",
+           candidate.imports + candidate.statements + backend.helper + candidate.text.function},
+          {"make_inputs", candidate.make_inputs},
+          {"compiled", candidate.compiled},
+          {"here", backend.companion.parent_path()},
+          {"uses_dynamo", backend.uses_dynamo},
+          {"builds_kernels", backend.builds_kernels},
+          {"has_compiled", backend.has_compiled},
+          {"otherwise", backend.otherwise},
+          {"saved", describe_files(candidate.text.saved, site.store())},
+          {"seed", program.seed},
+          {"device", device_of(program)},
+          {"target", target}};
 }
 
 Outcome failure(Kind kind, std::string signature, std::string message, int run) {
@@ -68,46 +64,37 @@ Outcome failure(Kind kind, std::string signature, std::string message, int run) 
           .symptoms = {{kind, std::move(signature), std::move(message), run + 1}}};
 }
 
-bool is_exhaustion(const std::string& text) {
-  return contains(text, "out of memory") || contains(text, "can't allocate memory") ||
-         contains(text, "MemoryError") || contains(text, "bad_alloc") ||
-         contains(text, "ALLOC_FAILED") || contains(text, "Killed signal");
-}
-
 Outcome raised(const Json& exception, const Program& program, int run) {
-  const auto message = fmt::format("{}: {}", exception.at("type").get<std::string>(),
-                                   exception.at("message").get<std::string>());
-  if (contains(message, "No space left")) throw Error("the disk is full: " + message);
-  if (is_exhaustion(message)) return {.verdict = Verdict::inconclusive, .message = message};
-  const auto signature = join({exception.at("stage"), exception.at("type"), exception.at("place"),
-                               scrub(exception.at("message").get<std::string>(), program)},
-                              " ");
-  return failure(Kind::exception, signature, message, run);
-}
-
-Outcome ended(const Worker::Reply& reply, const Worker& worker, Seconds timeout) {
-  const bool in_subject = reply.stage == "subject";
-  if (reply.end == End::timed_out) {
-    const auto message = fmt::format("no result after {:g} s", timeout.count());
-    if (in_subject) return failure(Kind::hang, "", message, reply.run);
-    return {.verdict = Verdict::inconclusive, .message = "the reference gave " + message};
-  }
-  const int signal = reply.exit.signal;
-  const auto cause =
-      signal != 0 ? signal_name(signal) : fmt::format("exit status {}", reply.exit.status);
-  const auto words = worker.last_words();
-  const auto message = fmt::format("the process ends with {}{}", cause,
-                                   words.empty() ? "" : ": " + last_lines(words, 1));
-  // These come from outside: a person, or the kernel when memory runs out.
-  if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || is_exhaustion(words)) {
-    return {.verdict = Verdict::inconclusive, .message = message};
-  }
-  // Damage to the heap can show as late as when the results are written.
-  if (in_subject || reply.stage == "report") return failure(Kind::crash, cause, message, reply.run);
-  return {.verdict = Verdict::invalid, .message = "before any compiler runs, " + message};
+  const std::string type = exception.at("type");
+  const std::string message = exception.at("message");
+  const auto signature =
+      join({exception.at("stage"), type, exception.at("place"), scrub(message, program)}, " ");
+  return failure(Kind::exception, signature, type + ": " + message, run);
 }
 
 }  // namespace
+
+Outcome outcome_without_answer(const Reply& reply) {
+  using Stage = Announcement::Stage;
+  const auto [stage, run] = reply.last;
+  if (reply.cause == Cause::cannot_write) throw Error(reply.problem, reply.cause);
+  if (reply.cause == Cause::out_of_memory) return {Verdict::inconclusive, {}, reply.problem};
+  if (reply.cause == Cause::invalid_program) return {Verdict::invalid, {}, reply.problem};
+  if (reply.end == End::timed_out && stage == Stage::subject) {
+    return failure(Kind::hang, "", reply.problem, run);
+  }
+  if (reply.end == End::timed_out && stage == Stage::reference) {
+    return {Verdict::inconclusive, {}, "the reference gave " + reply.problem};
+  }
+  // Damage to the heap can show as late as when the results are read.
+  if (reply.end == End::died && (stage == Stage::subject || stage == Stage::report)) {
+    return failure(Kind::crash, reply.exit.name(), reply.problem, run);
+  }
+  if (reply.end == End::died && stage == Stage::reference) {
+    return {Verdict::invalid, {}, "before any compiler runs, " + reply.problem};
+  }
+  return {Verdict::tool_failure, {}, reply.problem};
+}
 
 CompilerOracle::CompilerOracle(const Site& site, NativeClient& native, ForkServer* server,
                                const fs::path& setup)
@@ -115,24 +102,21 @@ CompilerOracle::CompilerOracle(const Site& site, NativeClient& native, ForkServe
         return server != nullptr ? server->start_worker(setup) : native.start_worker();
       }) {}
 
-Outcome CompilerOracle::interpret(Worker::Reply& reply, const Worker& worker,
-                                  const Program& program, const Target& target,
+Outcome CompilerOracle::interpret(Reply& reply, const Program& program, const Target& target,
                                   const std::stop_token& stop) {
-  if (reply.end != End::answered) return ended(reply, worker, timeout_);
+  if (reply.end != End::answered) return outcome_without_answer(reply);
   Json& message = reply.message;
-  if (message.contains("error")) {
-    const std::string text = message["error"];
-    if (contains(text, "No space left")) throw Error("the disk is full: " + text);
-    return {.verdict = is_exhaustion(text) ? Verdict::inconclusive : Verdict::invalid,
-            .message = text};
-  }
   Outcome outcome;
   if (message.contains("exception")) {
-    outcome = raised(message["exception"], program, reply.run);
+    outcome = raised(message["exception"], program, reply.last.run);
   } else if (message.contains("outcome")) {
     outcome = message["outcome"];
   } else {
-    outcome = native_.judge(program, target, std::move(message.at("observation")), stop);
+    Json request = native_request("judge", program);
+    request.update({{"target", target}, {"observation", std::move(message.at("observation"))}});
+    const Reply judged = native_.ask(request, stop);
+    if (judged.end != End::answered) return outcome_without_answer(judged);
+    outcome = judged.message.at("outcome");
   }
   outcome.kernel = message.value("kernel", "");
   outcome.dynamo_says_same = message.value("same", Json()).get<std::optional<bool>>();
@@ -169,11 +153,9 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
       request["side_by_side"] = false;
       continue;
     }
-    Outcome outcome = interpret(reply, *worker, program, target, stop);
+    Outcome outcome = interpret(reply, program, target, stop);
     outcome.seconds = Seconds(Clock::now() - start).count();
-    const bool is_sound = reply.end == End::answered && !contains(outcome.message, "CUDA error") &&
-                          outcome.verdict != Verdict::inconclusive &&
-                          !reply.message.value("spoiled", false);
+    const bool is_sound = reply.is_sound && outcome.is_decided();
     // What an earlier candidate did to the process must not count against this one.
     if (!is_sound && !was_fresh && reply.end != End::timed_out) continue;
     if (is_sound) {

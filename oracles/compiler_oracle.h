@@ -2,10 +2,13 @@
 
 #include <atomic>
 
-#include "oracles/native_client.h"
 #include "oracles/oracle.h"
+#include "workers/native_client.h"
 
 namespace torch_reduce {
+
+/// What a check comes to whose worker failed, died or hung. Throws Error if the disk is full.
+Outcome outcome_without_answer(const Reply& reply);
 
 /// Eager against compiled, or one device against another, in replaceable worker processes.
 class CompilerOracle : public Oracle {
@@ -21,8 +24,8 @@ class CompilerOracle : public Oracle {
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
 
  private:
-  Outcome interpret(Worker::Reply& reply, const Worker& worker, const Program& program,
-                    const Target& target, const std::stop_token& stop);
+  Outcome interpret(Reply& reply, const Program& program, const Target& target,
+                    const std::stop_token& stop);
 
   const Site& site_;
   NativeClient& native_;

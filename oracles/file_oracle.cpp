@@ -11,12 +11,17 @@ FileOracle::FileOracle(const Site& site, WriteFiles write_files, StillFails stil
 Outcome FileOracle::check(const Program& program, const Target& /*target*/,
                           const std::stop_token& stop) {
   const TemporaryFolder folder(site_.scratch());
+  bool fails = false;
   try {
     write_files_(program, folder.path());
+    fails = still_fails_(folder.path(), stop);
   } catch (const Error& problem) {
-    return {.verdict = Verdict::invalid, .message = problem.what()};
+    if (problem.cause() == Cause::cannot_write) throw;
+    return {.verdict = Verdict::tool_failure, .message = problem.what()};
   }
-  if (!still_fails_(folder.path(), stop)) return {};
+  // A test that was stopped, or that raised and so stopped the run, has said nothing.
+  if (stop.stop_requested()) throw Stopped();
+  if (!fails) return {};
   return {.verdict = Verdict::mismatch,
           .symptoms = {{.kind = Kind::custom, .message = "the user's own test finds a fault"}}};
 }
@@ -37,7 +42,12 @@ FileOracle::StillFails shell_test(const Site& site, const std::string& command,
     for (const char* file : {"model.pt", "inputs.pt", "repro.py"}) {
       test.arguments.push_back(folder / file);
     }
-    return run_command(test, site.scratch(), timeout, stop).succeeded();
+    const auto run = run_command(test, site.scratch(), timeout, stop);
+    // The shell's statuses for a command that it cannot start or find.
+    if (run.exit && (run.exit->status == 126 || run.exit->status == 127)) {
+      throw Error("the test cannot be started: " + last_lines(run.output, 1));
+    }
+    return run.succeeded();
   };
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "oracles/oracle.h"
-#include "oracles/site.h"
+#include "workers/site.h"
 
 namespace torch_reduce {
 

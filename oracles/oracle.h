@@ -17,7 +17,7 @@ struct Bisection {
 
 /// What to compare with eager, and how.
 struct Target {
-  std::string backend = "inductor";
+  std::string backend;
   std::string reference_device;  ///< Empty for the program's own.
   bool gradients = false;
   std::optional<double> rtol;

@@ -34,7 +34,6 @@ TORCH_REDUCE_FIELDS(Outcome, verdict, symptoms, message, errors, is_loud, second
 TORCH_REDUCE_FIELDS(Bisection, subsystem, enabled_applications)
 TORCH_REDUCE_FIELDS(Target, backend, reference_device, gradients, rtol, atol, align_random,
                     least_runs, most_runs, fresh_worker, figures, details, bisection)
-TORCH_REDUCE_FIELDS(ScriptSource, model, inputs, specs, device, seed, keep_size_expressions)
 
 std::string to_string(Kind kind) {
   return Json(kind);

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "graph/script_source.h"
 #include "oracles/oracle.h"
 
 namespace torch_reduce {
@@ -15,7 +14,5 @@ void to_json(nlohmann::json& out, const Outcome& outcome);
 void from_json(const nlohmann::json& in, Outcome& outcome);
 void to_json(nlohmann::json& out, const Target& target);
 void from_json(const nlohmann::json& in, Target& target);
-void to_json(nlohmann::json& out, const ScriptSource& source);
-void from_json(const nlohmann::json& in, ScriptSource& source);
 
 }  // namespace torch_reduce

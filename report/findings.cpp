@@ -17,7 +17,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Trial::Result, {{Trial::Result::invalid, "invalid"}
                                              {Trial::Result::other_fault, "other fault"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, ops, elements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, change, result, difference, size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials, when)
 
 namespace {
 

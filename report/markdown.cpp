@@ -9,8 +9,8 @@ namespace torch_reduce {
 std::string markdown_text(std::string_view text) {
   constexpr std::string_view kMarkup = "\\`*_[]|~#$";
   std::string safe;
-  for (const char letter : text) {
-    if (letter == '\n' || letter == '\r') {
+  for (const char letter : printable(text)) {
+    if (letter == '\n') {
       safe += ' ';
     } else if (letter == '<') {
       safe += "&lt;";

@@ -44,8 +44,9 @@ void make_safe(Json& field, const std::string& name) {
   const std::string text = field;
   if (const auto code = code_fields.find(name); code != code_fields.end()) {
     const auto [language, limit, is_run] = code->second;
-    field = markdown_code(shortened(is_run ? text : anonymised(text), limit, "\n... (cut short)"),
-                          language);
+    field = markdown_code(
+        shortened(is_run ? text : printable(anonymised(text)), limit, "\n... (cut short)"),
+        language);
   } else {
     field = markdown_text(shortened(anonymised(text), kLongestText, "..."));
   }

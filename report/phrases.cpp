@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/files.h"
+#include "oracles/backend.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -46,24 +46,13 @@ std::string symptom_of(const Json& symptom) {
 /// The first condition that is short and about the user's tensors.
 std::string trigger_of(const Json& result) {
   for (const auto& condition : result.at("conditions")) {
-    const std::string factor = condition.at("factor");
-    const std::string text = condition.at("text");
-    if (const size_t when = text.find("fails when "); when != std::string::npos) {
-      const auto rule = text.substr(when + std::string_view("fails").size());
-      return rule.substr(0, std::min(rule.find(" ("), rule.find(';')));
-    }
-    const size_t with = text.find("fails with ");
-    if (with != std::string::npos && factor != "backend" && !contains(text, "the default")) {
-      const auto present = text.substr(with + std::string_view("fails with ").size());
-      return fmt::format(" when {} is {}", text_of(condition.at("subject")),
-                         present.substr(0, present.find(';')));
-    }
+    if (const auto when = condition.value("when", ""); !when.empty()) return " when " + when;
   }
   return "";
 }
 
 std::string compiler_of(const Json& result) {
-  if (result.at("backend") == "none") {
+  if (!Backend::named(result.at("backend")).compiles) {
     return text_of(result.at("device")) + " against " + text_of(result.at("reference_device"));
   }
   return fs::path(text_of(result["backend"])).filename().string() + ", " +

@@ -6,7 +6,7 @@
 
 #include "graph/dead_code.h"
 #include "graph/python/literal.h"
-#include "oracles/script.h"
+#include "oracles/candidate_text.h"
 #include "oracles/signature.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -95,8 +95,8 @@ std::string printed_lines(const std::string& output, const std::string& type) {
 Reproducer write_reproducer(const Failing& failing, const Target& target,
                             const ReproducerStyle& style, const Site& site) {
   const auto& [program, symptom] = failing;
-  const Script script(program, target, site);
-  const auto& saved = script.text.saved;
+  const CandidateText candidate(program, target, site.store());
+  const auto& saved = candidate.text.saved;
   const bool needs_gradients =
       target.gradients &&
       (!symptom.difference || symptom.difference->section == Section::gradients);
@@ -106,28 +106,28 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
   const auto load = saved.empty()
                         ? ""
                         : fmt::format("saved = torch.load(here / {})\n", python_string(style.data));
-  const bool runs_files = !style.setup.empty() || contains(script.compiled, "runpy");
+  const bool runs_files = !style.setup.empty() || !candidate.backend.companion.empty();
   const bool is_short = wrong == "outputs" && runs == 1 && !changes_its_inputs(program) &&
-                        !program.is_random() && !contains(script.compiled, "make_inputs") &&
+                        !program.is_random() && !candidate.compiles_from_inputs &&
                         target.reference_device.empty();
-  auto make_inputs = script.make_inputs;
+  auto make_inputs = candidate.make_inputs;
   make_inputs.insert(make_inputs.find('\n') + 1, indent(load, 4));
   const auto check = assertion(symptom, target);
   const Json data = {
-      {"imports", script.imports},
+      {"imports", candidate.imports},
       {"runs_files", runs_files},
       {"needs_folder", runs_files || !saved.empty()},
       {"setup", style.setup.empty() ? "" : python_string(style.setup)},
-      {"statements", script.statements},
-      {"helper", script.helper},
-      {"function", script.text.function},
+      {"statements", candidate.statements},
+      {"helper", candidate.backend.helper},
+      {"function", candidate.text.function},
       {"short", is_short},
-      {"inputs", load + script.text.inputs},
-      {"arguments", join(script.text.arguments, ", ")},
+      {"inputs", load + candidate.text.inputs},
+      {"arguments", join(candidate.text.arguments, ", ")},
       {"make_inputs", make_inputs},
-      {"compiled", script.compiled},
-      {"reference_device", script.reference_device},
-      {"subject_device", script.subject_device},
+      {"compiled", candidate.compiled},
+      {"reference_device", candidate.reference_device},
+      {"subject_device", candidate.subject_device},
       {"seed", program.seed},
       {"random", program.is_random()},
       {"gradients", gradients},
@@ -144,11 +144,7 @@ bool shows_symptom(const Finished& run, const Failing& failing) {
   const Symptom& symptom = failing.symptom;
   if (!run.exit || run.exit->succeeded()) return false;
   if (symptom.kind == Kind::hang) return contains(run.output, "Timeout (");
-  if (symptom.kind == Kind::crash) {
-    const auto [status, signal] = *run.exit;
-    return symptom.signature ==
-           (signal != 0 ? signal_name(signal) : fmt::format("exit status {}", status));
-  }
+  if (symptom.kind == Kind::crash) return symptom.signature == run.exit->name();
   if (symptom.kind != Kind::exception) {
     return contains(run.output, "\nactual") && contains(run.output, "AssertionError");
   }

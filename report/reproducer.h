@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "minifier/engine.h"
-#include "oracles/site.h"
+#include "workers/site.h"
 
 namespace torch_reduce {
 

@@ -1,13 +1,31 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
+#include <string>
 
 namespace torch_reduce {
 
-/// A problem that the user can act on. Its message names the cause and the next step.
+/// What code may do about a problem. It crosses processes with the message.
+enum class Cause : uint8_t {
+  input,              ///< Something that the user gave or set up.
+  unreadable_inputs,  ///< LibTorch cannot read the saved inputs; Python may.
+  unknown_op,
+  invalid_program,  ///< It fails without any compiler, or gives the compiler nothing to do.
+  out_of_memory,
+  cannot_write,
+  tool,  ///< This tool's own failure.
+};
+
+/// A problem whose message, for the user, names the cause and the next step.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& message, Cause cause = Cause::input)
+      : std::runtime_error(message), cause_(cause) {}
+  [[nodiscard]] Cause cause() const { return cause_; }
+
+ private:
+  Cause cause_;
 };
 
 /// Unwinds work whose stop token was triggered.

@@ -16,9 +16,11 @@
 namespace torch_reduce {
 namespace {
 
-[[noreturn]] void fail(std::string_view action, const fs::path& path, int code) {
-  throw Error(fmt::format("cannot {} {}: {}", action, path.string(),
-                          std::generic_category().message(code)));
+[[noreturn]] void fail(std::string_view action, const fs::path& path, int code,
+                       Cause cause = Cause::cannot_write) {
+  throw Error(
+      fmt::format("cannot {} {}: {}", action, path.string(), std::generic_category().message(code)),
+      cause);
 }
 
 fs::path partial_name(const fs::path& path) {
@@ -27,9 +29,16 @@ fs::path partial_name(const fs::path& path) {
 
 }  // namespace
 
+std::string ending_of(const fs::path& path) {
+  std::string ending = path.extension();
+  for (char& letter : ending)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return ending;
+}
+
 std::string read_file(const fs::path& path) {
   const std::ifstream in(path, std::ios::binary);
-  if (!in) fail("read", path, errno);
+  if (!in) fail("read", path, errno, Cause::input);
   std::ostringstream content;
   content << in.rdbuf();
   return std::move(content).str();

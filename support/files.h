@@ -10,6 +10,9 @@ namespace torch_reduce {
 
 namespace fs = std::filesystem;
 
+/// The extension, in lower case.
+std::string ending_of(const fs::path& path);
+
 std::string read_file(const fs::path& path);
 /// A reader sees the old content or the new, even if this process is killed on the way.
 void write_file(const fs::path& path, std::string_view content);

@@ -7,7 +7,6 @@
 
 #include "support/error.h"
 #include "support/json.h"
-#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
@@ -31,18 +30,6 @@ mustache::data to_template_data(const Json& json) {
   return {json.is_string() ? json.get<std::string>() : json.dump()};
 }
 
-/// The specification drops a line that holds only a section tag. This library may keep it, or drop
-/// the blank line after it, so blank lines become data.
-std::string without_tag_lines(const std::string& source) {
-  std::string text;
-  for (const auto& line : split(source, '\n')) {
-    const bool is_tag = line.starts_with("{{") && line.find_first_of("#^/") == 2 &&
-                        line.find("}}") == line.size() - 2;
-    text += is_tag ? line : line.empty() ? "{{{line_break}}}" : line + "\n";
-  }
-  return text;
-}
-
 }  // namespace
 
 Installation Installation::find() {
@@ -58,10 +45,8 @@ Installation Installation::find() {
 }
 
 std::string Installation::render(const std::string& name, const Json& data) const {
-  mustache::mustache page(without_tag_lines(read_file(package / "templates" / name)));
-  auto fields = to_template_data(data);
-  fields.set("line_break", "\n");
-  auto text = page.render(fields);
+  mustache::mustache page(read_file(package / "templates" / name));
+  auto text = page.render(to_template_data(data));
   if (!page.is_valid()) {
     throw Error("the template " + name + " is damaged: " + page.error_message());
   }

@@ -16,6 +16,7 @@ struct Installation {
   static Installation find();
 
   /// Renders `templates/NAME`, a Mustache template. `{{x}}` escapes HTML; `{{{x}}}` does not.
+  /// A section that is off leaves the line break after it, so its closing tag starts the next line.
   [[nodiscard]] std::string render(const std::string& name, const nlohmann::json& data) const;
 };
 

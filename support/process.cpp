@@ -51,7 +51,8 @@ Clock::time_point after(Seconds length) {
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::min(length, longest));
 }
 
-std::string signal_name(int signal) {
+std::string Exit::name() const {
+  if (signal == 0) return fmt::format("exit status {}", status);
   const char* name = sigabbrev_np(signal);
   return name == nullptr ? fmt::format("signal {}", signal) : fmt::format("SIG{}", name);
 }

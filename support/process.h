@@ -29,10 +29,9 @@ struct Exit {
   int status = 0;
   int signal = 0;
   [[nodiscard]] bool succeeded() const { return status == 0 && signal == 0; }
+  /// "SIGSEGV", or "exit status 1".
+  [[nodiscard]] std::string name() const;
 };
-
-/// "SIGSEGV".
-std::string signal_name(int signal);
 
 /// A child process and its descendants. They end with this object, or with this process, even
 /// when that is killed outright.

@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "support/json.h"
 
 namespace torch_reduce {
 
@@ -63,7 +67,19 @@ bool contains(std::string_view text, std::string_view part) {
 }
 
 std::string digest(std::string_view bytes) {
-  return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
+  const auto hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+std::string printable(std::string_view text) {
+  // Bytes that are not UTF-8 go first: a terminal can take one for a control character.
+  std::string safe = Json::parse(to_text(Json(text)));
+  for (size_t i = 0; i < safe.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(safe[i]);
+    if ((byte < ' ' && byte != '\n') || byte == 0x7F) safe[i] = ' ';
+    if (byte == 0xC2 && static_cast<unsigned char>(safe[i + 1]) < 0xA0) safe.replace(i, 2, " ");
+  }
+  return safe;
 }
 
 }  // namespace torch_reduce

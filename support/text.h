@@ -19,7 +19,10 @@ std::string indent(std::string_view text, int spaces);
 std::string first_line(std::string_view text);
 std::string last_lines(std::string_view text, size_t count);
 bool contains(std::string_view text, std::string_view part);
-/// Sixteen hex digits that name the bytes. Not proof against deliberate collisions.
+/// Without control characters, other than line breaks: a user's text must not drive a terminal.
+std::string printable(std::string_view text);
+/// Hex digits that name the bytes, the same on every machine. Not proof against deliberate
+/// collisions.
 std::string digest(std::string_view bytes);
 
 }  // namespace torch_reduce

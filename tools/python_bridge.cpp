@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/json.h"
+#include "support/text.h"
 #include "tools/options/config.h"
 
 namespace {
@@ -72,7 +73,7 @@ TORCH_REDUCE_API const char* torch_reduce_run(void* handle, const char* command,
   try {
     engine.answer = to_text(run(engine, command, config, predicate, on_progress));
   } catch (const std::exception& problem) {
-    engine.answer = to_text({{"error", problem.what()}});
+    engine.answer = to_text({{"error", printable(problem.what())}});
   }
   return engine.answer.c_str();
 }

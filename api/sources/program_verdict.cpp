@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "api/options.h"
-#include "oracles/script.h"
+#include "oracles/backend.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -29,8 +29,8 @@ Command command_of(const Options& options, const Installation& installation) {
 }
 
 /// The backend to put in the place of the program's; empty for none.
-std::string backend_in_program(const Options& options, const Installation& installation) {
-  if (replaces_compiler(options, installation)) return "eager";
+std::string backend_in_program(const Options& options) {
+  if (replaces_compiler(options)) return "eager";
   return options.backend == Options{}.backend ? "" : options.backend;
 }
 
@@ -38,14 +38,10 @@ bool ends_well(const Watched& run) {
   return !run.timed_out && (!run.exit || run.exit->succeeded());
 }
 
-std::string ending_of(const Exit& exit) {
-  return exit.signal != 0 ? signal_name(exit.signal) : fmt::format("exit status {}", exit.status);
-}
-
 std::string how_it_ends(const Watched& run, Seconds timeout) {
   if (run.timed_out) return fmt::format("no result after {:g} s", timeout.count());
   if (run.uncaught) return run.uncaught->symptom.message;
-  return fmt::format("it ends with {}{}{}", ending_of(run.exit.value_or(Exit{})),
+  return fmt::format("it ends with {}{}{}", run.exit.value_or(Exit{}).name(),
                      run.last_words.empty() ? "" : ": ", run.last_words);
 }
 
@@ -87,7 +83,7 @@ std::optional<CallFault> fault_in_call(const Watched& run, const Watched& plain,
   if (run.uncaught && place.in_backward) return CallFault{place, run.uncaught->symptom, "", place};
   const Exit exit = run.exit.value_or(Exit{});
   const auto message = exit.succeeded() ? "its process ends there" : how_it_ends(run, timeout);
-  return CallFault{place, {Kind::crash, ending_of(exit), message}, "", place};
+  return CallFault{place, {Kind::crash, exit.name(), message}, "", place};
 }
 
 /// The fault of a run that failed with every call right, or while we judged one.
@@ -99,7 +95,7 @@ CallFault fault_in_ending(const Watched& run, Seconds timeout) {
     return {
         place, {Kind::exception, "", run.uncaught->symptom.message}, "", run.uncaught->location};
   }
-  return {place, {Kind::crash, ending_of(run.exit.value_or(Exit{})), message}, "", place};
+  return {place, {Kind::crash, run.exit.value_or(Exit{}).name(), message}, "", place};
 }
 
 void add_notes(const Options& options, ProgramVerdict& verdict) {
@@ -116,13 +112,13 @@ void add_notes(const Options& options, ProgramVerdict& verdict) {
 
 }  // namespace
 
-bool replaces_compiler(const Options& options, const Installation& installation) {
+bool replaces_compiler(const Options& options) {
   return options.predicate || !options.test.empty() ||
-         Backend::parse(options.backend, installation).route != Backend::Route::torch_compile;
+         !Backend::named(options.backend).uses_dynamo;
 }
 
-bool goes_beyond_program(const Options& options, const Installation& installation) {
-  return replaces_compiler(options, installation) || options.grad ||
+bool goes_beyond_program(const Options& options) {
+  return replaces_compiler(options) || options.grad ||
          !options.compile_options.empty() || !options.reference_device.empty();
 }
 
@@ -133,11 +129,11 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
   const Seconds timeout(options.timeout.value_or(kDefaultTimeout));
   ProgramVerdict verdict{.files = std::make_shared<TemporaryFolder>(site.scratch())};
   WatchRequest request{
-      .backend = backend_in_program(options, installation),
+      .backend = backend_in_program(options),
       .setup = options.setup,
       .store = site.store().folder(),
       .captures = wants_captures,
-      .surveys = goes_beyond_program(options, installation) || !options.device.empty(),
+      .surveys = goes_beyond_program(options) || !options.device.empty(),
       .max_calls = options.max_calls,
       .rtol = options.rtol,
       .atol = options.atol};
@@ -149,7 +145,7 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
     // These come from outside: a person, or the kernel when memory runs out.
     if (const int signal = watched.exit.value_or(Exit{}).signal;
         !watched.fault && (signal == SIGKILL || signal == SIGTERM || signal == SIGINT)) {
-      throw Error("the program was ended by " + signal_name(signal) + ", perhaps for its memory");
+      throw Error("the program was ended by " + Exit{.signal = signal}.name() + ", perhaps for its memory");
     }
     return watched;
   };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "oracles/site.h"
+#include "workers/site.h"
 #include "oracles/watch.h"
 #include "torch_reduce/torch_reduce.h"
 
@@ -18,9 +18,9 @@ struct ProgramVerdict {
 };
 
 /// Whether the options put something other than the program's own compiler under test.
-bool replaces_compiler(const Options& options, const Installation& installation);
+bool replaces_compiler(const Options& options);
 /// Whether they ask for more than the program does, so that each of its graphs must be examined.
-bool goes_beyond_program(const Options& options, const Installation& installation);
+bool goes_beyond_program(const Options& options);
 
 /// Runs the script or command watched, and without compilation if its end calls for that. Throws
 /// Error if it fails either way, or if the watch itself does.

@@ -8,7 +8,7 @@
 #include "graph/input_spec.h"
 #include "graph/inputs.h"
 #include "graph/serialise.h"
-#include "oracles/script.h"
+#include "oracles/candidate_text.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -33,8 +33,8 @@ Program load_torchscript(Workbench& bench) {
   const auto settings = settings_of(options);
   const bool is_dynamic =
       std::ranges::count(settings, Setting{Setting::Scope::argument, "dynamic", "True"}) > 0;
-  ScriptSource source{options.source, options.inputs, options.input_specs,
-                      options.device, options.seed,   is_dynamic};
+  TorchScriptSource source{options.source, options.inputs, options.input_specs,
+                           options.device, options.seed,   is_dynamic};
   const TemporaryFolder folder(bench.site().scratch());
   // Python is slow to start, so it helps only where LibTorch has failed.
   for (bool has_setup_ops = false;;) {
@@ -43,9 +43,9 @@ Program load_torchscript(Workbench& bench) {
       program.settings = settings;
       return program;
     } catch (const Error& problem) {
-      if (contains(problem.what(), "cannot read the inputs") && source.inputs == options.inputs) {
+      if (problem.cause() == Cause::unreadable_inputs && source.inputs == options.inputs) {
         source.inputs = converted_inputs(bench, folder);
-      } else if (contains(problem.what(), "needs a custom op") && !options.setup.empty() &&
+      } else if (problem.cause() == Cause::unknown_op && !options.setup.empty() &&
                  !std::exchange(has_setup_ops, true)) {
         bench.use_setup_ops();
       } else {
@@ -74,18 +74,13 @@ fs::path inputs_file(Workbench& bench, const TemporaryFolder& folder) {
 Capture capture_exported(const fs::path& file, Workbench& bench) {
   const TemporaryFolder folder(bench.site().scratch());
   const auto worker = bench.start_python_worker();
-  const auto reply = worker->ask({{"task", "archive"},
-                                  {"source", file},
-                                  {"inputs", inputs_file(bench, folder)},
-                                  {"store", bench.site().store().folder()}},
-                                 Seconds(0), bench.stop());
-  if (reply.end != Worker::Reply::End::answered) {
-    throw Error("eager PyTorch died while it ran the model: " +
-                last_lines(worker->last_words(), 1));
-  }
-  if (reply.message.contains("error")) throw Error(reply.message["error"]);
-  auto capture = reply.message.get<Capture>();
-  if (!reply.message.at("dynamic").empty()) {
+  const Json request = {{"task", "archive"},
+                        {"source", file},
+                        {"inputs", inputs_file(bench, folder)},
+                        {"store", bench.site().store().folder()}};
+  const Json answer = worker->ask(request, {}, bench.stop()).required();
+  auto capture = answer.get<Capture>();
+  if (!answer.at("dynamic").empty()) {
     capture.program.settings = {{Setting::Scope::argument, "dynamic", "True"}};
   }
   return capture;
@@ -103,8 +98,8 @@ Capture read_capture(const fs::path& file, const Store& store) {
 }  // namespace
 
 SourceKind kind_of(const fs::path& source) {
-  if (source.extension() == ".pt2") return SourceKind::exported;
-  return source.extension() == ".capture" ? SourceKind::capture : SourceKind::torchscript;
+  if (ending_of(source) == ".pt2") return SourceKind::exported;
+  return ending_of(source) == ".capture" ? SourceKind::capture : SourceKind::torchscript;
 }
 
 Program load_model(Workbench& bench) {

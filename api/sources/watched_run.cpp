@@ -37,7 +37,7 @@ void Session::examine_program(bool needs_graph) {
   findings_.target.backend = options_.backend == Options{}.backend ? run.backend : options_.backend;
   if (run.noise) findings_.outcome = *run.noise;
 
-  if (!run.fault || replaces_compiler(options_, installation)) {
+  if (!run.fault || replaces_compiler(options_)) {
     if (survey(run)) return;
     const bool has_only_archives = run.compared.calls == 0 && !run.archives.empty();
     if (!run.fault && (!has_only_archives || !run.skipped.empty())) require_comparison(run);
@@ -67,7 +67,7 @@ std::optional<Program> Session::adopt(const CapturedCall& call, bool gradients) 
 }
 
 bool Session::survey(const Watched& run) {
-  const bool goes_beyond = goes_beyond_program(options_, machine_.site().installation());
+  const bool goes_beyond = goes_beyond_program(options_);
   if (goes_beyond && !run.fault && !run.reasons.empty()) {
     throw Error("a graph of the program cannot be captured: " + join(run.reasons, "; "));
   }

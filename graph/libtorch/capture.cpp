@@ -10,16 +10,16 @@
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/execution.h"
 #include "graph/libtorch/respell.h"
-#include "graph/libtorch/script_loader.h"
-#include "graph/libtorch/script_walker.h"
+#include "graph/libtorch/torchscript_loader.h"
+#include "graph/libtorch/torchscript_walker.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
 
-Program record_script(const ScriptSource& source, const Store& store, bool restore_numbers) {
-  const auto [module, arguments] = load_script(source, store);
+Program record_torchscript(const TorchScriptSource& source, const Store& store,
+                           bool restore_numbers) {
+  const auto [module, arguments] = load_torchscript(source, store);
   Recorder recorder(store);
   for (const auto& [name, value] : module.named_attributes()) {
     for (const auto& tensor : tensors_in(value)) recorder.label(tensor, Role::weight, name);
@@ -50,8 +50,8 @@ Program record_script(const ScriptSource& source, const Store& store, bool resto
   return assemble(std::move(capture), store, evaluator);
 }
 
-std::vector<at::Tensor> own_results(const ScriptSource& source, const Store& store) {
-  auto [module, arguments] = load_script(source, store);
+std::vector<at::Tensor> own_results(const TorchScriptSource& source, const Store& store) {
+  auto [module, arguments] = load_torchscript(source, store);
   const torch::jit::GraphOptimizerEnabledGuard no_fusion(false);
   at::manual_seed(source.seed);
   module.get_method("forward").function().run(arguments);
@@ -80,16 +80,13 @@ bool gives(const Program& program, const Store& store, const std::vector<at::Ten
 
 }  // namespace
 
-Program capture_script(const ScriptSource& source, const Store& store) {
-  Program program = record_script(source, store, /*restore_numbers=*/true);
+Program capture_torchscript(const TorchScriptSource& source, const Store& store) {
+  Program program = record_torchscript(source, store, /*restore_numbers=*/true);
   const auto expected = own_results(source, store);
   if (gives(program, store, expected)) return program;
   // Memory that nothing wrote has no right value to prove.
-  if (std::ranges::any_of(program.calls,
-                          [](const Call& call) { return contains(call.op->name, "empty"); })) {
-    return program;
-  }
-  program = record_script(source, store, /*restore_numbers=*/false);
+  if (std::ranges::any_of(program.calls, &Call::allocates_without_writing)) return program;
+  program = record_torchscript(source, store, /*restore_numbers=*/false);
   if (gives(program, store, expected)) return program;
   throw Error("the captured calls do not give the results of " + source.model +
               " itself, so nothing said about them would hold for the model");

@@ -51,6 +51,9 @@ class Inspection : public Execution {
       should_pause();
       // Reading a result back makes an asynchronous device report its errors now.
       if (last_.defined() && !last_.is_cpu()) at::empty({1}, last_.options()).cpu();
+    } catch (const Error& problem) {
+      if (problem.cause() == Cause::cannot_write) throw;
+      evaluation_.failure = {position(), problem.what(), problem.cause() == Cause::unknown_op};
     } catch (const std::exception& problem) {
       evaluation_.failure = {position(), plain_message(problem)};
     }
@@ -131,7 +134,8 @@ void Execution::step() {
   const Op& op = *call().op;
   const auto handle = c10::Dispatcher::singleton().findSchema({op.name, op.overload});
   if (!handle || handle->schema().arguments().size() != call().arguments.size()) {
-    throw Error(kUnknownOp + op.name + "." + op.overload);
+    throw Error("this LibTorch does not know the op " + op.name + "." + op.overload,
+                Cause::unknown_op);
   }
   Stack stack;
   for (size_t i = 0; i < call().arguments.size(); ++i) {

@@ -38,7 +38,8 @@ std::string with_statement(const Context& context, const Program& program) {
   std::vector<std::string> managers;
   if (!context.grad_enabled) managers.emplace_back("torch.no_grad()");
   if (!context.autocast.empty()) {
-    const auto device = program.types.empty() ? "cpu" : program.types.rbegin()->second.device;
+    std::string device = program.bases.empty() ? "cpu" : program.bases.front().device;
+    if (!program.types.empty()) device = program.types.rbegin()->second.device;
     managers.push_back(fmt::format("torch.autocast({}, torch.{})",
                                    python_string(device_type(device)), context.autocast));
   }
@@ -189,6 +190,34 @@ bool needs_data_file(const Base& base) {
 
 std::string python_statement(const Call& call, const Program& program, const Names& names) {
   return assignment(call, names, python_call(call, program.types, naming_by(names)));
+}
+
+std::vector<PythonStep> to_python_steps(const Program& program, const Store& store,
+                                        std::vector<Base>& saved) {
+  Names names;
+  const auto name = [&](ValueId value) { return names[value] = fmt::format("v{}", value); };
+  const auto seed = fmt::format("torch.manual_seed({})\n", program.seed);
+  std::vector<PythonStep> steps = {{seed}};
+  for (const auto& base : program.bases) {
+    steps[0].code += fmt::format("{} = {}.to({})\n", name(base.id), creation(base, store, saved),
+                                 python_string(base.device));
+    steps[0].defines.push_back(base.id);
+  }
+  steps[0].code += seed;
+  for (Call call : program.calls) {
+    call.readable = false;
+    std::ranges::for_each(call.defined(), name);
+    const auto opening = with_statement(call.context, program);
+    steps.push_back(
+        {opening + indent(python_statement(call, program, names), opening.empty() ? 0 : 4),
+         call.defined()});
+  }
+  for (auto& step : steps) {
+    for (const ValueId value : step.defines) {
+      if (program.differentiable.contains(value)) step.code += name(value) + ".requires_grad_()\n";
+    }
+  }
+  return steps;
 }
 
 PythonText to_python(const Program& program, const Store& store, Devices devices) {

@@ -25,6 +25,15 @@ enum class Devices : uint8_t {
 PythonText to_python(const Program& program, const Store& store,
                      Devices devices = Devices::as_they_are);
 
+struct PythonStep {
+  std::string code;
+  std::vector<ValueId> defines;  ///< Value N is the variable `vN`.
+};
+
+/// For an evaluation: one step for all the bases, then one for each call. Types are not needed.
+std::vector<PythonStep> to_python_steps(const Program& program, const Store& store,
+                                        std::vector<Base>& saved);
+
 /// One call as a statement.
 std::string python_statement(const Call& call, const Program& program, const Names& names);
 

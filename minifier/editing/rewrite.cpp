@@ -111,12 +111,27 @@ bool is_axis(const Parameter& parameter) {
 }
 
 bool needs_distinct_elements(const Program& program) {
-  return std::ranges::any_of(program.calls, [](const Call& call) {
-    const auto name = call.op->base_name();
-    return contains(name, "sort") || contains(name, "topk") || contains(name, "index_put") ||
-           contains(name, "median") || name.starts_with("index_copy") || name == "kthvalue" ||
-           name == "mode" || name == "scatter" || name == "scatter_" || name.starts_with("put");
-  });
+  static const std::set<std::string> ops = {"sort",
+                                            "argsort",
+                                            "msort",
+                                            "searchsorted",
+                                            "topk",
+                                            "kthvalue",
+                                            "median",
+                                            "nanmedian",
+                                            "mode",
+                                            "put",
+                                            "put_",
+                                            "scatter",
+                                            "scatter_",
+                                            "index_copy",
+                                            "index_copy_",
+                                            "index_put",
+                                            "index_put_",
+                                            "_index_put_impl_",
+                                            "_unsafe_index_put"};
+  return std::ranges::any_of(program.calls,
+                             [](const Call& call) { return ops.contains(call.op->base_name()); });
 }
 
 }  // namespace torch_reduce

@@ -1,8 +1,7 @@
 #include <algorithm>
 
 #include "minifier/explain/factors.h"
-#include "oracles/script.h"
-#include "support/text.h"
+#include "oracles/candidate_text.h"
 
 namespace torch_reduce {
 namespace {
@@ -20,7 +19,7 @@ Variation with_argument(Program program, const std::string& name, const std::str
   return {spelled(program.settings.back()), std::move(program)};
 }
 
-std::vector<Question> ask_about_settings(const Program& program, const std::string& backend) {
+std::vector<Question> ask_about_settings(const Program& program, const Backend& backend) {
   std::vector<Question> questions;
   for (const auto& setting : program.settings) {
     if (setting.scope == Setting::Scope::environment) continue;
@@ -29,35 +28,21 @@ std::vector<Question> ask_about_settings(const Program& program, const std::stri
     questions.push_back({"option",
                          setting.name,
                          spelled(setting),
-                         {{"the default", std::move(without)}},
+                         {{kDefault, std::move(without)}},
                          kOptionWorkaroundRank});
   }
-  const auto is_set = [&](const std::string& name) {
-    return std::ranges::count(program.settings, name, &Setting::name) > 0;
-  };
-  if (backend != "inductor") return questions;
-  if (!is_set("dynamic")) {
-    questions.push_back({"option",
-                         "dynamic",
-                         "the default",
-                         {with_argument(program, "dynamic", "True")},
-                         kOptionWorkaroundRank});
-  }
-  if (!is_set("mode")) {
-    Question modes{"option",
-                   "the compile mode",
-                   "the default",
-                   {with_argument(program, "mode", R"("reduce-overhead")")},
-                   kOptionWorkaroundRank};
-    // Tuning a product or a convolution takes minutes.
-    if (std::ranges::none_of(program.calls, [](const Call& call) {
-          const auto& name = call.op->name;
-          return contains(name, "mm") || contains(name, "matmul") || contains(name, "linear") ||
-                 contains(name, "conv");
+  for (const auto& option : backend.options) {
+    if (std::ranges::count(program.settings, option.name, &Setting::name) > 0) continue;
+    auto values = option.values;
+    if (std::ranges::none_of(program.calls, [&](const Call& call) {
+          return std::ranges::count(option.slow_ops, call.op->base_name()) > 0;
         })) {
-      modes.variations.push_back(with_argument(program, "mode", R"("max-autotune")"));
+      std::ranges::copy(option.slow_values, std::back_inserter(values));
     }
-    questions.push_back(std::move(modes));
+    Question& question =
+        questions.emplace_back(Question{"option", option.subject, "", {}, kOptionWorkaroundRank});
+    for (const auto& value : values)
+      question.variations.push_back(with_argument(program, option.name, value));
   }
   return questions;
 }
@@ -66,10 +51,10 @@ std::vector<Question> ask_about_settings(const Program& program, const std::stri
 
 Variation with_backend(const Program& program, const std::string& backend, Target target) {
   Program plain = program;
-  // These are Inductor's own.
+  const auto own = Backend::named(target.backend).own_arguments;
   std::erase_if(plain.settings, [&](const Setting& setting) {
-    return backend != target.backend &&
-           (setting.scope == Setting::Scope::option || setting.name == "mode");
+    const auto argument = setting.scope == Setting::Scope::option ? "options" : setting.name;
+    return backend != target.backend && std::ranges::count(own, argument) > 0;
   });
   target.backend = backend;
   return {backend, std::move(plain), std::move(target)};
@@ -78,13 +63,11 @@ Variation with_backend(const Program& program, const std::string& backend, Targe
 std::vector<Condition> explain_compilation(const Program& program, const std::string& other_device,
                                            Experiment& experiment) {
   const Target& target = experiment.target();
-  auto questions = ask_about_settings(program, target.backend);
-  if (target.backend == "inductor") {
+  const auto backend = Backend::named(target.backend);
+  auto questions = ask_about_settings(program, backend);
+  for (const auto& other : backend.neighbours) {
     questions.push_back(
-        {"backend", "the backend", "inductor", {with_backend(program, "cudagraphs", target)}});
-  } else if (target.backend == "aoti") {
-    questions.push_back(
-        {"backend", "the backend", "aoti", {with_backend(program, "inductor", target)}});
+        {"backend", "the backend", backend.name, {with_backend(program, other, target)}});
   }
   const bool asks_device = !other_device.empty() && target.reference_device.empty();
   if (asks_device) {
@@ -95,6 +78,8 @@ std::vector<Condition> explain_compilation(const Program& program, const std::st
   }
   auto conditions = answer(questions, experiment);
   for (auto& condition : conditions) {
+    // A title names these two anyway.
+    if (condition.factor == "device" || condition.factor == "backend") condition.when.clear();
     if (condition.factor == "device" && condition.matters) {
       condition.text = "fails only on " + device_of(program) + "; " + other_device + " is fine";
     }

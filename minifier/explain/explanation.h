@@ -25,6 +25,7 @@ struct Condition {
   std::string text;
   bool matters = false;
   std::vector<Trial> trials;
+  std::string when;  ///< The trigger in a few words, for a title; empty if it has no short form.
 };
 
 struct Workaround {

@@ -19,11 +19,13 @@ std::vector<Condition> explain_compilation(const Program& program, const std::st
 /// Fills in the stages, and the part of the compiler that PyTorch's bisector finds.
 void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation);
 
+constexpr const char* kDefault = "the default";
+
 /// One factor's alternatives.
 struct Question {
   std::string factor;
   std::string subject;
-  std::string present;  ///< How it is now, to follow "fails with".
+  std::string present;  ///< How it is now, to follow "fails with"; empty at the default.
   std::vector<Variation> variations;
   std::optional<int> workaround_rank;
 };

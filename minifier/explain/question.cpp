@@ -13,7 +13,7 @@ std::string statement(const Question& question, const std::vector<Trial>& trials
     return fmt::format("{} does not matter: it also fails with {}", question.subject,
                        in_words(failing));
   }
-  failing.insert(failing.begin(), question.present);
+  failing.insert(failing.begin(), question.present.empty() ? kDefault : question.present);
   std::vector<std::string> clauses = {"fails with " + in_words(failing, "or")};
   for (const auto& change : passing) clauses.push_back(change + " is fine");
   return question.subject + ": " + join(clauses, "; ");
@@ -36,6 +36,11 @@ std::vector<Condition> answer(const std::vector<Question>& questions, Experiment
     if (!matters && changes_with(trials, Trial::Result::fails).empty()) continue;
     conditions.push_back(
         {question.factor, question.subject, statement(question, trials), matters, trials});
+    if (matters && !question.present.empty()) {
+      auto failing = changes_with(trials, Trial::Result::fails);
+      failing.insert(failing.begin(), question.present);
+      conditions.back().when = question.subject + " is " + in_words(failing, "or");
+    }
     for (size_t i = 0; i < trials.size(); ++i) {
       const auto& program = question.variations[i].program;
       if (question.workaround_rank && program && trials[i].result == Trial::Result::passes) {

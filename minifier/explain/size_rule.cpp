@@ -115,7 +115,7 @@ bool SizeRule::fails(int64_t size) const {
          (size % modulus == remainder) == has_remainder;
 }
 
-std::string SizeRule::text(const std::string& name) const {
+std::string SizeRule::text(const std::string& name, bool with_words) const {
   if (least && least == most) return fmt::format("{} == {}", name, *least);
   std::vector<std::string> code;
   std::vector<std::string> words;
@@ -130,6 +130,7 @@ std::string SizeRule::text(const std::string& name) const {
   if (modulus == 1) return join(code, " and ");
   code.push_back(
       fmt::format("{} % {} {} {}", name, modulus, has_remainder ? "==" : "!=", remainder));
+  if (!with_words) return join(code, " and ");
   const auto offset = remainder > 0 ? fmt::format("{} above ", remainder) : "";
   words.push_back(
       fmt::format("{}{}a multiple of {}", has_remainder ? "" : "not ", offset, modulus));

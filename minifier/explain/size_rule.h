@@ -20,7 +20,7 @@ struct SizeRule {
   [[nodiscard]] bool fails(int64_t size) const;
   [[nodiscard]] bool is_everything() const { return !least && !most && modulus == 1; }
   /// "n > 16 and n % 4 != 0 (above 16 and not a multiple of 4)".
-  [[nodiscard]] std::string text(const std::string& name) const;
+  [[nodiscard]] std::string text(const std::string& name, bool with_words = true) const;
 };
 
 /// For each size that could be checked, whether it fails.

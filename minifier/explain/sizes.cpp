@@ -191,6 +191,7 @@ Condition rule_of_size(Sweep& sweep, const Axis& axis) {
         sweep.sizes_that(Trial::Result::passes));
   } else if (condition.matters) {
     condition.text = "fails when " + rule->text(axis.name);
+    condition.when = rule->text(axis.name, /*with_words=*/false);
   } else {
     condition.text = fmt::format("{} does not matter: it fails at {}", axis.name, failing);
   }

@@ -2,16 +2,10 @@
 #include <utility>
 
 #include "minifier/explain/factors.h"
+#include "oracles/backend.h"
 
 namespace torch_reduce {
 namespace {
-
-/// As PyTorch's bisector names them.
-std::vector<std::string> subsystems_of(const std::string& stage) {
-  if (stage == "aot_eager_decomp_partition") return {"decomposition"};
-  if (stage != "inductor") return {};
-  return {"pre_grad_passes", "joint_graph_passes", "post_grad_passes", "cudagraphs", "lowerings"};
-}
 
 void bisect(const Variation& stage, Experiment& experiment, Explanation& explanation) {
   if (!stage.program || !stage.target) return;
@@ -21,7 +15,7 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
     return target;
   };
   std::vector<Variation> without;
-  for (const auto& subsystem : subsystems_of(stage.change)) {
+  for (const auto& subsystem : Backend::named(stage.change).subsystems) {
     without.push_back({subsystem, stage.program, limited(subsystem, 0)});
   }
   const auto cures = changes_with(experiment.run(without), Trial::Result::passes);
@@ -59,13 +53,9 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
 void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation) {
   const Target& target = experiment.target();
   explanation.first_failing_stage = target.backend;
-  const std::vector<std::string> ladder = {"eager", "aot_eager", "aot_eager_decomp_partition",
-                                           "inductor"};
-  if (std::ranges::count(ladder, target.backend) == 0) return;
   std::vector<Variation> stages;
-  for (const auto& backend : ladder) {
+  for (const auto& backend : Backend::named(target.backend).stages) {
     stages.push_back(with_backend(program, backend, target));
-    if (backend == target.backend) break;
   }
   explanation.stages = experiment.run(stages);
   const auto first = std::ranges::find(explanation.stages, Trial::Result::fails, &Trial::result);

@@ -10,7 +10,7 @@
 
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/execution.h"
-#include "graph/libtorch/script_writer.h"
+#include "graph/libtorch/torchscript_writer.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -54,14 +54,15 @@ std::unique_ptr<jit::GraphFunction> fuse(const Program& program, const Target& t
   // Builds without LLVM fuse on the CPU only when told to.
   jit::overrideCanFuseOnCPU(true);
   jit::tensorexpr::getTEMustUseLLVMOnCPU() = false;
-  auto function = std::make_unique<jit::GraphFunction>("f", to_script_graph(program), nullptr);
+  auto function = std::make_unique<jit::GraphFunction>("f", to_jit_graph(program), nullptr);
   Target forward_only = target;
   for (int i = 0; i <= kProfilingRuns; ++i) {
     forward_only.gradients = target.gradients && i < kProfilingRuns;
     run_once(program, forward_only, store, i, function.get());
   }
   if (!contains(jit::lastExecutedOptimizedGraph()->toString(false), "TensorExprGroup")) {
-    throw Error("the TorchScript fuser fused nothing, so there is nothing to compare");
+    throw Error("the TorchScript fuser fused nothing, so there is nothing to compare",
+                Cause::invalid_program);
   }
   return function;
 }

@@ -8,14 +8,15 @@
 #include "graph/libtorch/capture.h"
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/execution.h"
-#include "graph/libtorch/script_writer.h"
+#include "graph/libtorch/torchscript_writer.h"
 #include "graph/serialise.h"
 #include "oracles/libtorch/judge.h"
 #include "oracles/libtorch/native_runs.h"
 #include "oracles/serialise.h"
-#include "support/channel.h"
 #include "support/error.h"
-#include "support/json.h"
+#include "support/text.h"
+#include "workers/channel.h"
+#include "workers/protocol.h"
 
 namespace torch_reduce {
 namespace {
@@ -46,7 +47,7 @@ Json compare(const Json& request, const Store& store, Channel& channel) {
   try {
     observation = observe_natively(program, target, store, [&](int run) {
       in_subject = true;
-      channel.send({{"stage", "subject"}, {"run", run}});
+      channel.send(write_message(Announcement{Announcement::Stage::subject, run}));
     });
   } catch (const std::exception& problem) {
     if (!in_subject || dynamic_cast<const Error*>(&problem) != nullptr) throw;
@@ -56,7 +57,7 @@ Json compare(const Json& request, const Store& store, Channel& channel) {
                          {"message", plain_message(problem)}};
     return {{"exception", raised}};
   }
-  channel.send({{"stage", "report"}});
+  channel.send(write_message(Announcement{Announcement::Stage::report}));
   return {{"outcome", judge(program, target, observation, store)}};
 }
 
@@ -70,12 +71,31 @@ Json answer(const Json& request, const Store& store, Channel& channel) {
     return {{"outcome", judge(typed_program(request), request.at("target"), observation, store)}};
   }
   if (task == "compare") return compare(request, store, channel);
-  if (task == "capture") return with_types(capture_script(request.at("source"), store));
+  if (task == "capture") return with_types(capture_torchscript(request.at("source"), store));
   if (task == "backward") return with_types(capture_backward(typed_program(request), store));
   if (task == "describe") return describe_machine(request.at("device"));
-  if (task != "save") throw Error("unknown task " + task);
+  if (task != "save") throw Error("unknown task " + task, Cause::tool);
   save(request, store);
   return Json::object();
+}
+
+/// An error of the device stays with its context.
+bool spoils_device(const std::string& message) {
+  return contains(message, "CUDA");
+}
+
+Message reply_to(const Json& request, const Store& store, Channel& channel) {
+  try {
+    Json body = answer(request, store, channel);
+    const bool spoiled = spoils_device(to_text(body.value("failure", Json())));
+    return Answer{std::move(body), spoiled};
+  } catch (const Error& problem) {
+    return Failure{problem.cause(), problem.what(), spoils_device(problem.what())};
+  } catch (const c10::OutOfMemoryError& problem) {
+    return Failure{Cause::out_of_memory, plain_message(problem), true};
+  } catch (const std::exception& problem) {
+    return Failure{Cause::tool, plain_message(problem), spoils_device(problem.what())};
+  }
 }
 
 }  // namespace
@@ -87,13 +107,7 @@ int torch_reduce_serve(int socket, const char* store_folder) {
   Channel channel{Descriptor(socket)};
   Json request;
   while (channel.receive(request, Clock::time_point::max(), {}) == Channel::Arrival::message) {
-    try {
-      channel.send(answer(request, store, channel));
-    } catch (const Error& problem) {
-      channel.send({{"error", problem.what()}});
-    } catch (const std::exception& problem) {
-      channel.send({{"error", plain_message(problem)}});
-    }
+    channel.send(write_message(reply_to(request, store, channel)));
     // Otherwise an idle worker would keep the heap of the largest model that it has seen.
     malloc_trim(0);
   }

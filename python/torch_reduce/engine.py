@@ -57,7 +57,7 @@ class Engine:
 
         arguments = (
             command.encode(),
-            json.dumps(options, default=os.fspath, ensure_ascii=False).encode(),
+            os.fsencode(json.dumps(options, default=os.fspath, ensure_ascii=False)),
             still_fails and Predicate(guarded(lambda path: still_fails(Path(os.fsdecode(path))))),
             OnProgress(guarded(report)),
         )

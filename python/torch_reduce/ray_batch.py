@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import socket
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from typing import Any
 
 from .engine import engine
 from .results import Error
+from .worker.protocol import Channel
 
 CHANNEL = 3
 DEFAULT_JOBS = 2
@@ -63,8 +63,9 @@ def main(address: str) -> None:
     except ImportError:
         sys.exit("it is not installed: pip install ray")
 
-    channel = socket.socket(fileno=CHANNEL).makefile("rw")
-    models = json.loads(channel.readline())
+    channel = Channel(socket.socket(fileno=CHANNEL))
+    requests = channel.requests()
+    models = next(requests)
     ray.init(address=address, log_to_driver=False)
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     has_gpu = any(node.get("GPU") for node in nodes)
@@ -86,8 +87,8 @@ def main(address: str) -> None:
             write_files(files, Path(model["output"]))
         except ray.exceptions.RayError as problem:
             error = f"its Ray task failed: {str(problem).strip().splitlines()[-1]}"
-        print(json.dumps({"name": model["name"], "error": error}), file=channel, flush=True)
-        channel.readline()
+        channel.answer({"name": model["name"], "error": error})
+        next(requests, None)
 
 
 if __name__ == "__main__":

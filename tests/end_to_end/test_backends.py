@@ -7,7 +7,7 @@ from pathlib import Path
 import models
 import pytest
 import torch
-from helpers import FAULTS, HAS_TANH, around_tanh, corpus_case, refusal, result_of, save
+from helpers import FAULTS, HAS_TANH, around_tanh, command, corpus_case, refusal, result_of, save
 
 import torch_reduce
 
@@ -86,3 +86,49 @@ def test_an_older_pytorch(tmp_path):
     said = " ".join(condition["text"] for condition in result["conditions"])
     assert "cudagraphs" in said
     assert f"PyTorch {torch.__version__} is fine" in said
+
+
+@pytest.mark.parametrize(
+    ("raised", "status", "said"),
+    [
+        ("No valid triton configs. OutOfMemoryError: out of resource: triton_mm", 1, "exception"),
+        ("CUDA out of memory. Tried to allocate 2 GiB", 2, "cannot check"),
+    ],
+)
+def test_a_full_gpu_is_no_fault_but_a_kernel_that_fits_none_is(raised, status, said, monkeypatch):
+    monkeypatch.setenv("RAISED", raised)
+    backend = f"{FAULTS}/backends.py:raises"
+    run = command("check", *save(torch.tanh, torch.ones(1)), "--backend", backend, status=status)
+    assert said in run.stdout + run.stderr
+
+
+DESCRIBED = '''"""Wrong unless it is careful.
+
+---
+options:
+  careful:
+    values: ["True"]
+"""
+
+def compile_function(f, inputs, careful=False):
+    return lambda *args: f(*args) + (not careful)
+'''
+
+
+def test_a_backend_of_one_file_describes_its_own_options():
+    Path("mine.py").write_text(DESCRIBED)
+    result = result_of("explain", *save(torch.tanh, torch.ones(1)), "--backend", "mine.py")
+    assert [condition["text"] for condition in result["conditions"]] == [
+        "careful: fails with the default; careful=True is fine"
+    ]
+
+
+def test_a_backend_file_that_does_not_import_is_no_fault():
+    Path("mine.py").write_text("raise RuntimeError('no licence')")
+    said = refusal("check", *save(torch.tanh, torch.ones(1)), "--backend", "mine.py")
+    assert "mine.py fails: RuntimeError: no licence" in said
+
+
+def test_a_test_that_cannot_start_has_said_nothing():
+    said = refusal(*save(torch.tanh, torch.ones(1)), "--test", "./no-such-test")
+    assert "the test cannot be started" in said

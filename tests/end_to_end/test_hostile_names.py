@@ -1,9 +1,10 @@
 """What comes from the user's model stays text."""
 
+import json
 from pathlib import Path
 
 import torch
-from helpers import HAS_TANH, command, opened_page, run_python, save
+from helpers import FAULTS, HAS_TANH, command, opened_page, run_python, save
 
 NAME = """<img src=x onerror=alert(1)>"'$(touch ran)`touch ran`"""
 
@@ -25,3 +26,13 @@ def test_names_stay_text_in_the_page_the_report_and_the_reproducer():
     Path("reduced/repro.py").write_text(text.replace("torch.compile(f)", "f"))
     assert run_python("reduced/repro.py").stdout.startswith("set up")
     assert not list(Path().rglob("ran"))
+
+
+def test_an_error_with_a_surrogate_and_escapes_is_a_fault_and_drives_no_terminal(monkeypatch):
+    monkeypatch.setenv("RAISED", r"bad \udcff name \x1b[2J \x9b2J")
+    backend = f"{FAULTS}/backends.py:raises"
+    run = command(*save(torch.tanh, torch.ones(1)), "--backend", backend, "--no-explain")
+    assert r"exception: RuntimeError: bad \udcff name" in run.stdout
+    for text in (run.stdout, run.stderr, Path("reduced/report.md").read_text()):
+        assert not {"\x1b", "\x9b"} & set(text)
+    assert json.loads(Path("reduced/result.json").read_text())["verified"]

@@ -39,17 +39,16 @@ def test_the_kind_is_named(case, kind, cache):
     [
         ("two_errors", "atan2", 2),
         ("flaky", "sinh", 1),
-        ("abort", "", 1),
+        ("abort", "acos", 1),
         ("lost_write", "copy_", 2),
-        ("times_one_returns_input", "", 1),
+        ("times_one_returns_input", "mul", 1),
         pytest.param("avg_pool_ceil_mode_gradient", "avg_pool2d", 25, marks=slow),
     ],
 )
 def test_the_fault_is_kept_to_the_end(case, op, elements, cache):
     result = torch_reduce.reduce(**corpus_options(case), explain=False, cache=cache)
     assert_reported(result)
-    assert op in result.reproducer.read_text()
-    assert result.after.ops == 1
+    assert [entry["op"] for entry in result.json["program"]["ops"]] == [op]
     assert result.after.elements <= elements
 
 

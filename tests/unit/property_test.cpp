@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "graph/dead_code.h"
 #include "graph/input_spec.h"
 #include "graph/serialise.h"
 #include "minifier/size_order.h"
@@ -45,7 +46,13 @@ TEST_P(RandomPrograms, EveryCandidateIsValidSmallerAndSurvivesSaving) {
   int candidates = 0;
   FakeOracle oracle([&](const Program& candidate) {
     ++candidates;
-    EXPECT_FALSE(evaluator->evaluate(candidate, {}).failure) << text(candidate);
+    // Edits leave stale types and dead code, and an oracle must see neither.
+    EXPECT_EQ(nlohmann::json(evaluator->evaluate(candidate, {}).types),
+              nlohmann::json(candidate.types))
+        << text(candidate);
+    Program pruned = candidate;
+    remove_dead_code(pruned);
+    EXPECT_EQ(pruned.calls.size(), candidate.calls.size()) << text(candidate);
     EXPECT_LT(size_of(candidate, store), best) << text(candidate);
     const auto stored = parse_program(nlohmann::json(candidate).dump());
     EXPECT_EQ(nlohmann::json(results_of(through_torchscript(stored, store), store)).dump(),

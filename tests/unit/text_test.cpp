@@ -2,6 +2,7 @@
 
 #include "report/markdown.h"
 #include "report/privacy.h"
+#include "support/text.h"
 #include "tests/unit/fixture.h"
 #include "tools/options/config.h"
 
@@ -17,6 +18,27 @@ TEST(Markdown, TextIsNeverMarkup) {
 
 TEST(Markdown, CodeCannotCloseItsFence) {
   EXPECT_THAT(markdown_code("```\nx"), ::testing::StartsWith("````"));
+}
+
+TEST(Text, NothingDrivesATerminal) {
+  EXPECT_EQ(printable("a\x1b[2J\xC2\x9Bz\x7F\rö\n"), "a [2J z  ö\n");
+  EXPECT_EQ(printable("\x9B"), "\uFFFD");
+  EXPECT_EQ(markdown_text("a\x1bz"), "a z");
+}
+
+TEST(Text, ADigestIsTheSameOnEveryMachine) {
+  EXPECT_EQ(digest(""), "99aa06d3014798d86001c324468d497f");
+}
+
+TEST(SmallFloats, RoundAsPyTorchDoes) {
+  for (const auto& [dtype, rounded] : {std::pair{"float16", 0.300048828125},
+                                       {"bfloat16", 0.30078125},
+                                       {"float8_e5m2", 0.3125},
+                                       {"float8_e4m3fn", 0.3125}}) {
+    TensorData data(dtype_named(dtype), {1});
+    data.set(0, -0.3);
+    EXPECT_EQ(data.get(0), -rounded) << dtype;
+  }
 }
 
 TEST(Privacy, RemovesHomeFoldersAndSecrets) {

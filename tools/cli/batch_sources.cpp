@@ -32,7 +32,7 @@ Options options_for(const fs::path& model, Request request) {
     apply_config(own, request);
   }
   options.source = model;
-  const bool needs_inputs = model.extension() != ".py" && model.extension() != ".pt2";
+  const bool needs_inputs = ending_of(model) != ".py" && ending_of(model) != ".pt2";
   if (needs_inputs && options.inputs.empty() && options.input_specs.empty()) {
     options.inputs = inputs_beside(model);
   }
@@ -51,9 +51,9 @@ void search(const fs::path& folder, std::vector<fs::path>& models) {
     const bool has_twin = entries.contains(fs::path(path).replace_extension(".pt"));
     if (fs::is_directory(fs::symlink_status(path))) {
       search(path, models);
-    } else if (path.extension() == ".pt" || (path.extension() == ".pt2" && !has_twin)) {
+    } else if (ending_of(path) == ".pt" || (ending_of(path) == ".pt2" && !has_twin)) {
       saved.push_back(path);
-    } else if (path.extension() == ".py" && contains(read_file(path), "torch.compile")) {
+    } else if (ending_of(path) == ".py" && contains(read_file(path), "torch.compile")) {
       scripts.push_back(path);
     }
   }
@@ -65,7 +65,7 @@ void search(const fs::path& folder, std::vector<fs::path>& models) {
 std::vector<Options> find_models(const std::vector<std::string>& sources, const Request& defaults) {
   std::vector<Options> found;
   for (const fs::path source : sources) {
-    if (source.extension() == ".yaml" || source.extension() == ".yml") {
+    if (ending_of(source) == ".yaml" || ending_of(source) == ".yml") {
       for (const auto& entry : read_batch_list(source, defaults)) {
         const Options beside = options_for(entry.options.source, entry);
         found.push_back(entry.options);

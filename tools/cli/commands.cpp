@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/json.h"
 #include "support/text.h"
 #include "tools/cli/batch_sources.h"
 #include "tools/cli/console.h"
@@ -14,6 +15,11 @@ namespace torch_reduce::cli {
 namespace {
 
 using Words = std::vector<std::string>;
+
+/// JSON may hold some control characters as they are.
+std::string in_ascii(const std::string& json) {
+  return Json::parse(json).dump(2, ' ', /*ensure_ascii=*/true) + "\n";
+}
 
 void take_source(const Words& words, Request& request) {
   if (words.size() > 1) {
@@ -41,7 +47,7 @@ Result run_and_print(Result (*action)(const Options&), const Words& words, Reque
     request.options.on_progress = [&](const Progress& progress) { console.show(progress); };
     result = action(request.options);
   }
-  fmt::print("{}", request.json ? result.json + "\n" : summary(result));
+  fmt::print("{}", request.json ? in_ascii(result.json) : summary(result));
   return result;
 }
 
@@ -80,7 +86,7 @@ int run_batch(const Words& words, Request& request) {
                          .on_progress = [&](const Progress& progress) { console.show(progress); },
                          .stop = request.options.stop});
   }
-  fmt::print("{}", request.json ? result.json + "\n" : summary(result, request.options.output));
+  fmt::print("{}", request.json ? in_ascii(result.json) : summary(result, request.options.output));
   if (result.status == "interrupted") return kInterrupted;
   if (result.faults > 0) return 0;
   return result.errors > 0 ? kCannotCheck : kNothingToReduce;
@@ -88,7 +94,7 @@ int run_batch(const Words& words, Request& request) {
 
 int run_doctor(const Words& words, Request& request) {
   if (!words.empty()) throw Error("doctor takes no source; name an interpreter with --python");
-  fmt::print("{}", doctor(request.options.pythons));
+  fmt::print("{}", printable(doctor(request.options.pythons)));
   return 0;
 }
 
@@ -96,7 +102,7 @@ int run_report(const Words& words, Request& /*request*/) {
   if (words.size() != 1) throw Error("report takes the folder of one run");
   write_reports(words[0]);
   fmt::print("wrote {} and report.html\n",
-             (std::filesystem::path(words[0]) / "report.md").string());
+             printable((std::filesystem::path(words[0]) / "report.md").string()));
   return 0;
 }
 

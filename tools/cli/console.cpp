@@ -70,12 +70,6 @@ std::string what_was_compared(const Json& compared) {
 
 }  // namespace
 
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, ' ');
-  return text;
-}
-
 Console::Console()
     : log_(
           std::make_shared<spdlog::logger>("", std::make_shared<spdlog::sinks::stderr_sink_mt>())) {

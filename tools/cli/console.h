@@ -34,9 +34,6 @@ class Console {
   std::jthread ticker_;  // Only on a terminal.
 };
 
-/// Without control characters: a model's names and messages must not drive the terminal.
-std::string printable(std::string text);
-
 /// A few lines for a person.
 std::string summary(const Result& result);
 std::string summary(const BatchResult& result, const std::filesystem::path& folder);

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "support/error.h"
+#include "support/text.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
 #include "tools/cli/interrupts.h"
 #include "tools/options/config.h"
 
@@ -88,8 +88,7 @@ int main(int argc, char** argv) {
   try {
     return torch_reduce::cli::run({argv + 1, argv + argc});
   } catch (const std::exception& problem) {
-    std::fprintf(stderr, "torch-reduce: %s\n",
-                 torch_reduce::cli::printable(problem.what()).c_str());
+    std::fprintf(stderr, "torch-reduce: %s\n", torch_reduce::printable(problem.what()).c_str());
     return torch_reduce::cli::kCannotCheck;
   }
 }

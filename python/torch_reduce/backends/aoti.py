@@ -1,4 +1,10 @@
-"""AOTInductor. Like each file here, it is copied into the reproducer without this line."""
+"""AOTInductor.
+
+---
+neighbours: [inductor]
+own_arguments: [options]
+align_random: torch._inductor.config.fallback_random = True
+"""
 
 from typing import Any
 

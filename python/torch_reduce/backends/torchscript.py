@@ -1,4 +1,9 @@
-"""The TorchScript fuser."""
+"""The TorchScript fuser.
+
+---
+has_compiled: '"TensorExprGroup" in str(torch._C._last_executed_optimized_graph())'
+otherwise: the TorchScript fuser fused nothing, so there is nothing to compare
+"""
 
 from typing import Any
 

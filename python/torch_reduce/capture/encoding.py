@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import os
 from pathlib import Path
 from typing import Any, Callable
 
@@ -119,6 +120,9 @@ class Inspector:
             data = whole_storage(plain).cpu()
             file = self.files[described["storage"]] = hashlib.sha1(memory_of(data)).hexdigest()
             if not (self.store / file).exists():
-                (self.store / file).write_bytes(memory_of(data))
+                # Whoever finds the name must find all of the bytes.
+                partial = self.store / f".{file}.{os.getpid()}.partial"
+                partial.write_bytes(memory_of(data))
+                partial.replace(self.store / file)
         file = self.files[described["storage"]]
         return {"id": value, "type": described, "file": file, "role": role, "name": name}

@@ -19,6 +19,7 @@ from .encoding import Inspector, describe_op, encode
 from .regions import call_inlined
 
 MOST_OPS = 200_000  # As in graph/limits.h.
+OWN_DTYPE = ("aten::randint", "aten::full", "aten::tril_indices", "aten::triu_indices")
 Origin = Callable[[], "tuple[str, str, int]"]  # The module, file and line of the present call.
 
 
@@ -121,7 +122,7 @@ class Recorder(TorchDispatchMode):
         given = {**dict(zip((parameter["name"] for parameter in op["parameters"]), args)), **kwargs}
         # The program runs under the usual default dtype.
         if not tensors_in(given) and any(isinstance(a, (list, float)) for a in args):
-            wants_float = not any(name in op["name"] for name in ("int", "full", "tri"))
+            wants_float = op["name"] not in OWN_DTYPE
             if wants_float and torch.get_default_dtype() != torch.float32:
                 given.setdefault("dtype", torch.get_default_dtype())
         arguments = []

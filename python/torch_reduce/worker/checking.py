@@ -16,7 +16,8 @@ import torch._dynamo
 from torch._dynamo.utils import counters
 
 from . import details, kernel_pool, memory, warming
-from .errors import Unusable, describe, first_line, is_missing_tool
+from .errors import Unusable, cause_of, describe, first_line, summary
+from .protocol import Channel
 from .runs import Run, Runner, Runs
 from .tensor_files import SavedTensors
 
@@ -26,11 +27,25 @@ SECONDS_FOR_EXTRA_RUNS = 2
 def assert_compiled(request: dict[str, Any]) -> None:
     if request["uses_dynamo"] and not counters["stats"]["unique_graphs"]:
         reasons = [reason.strip().splitlines()[0] for reason in counters["graph_break"]]
-        raise Unusable(": ".join(["torch.compile compiled no graph", *reasons[:1]]))
-    if request["target"]["backend"] == "torchscript" and "TensorExprGroup" not in str(
-        torch._C._last_executed_optimized_graph()
-    ):
-        raise Unusable("the TorchScript fuser fused nothing, so there is nothing to compare")
+        raise Unusable(
+            ": ".join(["torch.compile compiled no graph", *reasons[:1]]), "invalid_program"
+        )
+    if request["has_compiled"] and not eval(request["has_compiled"], {"torch": torch}):
+        raise Unusable(request["otherwise"] or "nothing was compiled", "invalid_program")
+
+
+class BackendFile(dict[str, Any]):
+    """The user's file, loaded. What goes wrong with that is no fault of a compiler."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            super().__init__(runpy.run_path(path))
+        except (Exception, SystemExit) as error:
+            raise Unusable(f"the backend file {path} fails: {summary(error)}") from error
+
+    def __missing__(self, name: str) -> None:
+        raise Unusable(f"the backend file {self.path} defines no {name}")
 
 
 def tf32_use(device: str) -> dict[str, bool]:
@@ -47,9 +62,9 @@ def tf32_use(device: str) -> dict[str, bool]:
 
 
 class Checker:
-    def __init__(self, folder: Path, send: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(self, folder: Path, channel: Channel) -> None:
         self.folder = folder
-        self.send = send
+        self.channel = channel
         self.key = ""
         self.module = types.ModuleType("candidate")
         self.compiled: Callable[..., Any] | None = None
@@ -64,7 +79,8 @@ class Checker:
             source = self.folder / "candidate.py"
             source.write_text(request["definitions"], encoding="utf-8")
             linecache.checkcache(str(source))
-            vars(self.module).update(__file__=str(source), runpy=runpy, here=Path(request["here"]))
+            loader = types.SimpleNamespace(run_path=BackendFile)
+            vars(self.module).update(__file__=str(source), runpy=loader, here=Path(request["here"]))
             exec(compile(request["definitions"], source, "exec"), vars(self.module))
         vars(self.module)["saved"] = SavedTensors(request["saved"])
         exec(request["make_inputs"], vars(self.module))
@@ -72,9 +88,9 @@ class Checker:
     def check(self, request: dict[str, Any]) -> dict[str, Any]:
         target = request["target"]
         problem = warming.problems.get(request["device"])
-        if problem and target["backend"] == "inductor":
+        if problem and request["builds_kernels"]:
             raise Unusable(f"torch.compile does not work here (see torch-reduce doctor): {problem}")
-        self.send({"stage": "reference"})
+        self.channel.announce("reference")
         self.load(request)
         runner = Runner(self.module.make_inputs, request)
         try:
@@ -82,8 +98,8 @@ class Checker:
             for number in (-1, -2):
                 reference.add(runner.run(self.module.f, number, is_reference=True))
         except Exception as error:
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            raise Unusable(f"the model fails without any compiler: {cause}") from error
+            problem = f"the model fails without any compiler: {summary(error)}"
+            raise Unusable(problem, cause_of(error) or "invalid_program") from error
 
         reply: dict[str, Any] = {}
         try:
@@ -92,7 +108,7 @@ class Checker:
                     stack.enter_context(details.bisecting(target["bisection"], reply))
                 if target["details"]:
                     stack.enter_context(details.keeping_kernels(reply))
-                if request["side_by_side"] and target["backend"] == "inductor":
+                if request["side_by_side"] and request["builds_kernels"]:
                     stack.enter_context(kernel_pool.side_by_side(request["device"]))
                 subject = self.run_subject(runner, request)
         except Unusable:
@@ -101,14 +117,14 @@ class Checker:
             self.compiled = None
             if request["side_by_side"] and kernel_pool.raised(error):
                 return {"pool_failed": True}
+            if cause_of(error):
+                raise
             exception = describe(error, runner.stage)
-            if is_missing_tool(error):
-                raise Unusable(f"{exception['type']}: {exception['message']}") from error
             return {**reply, "exception": exception, "spoiled": exception["stage"] != "compile"}
         finally:
             memory.stop_dirtying()
 
-        self.send({"stage": "report"})
+        self.channel.announce("report")
         if target["details"]:
             reply["same"] = details.dynamo_says_same(runner, self.module.f, reference, subject)
         exact = []
@@ -123,7 +139,7 @@ class Checker:
             compiled: Callable[..., Any] = eval(request["compiled"], vars(self.module))
         except Exception as error:
             # torch.compile itself compiles nothing yet; it only looks at its arguments.
-            if request["uses_dynamo"]:
+            if request["uses_dynamo"] and not cause_of(error):
                 raise Unusable(
                     f"torch.compile refuses its arguments: {first_line(error)}"
                 ) from error
@@ -134,7 +150,7 @@ class Checker:
         target = request["target"]
 
         def run(number: int) -> Run:
-            self.send({"stage": "subject", "run": number})
+            self.channel.announce("subject", number)
             if self.compiled is None:
                 runner.stage = "compile"
                 self.compiled = self.compile(request)

@@ -2,12 +2,29 @@
 
 from __future__ import annotations
 
+import errno
+import re
 import traceback
 from pathlib import Path
+
+from .protocol import Cause
+
+# PyTorch, CUDA's libraries and the C++ compiler have no type of exception for these.
+EXHAUSTION = (
+    "out of memory",
+    "can't allocate memory",
+    "bad_alloc",
+    "ALLOC_FAILED",
+    "Killed signal",
+)
 
 
 class Unusable(Exception):
     """The check cannot be made, which says nothing about the compiler."""
+
+    def __init__(self, message: str, cause: Cause = "input") -> None:
+        super().__init__(message)
+        self.cause = cause
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -21,7 +38,13 @@ def first_line(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     # A C++ compiler's diagnosis comes long after Inductor's heading.
     diagnoses = [line.partition(" error: ")[2] for line in lines[1:] if " error: " in line]
-    return ": ".join(lines[:1] + diagnoses[:1])[:500]
+    line = ": ".join(lines[:1] + diagnoses[:1])[:500].encode(errors="backslashreplace").decode()
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
+
+
+def summary(error: BaseException) -> str:
+    cause = root_cause(error)
+    return f"{type(cause).__name__}: {first_line(cause)}"
 
 
 def describe(error: BaseException, stage: str) -> dict[str, str]:
@@ -37,7 +60,24 @@ def describe(error: BaseException, stage: str) -> dict[str, str]:
     }
 
 
-def is_missing_tool(error: BaseException) -> bool:
-    cause = root_cause(error)
+def cause_of(error: BaseException) -> Cause | None:
+    """What is to blame, if it is neither the program nor its compiler."""
+    error = root_cause(error)
+    if isinstance(error, Unusable):
+        return error.cause
     missing = ("InvalidCxxCompiler", "TritonMissing", "GPUTooOldForTriton", "InvalidBackend")
-    return isinstance(cause, ModuleNotFoundError) or type(cause).__name__ in missing
+    if isinstance(error, ModuleNotFoundError) or type(error).__name__ in missing:
+        return "input"
+    line, code = first_line(error), getattr(error, "errno", None)
+    if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in line:
+        return "cannot_write"
+    # Triton's words for a kernel that asks for more than any GPU of this kind has.
+    if "out of resource" in line:
+        return None
+    is_exhausted = isinstance(error, MemoryError) or code == errno.ENOMEM
+    return "out_of_memory" if is_exhausted or any(words in line for words in EXHAUSTION) else None
+
+
+def spoils_device(error: BaseException) -> bool:
+    """An error of the device stays with its context."""
+    return "CUDA" in str(error)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import array
 import contextlib
 import gc
-import json
 import os
 import select
 import signal
@@ -14,14 +13,11 @@ import subprocess
 
 import torch
 
+from .protocol import Channel
+
 CONTROL = 3
 LIFELINE = 4  # Closes when the reducer ends, however it ends.
 POLL_MILLISECONDS = 20
-
-
-def send(connection: socket.socket, message: dict[str, object]) -> None:
-    with contextlib.suppress(OSError):
-        connection.sendall(json.dumps(message).encode() + b"\n")
 
 
 class Server:
@@ -52,8 +48,8 @@ class Server:
         os.killpg(pid, signal.SIGKILL)
         status = os.waitpid(pid, 0)[1]
         killer = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
-        with self.workers.pop(pid) as connection:
-            send(connection, {"exit": os.WEXITSTATUS(status), "signal": killer})
+        with self.workers.pop(pid) as connection, contextlib.suppress(OSError):
+            Channel(connection).report_exit(os.WEXITSTATUS(status), killer)
 
     def fork(self, connection: socket.socket) -> None:
         from .tasks import serve
@@ -79,7 +75,7 @@ def main(warm_device: str) -> None:
     control = socket.socket(fileno=CONTROL)
     control.set_inheritable(False)
     cuda_devices = torch.cuda.device_count()
-    send(control, {"version": torch.__version__, "cuda_devices": cuda_devices})
+    Channel(control).answer({"version": torch.__version__, "cuda_devices": cuda_devices})
     if warm_device == "auto":
         warm_device = "cuda" if cuda_devices else "cpu"
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
 import runpy
 import socket
@@ -16,8 +15,9 @@ from torch.utils import collect_env
 from ..capture.exported import capture_archive
 from . import warming
 from .checking import Checker
-from .errors import Unusable, first_line
+from .errors import Unusable, cause_of, spoils_device, summary
 from .evaluating import evaluate
+from .protocol import Channel
 
 
 def run_setup(setup: str) -> str:
@@ -27,15 +27,13 @@ def run_setup(setup: str) -> str:
         try:
             runpy.run_path(setup)
         except (Exception, SystemExit) as error:
-            return f"the setup file {setup} fails: {type(error).__name__}: {first_line(error)}"
+            return f"the setup file {setup} fails: {summary(error)}"
     return ""
 
 
 def serve(connection: socket.socket, warm_device: str) -> None:
-    def send(message: dict[str, Any]) -> None:
-        connection.sendall(json.dumps(message).encode() + b"\n")
-
-    requests = map(json.loads, connection.makefile("rb"))
+    channel = Channel(connection)
+    requests = channel.requests()
     start = next(requests)
     log = os.open(start["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
@@ -44,7 +42,7 @@ def serve(connection: socket.socket, warm_device: str) -> None:
         warming.compile_once(warm_device)
     setup_problem = run_setup(start["setup"])
     tasks: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
-        "check": Checker(Path(start["folder"]), send).check,
+        "check": Checker(Path(start["folder"]), channel).check,
         "evaluate": evaluate,
         "archive": capture_archive,
         "environment": lambda _: {"text": collect_env.get_pretty_env_info()},
@@ -56,11 +54,12 @@ def serve(connection: socket.socket, warm_device: str) -> None:
                 raise Unusable(setup_problem)
             if request["task"] == "host":
                 native = ctypes.CDLL(request["library"])
-                send({})
+                channel.answer({})
                 native.torch_reduce_serve(connection.fileno(), os.fsencode(request["store"]))
                 return
-            send(tasks[request["task"]](request))
+            body = tasks[request["task"]](request)
+            channel.answer(body, spoiled=body.pop("spoiled", False))
         except Unusable as problem:
-            send({"error": str(problem)})
+            channel.fail(problem.cause, str(problem), spoiled=spoils_device(problem))
         except Exception as error:
-            send({"error": f"{type(error).__name__}: {first_line(error)}", "spoiled": True})
+            channel.fail(cause_of(error) or "tool", summary(error), spoiled=True)

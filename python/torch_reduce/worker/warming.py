@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch._dynamo
 
-from .errors import first_line, root_cause
+from .errors import summary
 
 # Why the compiler cannot compile even a trivial function, by device.
 problems: dict[str, str] = {}
@@ -72,8 +72,7 @@ def compile_once(device: str) -> None:
         # So small that it starts no OpenMP threads, which would not survive a fork.
         torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
     except Exception as error:
-        cause = root_cause(error)
-        problems[device] = f"{type(cause).__name__}: {first_line(cause)}"
+        problems[device] = summary(error)
     torch._dynamo.reset()
     # A setup file may still change the decompositions that this has cached.
     with contextlib.suppress(ImportError, AttributeError):

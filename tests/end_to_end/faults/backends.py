@@ -28,3 +28,8 @@ def killed_once(module, _inputs):
         marker.touch()
         os.kill(os.getpid(), signal.SIGKILL)
     return module.forward
+
+
+def raises(_module, _inputs):
+    """With the text of $RAISED, which is in Python's escapes."""
+    raise RuntimeError(os.environ["RAISED"].encode().decode("unicode_escape"))

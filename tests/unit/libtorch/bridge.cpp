@@ -4,7 +4,7 @@
 
 #include "graph/libtorch/capture.h"
 #include "graph/libtorch/execution.h"
-#include "graph/libtorch/script_writer.h"
+#include "graph/libtorch/torchscript_writer.h"
 #include "oracles/libtorch/judge.h"
 
 namespace torch_reduce::testing {
@@ -27,7 +27,7 @@ Program capture_source(const std::string& source, const std::vector<std::string>
   torch::jit::Module module("Model");
   module.define(source);
   module.save(file);
-  return capture_script(
+  return capture_torchscript(
       {.model = file, .specs = specs, .keep_size_expressions = keep_size_expressions}, store);
 }
 
@@ -48,11 +48,11 @@ std::vector<std::vector<double>> results_of(const Program& program, const Store&
 
 Program through_torchscript(const Program& program, const Store& store) {
   const TemporaryFolder folder(store.folder());
-  const ScriptSource source{.model = folder.path() / "model.pt",
-                            .inputs = folder.path() / "inputs.pt"};
+  const TorchScriptSource source{.model = folder.path() / "model.pt",
+                                 .inputs = folder.path() / "inputs.pt"};
   save_model(program, source.model);
   save_inputs(program, store, source.inputs);
-  return capture_script(source, store);
+  return capture_torchscript(source, store);
 }
 
 Outcome judge_against(const Program& program, const std::vector<Program>& subjects,

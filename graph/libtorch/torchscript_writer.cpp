@@ -1,4 +1,4 @@
-#include "graph/libtorch/script_writer.h"
+#include "graph/libtorch/torchscript_writer.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/jit/api/module.h>
@@ -115,14 +115,14 @@ void save_tensors(const std::vector<at::Tensor>& tensors, const fs::path& file) 
 
 }  // namespace
 
-std::shared_ptr<jit::Graph> to_script_graph(const Program& program) {
+std::shared_ptr<jit::Graph> to_jit_graph(const Program& program) {
   return GraphBuilder(program).build();
 }
 
 void save_model(const Program& program, const fs::path& file) {
   jit::Module module("__torch__.Reduced");
   module.register_attribute("training", c10::BoolType::get(), false);
-  const auto graph = to_script_graph(program);
+  const auto graph = to_jit_graph(program);
   graph->insertInput(0, "self")->setType(module.type());
   module.type()->addMethod(module._ivalue()->compilation_unit()->create_function(
       c10::QualifiedName(*module.type()->name(), "forward"), graph));

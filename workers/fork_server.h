@@ -3,8 +3,8 @@
 #include <mutex>
 #include <optional>
 
-#include "oracles/site.h"
-#include "oracles/worker.h"
+#include "workers/site.h"
+#include "workers/worker.h"
 
 namespace torch_reduce {
 

@@ -1,4 +1,4 @@
-#include "support/channel.h"
+#include "workers/channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>

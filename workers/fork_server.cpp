@@ -1,4 +1,4 @@
-#include "oracles/fork_server.h"
+#include "workers/fork_server.h"
 
 #include <fmt/format.h>
 
@@ -23,6 +23,7 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
       throw Error(fmt::format("cannot import PyTorch with {}: {}", python_,
                               last_lines(read_file(folder_.path() / "log"), 1)));
     }
+    message = std::get<Answer>(read_message(message)).body;
     greeting_ = {message.at("version"), message.at("cuda_devices")};
   }
   return *greeting_;

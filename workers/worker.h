@@ -5,23 +5,28 @@
 #include <mutex>
 #include <vector>
 
-#include "support/channel.h"
-#include "support/json.h"
+#include "workers/channel.h"
+#include "workers/protocol.h"
 
 namespace torch_reduce {
 
-/// A process that answers requests, and whose death or silence is one more answer.
+struct Reply {
+  enum class End : uint8_t { answered, failed, died, timed_out };
+  End end = End::answered;
+  Json message;               ///< If it answered.
+  std::string problem;        ///< Otherwise, for the user.
+  Cause cause = Cause::tool;  ///< Of the problem.
+  Exit exit;                  ///< If it died.
+  Announcement last;
+  bool is_sound = false;  ///< The worker can take another request.
+
+  /// The answer. Throws Error if there is none.
+  Json required() &&;
+};
+
+/// A process that answers requests, and whose death or silence is one more reply.
 class Worker {
  public:
-  struct Reply {
-    enum class End : uint8_t { answered, died, timed_out };
-    End end = End::answered;
-    Json message;
-    Exit exit;          ///< If it died.
-    std::string stage;  ///< The last that it announced.
-    int run = 0;
-  };
-
   /// Starts a process that serves on descriptor 3.
   Worker(const Command& command, const fs::path& scratch);
   /// Takes over a process that a fork server started.
@@ -33,7 +38,6 @@ class Worker {
 
   [[nodiscard]] const fs::path& folder() const { return folder_.path(); }
   [[nodiscard]] fs::path log() const { return folder() / "log"; }
-  [[nodiscard]] std::string last_words() const;
   [[nodiscard]] bool is_fresh() const { return requests_ == 0; }
 
   /// What it has compiled, and what its Python state was changed by.
@@ -41,6 +45,8 @@ class Worker {
   std::string state;
 
  private:
+  [[nodiscard]] Reply died(Reply reply, const Exit& exit) const;
+
   TemporaryFolder folder_;
   std::unique_ptr<Process> process_;
   Channel channel_;
@@ -59,6 +65,8 @@ class WorkerPool {
   /// If no idle worker suits, the one that has waited longest makes room for a new one.
   std::unique_ptr<Worker> take(const Suitability& suitability = [](const Worker&) { return 0; });
   void give_back(std::unique_ptr<Worker> worker);
+  /// For a request that any worker can take, within a generous limit. Throws Stopped.
+  Reply ask(const Json& request, const std::stop_token& stop);
   void start_ahead(int count);
   void clear();
 

@@ -1,4 +1,4 @@
-#include "oracles/site.h"
+#include "workers/site.h"
 
 namespace torch_reduce {
 

@@ -16,21 +16,21 @@ namespace torch_reduce {
 
 /// If `value` is a number, a list of numbers, or a tensor that only stands for a number, `number`
 /// says how the program would write it.
-struct ScriptValue {
+struct JitValue {
   c10::IValue value;
   Argument number;
 };
-using ScriptValues = std::vector<ScriptValue>;
+using JitValues = std::vector<JitValue>;
 
 /// A value that depends on no size.
-ScriptValue plain(c10::IValue value);
+JitValue plain(c10::IValue value);
 /// Whether it is a tensor of the kind that tracing makes of a number.
 bool could_be_number(const c10::IValue& value);
 /// The number that a value, or such a tensor, holds.
 Argument literal(const c10::IValue& value);
 /// The size expression for an operation on numbers; None if there is none.
-Argument expression_for(const torch::jit::Node& node, const ScriptValues& inputs);
+Argument expression_for(const torch::jit::Node& node, const JitValues& inputs);
 /// Builds or takes apart a container or an object; nothing if the node does neither.
-std::optional<ScriptValues> structure(torch::jit::Node& node, const ScriptValues& inputs);
+std::optional<JitValues> structure(torch::jit::Node& node, const JitValues& inputs);
 
 }  // namespace torch_reduce

@@ -1,4 +1,4 @@
-#include "graph/libtorch/script_walker.h"
+#include "graph/libtorch/torchscript_walker.h"
 
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/api/module.h>
@@ -6,7 +6,7 @@
 
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/respell.h"
-#include "graph/libtorch/script_values.h"
+#include "graph/libtorch/torchscript_values.h"
 #include "graph/limits.h"
 #include "support/error.h"
 
@@ -16,7 +16,7 @@ namespace {
 namespace jit = torch::jit;
 namespace prim = c10::prim;
 
-using Frame = std::unordered_map<const jit::Value*, ScriptValue>;
+using Frame = std::unordered_map<const jit::Value*, JitValue>;
 
 class Walker {
  public:
@@ -25,7 +25,7 @@ class Walker {
     for (const auto& [name, child] : module.named_modules()) paths_[child._ivalue().get()] = name;
   }
 
-  ScriptValues call(jit::Function& function, const ScriptValues& arguments) {
+  JitValues call(jit::Function& function, const JitValues& arguments) {
     function.ensure_defined();
     if (!function.isGraphFunction()) {
       throw Error("the native method " + function.name() + " is not supported");
@@ -42,13 +42,13 @@ class Walker {
   }
 
  private:
-  ScriptValues run(jit::Block& block, const ScriptValues& arguments, Frame& frame) {
+  JitValues run(jit::Block& block, const JitValues& arguments, Frame& frame) {
     const auto read = [&](at::ArrayRef<jit::Value*> values) {
-      ScriptValues items;
+      JitValues items;
       for (const auto* value : values) items.push_back(frame.at(value));
       return items;
     };
-    const auto write = [&](at::ArrayRef<jit::Value*> values, const ScriptValues& items) {
+    const auto write = [&](at::ArrayRef<jit::Value*> values, const JitValues& items) {
       for (size_t i = 0; i < values.size(); ++i) frame[values[i]] = items.at(i);
     };
     count_step();
@@ -61,17 +61,17 @@ class Walker {
   }
 
   void count_step() {
-    if (++steps_ > kMostScriptSteps) {
-      throw Error("the model runs more than " + std::to_string(kMostScriptSteps) +
+    if (++steps_ > kMostTorchScriptSteps) {
+      throw Error("the model runs more than " + std::to_string(kMostTorchScriptSteps) +
                   " TorchScript steps, which is the limit; it may loop without end");
     }
   }
 
-  ScriptValues call_method(const std::string& name, const ScriptValues& inputs) {
+  JitValues call_method(const std::string& name, const JitValues& inputs) {
     return call(inputs[0].value.toObjectRef().type()->getMethod(name), inputs);
   }
 
-  ScriptValues run(jit::Node& node, const ScriptValues& inputs, Frame& frame) {
+  JitValues run(jit::Node& node, const JitValues& inputs, Frame& frame) {
     switch (node.kind()) {
       case prim::Constant:
         return {constant(node)};
@@ -95,7 +95,7 @@ class Walker {
       case prim::unchecked_cast:
         return inputs;
       case prim::Uninitialized:
-        return {ScriptValue{}};
+        return {JitValue{}};
       case prim::isinstance:
         return {plain(std::ranges::any_of(node.tys(c10::attr::types), [&](const auto& type) {
           return inputs[0].value.type()->isSubtypeOf(*type);
@@ -106,8 +106,8 @@ class Walker {
     }
   }
 
-  ScriptValue constant(jit::Node& node) const {
-    ScriptValue item = plain(jit::toIValue(node.output()).value_or(c10::IValue()));
+  JitValue constant(jit::Node& node) const {
+    JitValue item = plain(jit::toIValue(node.output()).value_or(c10::IValue()));
     if (options_.restore_numbers && could_be_number(item.value) &&
         item.value.toTensor().scalar_type() != at::kFloat) {
       item.number = literal(item.value);
@@ -115,9 +115,9 @@ class Walker {
     return item;
   }
 
-  ScriptValues loop(jit::Block& body, const ScriptValues& inputs, Frame& frame) {
+  JitValues loop(jit::Block& body, const JitValues& inputs, Frame& frame) {
     // The body takes (counter, carried...) and gives (go on, carried...).
-    ScriptValues state(inputs.begin() + 1, inputs.end());
+    JitValues state(inputs.begin() + 1, inputs.end());
     for (int64_t i = 0; i < inputs[0].value.toInt() && state[0].value.toBool(); ++i) {
       state[0] = plain(i);
       state = run(body, state, frame);
@@ -125,7 +125,7 @@ class Walker {
     return {state.begin() + 1, state.end()};
   }
 
-  ScriptValue fork(jit::Node& node, const ScriptValues& inputs) {
+  JitValue fork(jit::Node& node, const JitValues& inputs) {
     Frame frame;
     const auto type = node.output()->type()->containedType(0);
     auto future = c10::make_intrusive<c10::ivalue::Future>(type);
@@ -133,7 +133,7 @@ class Walker {
     return plain(future);
   }
 
-  ScriptValues operation(jit::Node& node, const ScriptValues& inputs) {
+  JitValues operation(jit::Node& node, const JitValues& inputs) {
     if (node.maybeOperator() == nullptr) {
       throw Error(std::string("the TorchScript node ") + node.kind().toQualString() +
                   " is not supported");
@@ -155,14 +155,14 @@ class Walker {
     } else {
       recorder_.record(perform, origin(node), symbolic);
     }
-    ScriptValues results;
+    JitValues results;
     for (auto& result : stack) results.push_back(plain(std::move(result)));
     if (results.size() == 1) note_number(node, inputs, only_numbers, results[0]);
     return results;
   }
 
   /// Tracing does the arithmetic of sizes on tensors, which are no part of the model.
-  [[nodiscard]] bool computes_a_number(const jit::Node& node, const ScriptValues& inputs) const {
+  [[nodiscard]] bool computes_a_number(const jit::Node& node, const JitValues& inputs) const {
     static const std::set<std::string> arithmetic = {
         "add",          "add_", "sub",  "sub_",       "mul",   "mul_", "div",
         "floor_divide", "pow",  "neg",  "reciprocal", "rsub",  "to",   "remainder",
@@ -170,13 +170,13 @@ class Walker {
     if (!options_.restore_numbers) return false;
     if (node.kind() == prim::NumToTensor) return true;
     return arithmetic.contains(node.kind().toUnqualString()) &&
-           std::ranges::all_of(inputs, [](const ScriptValue& input) {
+           std::ranges::all_of(inputs, [](const JitValue& input) {
              return !input.value.isTensor() || !input.number.is_none();
            });
   }
 
-  void note_number(const jit::Node& node, const ScriptValues& inputs, bool only_numbers,
-                   ScriptValue& result) {
+  void note_number(const jit::Node& node, const JitValues& inputs, bool only_numbers,
+                   JitValue& result) {
     if (only_numbers && could_be_number(result.value)) result.number = literal(result.value);
     if (!options_.keep_size_expressions || result.number.is_none()) return;
     if (node.kind() != c10::aten::size) {
@@ -233,7 +233,7 @@ class Walker {
 
 c10::IValue walk_forward(const jit::Module& module, const std::vector<c10::IValue>& arguments,
                          const WalkOptions& options, Recorder& recorder) {
-  ScriptValues items;
+  JitValues items;
   for (const auto& argument : arguments) items.push_back(plain(argument));
   auto& forward = module.get_method("forward").function();
   return Walker(module, options, recorder).call(forward, items).at(0).value;

@@ -1,4 +1,4 @@
-#include "graph/libtorch/script_values.h"
+#include "graph/libtorch/torchscript_values.h"
 
 #include <torch/csrc/jit/ir/ir.h>
 
@@ -11,7 +11,7 @@ namespace {
 namespace jit = torch::jit;
 namespace prim = c10::prim;
 
-ScriptValue list_of(const c10::TypePtr& element, const ScriptValues& items) {
+JitValue list_of(const c10::TypePtr& element, const JitValues& items) {
   c10::impl::GenericList list(element);
   List numbers;
   for (const auto& item : items) {
@@ -21,8 +21,8 @@ ScriptValue list_of(const c10::TypePtr& element, const ScriptValues& items) {
   return {list, element->kind() == c10::TypeKind::IntType ? Argument{numbers} : Argument{}};
 }
 
-ScriptValues unpack(const ScriptValue& list, size_t count) {
-  ScriptValues items;
+JitValues unpack(const JitValue& list, size_t count) {
+  JitValues items;
   for (const auto& item : list.value.toListRef()) items.push_back(plain(item));
   if (items.size() != count) throw Error("a list has another length than the model expects");
   const auto* numbers = list.number.as<List>();
@@ -34,7 +34,7 @@ ScriptValues unpack(const ScriptValue& list, size_t count) {
 
 }  // namespace
 
-ScriptValue plain(c10::IValue value) {
+JitValue plain(c10::IValue value) {
   const bool is_number = value.isInt() || value.isDouble() || value.isIntList();
   Argument number = is_number ? to_argument(value, c10::AnyType::get(), {}) : Argument{};
   return {std::move(value), std::move(number)};
@@ -52,7 +52,7 @@ Argument literal(const c10::IValue& value) {
   return plain(value.isTensor() ? c10::IValue(value.toTensor().item()) : value).number;
 }
 
-Argument expression_for(const jit::Node& node, const ScriptValues& inputs) {
+Argument expression_for(const jit::Node& node, const JitValues& inputs) {
   static const std::map<std::string, std::pair<std::string, size_t>> functions = {
       {"add", {"add", 2}},     {"sub", {"sub", 2}},           {"mul", {"mul", 2}},
       {"div", {"truediv", 2}}, {"floordiv", {"floordiv", 2}}, {"floor_divide", {"floordiv", 2}},
@@ -86,26 +86,26 @@ Argument expression_for(const jit::Node& node, const ScriptValues& inputs) {
   return values_in(expression.operands).empty() ? Argument{} : Argument{expression};
 }
 
-std::optional<ScriptValues> structure(jit::Node& node, const ScriptValues& inputs) {
+std::optional<JitValues> structure(jit::Node& node, const JitValues& inputs) {
   std::vector<c10::IValue> values;
   for (const auto& input : inputs) values.push_back(input.value);
   const auto type = node.outputs().empty() ? nullptr : node.output(0)->type();
   switch (node.kind()) {
     case prim::GetAttr:
-      return ScriptValues{plain(values[0].toObjectRef().getAttr(node.s(c10::attr::name)))};
+      return JitValues{plain(values[0].toObjectRef().getAttr(node.s(c10::attr::name)))};
     case prim::SetAttr:
       values[0].toObject()->setAttr(node.s(c10::attr::name), values[1]);
-      return ScriptValues{};
+      return JitValues{};
     case prim::CreateObject: {
       const auto of = type->expect<c10::ClassType>();
-      return ScriptValues{plain(c10::ivalue::Object::create(
+      return JitValues{plain(c10::ivalue::Object::create(
           c10::StrongTypePtr(of->compilation_unit(), of), of->numAttributes()))};
     }
     case prim::TupleConstruct:
-      return ScriptValues{plain(c10::ivalue::Tuple::create(values))};
+      return JitValues{plain(c10::ivalue::Tuple::create(values))};
     case prim::TupleSlice: {
       const auto& items = values[0].toTupleRef().elements();
-      return ScriptValues{plain(c10::ivalue::Tuple::create(std::vector<c10::IValue>(
+      return JitValues{plain(c10::ivalue::Tuple::create(std::vector<c10::IValue>(
           items.begin() + node.i(c10::attr::beg), items.begin() + node.i(c10::attr::end))))};
     }
     case prim::DictConstruct: {
@@ -113,10 +113,10 @@ std::optional<ScriptValues> structure(jit::Node& node, const ScriptValues& input
       for (size_t i = 0; i < values.size(); i += 2) {
         dict.insert_or_assign(values[i], values[i + 1]);
       }
-      return ScriptValues{plain(dict)};
+      return JitValues{plain(dict)};
     }
     case prim::ListConstruct:
-      return ScriptValues{list_of(type->containedType(0), inputs)};
+      return JitValues{list_of(type->containedType(0), inputs)};
     case prim::ListUnpack:
       return unpack(inputs[0], node.outputs().size());
     default:

@@ -6,7 +6,7 @@
 namespace torch_reduce {
 
 /// A saved TorchScript module, and how to call it.
-struct ScriptSource {
+struct TorchScriptSource {
   std::string model;
   std::string inputs;              ///< A `torch.save` file, or empty.
   std::vector<std::string> specs;  ///< Otherwise, as `--input` takes them.

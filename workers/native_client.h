@@ -4,9 +4,8 @@
 #include <set>
 
 #include "graph/evaluator.h"
-#include "graph/script_source.h"
-#include "oracles/fork_server.h"
-#include "oracles/oracle.h"
+#include "graph/torchscript_source.h"
+#include "workers/fork_server.h"
 
 namespace torch_reduce {
 
@@ -34,21 +33,19 @@ class NativeClient : public Evaluator {
 
   // These throw Error when the worker fails.
   Machine describe(const std::string& device);
-  Program capture(const ScriptSource& source);
+  Program capture(const TorchScriptSource& source);
   Program backward_of(const Program& program);
   /// Writes `saved` as the file `data`, and if asked model.pt and inputs.pt, into the folder.
   void save(const Program& program, const std::vector<Base>& saved, const fs::path& folder,
             const std::string& data, bool with_model);
 
-  Outcome judge(const Program& program, const Target& target, Json observation,
-                const std::stop_token& stop);
+  Reply ask(const Json& request, const std::stop_token& stop);
 
  private:
   // Requests are short, and each worker holds a GPU context.
   static constexpr int kMostWorkers = 4;
 
-  Json ask(const Json& request, const std::stop_token& stop);
-  Json require(const Json& request);
+  Json require(const Json& request) { return ask(request, stop_).required(); }
 
   const Site& site_;
   std::stop_token stop_;

@@ -1,4 +1,4 @@
-#include "graph/libtorch/script_loader.h"
+#include "graph/libtorch/torchscript_loader.h"
 
 #include <ATen/Context.h>
 #include <caffe2/serialize/inline_container.h>
@@ -21,7 +21,7 @@ using caffe2::serialize::PyTorchStreamReader;
 using MoveTensor = std::function<at::Tensor(const at::Tensor&)>;
 using TensorDevices = std::map<const c10::TensorImpl*, at::Device>;
 
-void require_script_archive(const std::string& path) {
+void require_torchscript_archive(const std::string& path) {
   std::string pickle;
   try {
     PyTorchStreamReader archive(path);
@@ -47,22 +47,23 @@ void require_script_archive(const std::string& path) {
 }
 
 jit::Module load_module(const std::string& path, std::optional<at::Device> device) {
-  require_script_archive(path);
+  require_torchscript_archive(path);
   try {
     auto module = jit::load(path, device);
     if (module.find_method("forward")) return module;
   } catch (const std::exception& problem) {
     const auto message = plain_message(problem);
     if (contains(message, "Unknown builtin op")) {
-      throw Error(path + " needs a custom op. Import or define it in a file given with --setup. " +
-                  message);
+      throw Error(
+          path + " needs a custom op. Import or define it in a file given with --setup. " + message,
+          Cause::unknown_op);
     }
     throw Error("cannot load the model " + path + ": " + message);
   }
   throw Error("the model " + path + " has no forward method");
 }
 
-c10::IValue read_inputs(const ScriptSource& source, const Store& store,
+c10::IValue read_inputs(const TorchScriptSource& source, const Store& store,
                         std::optional<at::Device> device) {
   if (source.inputs.empty()) {
     at::manual_seed(source.seed);
@@ -81,12 +82,13 @@ c10::IValue read_inputs(const ScriptSource& source, const Store& store,
                                       archive, jit::Unpickler::defaultTypeParser,
                                       std::make_shared<jit::DeserializationStorageContext>());
   } catch (const std::exception& problem) {
-    throw Error("cannot read the inputs " + source.inputs + ": " + plain_message(problem));
+    throw Error("cannot read the inputs " + source.inputs + ": " + plain_message(problem),
+                Cause::unreadable_inputs);
   }
 }
 
 /// The device on which each tensor of `inputs` was saved.
-TensorDevices saved_devices(const c10::IValue& inputs, const ScriptSource& source,
+TensorDevices saved_devices(const c10::IValue& inputs, const TorchScriptSource& source,
                             const Store& store) {
   const auto tensors = tensors_in(inputs);
   const auto placed = tensors_in(read_inputs(source, store, std::nullopt));
@@ -184,7 +186,7 @@ void move_module(const jit::Module& module, at::Device device, const MoveTensor&
 
 }  // namespace
 
-LoadedScript load_script(const ScriptSource& source, const Store& store) {
+LoadedModule load_torchscript(const TorchScriptSource& source, const Store& store) {
   const at::Device device(source.device);
   const auto only_cpu = device.is_cpu() ? std::optional(device) : std::nullopt;
   const auto module = load_module(source.model, only_cpu);

@@ -1,0 +1,65 @@
+#include "oracles/candidate_text.h"
+
+#include <fmt/format.h>
+
+#include "graph/python/literal.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+std::string keywords(const Program& program) {
+  std::string text;
+  std::vector<std::string> options;
+  for (const auto& setting : program.settings) {
+    if (setting.scope == Setting::Scope::argument) {
+      text += fmt::format(", {}={}", setting.name, setting.python);
+    } else if (setting.scope == Setting::Scope::option) {
+      options.push_back(python_string(setting.name) + ": " + setting.python);
+    }
+  }
+  return options.empty() ? text : text + ", options={" + join(options, ", ") + "}";
+}
+
+}  // namespace
+
+std::string device_of(const Program& program) {
+  for (const auto& [value, type] : program.types) {
+    if (type.device != "cpu") return type.device;
+  }
+  return "cpu";
+}
+
+CandidateText::CandidateText(const Program& program, const Target& target, const Store& store)
+    : backend(Backend::named(target.backend)),
+      text(to_python(program, store,
+                     target.reference_device.empty() ? Devices::as_they_are : Devices::variable)) {
+  if (!target.reference_device.empty()) {
+    reference_device = python_string(target.reference_device);
+    subject_device = python_string(device_of(program));
+  }
+  for (const auto& setting : program.settings) {
+    const bool runs_first =
+        setting.scope == Setting::Scope::statement || setting.scope == Setting::Scope::environment;
+    if (runs_first) statements += setting.python + "\n";
+  }
+  if (target.align_random && !backend.align_random.empty() && program.is_random()) {
+    statements += backend.align_random + "\n";
+  }
+  compiles_from_inputs = contains(backend.call, "{inputs}");
+  compiled = fmt::format(fmt::runtime(backend.call), fmt::arg("options", keywords(program)),
+                         fmt::arg("inputs", "make_inputs(" + subject_device + ")"));
+  make_inputs =
+      fmt::format("def make_inputs({}):\n{}", subject_device.empty() ? "" : "device",
+                  indent(fmt::format("{}return [{}]", text.inputs, join(text.arguments, ", ")), 4));
+
+  const auto code = text.function + text.inputs;
+  if (contains(code, "math.")) imports += "import math\n";
+  imports += "import torch\n";
+  for (const std::string module : {"torch._dynamo", "torch._functorch", "torch._inductor"}) {
+    if (contains(statements, module)) imports += "import " + module + ".config\n";
+  }
+  if (contains(code, "F.")) imports += "import torch.nn.functional as F\n";
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,5 @@
+"""Dynamo and AOTAutograd.
+
+---
+stages: [eager, aot_eager]
+"""

@@ -1,0 +1,5 @@
+"""Dynamo alone.
+
+---
+stages: [eager]
+"""

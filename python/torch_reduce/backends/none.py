@@ -1,0 +1,6 @@
+"""No compiler, to compare one device with another.
+
+---
+call: f
+compiles: false
+"""
