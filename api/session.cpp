@@ -152,7 +152,7 @@ void Session::compare_versions() {
   for (auto python = options_.pythons.begin() + 1; python != options_.pythons.end(); ++python) {
     ForkServer& server = machine_.server(*python, "");
     const auto version = "PyTorch " + server.greeting(bench_->stop()).version;
-    CompilerOracle oracle(machine_.site(), bench_->native(), &server, options_.setup);
+    CompilerOracle oracle(machine_.site(), server, options_.setup);
     Checker checker(oracle, machine_.site().store(), 1, bench_->stop());
     Experiment experiment(checker, bench_->tools(), findings_.target, findings_.failing->symptom);
     trials.push_back(experiment.run({{version, findings_.failing->program}})[0]);

@@ -12,9 +12,7 @@ namespace torch_reduce {
 namespace {
 
 bool needs_python(const Options& options) {
-  if (options.predicate || !options.test.empty()) return false;
-  const bool is_native = options.backend == "none" || options.backend == "torchscript";
-  return !is_native || !options.setup.empty() || !options.pythons.empty();
+  return !options.predicate && options.test.empty();
 }
 
 }  // namespace
@@ -34,7 +32,9 @@ Workbench::Workbench(Machine& machine, Options options, std::stop_token stop)
   native_.set_fallback(std::make_unique<PythonEvaluator>([this] { return start_python_worker(); },
                                                          site().store(), stop_));
   const Seconds timeout(options_.timeout.value_or(kDefaultTimeout));
-  compiler_oracle_ = std::make_unique<CompilerOracle>(site(), native_, server_, options_.setup);
+  compiler_oracle_ = std::make_unique<CompilerOracle>(
+      site(), machine.server(python(), options_.backend == "inductor" ? options_.device : ""),
+      options_.setup);
   compiler_oracle_->set_timeout(timeout);
 
   FileOracle::StillFails still_fails;

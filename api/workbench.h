@@ -6,6 +6,7 @@
 #include "oracles/compiler_oracle.h"
 #include "report/reproducer.h"
 #include "torch_reduce/torch_reduce.h"
+#include "workers/native_client.h"
 
 namespace torch_reduce {
 

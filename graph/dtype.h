@@ -13,7 +13,6 @@ struct Dtype {
   std::string_view short_name;  ///< As in `--input`.
   Category category;
   int bytes;
-  int mantissa_bits = 0;
 
   [[nodiscard]] bool is_integer() const {
     return category == Category::integer || category == Category::unsigned_integer;

@@ -41,7 +41,15 @@ Json python_request(const Program& program, const Target& target, const Site& si
   }
   for (const auto& setting : program.settings) seen += setting.python;
   seen += to_text({target.gradients, target.details, Json(target).at("bisection")});
+  std::set<std::string> ops;
+  std::set<std::string> dtypes;
+  for (const Call& call : program.calls) ops.insert(call.op->base_name());
+  for (const auto& [value, type] : program.types) dtypes.insert(type.dtype);
   return {{"task", "check"},
+          {"ops", ops},
+          {"dtypes", dtypes},
+          {"is_random", program.is_random()},
+          {"arguments", candidate.text.arguments},
           {"key", digest(seen)},
           {"statements", candidate.statements},
           {"definitions",
@@ -64,12 +72,16 @@ Outcome failure(Kind kind, std::string signature, std::string message, int run) 
           .symptoms = {{kind, std::move(signature), std::move(message), run + 1}}};
 }
 
-Outcome raised(const Json& exception, const Program& program, int run) {
+Outcome outcome_in(const Json& answer, const Program& program, int run) {
+  if (!answer.contains("exception")) return answer;
+  const Json& exception = answer["exception"];
   const std::string type = exception.at("type");
   const std::string message = exception.at("message");
   const auto signature =
       join({exception.at("stage"), type, exception.at("place"), scrub(message, program)}, " ");
-  return failure(Kind::exception, signature, type + ": " + message, run);
+  Outcome outcome = failure(Kind::exception, signature, type + ": " + message, run);
+  outcome.applications = answer.value("applications", outcome.applications);
+  return outcome;
 }
 
 }  // namespace
@@ -96,48 +108,22 @@ Outcome outcome_without_answer(const Reply& reply) {
   return {Verdict::tool_failure, {}, reply.problem};
 }
 
-CompilerOracle::CompilerOracle(const Site& site, NativeClient& native, ForkServer* server,
-                               const fs::path& setup)
-    : site_(site), native_(native), in_python_(server != nullptr), pool_([&native, server, setup] {
-        return server != nullptr ? server->start_worker(setup) : native.start_worker();
-      }) {}
-
-Outcome CompilerOracle::interpret(Reply& reply, const Program& program, const Target& target,
-                                  const std::stop_token& stop) {
-  if (reply.end != End::answered) return outcome_without_answer(reply);
-  Json& message = reply.message;
-  Outcome outcome;
-  if (message.contains("exception")) {
-    outcome = raised(message["exception"], program, reply.last.run);
-  } else if (message.contains("outcome")) {
-    outcome = message["outcome"];
-  } else {
-    Json request = native_request("judge", program);
-    request.update({{"target", target}, {"observation", std::move(message.at("observation"))}});
-    const Reply judged = native_.ask(request, stop);
-    if (judged.end != End::answered) return outcome_without_answer(judged);
-    outcome = judged.message.at("outcome");
-  }
-  outcome.kernel = message.value("kernel", "");
-  outcome.dynamo_says_same = message.value("same", Json()).get<std::optional<bool>>();
-  outcome.applications = message.value("applications", std::vector<std::string>());
-  return outcome;
-}
+CompilerOracle::CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup)
+    : site_(site),
+      start_worker_([&server, setup] { return server.start_worker(setup); }),
+      pool_(start_worker_) {}
 
 Outcome CompilerOracle::check(const Program& program, const Target& target,
                               const std::stop_token& stop) {
-  Json request =
-      in_python_ ? python_request(program, target, site_) : native_request("compare", program);
-  request["target"] = target;
+  Json request = python_request(program, target, site_);
   const Counted running(running_checks_);
   request["side_by_side"] =
       running_checks_ == 1 && (device_of(program) == "cpu" || program.op_count() >= kOpsWorthAPool);
-  request["wants_fp64"] = !native_.knows_ops_of(program);
-  const std::string key = request.value("key", "");
-  const std::string state = request.value("statements", "");
+  const std::string key = request["key"];
+  const std::string state = request["statements"];
   // A fork costs nothing on the CPU, so there each compile starts from the same state. On a GPU
   // it costs a new context, so a worker resets the compiler and goes on.
-  const bool recompiles = !in_python_ || device_of(program) != "cpu";
+  const bool recompiles = device_of(program) != "cpu";
   for (bool fresh = target.fresh_worker;; fresh = true) {
     auto worker = pool_.take([&](const Worker& idle) {
       if (idle.is_fresh()) return 0;
@@ -153,7 +139,17 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
       request["side_by_side"] = false;
       continue;
     }
-    Outcome outcome = interpret(reply, program, target, stop);
+    // If the judging survives without the compiled code, that code had damaged the process.
+    if (was_fresh && reply.end == End::died && reply.last.stage == Announcement::Stage::judging) {
+      Json rehearsal = request;
+      rehearsal["is_rehearsal"] = true;
+      if (start_worker_()->ask(rehearsal, timeout_, stop).end == End::answered) {
+        reply.last.stage = Announcement::Stage::report;
+      }
+    }
+    Outcome outcome = reply.end == End::answered
+                          ? outcome_in(reply.message, program, reply.last.run)
+                          : outcome_without_answer(reply);
     outcome.seconds = Seconds(Clock::now() - start).count();
     const bool is_sound = reply.is_sound && outcome.is_decided();
     // What an earlier candidate did to the process must not count against this one.

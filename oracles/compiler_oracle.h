@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "oracles/oracle.h"
-#include "workers/native_client.h"
+#include "workers/fork_server.h"
 
 namespace torch_reduce {
 
@@ -13,8 +13,7 @@ Outcome outcome_without_answer(const Reply& reply);
 /// Eager against compiled, or one device against another, in replaceable worker processes.
 class CompilerOracle : public Oracle {
  public:
-  /// Without a server, the native workers run both sides.
-  CompilerOracle(const Site& site, NativeClient& native, ForkServer* server, const fs::path& setup);
+  CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup);
 
   /// The limit for compiling, and for each run.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
@@ -24,12 +23,8 @@ class CompilerOracle : public Oracle {
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
 
  private:
-  Outcome interpret(Reply& reply, const Program& program, const Target& target,
-                    const std::stop_token& stop);
-
   const Site& site_;
-  NativeClient& native_;
-  bool in_python_;
+  WorkerPool::Start start_worker_;
   WorkerPool pool_;
   std::atomic<int> running_checks_ = 0;
   std::atomic<Seconds> timeout_{Seconds(600)};

@@ -1,6 +1,6 @@
 // The process in which LibTorch runs, so that no op can take the reducer down.
 
-#include "oracles/libtorch/service.h"
+#include "workers/libtorch/service.h"
 
 int main(int argc, char** argv) {
   constexpr int kSocket = 3;

@@ -21,13 +21,13 @@ void require_own_pytorch(const Installation& installation) {
   }
 }
 
-}  // namespace
-
 Json native_request(const std::string& task, const Program& program) {
   Json request = with_types(program);
   request["task"] = task;
   return request;
 }
+
+}  // namespace
 
 NativeClient::NativeClient(const Site& site, std::stop_token stop)
     : site_(site), stop_(std::move(stop)), pool_([this] { return start_worker(); }) {
@@ -53,10 +53,10 @@ std::unique_ptr<Worker> NativeClient::start_worker() const {
   return worker;
 }
 
-Reply NativeClient::ask(const Json& request, const std::stop_token& stop) {
+Reply NativeClient::ask(const Json& request) {
   constexpr int kLoaderFailed = 127;
-  const Slot slot(free_workers_, stop);
-  Reply reply = pool_.ask(request, stop);
+  const Slot slot(free_workers_, stop_);
+  Reply reply = pool_.ask(request, stop_);
   if (reply.exit.status == kLoaderFailed) throw Error(kReinstall);
   if (reply.end == Reply::End::died) reply.problem = "in eager PyTorch, " + reply.problem;
   return reply;
@@ -72,7 +72,7 @@ bool NativeClient::knows_ops_of(const Program& program) const {
 Evaluation NativeClient::evaluate(const Program& program, const std::vector<Probe>& probes) {
   if (!knows_ops_of(program)) return fallback_->evaluate(program, probes);
   auto evaluation =
-      evaluation_in(ask({{"task", "evaluate"}, {"program", program}, {"probes", probes}}, stop_));
+      evaluation_in(ask({{"task", "evaluate"}, {"program", program}, {"probes", probes}}));
   if (fallback_ && evaluation.failure && evaluation.failure->is_unknown_op) {
     const Op& op = *program.calls.at(evaluation.failure->call).op;
     const std::scoped_lock lock(unknown_mutex_);

@@ -23,13 +23,10 @@ class NativeClient : public Evaluator {
   /// From now on the workers run inside Python, after the setup file, so that they know its ops.
   /// The server's PyTorch must be the one that this build links to.
   void host_in(ForkServer& server, const fs::path& setup);
-  [[nodiscard]] std::unique_ptr<Worker> start_worker() const;
 
   /// A program with an op that this LibTorch lacks goes to the fallback.
   Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) override;
   void set_fallback(std::unique_ptr<Evaluator> fallback) { fallback_ = std::move(fallback); }
-  /// As far as evaluations have shown.
-  [[nodiscard]] bool knows_ops_of(const Program& program) const;
 
   // These throw Error when the worker fails.
   Machine describe(const std::string& device);
@@ -39,13 +36,15 @@ class NativeClient : public Evaluator {
   void save(const Program& program, const std::vector<Base>& saved, const fs::path& folder,
             const std::string& data, bool with_model);
 
-  Reply ask(const Json& request, const std::stop_token& stop);
-
  private:
   // Requests are short, and each worker holds a GPU context.
   static constexpr int kMostWorkers = 4;
 
-  Json require(const Json& request) { return ask(request, stop_).required(); }
+  [[nodiscard]] std::unique_ptr<Worker> start_worker() const;
+  Reply ask(const Json& request);
+  Json require(const Json& request) { return ask(request).required(); }
+  /// As far as evaluations have shown.
+  [[nodiscard]] bool knows_ops_of(const Program& program) const;
 
   const Site& site_;
   std::stop_token stop_;
@@ -57,8 +56,5 @@ class NativeClient : public Evaluator {
   WorkerPool pool_;
   std::counting_semaphore<kMostWorkers> free_workers_{kMostWorkers};
 };
-
-/// A request that carries the program with its types.
-Json native_request(const std::string& task, const Program& program);
 
 }  // namespace torch_reduce

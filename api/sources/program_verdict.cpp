@@ -113,13 +113,12 @@ void add_notes(const Options& options, ProgramVerdict& verdict) {
 }  // namespace
 
 bool replaces_compiler(const Options& options) {
-  return options.predicate || !options.test.empty() ||
-         !Backend::named(options.backend).uses_dynamo;
+  return options.predicate || !options.test.empty() || !Backend::named(options.backend).uses_dynamo;
 }
 
 bool goes_beyond_program(const Options& options) {
-  return replaces_compiler(options) || options.grad ||
-         !options.compile_options.empty() || !options.reference_device.empty();
+  return replaces_compiler(options) || options.grad || !options.compile_options.empty() ||
+         !options.reference_device.empty();
 }
 
 ProgramVerdict judge_program(const Options& options, const Site& site, bool wants_captures,
@@ -128,15 +127,14 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
   const Command command = command_of(options, installation);
   const Seconds timeout(options.timeout.value_or(kDefaultTimeout));
   ProgramVerdict verdict{.files = std::make_shared<TemporaryFolder>(site.scratch())};
-  WatchRequest request{
-      .backend = backend_in_program(options),
-      .setup = options.setup,
-      .store = site.store().folder(),
-      .captures = wants_captures,
-      .surveys = goes_beyond_program(options) || !options.device.empty(),
-      .max_calls = options.max_calls,
-      .rtol = options.rtol,
-      .atol = options.atol};
+  WatchRequest request{.backend = backend_in_program(options),
+                       .setup = options.setup,
+                       .store = site.store().folder(),
+                       .captures = wants_captures,
+                       .surveys = goes_beyond_program(options) || !options.device.empty(),
+                       .max_calls = options.max_calls,
+                       .rtol = options.rtol,
+                       .atol = options.atol};
   const auto watch = [&](const char* name) {
     const auto folder = verdict.files->path() / name;
     fs::create_directory(folder);
@@ -145,7 +143,8 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
     // These come from outside: a person, or the kernel when memory runs out.
     if (const int signal = watched.exit.value_or(Exit{}).signal;
         !watched.fault && (signal == SIGKILL || signal == SIGTERM || signal == SIGINT)) {
-      throw Error("the program was ended by " + Exit{.signal = signal}.name() + ", perhaps for its memory");
+      throw Error("the program was ended by " + Exit{.signal = signal}.name() +
+                  ", perhaps for its memory");
     }
     return watched;
   };

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "workers/site.h"
 #include "oracles/watch.h"
 #include "torch_reduce/torch_reduce.h"
+#include "workers/site.h"
 
 namespace torch_reduce {
 

@@ -97,18 +97,9 @@ void Execution::keep_until(ValueId id, size_t call) {
   last_use_[id] = std::max(last_use_[id], call);
 }
 
-at::Tensor Execution::create(const Base& base) {
-  return create_base(base, store_);
-}
-
-void Execution::invoke(const c10::OperatorHandle& op, Stack& stack) {
-  const AutocastScope autocast(call().context.autocast, program_);
-  op.callBoxed(stack);
-}
-
 std::vector<at::Tensor> Execution::make_inputs() {
   at::manual_seed(program_.seed);
-  for (const auto& base : program_.bases) define({Value{base.id}}, create(base));
+  for (const auto& base : program_.bases) define({Value{base.id}}, create_base(base, store_));
   while (position_ < program_.first_op()) step();
   std::vector<at::Tensor> inputs;
   for (const ValueId id : program_.inputs()) {
@@ -137,7 +128,7 @@ void Execution::step() {
     throw Error("this LibTorch does not know the op " + op.name + "." + op.overload,
                 Cause::unknown_op);
   }
-  Stack stack;
+  std::vector<c10::IValue> stack;
   for (size_t i = 0; i < call().arguments.size(); ++i) {
     const auto argument =
         fold_sizes(call().arguments[i], [&](ValueId id) { return value(id).sizes().vec(); });
@@ -145,7 +136,8 @@ void Execution::step() {
                               [&](ValueId id) { return value(id); }));
   }
   const c10::AutoGradMode grad_mode(call().context.grad_enabled);
-  invoke(*handle, stack);
+  const AutocastScope autocast(call().context.autocast, program_);
+  handle->callBoxed(stack);
   for (size_t i = 0; i < call().results.size(); ++i) define(call().results[i], stack.at(i));
   for (const ValueId operand : call().operands()) {
     if (last_use_[operand] == position_ && !call().makes_input) values_.erase(operand);
@@ -168,11 +160,8 @@ void Execution::define(const Argument& target, const c10::IValue& result) {
 std::vector<at::Tensor> Execution::output_gradients(const std::vector<at::Tensor>& outputs) const {
   std::vector<at::Tensor> gradients;
   at::manual_seed(program_.seed);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i].requires_grad()) continue;
-    // Through the program's own dtype, so that a run in higher precision gets the same numbers.
-    const auto nominal = scalar_type(program_.type(program_.outputs[i]).dtype);
-    gradients.push_back(at::randn(outputs[i].sizes()).to(nominal).to(outputs[i].options()));
+  for (const auto& output : outputs) {
+    if (output.requires_grad()) gradients.push_back(at::randn(output.sizes()).to(output.options()));
   }
   return gradients;
 }
@@ -191,13 +180,6 @@ std::vector<at::Tensor> Execution::gradients(std::vector<at::Tensor> inputs,
     if (!found[i].defined()) found[i] = at::zeros_like(inputs[i]);
   }
   return found;
-}
-
-bool is_pointwise(const c10::OperatorHandle& op) {
-  // The tag is missing on these.
-  const auto& name = op.schema().name();
-  return op.hasTag(at::Tag::pointwise) || name.find("divide") != std::string::npos ||
-         name == "aten::to" || name == "aten::_to_copy" || name == "aten::copy_";
 }
 
 Evaluation LibTorchEvaluator::evaluate(const Program& program, const std::vector<Probe>& probes) {

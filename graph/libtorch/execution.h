@@ -8,17 +8,11 @@
 #include "graph/evaluator.h"
 #include "graph/store.h"
 
-namespace c10 {
-class OperatorHandle;
-}
-
 namespace torch_reduce {
 
-/// One eager run of a program. A subclass can change what each call does.
+/// One eager run of a program. A subclass can watch it.
 class Execution {
  public:
-  using Stack = std::vector<c10::IValue>;
-
   Execution(const Program& program, const Store& store);
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
@@ -40,14 +34,10 @@ class Execution {
   [[nodiscard]] size_t position() const { return position_; }
 
  protected:
-  [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] const Call& call() const { return program_.calls[position_]; }
   /// Values are freed after their last use.
   [[nodiscard]] const at::Tensor& value(ValueId id) const { return values_.at(id); }
 
-  virtual at::Tensor create(const Base& base);
-  /// Replaces the arguments on the stack by the results.
-  virtual void invoke(const c10::OperatorHandle& op, Stack& stack);
   virtual void on_defined(ValueId /*id*/, const at::Tensor& /*tensor*/) {}
   /// Called before each call. True ends the run there.
   virtual bool should_pause() { return false; }
@@ -63,8 +53,6 @@ class Execution {
   std::map<ValueId, size_t> last_use_;
   size_t position_ = 0;
 };
-
-bool is_pointwise(const c10::OperatorHandle& op);
 
 /// Evaluates in this process, so an op that kills it kills the caller.
 class LibTorchEvaluator : public Evaluator {

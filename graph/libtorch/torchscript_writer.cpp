@@ -115,14 +115,10 @@ void save_tensors(const std::vector<at::Tensor>& tensors, const fs::path& file) 
 
 }  // namespace
 
-std::shared_ptr<jit::Graph> to_jit_graph(const Program& program) {
-  return GraphBuilder(program).build();
-}
-
 void save_model(const Program& program, const fs::path& file) {
   jit::Module module("__torch__.Reduced");
   module.register_attribute("training", c10::BoolType::get(), false);
-  const auto graph = to_jit_graph(program);
+  const auto graph = GraphBuilder(program).build();
   graph->insertInput(0, "self")->setType(module.type());
   module.type()->addMethod(module._ivalue()->compilation_unit()->create_function(
       c10::QualifiedName(*module.type()->name(), "forward"), graph));

@@ -1,18 +1,9 @@
 #pragma once
 
-#include <memory>
-
 #include "graph/program.h"
 #include "graph/store.h"
 
-namespace torch::jit {
-struct Graph;
-}
-
 namespace torch_reduce {
-
-/// The program's function. It returns one tensor, a tuple, or None.
-std::shared_ptr<torch::jit::Graph> to_jit_graph(const Program& program);
 
 /// Writes a module for `torch.jit.load`.
 void save_model(const Program& program, const fs::path& file);

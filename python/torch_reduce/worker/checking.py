@@ -1,4 +1,4 @@
-"""Runs one candidate eagerly and compiled. The reducer does the judging."""
+"""Runs one candidate eagerly and compiled, and judges the results."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ import torch
 import torch._dynamo
 from torch._dynamo.utils import counters
 
+from ..judging.rounding import Exact, Jittered
 from . import details, kernel_pool, memory, warming
 from .errors import Unusable, cause_of, describe, first_line, summary
 from .protocol import Channel
 from .runs import Run, Runner, Runs
 from .tensor_files import SavedTensors
+from .verdict import Judge
 
 SECONDS_FOR_EXTRA_RUNS = 2
 
@@ -46,19 +48,6 @@ class BackendFile(dict[str, Any]):
 
     def __missing__(self, name: str) -> None:
         raise Unusable(f"the backend file {self.path} defines no {name}")
-
-
-def tf32_use(device: str) -> dict[str, bool]:
-    def allowed(backend: object) -> bool:
-        try:
-            return device.startswith("cuda") and bool(getattr(backend, "allow_tf32", False))
-        except RuntimeError:  # Raised once the newer, finer switches are in use.
-            return True
-
-    return {
-        "convolutions": allowed(torch.backends.cudnn),
-        "products": allowed(torch.backends.cuda.matmul),
-    }
 
 
 class Checker:
@@ -100,6 +89,10 @@ class Checker:
         except Exception as error:
             problem = f"the model fails without any compiler: {summary(error)}"
             raise Unusable(problem, cause_of(error) or "invalid_program") from error
+        if request.get("is_rehearsal"):
+            runner.run_wide(self.module.f, Exact(), set())
+            runner.run_under(self.module.f, Jittered(0, {}))
+            return {}
 
         reply: dict[str, Any] = {}
         try:
@@ -125,14 +118,13 @@ class Checker:
             memory.stop_dirtying()
 
         self.channel.announce("report")
+        judge = Judge(runner, reference, subject, request)
+        reply.update(judge.outcome(self.module.f, lambda: self.channel.announce("judging")))
         if target["details"]:
-            reply["same"] = details.dynamo_says_same(runner, self.module.f, reference, subject)
-        exact = []
-        if request["wants_fp64"]:
-            with contextlib.suppress(Exception):  # Not every op has a kernel for it.
-                exact.append(runner.run_in_fp64(self.module.f))
-        observation = runner.write(reference, subject, exact, self.folder / "results")
-        return {**reply, "observation": {**observation, "tf32": tf32_use(request["device"])}}
+            self.channel.announce("judging")
+            same = details.dynamo_says_same(runner, self.module.f, reference, subject)
+            reply["dynamo_says_same"] = same
+        return reply
 
     def compile(self, request: dict[str, Any]) -> Callable[..., Any]:
         try:

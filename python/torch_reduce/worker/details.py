@@ -10,6 +10,7 @@ from unittest import mock
 
 import torch
 
+from ..judging.rounding import Exact
 from .errors import Unusable
 from .runs import Runner, Runs
 
@@ -51,8 +52,8 @@ def dynamo_says_same(
     from torch._dynamo.utils import same
 
     try:
-        exact = runner.run_in_fp64(function)
-        return all(
+        exact = runner.run_wide(function, Exact(), set(reference.kept[0].changed_inputs))
+        return exact and all(
             same(
                 [t.cpu() for t in reference.kept[0].outputs + reference.kept[0].gradients],
                 [t.cpu() for t in run.outputs + run.gradients],

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-import shutil
+import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
+from ..judging.rounding import widened
 from . import memory
-from .tensor_files import same_bytes, whole_storage, write_tensor
+from .errors import cause_of
+from .tensor_files import same_bytes, whole_storage
 
 MOST_KEPT_RUNS = 4
+LARGE_INPUT = 1 << 22
+NO_MODE = contextlib.nullcontext()
 
 
 @dataclass
 class Run:
     outputs: list[Tensor]
-    layouts: list[dict[str, list[int]]]
+    layouts: list[tuple[list[int], list[int]]]  # Strides, and the inputs that share the memory.
     changed_inputs: dict[int, Tensor]
     gradients: list[Tensor]
     count: int = 1
@@ -62,6 +66,19 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
     return first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr()
 
 
+def with_wide_memory(inputs: list[Tensor], wide: Collection[int]) -> list[Tensor]:
+    """In fp64 at those positions, with the same layouts and the same sharing."""
+    storages: dict[object, Tensor] = {}
+    for i, x in enumerate(inputs):
+        if i in wide and widened(x.dtype) != x.dtype:
+            key = x.untyped_storage().data_ptr(), x.dtype
+            if key not in storages:
+                storages[key] = whole_storage(x).to(widened(x.dtype))
+            view = storages[key].as_strided(x.shape, x.stride(), x.storage_offset())
+            inputs[i] = (view.conj() if x.is_conj() else view).requires_grad_(x.requires_grad)
+    return inputs
+
+
 class Runner:
     def __init__(self, make_inputs: Callable[..., list[Tensor]], request: dict[str, Any]) -> None:
         self.seed = request["seed"]
@@ -70,7 +87,10 @@ class Runner:
         self.reference_device = request["target"]["reference_device"]
         self.define_inputs = make_inputs
         self.stage = "run"
-        self.pristine = [whole_storage(x) for x in self.make_inputs(is_reference=False)]
+        inputs = self.make_inputs(is_reference=False)
+        self.pristine = [whole_storage(x) for x in inputs]
+        self.leaves = [i for i, x in enumerate(inputs) if x.requires_grad]
+        self.output_dtypes: dict[int, torch.dtype] = {}
 
     def make_inputs(self, *, is_reference: bool) -> list[Tensor]:
         if not self.reference_device:
@@ -85,29 +105,43 @@ class Runner:
         finally:
             memory.stop_dirtying()
 
-    def run_in_fp64(self, function: Callable[..., Any]) -> Run:
-        inputs = [
-            x.detach().double().requires_grad_(x.requires_grad) if x.is_floating_point() else x
-            for x in self.make_inputs(is_reference=True)
-        ]
-        return self.call(function, inputs)
+    def run_under(
+        self, function: Callable[..., Any], mode: Any, wide: Collection[int] = ()
+    ) -> Run | None:
+        """None if the program does not run that way."""
+        try:
+            return self.call(
+                function, with_wide_memory(self.make_inputs(is_reference=True), wide), mode
+            )
+        except Exception as error:
+            # Without this run, rounding would pass for a fault.
+            if cause_of(error) and not wide:
+                raise
+            return None
 
-    def call(self, function: Callable[..., Any], inputs: list[Tensor]) -> Run:
+    def run_wide(self, function: Callable[..., Any], mode: Any, written: set[int]) -> Run | None:
+        """None if an op has no kernel for fp64."""
+        # The mode widens these for each call, so that large weights are never all wide.
+        large = {i for i, x in enumerate(self.pristine) if x.numel() > LARGE_INPUT}
+        large -= {*written, *self.leaves}
+        everything = set(range(len(self.pristine)))
+        run = self.run_under(function, mode, everything - large)
+        return run or (self.run_under(function, mode, everything) if large else None)
+
+    def call(self, function: Callable[..., Any], inputs: list[Tensor], mode: Any = NO_MODE) -> Run:
         self.stage = "run"
-        leaves = [x for x in inputs if x.requires_grad]
         memory.seed(self.device, self.seed)
-        result = function(*inputs)
+        with mode:
+            result = function(*inputs)
         outputs = [result] if isinstance(result, Tensor) else list(result or ())
         layouts = [
-            {
-                "strides": list(output.stride()),
-                "aliased_inputs": [i for i, x in enumerate(inputs) if shares_memory(output, x)],
-            }
+            (list(output.stride()), [i for i, x in enumerate(inputs) if shares_memory(output, x)])
             for output in outputs
         ]
         # Copies, since CUDA graphs use the same memory for the next run.
         results = [output.detach().clone() for output in outputs]
-        gradients = self.gradients(outputs, leaves) if self.wants_gradients else []
+        leaves = [inputs[i] for i in self.leaves if self.wants_gradients]
+        gradients = self.gradients(outputs, leaves, mode)
         storages = [whole_storage(x) for x in inputs]
         changed = {
             i: after
@@ -118,40 +152,17 @@ class Runner:
             torch.cuda.synchronize(self.device)
         return Run(results, layouts, changed, gradients)
 
-    def gradients(self, outputs: list[Tensor], leaves: list[Tensor]) -> list[Tensor]:
+    def gradients(self, outputs: list[Tensor], leaves: list[Tensor], mode: Any) -> list[Tensor]:
         roots = [output for output in outputs if output.requires_grad]
         if not roots or not leaves:
             return []
         self.stage = "backward"
         memory.seed(self.device, self.seed)
-        weights = [torch.randn(root.shape).to(root) for root in roots]
-        found = torch.autograd.grad(roots, leaves, weights, materialize_grads=True)
+        # Through the reference's dtype, so that a run in fp64 gets the same numbers.
+        weights = [
+            torch.randn(root.shape).to(self.output_dtypes.setdefault(i, root.dtype)).to(root)
+            for i, root in enumerate(roots)
+        ]
+        with mode:
+            found = torch.autograd.grad(roots, leaves, weights, materialize_grads=True)
         return [gradient.clone() for gradient in found]
-
-    def write(
-        self, reference: Runs, subject: Runs, exact: list[Run], folder: Path
-    ) -> dict[str, Any]:
-        """Writes the tensors as files, and returns their description."""
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        changed = {i for run in reference.kept + subject.kept for i in run.changed_inputs}
-
-        def describe(run: Run) -> dict[str, Any]:
-            return {
-                "count": run.count,
-                "layouts": run.layouts,
-                "outputs": [write_tensor(output, folder) for output in run.outputs],
-                "gradients": [write_tensor(gradient, folder) for gradient in run.gradients],
-                "inputs": [
-                    write_tensor(run.changed_inputs.get(i, before), folder)
-                    if i in changed
-                    else None
-                    for i, before in enumerate(self.pristine)
-                ],
-            }
-
-        return {
-            "reference": [describe(run) for run in reference.kept],
-            "subject": [describe(run) for run in subject.kept],
-            "exact": [describe(run) for run in exact],
-        }

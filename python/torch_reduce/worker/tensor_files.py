@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +35,6 @@ def memory_of(tensor: Tensor) -> memoryview:
     """The bytes of a contiguous CPU tensor, valid while it lives."""
     size = tensor.numel() * tensor.element_size()
     return memoryview((ctypes.c_char * size).from_address(tensor.data_ptr()) if size else b"")
-
-
-def write_tensor(tensor: Tensor, folder: Path) -> dict[str, Any]:
-    data = raw_bytes(tensor).cpu()
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
-        file.write(memory_of(data))
-    return {"file": file.name, "dtype": dtype_name(tensor.dtype), "sizes": list(tensor.shape)}
 
 
 class SavedTensors:

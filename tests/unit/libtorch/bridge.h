@@ -5,7 +5,6 @@
 
 #include "graph/evaluator.h"
 #include "graph/store.h"
-#include "oracles/oracle.h"
 
 // All that the unit tests need of LibTorch, so that only one of their files includes it.
 namespace torch_reduce::testing {
@@ -21,9 +20,5 @@ std::vector<std::vector<double>> results_of(const Program& program, const Store&
 
 /// The program after a trip through model.pt and inputs.pt.
 Program through_torchscript(const Program& program, const Store& store);
-
-/// The verdict if a compiler computed `subjects` in place of `program`, one in each run.
-Outcome judge_against(const Program& program, const std::vector<Program>& subjects,
-                      const Store& store, const Target& target = {});
 
 }  // namespace torch_reduce::testing

@@ -1,4 +1,4 @@
-#include "oracles/libtorch/service.h"
+#include "workers/libtorch/service.h"
 
 #include <ATen/Context.h>
 #include <ATen/ops/empty.h>
@@ -10,9 +10,6 @@
 #include "graph/libtorch/execution.h"
 #include "graph/libtorch/torchscript_writer.h"
 #include "graph/serialise.h"
-#include "oracles/libtorch/judge.h"
-#include "oracles/libtorch/native_runs.h"
-#include "oracles/serialise.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "workers/channel.h"
@@ -39,38 +36,11 @@ void save(const Json& request, const Store& store) {
   save_model(program, folder / "model.pt");
 }
 
-Json compare(const Json& request, const Store& store, Channel& channel) {
-  const Program program = typed_program(request);
-  const auto target = request.at("target").get<Target>();
-  bool in_subject = false;
-  Observation observation;
-  try {
-    observation = observe_natively(program, target, store, [&](int run) {
-      in_subject = true;
-      channel.send(write_message(Announcement{Announcement::Stage::subject, run}));
-    });
-  } catch (const std::exception& problem) {
-    if (!in_subject || dynamic_cast<const Error*>(&problem) != nullptr) throw;
-    const Json raised = {{"stage", "run"},
-                         {"type", "RuntimeError"},
-                         {"place", ""},
-                         {"message", plain_message(problem)}};
-    return {{"exception", raised}};
-  }
-  channel.send(write_message(Announcement{Announcement::Stage::report}));
-  return {{"outcome", judge(program, target, observation, store)}};
-}
-
-Json answer(const Json& request, const Store& store, Channel& channel) {
+Json answer(const Json& request, const Store& store) {
   const std::string task = request.at("task");
   if (task == "evaluate") {
     return LibTorchEvaluator(store).evaluate(request.at("program"), request.at("probes"));
   }
-  if (task == "judge") {
-    const auto observation = read_observation(request.at("observation"));
-    return {{"outcome", judge(typed_program(request), request.at("target"), observation, store)}};
-  }
-  if (task == "compare") return compare(request, store, channel);
   if (task == "capture") return with_types(capture_torchscript(request.at("source"), store));
   if (task == "backward") return with_types(capture_backward(typed_program(request), store));
   if (task == "describe") return describe_machine(request.at("device"));
@@ -84,9 +54,9 @@ bool spoils_device(const std::string& message) {
   return contains(message, "CUDA");
 }
 
-Message reply_to(const Json& request, const Store& store, Channel& channel) {
+Message reply_to(const Json& request, const Store& store) {
   try {
-    Json body = answer(request, store, channel);
+    Json body = answer(request, store);
     const bool spoiled = spoils_device(to_text(body.value("failure", Json())));
     return Answer{std::move(body), spoiled};
   } catch (const Error& problem) {
@@ -107,7 +77,7 @@ int torch_reduce_serve(int socket, const char* store_folder) {
   Channel channel{Descriptor(socket)};
   Json request;
   while (channel.receive(request, Clock::time_point::max(), {}) == Channel::Arrival::message) {
-    channel.send(write_message(reply_to(request, store, channel)));
+    channel.send(write_message(reply_to(request, store)));
     // Otherwise an idle worker would keep the heap of the largest model that it has seen.
     malloc_trim(0);
   }

@@ -1,0 +1,121 @@
+"""Wrong numbers against rounding. A second function stands for the first one compiled."""
+
+import pytest
+import torch
+
+from torch_reduce.worker.runs import Runner, Runs
+from torch_reduce.worker.verdict import Judge
+
+
+def judge(eager, compiled, *inputs, is_random=False, **target):
+    """`compiled` has a function for each run."""
+    defaults = {"gradients": False, "reference_device": "", "figures": False}
+    request = {
+        "target": {**defaults, "rtol": None, "atol": None, **target},
+        **{"seed": 0, "device": "cpu", "arguments": "xy", "ops": [], "dtypes": []},
+        "is_random": is_random,
+    }
+    runner = Runner(
+        lambda: [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs], request
+    )
+    reference, subject = Runs(), Runs()
+    reference.add(runner.run(eager, -1, is_reference=True))
+    for number, function in enumerate(compiled):
+        subject.add(runner.run(function, number, is_reference=False))
+    return Judge(runner, reference, subject, request).outcome(eager, lambda: None)
+
+
+def centred(x):
+    return x * 1000 - (x * 1000).mean()
+
+
+CASES = {
+    "equal results": ("match", torch.log, torch.log, [9]),
+    "integers are exact": ("value", lambda x: x + 100000, lambda x: x + 100001, [3], torch.int64),
+    "where a NaN stands": ("value", torch.log, lambda x: x.log().nan_to_num(), [9]),
+    "a reordered sum": (
+        "noise",
+        lambda x: centred(x).sum(),
+        lambda x: centred(x).view(100, -1).sum(0).flip(0).sum(),
+        [100000],
+    ),
+    "complex numbers": (
+        "noise",
+        lambda x: (x.conj() * 0.1 * 10).real > x.real,
+        lambda x: x.real > x.real,
+        [500],
+        torch.complex64,
+    ),
+    "strided views": (
+        "noise",
+        lambda x: x.clone()[::2].mul_(0.1).mul_(10) > x[::2],
+        lambda x: x[::2] > x[::2],
+        [1000],
+    ),
+    "an overflow": (
+        "value",
+        lambda x: (x * 0 + 1) * 3.4028234e38,
+        lambda x: (x * 0 + 2) * 3.4028234e38,
+        [9],
+    ),
+    "wider intermediates": (
+        "noise",
+        lambda x: x + 100 - 100,
+        lambda x: (x.float() + 100 - 100).half(),
+        [50],
+        torch.half,
+    ),
+    "a comparison of rounding errors": (
+        "noise",
+        lambda x: x * 0.1 * 10 > x,
+        lambda x: x > x,
+        [500],
+    ),
+    "a dtype": ("metadata", lambda x: x + 1, lambda x: (x + 1).double(), [3]),
+    "shared memory": ("metadata", lambda x: x * 1, lambda x: x.view(3), [3]),
+    "strides": ("metadata", lambda x: x.t() + 1, lambda x: (x.t() + 1).contiguous(), [2, 3]),
+    "a lost write": ("mutation", lambda x: x.add_(1) + 0, lambda x: x + 1, [3]),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_finding(case):
+    finding, eager, compiled, sizes, dtype = (*CASES[case], torch.float32)[:5]
+    x = torch.arange(*sizes) if dtype == torch.int64 else torch.randn(sizes, dtype=dtype)
+    outcome = judge(eager, [compiled], x)
+    assert [*(symptom["kind"] for symptom in outcome["symptoms"]), outcome["verdict"]][0] == finding
+
+
+def test_one_wrong_element_in_a_million_counts():
+    def compiled(x):
+        return x.sin().index_add_(0, torch.tensor([777]), torch.tensor([0.001]))
+
+    (symptom,) = judge(torch.sin, [compiled], torch.randn(1000000))["symptoms"]
+    assert (symptom["difference"]["wrong_elements"], symptom["difference"]["worst"]) == (1, [777])
+
+
+def test_an_input_that_is_written_to_has_no_gradient():
+    inputs = torch.randn(3), torch.randn(3, requires_grad=True)
+    compiled = [lambda x, y: x.add_(y + (y - y.detach())) * 2]
+    (symptom,) = judge(lambda x, y: x.add_(y) * 2, compiled, *inputs, gradients=True)["symptoms"]
+    assert symptom["message"].startswith("the gradient of y")
+    assert symptom["difference"]["errors"]["reference"] == 0
+
+
+def test_other_draws_in_fp64_excuse_nothing():
+    compiled = [lambda x: x + torch.randn_like(x) + 0.01]
+    outcome = judge(lambda x: x + torch.randn_like(x), compiled, torch.ones(4), is_random=True)
+    assert outcome["verdict"] == "mismatch"
+
+
+def test_runs_that_differ_are_nondeterministic():
+    runs = [torch.sin, torch.cos, torch.sin, torch.sin]
+    (symptom,) = judge(torch.sin, runs, torch.randn(3))["symptoms"]
+    assert (symptom["kind"], symptom["failing_runs"], symptom["runs"]) == ("nondeterministic", 1, 4)
+
+
+def test_a_users_tolerance_replaces_the_rule_but_rounding_is_still_named():
+    x = torch.randn(50)
+    assert judge(lambda x: x + 1, [lambda x: x + 1.01], x, atol=0.1)["verdict"] == "match"
+    (symptom,) = judge(lambda x: x + 100 - 100, [torch.clone], x, rtol=0, atol=1e-9)["symptoms"]
+    assert symptom["is_rounding"]
