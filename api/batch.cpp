@@ -120,13 +120,15 @@ class BatchRun {
     if (left_.empty()) return;
     const auto workers = make_workers(left_.begin()->second.cache);
     for (auto [folder, options] : left_) {
+      if (RunFolder::can_resume(options.output)) {
+        options = {.source = options.output,
+                   .predicate = options.predicate,
+                   .jobs = options.jobs,
+                   .time_limit = options.time_limit};
+      }
       options.workers = workers;
       options.stop = batch_.stop;
       options.on_progress = [this](const Progress& progress) { announce(progress); };
-      if (RunFolder::can_resume(options.output)) {
-        options.source = options.output;
-        options.script_arguments.clear();
-      }
       std::string error;
       try {
         reduce(options);
@@ -143,9 +145,7 @@ class BatchRun {
     if (left_.empty()) return;
     Json message = Json::array();
     for (const auto& [folder, options] : left_) {
-      Json config = as_config(options);
-      if (options.jobs > 0) config["jobs"] = options.jobs;
-      if (options.time_limit) config["time_limit"] = *options.time_limit;
+      Json config = as_config(options, /*all=*/true);
       if (!options.cache.empty()) config["cache"] = fs::absolute(options.cache);
       message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
     }

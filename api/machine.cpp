@@ -27,6 +27,7 @@ int64_t free_host_bytes() {
 }  // namespace
 
 ForkServer& Machine::server(const std::string& python, const std::string& warm_device) {
+  if (python.empty()) return server(site_.installation().python, warm_device);
   auto& server = servers_[{python, warm_device}];
   if (!server) server = std::make_unique<ForkServer>(site_, python, warm_device);
   return *server;

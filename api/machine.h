@@ -13,7 +13,8 @@ class Machine {
   explicit Machine(const fs::path& cache) : site_(cache) {}
 
   [[nodiscard]] const Site& site() const { return site_; }
-  /// Starts the server at the first call, and does not wait for it.
+  /// Starts the server at the first call, and does not wait for it. An empty `python` is the
+  /// installation's own.
   ForkServer& server(const std::string& python, const std::string& warm_device);
   /// As many as cores, memory and free GPU memory allow, for a model whose tensors take that
   /// many bytes.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "api/option_table.h"
 #include "graph/input_spec.h"
 #include "graph/python/literal.h"
 #include "oracles/backend.h"
@@ -47,7 +48,30 @@ void check_limits(const Options& options) {
   require(tools.contains(options.sanitize), "--sanitize takes memcheck, initcheck or racecheck");
 }
 
+std::string key_of(const OptionSpec& spec) {
+  return replace_all(spec.name, "-", "_");
+}
+
+bool is_users_file(const OptionSpec& spec, const Json& value) {
+  return spec.scope == OptionSpec::Scope::verdict && value.is_string() && spec.names_file(value);
+}
+
+Json saved_value(const OptionSpec& spec, const Options& options) {
+  const Json value = spec.get(options);
+  return is_users_file(spec, value) ? Json(fs::path(value.get<std::string>()).filename()) : value;
+}
+
+void set_value(const OptionSpec& spec, Options& options, const Json& value) {
+  if (value.empty() || value == Json("")) return;
+  if (value.is_array()) return spec.set(options, value);
+  spec.set(options, {value.is_string() ? value.get<std::string>() : value.dump()});
+}
+
 }  // namespace
+
+bool has_own_oracle(const Options& options) {
+  return options.predicate || !options.test.empty();
+}
 
 bool is_program(const Options& options) {
   return !options.command.empty() || ending_of(options.source) == ".py";
@@ -58,7 +82,7 @@ Options checked(Options options) {
   require(options.source.empty() || options.command.empty(),
           "give a source or a command, not both");
   require(options.max_calls >= 0, "--max-calls must be at least 1");
-  require(options.max_calls == 0 || is_program(options) || fs::is_directory(options.source),
+  require(options.max_calls == 0 || is_program(options),
           "--max-calls is for a script or a command");
   if (!fs::is_directory(options.source)) options.source = existing_file(options.source, "model");
   options.inputs = existing_file(options.inputs, "inputs file");
@@ -81,7 +105,7 @@ Options checked(Options options) {
   require(backend.compiles || !options.reference_device.empty(),
           "--backend none compares two devices: give --reference-device too");
   std::set<fs::path> names = {"repro.py", "repro_backward.py", "torch.py"};
-  for (const auto& file : companion_files(options)) {
+  for (const auto& file : companion_files(options.setup, options.backend)) {
     require(names.insert(file.filename()).second,
             fmt::format("{} cannot lie beside the reproducer under that name. Rename it.",
                         file.string()));
@@ -119,70 +143,71 @@ std::vector<Setting> settings_of(const Options& options) {
   return settings;
 }
 
-Json as_config(const Options& options) {
-  Json config = {{"source", options.source},     {"args", options.script_arguments},
-                 {"inputs", options.inputs},     {"input", options.input_specs},
-                 {"backend", options.backend},   {"compile_option", Json::array()},
-                 {"device", options.device},     {"reference_device", options.reference_device},
-                 {"grad", options.grad},         {"setup", options.setup},
-                 {"python", options.pythons},    {"rtol", options.rtol},
-                 {"atol", options.atol},         {"test", options.test},
-                 {"sanitize", options.sanitize}, {"timeout", options.timeout},
-                 {"seed", options.seed},         {"no_explain", !options.explain}};
-  if (options.max_calls > 0) config["max_calls"] = options.max_calls;
-  config["command"] = options.command;
-  for (const auto& [key, text] : options.compile_options) {
-    config["compile_option"].push_back(fmt::format("{}={}", key, text));
+Json as_config(const Options& options, bool all) {
+  Json config = Json::object();
+  for (const auto& spec : option_table()) {
+    const Json value = spec.get(options);
+    if (!value.is_null() && (all || spec.scope != OptionSpec::Scope::call))
+      config[key_of(spec)] = value;
   }
-  Json given = Json::object();
-  for (const auto& [key, value] : config.items()) {
-    const bool is_blank = value.is_string() ? value.get<std::string>().empty() : value.empty();
-    if (!is_blank) given[key] = value;
-  }
-  return given;
+  return config;
 }
 
-std::vector<fs::path> companion_files(const Options& options) {
-  std::set<fs::path> files = {options.setup, Backend::named(options.backend).companion};
+std::vector<fs::path> companion_files(const fs::path& setup, const std::string& backend) {
+  std::set<fs::path> files = {setup, Backend::named(backend).companion};
   files.erase(fs::path());
   return {files.begin(), files.end()};
 }
 
-Json saved_options(const Options& options) {
-  const bool has_file = !Backend::named(options.backend).companion.empty();
-  return {{"backend", has_file ? fs::path(options.backend).filename().string() : options.backend},
-          {"device", options.device},
-          {"reference_device", options.reference_device},
-          {"grad", options.grad},
-          {"setup", options.setup.filename()},
-          {"pythons", options.pythons},
-          {"rtol", options.rtol},
-          {"atol", options.atol},
-          {"test", options.test},
-          {"predicate", bool(options.predicate)},
-          {"sanitize", options.sanitize},
-          {"timeout", options.timeout},
-          {"explain", options.explain}};
+Json saved_options(Options options, const Target& target, const std::string& device) {
+  options.backend = target.backend;
+  options.reference_device = target.reference_device;
+  options.grad = target.gradients;
+  options.device = device;
+  Json saved = {{"predicate", bool(options.predicate)}};
+  for (const auto& spec : option_table()) {
+    const bool is_kept = spec.scope == OptionSpec::Scope::source
+                             ? !spec.takes<fs::path>()
+                             : spec.scope != OptionSpec::Scope::call;
+    if (is_kept) saved[key_of(spec)] = saved_value(spec, options);
+  }
+  return saved;
 }
 
-Options resumed_options(Options options, const Json& saved, const fs::path& folder) {
-  require(saved.at("predicate") == false || options.predicate,
-          "that run was judged by a predicate, so only the program that has it can resume it");
-  saved.at("backend").get_to(options.backend);
-  if (contains(options.backend, ".py")) options.backend = folder / options.backend;
-  saved.at("device").get_to(options.device);
-  saved.at("reference_device").get_to(options.reference_device);
-  saved.at("grad").get_to(options.grad);
-  const std::string setup = saved.at("setup");
-  options.setup = setup.empty() ? fs::path() : folder / setup;
-  if (options.pythons.empty()) saved.at("pythons").get_to(options.pythons);
-  saved.at("rtol").get_to(options.rtol);
-  saved.at("atol").get_to(options.atol);
-  saved.at("test").get_to(options.test);
-  if (options.sanitize.empty()) saved.at("sanitize").get_to(options.sanitize);
-  if (!options.timeout) saved.at("timeout").get_to(options.timeout);
-  options.explain = options.explain && saved.at("explain") == true;
-  options.output = folder;
+Options resumed_options(const Options& given, Json saved, const fs::path& folder) {
+  using enum OptionSpec::Scope;
+  require(
+      saved.at("predicate") == bool(given.predicate),
+      given.predicate
+          ? "that run was not judged by a predicate, so it cannot resume with one"
+          : "that run was judged by a predicate, so only the program that has it can resume it");
+  // Version 0.1.0 had other names for these two.
+  if (saved.contains("pythons"))
+    saved.update({{"python", saved["pythons"]}, {"no_explain", saved.at("explain") == false}});
+
+  Options options{.source = folder,
+                  .predicate = given.predicate,
+                  .workers = given.workers,
+                  .on_progress = given.on_progress,
+                  .stop = given.stop};
+  for (const auto& spec : option_table()) {
+    if (spec.name == "source") continue;
+    Json earlier = saved[key_of(spec)];
+    const Json value = spec.get(given);
+    if (!value.is_null() && (given.named.contains(spec.name) || value != spec.get({}))) {
+      require(spec.scope == call || spec.scope == report || saved_value(spec, given) == earlier,
+              fmt::format("{} cannot be changed when a run resumes. Leave it out, or start again "
+                          "from the model.",
+                          spec.help.empty() ? "'" + spec.name + "'" : "--" + spec.name));
+      earlier = value;
+    } else if (is_users_file(spec, earlier) && earlier != Json("")) {
+      earlier = folder / earlier.get<std::string>();
+    }
+    if (spec.scope != source) set_value(spec, options, earlier);
+  }
+  std::error_code missing;
+  require(!options.named.contains("output") || fs::equivalent(options.output, folder, missing),
+          "a run resumes in its own folder: leave out -o, or copy the folder first");
   return options;
 }
 

@@ -15,6 +15,9 @@ constexpr double kDefaultTimeout = 600;
 /// Whether the source is the user's own program: a script, or a command.
 bool is_program(const Options& options);
 
+/// Whether a test or a predicate of the user's gives the verdicts.
+bool has_own_oracle(const Options& options);
+
 /// The options with their paths made absolute. Throws Error for what can be seen to be wrong
 /// before anything starts.
 Options checked(Options options);
@@ -22,16 +25,16 @@ Options checked(Options options);
 Target target_of(const Options& options);
 std::vector<Setting> settings_of(const Options& options);
 
-/// The options that decide verdicts, for a later resumption. The user's files that lie in the run's
-/// folder are named relative to it, so that the folder can move.
-nlohmann::json saved_options(const Options& options);
-/// `options` with those in place of its own.
-Options resumed_options(Options options, const nlohmann::json& saved, const fs::path& folder);
+/// For a later resumption, with the target and the device that the run has settled on. The user's
+/// files that lie in the run's folder go by their names alone, so that the folder can move.
+nlohmann::json saved_options(Options options, const Target& target, const std::string& device);
+/// The saved options, with those given that may differ. Throws Error, naming any other that does.
+Options resumed_options(const Options& given, nlohmann::json saved, const fs::path& folder);
 
-/// The options that decide a result, as a config file would give them.
-nlohmann::json as_config(const Options& options);
+/// As a config file would give them: all, or only those that decide a result.
+nlohmann::json as_config(const Options& options, bool all = false);
 
 /// The user's files that the reproducer needs beside it.
-std::vector<fs::path> companion_files(const Options& options);
+std::vector<fs::path> companion_files(const fs::path& setup, const std::string& backend);
 
 }  // namespace torch_reduce

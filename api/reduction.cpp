@@ -2,67 +2,99 @@
 
 #include "api/evidence.h"
 #include "api/options.h"
-#include "support/error.h"
-#include "support/json.h"
+#include "api/resumption.h"
+#include "api/sources/examination.h"
+#include "api/triggers.h"
 
 namespace torch_reduce {
 namespace {
 
-constexpr double kLeastAdaptiveTimeout = 120;
-
-/// Makes a failing model the first result.
-void begin(Session& session, RunRecord& record) {
-  Workbench& bench = session.bench();
-  const Options& options = bench.options();
-  const Findings& findings = session.findings();
-  if (!findings.failing && bench.has_own_oracle()) {
-    throw Error(
-        "the test does not accept the original model. It must exit 0, or return true, "
-        "while the fault is there.");
+/// The main fields of result.json.
+Result result_from(const Findings& findings, const Store& store) {
+  const Json json = to_result(findings, store);
+  const auto text = [](const Json& field) {
+    return field.is_string() ? field.get<std::string>() : "";
+  };
+  const auto size = [](const Json& field) { return Size{field.at("ops"), field.at("elements")}; };
+  Result result{.status = json.at("status"),
+                .verdict = text(json.at("verdict")),
+                .kind = json.at("symptom").is_null() ? "" : text(json["symptom"].at("kind")),
+                .message = json.at("message"),
+                .before = size(json.at("before")),
+                .after = size(json.at("after")),
+                .checks = json.at("checks"),
+                .seconds = json.at("seconds"),
+                .first_failing_stage = text(json.at("first_failing_stage")),
+                .notes = json.at("notes"),
+                .json = to_text(json, 2)};
+  for (const auto& condition : json.at("conditions")) {
+    result.conditions.push_back({condition.at("factor"), condition.at("text")});
   }
-  record.folder().clear({options.source, options.inputs});
-  if (!findings.failing) return;
-  if (!options.timeout && findings.failing->symptom.kind != Kind::hang) {
-    // A part of the model that takes far longer than the whole is stuck.
-    const double limit = std::max(kLeastAdaptiveTimeout, 5 * findings.outcome.seconds);
-    bench.compiler_oracle().set_timeout(Seconds(limit));
-  }
-  record.accept(*findings.failing, false);
+  return result;
 }
 
-void shrink(Session& session, RunRecord& record) {
-  session.set_journal(
+/// A part of the model that takes far longer than the whole is stuck.
+ReproducerStyle adapt_timeout(const Options& options, const Findings& findings, Bench& bench) {
+  constexpr double kLeastAdaptiveTimeout = 120;
+  ReproducerStyle style = style_for(options);
+  if (bench.compiler_oracle && !options.timeout && findings.failing->symptom.kind != Kind::hang) {
+    style.timeout = std::max(kLeastAdaptiveTimeout, 5 * findings.outcome.seconds);
+    bench.compiler_oracle->set_timeout(Seconds(style.timeout));
+  }
+  return style;
+}
+
+void shrink(RunRecord& record, GraphChecker& checker, Toolkit tools, Monitor& monitor,
+            Findings& findings) {
+  const Failing start = *findings.failing;
+  record.accept(start, false);
+  monitor.set_journal(
       [&folder = record.folder()](auto& key, auto& outcome) { folder.log_check(key, outcome); });
-  session.announce("reducing");
-  const EngineEvents events{
-      .on_pass = [&](const Pass& pass) { session.announce(std::string(pass.name), false); },
+  monitor.announce("reducing");
+  const GraphEngine::Events events{
+      .on_pass = [&](const Pass& pass) { monitor.announce(std::string(pass.name), false); },
       .on_smaller =
           [&](const Failing& failing, const Pass& pass) {
             record.accept(failing, pass.changes_tensors);
-            session.announce(std::string(pass.name));
-          }};
-  Engine(session.checker(), session.bench().tools(), session.findings().target, events)
-      .reduce(record.history().back());
+            monitor.announce(std::string(pass.name));
+          },
+      .on_undecided = [&](const Outcome& outcome) { findings.why_unchecked = outcome.message; }};
+  GraphEngine(checker, tools, findings.target, events).reduce(start);
 }
 
 /// From the source, or from `saved` if that is not null, to the files in the folder.
-Result run(Machine& machine, const Options& options, const RunFolder& folder, const Json& saved) {
-  Session session(machine, options);
-  std::optional<RunRecord> record;
-  session.attempt([&] {
-    if (saved.is_null()) session.diagnose(Sequel::reduction, /*needs_graph=*/true);
-    record.emplace(session, folder);
-    saved.is_null() ? begin(session, *record) : record->restore(saved);
-    if (!record->has_reproducer()) return;
-    shrink(session, *record);
-    if (!session.bench().has_own_oracle()) gather_evidence(session, *record);
-    if (options.explain) session.explain(record->original());
+Result run(Machine& machine, Options options, const RunFolder& folder, const Json& saved) {
+  Findings findings;
+  Monitor monitor(options, findings);
+  Bench bench;
+  monitor.attempt([&] {
+    Lineage lineage;
+    if (saved.is_null()) {
+      Examination(machine, options, bench, monitor, findings)
+          .diagnose(Sequel::reduction, /*needs_graph=*/true);
+    } else {
+      lineage = confirm_saved_fault(saved, folder, options, machine, bench, monitor, findings);
+    }
+    if (!findings.failing) return;
+    if (saved.is_null()) folder.forget_checks();
+    Crew& crew = *bench.crew;
+    GraphChecker& checker = *bench.checker;
+    RunRecord record(folder, options, adapt_timeout(options, findings, bench), lineage, crew,
+                     monitor, findings);
+    shrink(record, checker, crew.tools(), monitor, findings);
+    if (!has_own_oracle(options))
+      gather_evidence(record, options.sanitize, crew, checker, monitor, findings);
+    if (options.explain)
+      find_triggers(record.original(), options, machine, crew, checker, monitor, findings);
   });
-  const bool has_reproducer = record && record->has_reproducer();
-  if (record && session.has_verdict() && (has_reproducer || !session.findings().failing)) {
-    record->write_results();
+
+  const bool has_reproducer = !findings.reproducer.empty();
+  const bool found_nothing = saved.is_null() && findings.has_verdict && !findings.failing;
+  if (found_nothing && RunFolder::can_resume(folder.path())) {
+    findings.notes.emplace_back("The folder's reproducer and reports are those of an earlier run.");
   }
-  Result result = session.result();
+  if (has_reproducer || found_nothing) publish_results(findings, folder, machine.site());
+  Result result = result_from(findings, machine.site().store());
   if (has_reproducer) result.reproducer = folder.path() / "repro.py";
   return result;
 }
@@ -70,24 +102,44 @@ Result run(Machine& machine, const Options& options, const RunFolder& folder, co
 }  // namespace
 
 Result reduce_on(Machine& machine, const Options& given) {
-  const Options options = checked(given);
-  if (!fs::is_directory(options.source)) {
+  if (!fs::is_directory(given.source)) {
+    const Options options = checked(given);
     const RunFolder folder(options.output);
+    folder.require_not_written({options.source, options.inputs});
     return run(machine, options, folder, nullptr);
   }
-  if (!RunFolder::holds_run(options.source)) {
-    throw Error(options.source.string() +
+  if (!RunFolder::holds_run(given.source)) {
+    throw Error(given.source.string() +
                 " is a folder, but not that of an earlier run. For a "
                 "folder of models, use torch-reduce batch.");
   }
-  const RunFolder folder(options.source);
+  const RunFolder folder(given.source);
   const Json saved = folder.load_state();
   try {
-    const Options resumed = resumed_options(options, saved.at("options"), folder.path());
-    return run(machine, checked(resumed), folder, saved);
+    return run(machine, checked(resumed_options(given, saved.at("options"), folder.path())), folder,
+               saved);
   } catch (const Json::exception& problem) {
-    throw Error("the saved run in " + options.source.string() + " is damaged: " + problem.what());
+    throw Error("the saved run in " + given.source.string() + " is damaged: " + problem.what());
   }
+}
+
+Result examine_on(Machine& machine, const Options& given, bool explains) {
+  Options options = checked(given);
+  // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
+  if (!explains) options.jobs = 1;
+  if (fs::is_directory(options.source)) {
+    throw Error(options.source.string() + " is a folder. Give the model.pt and inputs.pt in it.");
+  }
+  Findings findings;
+  Monitor monitor(options, findings);
+  Bench bench;
+  monitor.attempt([&] {
+    Examination(machine, options, bench, monitor, findings)
+        .diagnose(Sequel::none, /*needs_graph=*/explains);
+    if (!explains || !findings.failing) return;
+    find_triggers(nullptr, options, machine, *bench.crew, *bench.checker, monitor, findings);
+  });
+  return result_from(findings, machine.site().store());
 }
 
 }  // namespace torch_reduce

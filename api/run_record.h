@@ -1,23 +1,28 @@
 #pragma once
 
-#include "api/session.h"
+#include "api/monitor.h"
+#include "api/reproducer_files.h"
 #include "report/run_folder.h"
 
 namespace torch_reduce {
+
+/// What the best program still has of the user's own tensors.
+struct Lineage {
+  std::optional<Program> original;  ///< The smallest program that has them all.
+  bool changed_tensors = false;
+};
 
 /// The programs that a run has accepted. The best of them is always whole in the run's folder,
 /// with what a later run needs to resume from it.
 class RunRecord {
  public:
-  RunRecord(Session& session, const RunFolder& folder);
+  RunRecord(const RunFolder& folder, const Options& options, ReproducerStyle style, Lineage lineage,
+            Crew& crew, Monitor& monitor, Findings& findings);
 
-  /// Continues from what `RunFolder::load_state` gave. Throws Error.
-  void restore(const nlohmann::json& saved);
+  /// An interruption leaves the result before, in the folder and in the findings.
   void accept(const Failing& failing, bool changes_tensors);
   /// Drops the programs after that one, and writes its reproducer in that style.
   void settle_on(size_t index, const ReproducerStyle& style);
-  /// Writes result.json and the reports.
-  void write_results();
 
   /// The best last.
   [[nodiscard]] std::vector<Failing>& history() { return history_; }
@@ -25,22 +30,21 @@ class RunRecord {
   [[nodiscard]] const Program* original() const;
   [[nodiscard]] const ReproducerStyle& style() const { return style_; }
   [[nodiscard]] const RunFolder& folder() const { return folder_; }
-  [[nodiscard]] bool has_reproducer() const { return has_reproducer_; }
 
  private:
-  Program restored(const nlohmann::json& saved);
   void publish_best();
-  void write_model(const Program& program, const fs::path& folder);
-  void save_state();
 
-  Session& session_;
-  Workbench& bench_;
   const RunFolder& folder_;
+  Json saved_options_;
   ReproducerStyle style_;
+  Lineage lineage_;
+  Crew& crew_;
+  Monitor& monitor_;
+  Findings& findings_;
   std::vector<Failing> history_;
-  std::optional<Program> original_;  // The smallest that still has the user's own tensors.
-  bool changed_tensors_ = false;
-  bool has_reproducer_ = false;
 };
+
+/// Writes result.json, and the reports if there is a reproducer.
+void publish_results(const Findings& findings, const RunFolder& folder, const Site& site);
 
 }  // namespace torch_reduce

@@ -1,10 +1,8 @@
 #include "torch_reduce/torch_reduce.h"
 
-#include "api/options.h"
 #include "api/reduction.h"
-#include "api/session.h"
 #include "report/reports.h"
-#include "support/error.h"
+#include "support/json.h"
 
 namespace torch_reduce {
 namespace {
@@ -17,21 +15,6 @@ Result on_machine(const Options& options, const std::function<Result(Machine&)>&
   return work(workers->machine);
 }
 
-Result examine(Machine& machine, const Options& given, bool explains) {
-  Options options = checked(given);
-  // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
-  if (!explains) options.jobs = 1;
-  if (fs::is_directory(options.source)) {
-    throw Error(options.source.string() + " is a folder. Give the model.pt and inputs.pt in it.");
-  }
-  Session session(machine, options);
-  session.attempt([&] {
-    session.diagnose(Sequel::none, /*needs_graph=*/explains);
-    if (explains) session.explain(nullptr);
-  });
-  return session.result();
-}
-
 }  // namespace
 
 std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache) {
@@ -39,11 +22,11 @@ std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache) {
 }
 
 Result check(const Options& options) {
-  return on_machine(options, [&](Machine& machine) { return examine(machine, options, false); });
+  return on_machine(options, [&](Machine& machine) { return examine_on(machine, options, false); });
 }
 
 Result explain(const Options& options) {
-  return on_machine(options, [&](Machine& machine) { return examine(machine, options, true); });
+  return on_machine(options, [&](Machine& machine) { return examine_on(machine, options, true); });
 }
 
 Result reduce(const Options& options) {

@@ -23,7 +23,7 @@ std::vector<Program> forms_of(const Program& model, const Target& target, Evalua
 }
 
 std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,
-                                            Checker& checker, Toolkit tools, Outcome& noise) {
+                                            GraphChecker& checker, Toolkit tools, Outcome& noise) {
   if (model.op_count() < 2) return std::nullopt;
   const Selection everything(model.calls.size(), true);
   for (auto part :
@@ -47,7 +47,7 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
 
 }  // namespace
 
-Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Checker& checker,
+Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, GraphChecker& checker,
                    Toolkit tools, Sequel sequel) {
   const Target for_reduction = target;
   target.least_runs = kLeastFirstRuns;

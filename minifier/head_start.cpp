@@ -15,8 +15,8 @@ Symptom likeliest_symptom(const Target& target) {
 
 }  // namespace
 
-void take_head_start(const Program& model, const Checker::Pending& verdict, const Target& target,
-                     Checker& checker, Toolkit tools) {
+void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
+                     const Target& target, GraphChecker& checker, Toolkit tools) {
   if (checker.jobs() < 2 || model.op_count() < kLeastOpsForHeadStart) return;
   const Symptom guess = likeliest_symptom(target);
   const auto passes = passes_for_ops();
@@ -26,12 +26,12 @@ void take_head_start(const Program& model, const Checker::Pending& verdict, cons
     if (is_done || verdict.is_ready()) throw Enough();
   };
   // If the first pass finds nothing, the model is likely sound, and later passes' checks are large.
-  const EngineEvents events{
+  const GraphEngine::Events events{
       .on_pass = [&](const Pass&) { end_if(++begun > (shows_fault ? passes.size() : 1)); },
       .on_smaller = [&](const Failing&, const Pass&) { shows_fault = true; },
       .on_waiting = [&] { end_if(false); }};
   try {
-    Engine(checker, tools, target, events).reduce({model, guess}, passes);
+    GraphEngine(checker, tools, target, events).reduce({model, guess}, passes);
   } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the search.
   }
   if (verdict.outcome.get().find(guess) == nullptr) checker.cancel_all();

@@ -40,7 +40,7 @@ Json python_request(const Program& program, const Target& target, const Site& si
                      type.requires_grad});
   }
   for (const auto& setting : program.settings) seen += setting.python;
-  seen += to_text({target.gradients, target.details, Json(target).at("bisection")});
+  seen += to_text({target.backend, target.gradients, target.details, Json(target).at("bisection")});
   std::set<std::string> ops;
   std::set<std::string> dtypes;
   for (const Call& call : program.calls) ops.insert(call.op->base_name());

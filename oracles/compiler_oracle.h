@@ -17,7 +17,6 @@ class CompilerOracle : public Oracle {
 
   /// The limit for compiling, and for each run.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
-  [[nodiscard]] Seconds timeout() const { return timeout_; }
   void start_workers(int count) { pool_.start_ahead(count); }
 
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;

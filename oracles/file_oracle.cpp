@@ -8,12 +8,12 @@ namespace torch_reduce {
 FileOracle::FileOracle(const Site& site, WriteFiles write_files, StillFails still_fails)
     : site_(site), write_files_(std::move(write_files)), still_fails_(std::move(still_fails)) {}
 
-Outcome FileOracle::check(const Program& program, const Target& /*target*/,
+Outcome FileOracle::check(const Program& program, const Target& target,
                           const std::stop_token& stop) {
   const TemporaryFolder folder(site_.scratch());
   bool fails = false;
   try {
-    write_files_(program, folder.path());
+    write_files_(program, target, folder.path());
     fails = still_fails_(folder.path(), stop);
   } catch (const Error& problem) {
     if (problem.cause() == Cause::cannot_write) throw;

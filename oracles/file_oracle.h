@@ -10,7 +10,7 @@ namespace torch_reduce {
 /// Leaves the verdict to the user, who is shown each candidate as files in a folder.
 class FileOracle : public Oracle {
  public:
-  using WriteFiles = std::function<void(const Program&, const fs::path&)>;
+  using WriteFiles = std::function<void(const Program&, const Target&, const fs::path&)>;
   using StillFails = std::function<bool(const fs::path&, const std::stop_token&)>;
 
   FileOracle(const Site& site, WriteFiles write_files, StillFails still_fails);

@@ -93,31 +93,43 @@ std::optional<Place> location_of(const Findings& findings) {
   return place;
 }
 
+std::vector<std::string> notes_of(const Findings& findings) {
+  auto notes = findings.notes;
+  const auto add = [&](const std::string& what, const std::string& why) {
+    const auto note = fmt::format("{} ({}).", what, why);
+    if (!why.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
+  };
+  add("No model.pt: TorchScript cannot hold this program", findings.why_no_model);
+  add("A smaller program may exist, since some could not be checked", findings.why_unchecked);
+  return notes;
+}
+
 }  // namespace
 
 Json to_result(const Findings& findings, const Store& store) {
-  Json result = {{"format", kFormat},
-                 {"status", findings.status},
-                 {"source", findings.source},
-                 {"backend", findings.target.backend},
-                 {"device", findings.device},
-                 {"reference_device", findings.target.reference_device},
-                 {"pytorch", findings.pytorch},
-                 {"verdict", to_string(findings.outcome.verdict)},
-                 {"message", findings.outcome.message},
-                 {"errors", findings.outcome.errors},
-                 {"symptom", nullptr},
-                 {"before", findings.before},
-                 {"after", findings.before},
-                 {"checks", findings.checks},
-                 {"seconds", findings.seconds},
-                 {"cost",
-                  {{"checks_for_ops", findings.checks_for_ops},
-                   {"seconds_for_ops", findings.seconds_for_ops},
-                   {"checking_seconds", findings.checking_seconds}}},
-                 {"compared", findings.compared},
-                 {"location", location_of(findings)},
-                 {"notes", findings.notes}};
+  Json result = {
+      {"format", kFormat},
+      {"status", findings.status},
+      {"source", findings.source},
+      {"backend", findings.target.backend},
+      {"device", findings.device},
+      {"reference_device", findings.target.reference_device},
+      {"pytorch", findings.pytorch},
+      {"verdict", findings.has_verdict ? Json(to_string(findings.outcome.verdict)) : Json()},
+      {"message", findings.outcome.message},
+      {"errors", findings.outcome.errors},
+      {"symptom", nullptr},
+      {"before", findings.before},
+      {"after", findings.before},
+      {"checks", findings.checks},
+      {"seconds", findings.seconds},
+      {"cost",
+       {{"checks_for_ops", findings.checks_for_ops},
+        {"seconds_for_ops", findings.seconds_for_ops},
+        {"checking_seconds", findings.checking_seconds}}},
+      {"compared", findings.compared},
+      {"location", location_of(findings)},
+      {"notes", notes_of(findings)}};
   result.update(describe_explanation(findings.explanation, store));
   if (!findings.failing && findings.outcome.symptoms.empty()) return result;
 

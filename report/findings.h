@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "minifier/engine.h"
 #include "minifier/explain/explanation.h"
+#include "minifier/graph_form.h"
 #include "oracles/watch.h"
 
 namespace torch_reduce {
@@ -36,6 +36,7 @@ struct Findings {
   double seconds = 0;
   double checking_seconds = 0;  ///< Summed over the checks.
 
+  bool has_verdict = false;
   Compared compared;
   std::optional<Place> location;   ///< Of the fault in the user's own program.
   Outcome outcome;                 ///< Of the whole model.
@@ -53,6 +54,8 @@ struct Findings {
   std::string sanitizer;
   std::string sanitizer_findings;
   std::vector<std::string> notes;
+  std::string why_no_model;
+  std::string why_unchecked;  ///< Why the search had to pass over a candidate.
 };
 
 /// The content of result.json; docs/formats.md describes it. The reports are made from it alone.

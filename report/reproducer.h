@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "minifier/engine.h"
+#include "minifier/graph_form.h"
 #include "workers/site.h"
 
 namespace torch_reduce {
 
 /// What a reproducer needs to know beyond the failing program.
 struct ReproducerStyle {
-  std::string setup;  ///< The name of the setup file beside it, or empty.
+  fs::path setup;  ///< The file of which a copy lies beside it, or empty.
   std::string data = "data.pt";
   double timeout = 600;  ///< For a hang.
   /// Repeat the call, each time with other garbage in free memory, as the workers do.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "oracles/serialise.h"
@@ -15,6 +16,9 @@ namespace torch_reduce {
 namespace {
 
 constexpr const char* kState = ".torch-reduce";
+constexpr std::array kFilesOfARun = {"repro.py",         "repro_backward.py", "data.pt",
+                                     "data_backward.pt", "model.pt",          "inputs.pt",
+                                     "report.md",        "report.html",       "result.json"};
 
 }  // namespace
 
@@ -23,7 +27,8 @@ bool RunFolder::holds_run(const fs::path& path) {
 }
 
 bool RunFolder::can_resume(const fs::path& path) {
-  return fs::exists(path / kState / "run.json");
+  return fs::exists(path / kState / "run.json") ||
+         fs::exists(path / kState / "ready" / kState / "run.json");
 }
 
 RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(path_ / kState) {
@@ -37,59 +42,61 @@ RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(p
   fs::create_directories(state_ / "tensors", problem);
   if (problem) throw Error(fmt::format("cannot create {}: {}", path.string(), problem.message()));
   lock_ = lock_folder(state_);
-  // What a killed run was writing.
+  // What a killed run was writing, and what it had finished writing.
   fs::remove_all(state_ / "staging");
+  if (fs::exists(state_ / "ready")) move_in();
 }
 
 RunFolder::~RunFolder() {
   // A run that found nothing to write leaves no trace.
   std::error_code ignored;
-  if (fs::exists(path_ / "result.json", ignored) || fs::exists(state_ / "run.json", ignored)) {
-    return;
+  for (const auto& file : {path_ / "result.json", state_ / "run.json", state_ / "ready"}) {
+    if (fs::exists(file, ignored)) return;
   }
   fs::remove_all(state_, ignored);
   if (created_) fs::remove(path_, ignored);
 }
 
-void RunFolder::clear(const std::vector<fs::path>& kept) const {
-  const std::vector<std::string> written = {"repro.py",  "repro_backward.py", "data.pt",
-                                            "model.pt",  "inputs.pt",         "data_backward.pt",
-                                            "report.md", "report.html",       "result.json"};
-  for (const auto& name : written) {
+void RunFolder::require_not_written(const std::vector<fs::path>& files) const {
+  for (const char* name : kFilesOfARun) {
     std::error_code missing;
     if (std::ranges::any_of(
-            kept, [&](auto& file) { return fs::equivalent(file, path_ / name, missing); })) {
+            files, [&](auto& file) { return fs::equivalent(file, path_ / name, missing); })) {
       throw Error(fmt::format("{} would be overwritten. Choose another folder with -o.",
                               (path_ / name).string()));
     }
   }
-  fs::remove(state_ / "run.json");
-  fs::remove(state_ / "checks.jsonl");
-  for (const auto& name : written) fs::remove(path_ / name);
 }
 
-void RunFolder::publish(const std::function<void(const fs::path&)>& write,
-                        const std::vector<std::string>& outdated) const {
+void RunFolder::publish(const Write& write) const {
   const auto staging = state_ / "staging";
-  fs::remove_all(staging);
-  fs::create_directory(staging);
+  fs::create_directories(staging / kState);
   try {
     write(staging);
   } catch (const std::exception&) {
     fs::remove_all(staging);
     throw;
   }
-  std::set<fs::path> written;
-  for (const auto& entry : fs::directory_iterator(staging)) written.insert(entry.path().filename());
-  for (const auto& name : written) fs::rename(staging / name, path_ / name);
-  for (const auto& name : outdated) {
-    if (!written.contains(name)) fs::remove(path_ / name);
-  }
-  fs::remove(staging);
+  fs::rename(staging, state_ / "ready");
+  move_in();
 }
 
-void RunFolder::save_state(Json state, const std::vector<const Program*>& programs,
-                           const Store& store) const {
+// Any part of this can be done twice.
+void RunFolder::move_in() const {
+  const auto ready = state_ / "ready";
+  if (fs::exists(ready / kState / "run.json"))
+    fs::rename(ready / kState / "run.json", state_ / "run.json");
+  for (const auto& file : std::set<fs::path>(fs::directory_iterator(ready), {})) {
+    if (file.filename() != kState) fs::rename(file, path_ / file.filename());
+  }
+  for (const char* name : kFilesOfARun) {
+    if (fs::exists(ready / kState / name)) fs::remove(path_ / name);
+  }
+  fs::remove_all(ready);
+}
+
+void RunFolder::publish_run(Json state, const std::vector<const Program*>& programs,
+                            const Store& store, const Write& write) const {
   std::set<std::string> needed;
   for (const auto* program : programs) {
     for (const auto& base : program->bases) {
@@ -101,7 +108,14 @@ void RunFolder::save_state(Json state, const std::vector<const Program*>& progra
     if (!fs::exists(tensors / file)) share_file(store.path(file), tensors / file);
   }
   state["format"] = kFormat;
-  write_file(state_ / "run.json", to_text(state));
+  publish([&](const fs::path& staging) {
+    write(staging);
+    write_file(staging / kState / "run.json", to_text(state));
+    // An empty file here marks its namesake in the folder as outdated.
+    for (const char* name : kFilesOfARun) {
+      if (!fs::exists(staging / name)) write_file(staging / kState / name, "");
+    }
+  });
   for (const auto& entry : fs::directory_iterator(tensors)) {
     if (!needed.contains(entry.path().filename())) fs::remove(entry);
   }
@@ -127,6 +141,10 @@ void RunFolder::restore_tensors(const Store& store) const {
   for (const auto& entry : fs::directory_iterator(state_ / "tensors")) {
     share_file(entry, store.path(entry.path().filename()));
   }
+}
+
+void RunFolder::forget_checks() const {
+  fs::remove(state_ / "checks.jsonl");
 }
 
 void RunFolder::log_check(const std::string& key, const Outcome& outcome) const {

@@ -8,7 +8,8 @@
 
 namespace torch_reduce {
 
-/// The output folder, held against other runs. Each file in it is whole at every moment.
+/// The output folder, held against other runs. What is published together arrives together: if this
+/// process is killed on the way, the next one to open the folder moves in the rest.
 class RunFolder {
  public:
   /// Throws Error if the folder holds something other than a run, or another run holds it.
@@ -22,23 +23,27 @@ class RunFolder {
   static bool can_resume(const fs::path& path);
   [[nodiscard]] const fs::path& path() const { return path_; }
 
-  /// Forgets the earlier run. Files that it did not write, and `kept`, stay.
-  void clear(const std::vector<fs::path>& kept) const;
-  /// Moves in what `write` puts into a staging folder, and removes `outdated` unless written.
-  void publish(const std::function<void(const fs::path&)>& write,
-               const std::vector<std::string>& outdated = {}) const;
+  /// Throws Error if publishing would replace one of these files.
+  void require_not_written(const std::vector<fs::path>& files) const;
 
-  /// Keeps the tensors that the programs need, and no others.
-  void save_state(nlohmann::json state, const std::vector<const Program*>& programs,
-                  const Store& store) const;
+  using Write = std::function<void(const fs::path& staging)>;
+  /// Moves in what `write` puts into a staging folder.
+  void publish(const Write& write) const;
+  /// The same for all the files of a run, which replace those of any other, together with its
+  /// state and the tensors that its programs need.
+  void publish_run(nlohmann::json state, const std::vector<const Program*>& programs,
+                   const Store& store, const Write& write) const;
   /// Throws Error.
   [[nodiscard]] nlohmann::json load_state() const;
   void restore_tensors(const Store& store) const;
 
+  void forget_checks() const;
   void log_check(const std::string& key, const Outcome& outcome) const;
   void replay_checks(const std::function<void(const std::string&, const Outcome&)>& visit) const;
 
  private:
+  void move_in() const;
+
   fs::path path_;
   fs::path state_;
   bool created_ = false;

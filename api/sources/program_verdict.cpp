@@ -113,7 +113,7 @@ void add_notes(const Options& options, ProgramVerdict& verdict) {
 }  // namespace
 
 bool replaces_compiler(const Options& options) {
-  return options.predicate || !options.test.empty() || !Backend::named(options.backend).uses_dynamo;
+  return has_own_oracle(options) || !Backend::named(options.backend).uses_dynamo;
 }
 
 bool goes_beyond_program(const Options& options) {

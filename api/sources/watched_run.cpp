@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "api/session.h"
+#include "api/sources/examination.h"
 #include "api/sources/program_verdict.h"
 #include "api/sources/source.h"
 #include "graph/serialise.h"
@@ -15,19 +15,19 @@
 
 namespace torch_reduce {
 
-void Session::examine_program(bool needs_graph) {
+void Examination::examine_program(bool needs_graph) {
   const Installation& installation = machine_.site().installation();
   // The workers warm up meanwhile. Only its run tells which interpreter a command has.
-  if (needs_graph || !options_.device.empty()) bench();
-  announce("running the program");
-  ProgramVerdict verdict = judge_program(options_, machine_.site(), needs_graph, stop_.get_token());
+  if (needs_graph || !options_.device.empty()) crew();
+  monitor_.announce("running the program");
+  ProgramVerdict verdict = judge_program(options_, machine_.site(), needs_graph, monitor_.stop());
   Watched& run = verdict.run;
-  captures_ = verdict.files;
+  bench_.captures = verdict.files;
   const auto folder_of = [](const fs::path& python) { return python.parent_path(); };
   if (!options_.command.empty() && options_.pythons.empty() && !run.python.empty() &&
       folder_of(run.python) != folder_of(installation.python)) {
     options_.pythons = {run.python};
-    bench_.reset();
+    bench_.crew.reset();
   }
   findings_.compared = run.compared;
   findings_.notes = verdict.notes;
@@ -57,16 +57,18 @@ void Session::examine_program(bool needs_graph) {
                   run.reasons.empty() ? "" : " Likely cause: " + join(run.reasons, "; ") + "."));
 }
 
-std::optional<Program> Session::adopt(const CapturedCall& call, bool gradients) {
+std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradients) {
   // The program's own backend is under test, unless the user names another.
   const auto backend = options_.backend == Options{}.backend ? call.backend : options_.backend;
   if (backend.empty()) return std::nullopt;
-  Program program = accept_capture(Json::parse(read_file(call.file)).get<Capture>(), bench());
-  bench_->adopt(backend, bench_->options().device, gradients && !program.differentiable.empty());
+  Program program =
+      accept_capture(Json::parse(read_file(call.file)).get<Capture>(), options_, crew());
+  target_.backend = backend;
+  target_.gradients = gradients && !program.differentiable.empty();
   return program.op_count() > 0 ? std::optional(std::move(program)) : std::nullopt;
 }
 
-bool Session::survey(const Watched& run) {
+bool Examination::survey(const Watched& run) {
   const bool goes_beyond = goes_beyond_program(options_);
   if (goes_beyond && !run.fault && !run.reasons.empty()) {
     throw Error("a graph of the program cannot be captured: " + join(run.reasons, "; "));
@@ -86,7 +88,7 @@ bool Session::survey(const Watched& run) {
   }
   for (const CapturedCall& archive :
        run.compared.calls == 0 ? run.archives : decltype(run.archives){}) {
-    examine(load_archive(archive.file, bench()), GradMode::unknown);
+    examine(load_archive(archive.file, options_, crew()), GradMode::unknown);
     findings_.compared = {1, findings_.compared.graphs + 1, findings_.compared.calls + 1};
     if (!findings_.failing) continue;
     findings_.location = archive.place;
@@ -95,7 +97,7 @@ bool Session::survey(const Watched& run) {
   return false;
 }
 
-bool Session::find_in_captures(Watched& run, bool is_doubtful) {
+bool Examination::find_in_captures(Watched& run, bool is_doubtful) {
   if (!run.fault) return false;
   const CallFault& fault = *run.fault;
   const auto shows_fault = [&](const Program& program) {

@@ -4,14 +4,14 @@
 
 namespace torch_reduce {
 
-Experiment::Experiment(Checker& checker, Toolkit tools, const Target& target, Symptom symptom)
+Experiment::Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom)
     : checker_(checker),
       tools_(tools),
       target_(target_for(symptom, target)),
       symptom_(std::move(symptom)) {}
 
 std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
-  std::vector<std::optional<Checker::Pending>> checks;
+  std::vector<std::optional<GraphChecker::Pending>> checks;
   for (const auto& [change, program, target] : variations) {
     const auto valid = program ? validated(*program, tools_.evaluator) : std::nullopt;
     checks.push_back(valid ? std::optional(checker_.start(*valid, target.value_or(target_)))

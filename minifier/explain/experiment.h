@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "minifier/engine.h"
 #include "minifier/explain/explanation.h"
+#include "minifier/graph_form.h"
 
 namespace torch_reduce {
 
@@ -19,7 +19,7 @@ struct Variation {
 /// Checks variations against one symptom, and remembers the best workaround among them.
 class Experiment {
  public:
-  Experiment(Checker& checker, Toolkit tools, const Target& target, Symptom symptom);
+  Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom);
 
   [[nodiscard]] Toolkit tools() const { return tools_; }
   [[nodiscard]] const Target& target() const { return target_; }
@@ -35,7 +35,7 @@ class Experiment {
   [[nodiscard]] const std::optional<Workaround>& workaround() const { return workaround_; }
 
  private:
-  Checker& checker_;
+  GraphChecker& checker_;
   Toolkit tools_;
   Target target_;
   Symptom symptom_;

@@ -6,8 +6,8 @@
 
 namespace torch_reduce {
 
-void explain(const ExplainRequest& request, const Target& target, Checker& checker, Toolkit tools,
-             Explanation& explanation) {
+void explain(const ExplainRequest& request, const Target& target, GraphChecker& checker,
+             Toolkit tools, Explanation& explanation) {
   const Program& program = request.failing.program;
   Experiment experiment(checker, tools, target, request.failing.symptom);
   const auto add = [&](std::vector<Condition> conditions) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "minifier/engine.h"
 #include "minifier/explain/explanation.h"
+#include "minifier/graph_form.h"
 
 namespace torch_reduce {
 
@@ -17,7 +17,7 @@ struct ExplainRequest {
 
 /// Varies one factor at a time. It fills `explanation` as it goes, so that an interruption
 /// (Stopped) leaves what is known by then.
-void explain(const ExplainRequest& request, const Target& target, Checker& checker, Toolkit tools,
-             Explanation& explanation);
+void explain(const ExplainRequest& request, const Target& target, GraphChecker& checker,
+             Toolkit tools, Explanation& explanation);
 
 }  // namespace torch_reduce

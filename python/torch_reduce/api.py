@@ -52,7 +52,8 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
 
     config = {name: value for name, value in options.items() if value is not None}
     on_progress = config.pop("on_progress", None)
-    config["no_explain"] = not config.pop("explain", True)
+    if "explain" in config:
+        config["no_explain"] = not config.pop("explain")
     config["compile_option"] = dict(config.pop("compile_options", {}))
     if "device" in config:
         config["device"] = str(config["device"])
@@ -82,11 +83,11 @@ def reduce(
     model: Any,
     args: Any = (),
     *,
-    output: PathLike = "reduced",
+    output: PathLike | None = None,
     predicate: Predicate | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Checks, reduces, explains and reports into the folder `output`."""
+    """Checks, reduces, explains and reports into the folder `output`, by default "reduced"."""
     # The caller's code need not expect several threads.
     one_job = {"jobs": 1} if predicate else {}
     return run("reduce", model, args, predicate, {**one_job, **options, "output": output})

@@ -37,6 +37,12 @@ def test_faults_are_grouped_and_a_second_run_does_only_what_is_left(tmp_path):
     assert Path("checks").read_text() == checks
 
 
+def test_an_ending_in_capitals_is_the_same_ending():
+    write_models()
+    Path("LIST.YAML").write_text("- first/model.pt\n- third/model.pt\n")
+    assert members(result_of("batch", "LIST.YAML", "--test", TEST, "--no-explain")) == [1, 1]
+
+
 @pytest.fixture
 def cluster():
     import ray

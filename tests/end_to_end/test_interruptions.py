@@ -79,7 +79,9 @@ def test_a_killed_run_resumes_without_repeating_checks(stalled):
     finished = Path("seen").read_text().splitlines()[:5]
     Path("stall").unlink()
     assert result_of("reduced")["after"] == {"ops": 1, "elements": 1}
-    assert not set(finished) & set(Path("seen").read_text().splitlines()[5:])
+    confirmed, *later = Path("seen").read_text().splitlines()[6:]
+    assert confirmed in finished
+    assert not set(finished) & set(later)
 
 
 def test_a_second_run_on_one_folder_is_refused(stalled):

@@ -76,30 +76,30 @@ TEST_F(EngineTest, NeverTradesOneExceptionForAnother) {
     const char* signature = find_call(candidate, "tanh") != nullptr ? "first" : "second";
     return Outcome{Verdict::mismatch, {Symptom{Kind::exception, signature}}};
   });
-  Checker checker(oracle, store, 1, {});
-  const auto after = Engine(checker, tools, {}).reduce({deep(3), {Kind::exception, "first"}});
+  GraphChecker checker(oracle, store, 1, {});
+  const auto after = GraphEngine(checker, tools, {}).reduce({deep(3), {Kind::exception, "first"}});
   EXPECT_EQ(text(after.program), "return tanh(x)");
 }
 
 TEST_F(EngineTest, AStopLeavesTheBestSoFar) {
   FakeOracle oracle(has_ops({"tanh"}));
   std::stop_source stop;
-  Checker checker(oracle, store, 1, stop.get_token());
+  GraphChecker checker(oracle, store, 1, stop.get_token());
   const auto start = deep(5);
   int64_t best = start.op_count();
-  const EngineEvents events{.on_smaller = [&](const Failing& failing, const Pass&) {
+  const GraphEngine::Events events{.on_smaller = [&](const Failing& failing, const Pass&) {
     best = failing.program.op_count();
     stop.request_stop();
   }};
-  EXPECT_THROW(Engine(checker, tools, {}, events).reduce({start, {}}), Stopped);
+  EXPECT_THROW(GraphEngine(checker, tools, {}, events).reduce({start, {}}), Stopped);
   EXPECT_LT(best, start.op_count());
 }
 
 TEST_F(EngineTest, TheCheckerAsksOnceAndRemembersEarlierRuns) {
   ScriptedOracle oracle([](const Program&, int) { return Outcome{Verdict::noise}; });
   const auto candidate = deep(1);
-  Checker first(oracle, store, 2, {});
-  Checker resumed(oracle, store, 2, {});
+  GraphChecker first(oracle, store, 2, {});
+  GraphChecker resumed(oracle, store, 2, {});
   first.set_journal([&](auto& key, auto& outcome) { resumed.remember(key, outcome); });
   first.check(candidate, {});
   first.check(candidate, {});
@@ -118,9 +118,9 @@ TEST_F(EngineTest, PartsAreCheckedBeforeTheVerdictIsIn) {
     if (candidate.op_count() == 1) has_one_op.release();
     return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
   });
-  Checker checker(oracle, store, 2, {});
+  GraphChecker checker(oracle, store, 2, {});
   const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
-  const auto after = Engine(checker, tools, {}).reduce(found.failing.value());
+  const auto after = GraphEngine(checker, tools, {}).reduce(found.failing.value());
   EXPECT_EQ(text(after.program), "return tanh(x)");
 }
 
@@ -135,7 +135,7 @@ TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
     has_part.release();
     return Outcome{Verdict::mismatch, {Symptom{}}};
   });
-  Checker checker(oracle, store, 2, {});
+  GraphChecker checker(oracle, store, 2, {});
   const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
   EXPECT_EQ(found.outcome.verdict, Verdict::match);
   EXPECT_FALSE(found.failing);
@@ -148,7 +148,7 @@ TEST_F(EngineTest, OurOwnFailureInTrainingModeIsNoMatch) {
     if (candidate.differentiable.empty()) return Outcome{};
     return Outcome{.verdict = Verdict::tool_failure, .message = "broken"};
   });
-  Checker checker(oracle, store, 1, {});
+  GraphChecker checker(oracle, store, 1, {});
   EXPECT_EQ(error_of([&] { diagnose(model, GradMode::unknown, {}, checker, tools); }),
             "cannot check the model: broken");
 }
@@ -162,7 +162,7 @@ TEST_F(EngineTest, BehindNoiseAFaultThatNeedsFusionIsFound) {
     if (shows("add") || !shows("sum")) return Outcome{.verdict = Verdict::noise, .is_loud = true};
     return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
   });
-  Checker checker(oracle, store, 1, {});
+  GraphChecker checker(oracle, store, 1, {});
   EXPECT_TRUE(diagnose(model, GradMode::known, {}, checker, tools).failing);
 }
 

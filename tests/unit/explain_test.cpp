@@ -30,7 +30,7 @@ class Explaining : public ProgramTest {
  protected:
   Explanation explanation_of(const Program& failing, const Fault& fault) {
     FakeOracle oracle(fault);
-    Checker checker(oracle, store, 2, {});
+    GraphChecker checker(oracle, store, 2, {});
     Explanation explanation;
     explain({.failing = {failing, {}}, .varies_compilation = false}, {}, checker, tools,
             explanation);

@@ -75,8 +75,8 @@ Program ProgramTest::reduce(const Program& start, const Fault& fault,
     return passes.empty() || std::ranges::find(passes, pass.name) != passes.end();
   });
   FakeOracle oracle(fault);
-  Checker checker(oracle, store, jobs, {});
-  auto result = Engine(checker, tools, {}).reduce({start, {}}, chosen).program;
+  GraphChecker checker(oracle, store, jobs, {});
+  auto result = GraphEngine(checker, tools, {}).reduce({start, {}}, chosen).program;
   checks = checker.count();
   return result;
 }

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "minifier/engine.h"
+#include "minifier/graph_form.h"
 #include "support/error.h"
 #include "tests/unit/libtorch/bridge.h"
 

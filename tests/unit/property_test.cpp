@@ -60,11 +60,11 @@ TEST_P(RandomPrograms, EveryCandidateIsValidSmallerAndSurvivesSaving) {
         << text(candidate);
     return find_call(candidate, kept) != nullptr && random() % 3 != 0;
   });
-  Checker checker(oracle, store, 1, {});
-  const EngineEvents events{.on_smaller = [&](const Failing& failing, const Pass&) {
+  GraphChecker checker(oracle, store, 1, {});
+  const GraphEngine::Events events{.on_smaller = [&](const Failing& failing, const Pass&) {
     best = size_of(failing.program, store);
   }};
-  Engine(checker, tools, {}, events).reduce({start, {}});
+  GraphEngine(checker, tools, {}, events).reduce({start, {}});
   EXPECT_GT(candidates, 0);
 }
 

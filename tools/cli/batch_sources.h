@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/options/option_table.h"
+#include "tools/options/request.h"
 
 namespace torch_reduce::cli {
 

@@ -58,11 +58,6 @@ int status_of(const Result& result, int with_fault, int without_fault) {
 }
 
 int run_reduce(const Words& words, Request& request) {
-  std::error_code missing;
-  if (words.size() == 1 && std::filesystem::is_directory(words[0]) && request.has_output &&
-      !std::filesystem::equivalent(words[0], request.options.output, missing)) {
-    throw Error("a run resumes in its own folder: leave out -o, or copy the folder first");
-  }
   const Result result = run_and_print(reduce, words, request);
   return status_of(result, result.reproducer.empty() ? kCannotCheck : 0, kNothingToReduce);
 }

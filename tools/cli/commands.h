@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/options/option_table.h"
+#include "tools/options/request.h"
 
 namespace torch_reduce::cli {
 

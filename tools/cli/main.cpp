@@ -28,7 +28,7 @@ using Values = std::vector<std::string>;
 
 CLI::Option* declare(CLI::App& app, const OptionSpec& spec) {
   const auto names = (spec.name == "output" ? "-o,--" : "--") + spec.name;
-  if (spec.takes == OptionSpec::Takes::nothing) return app.add_flag(names)->description(spec.help);
+  if (spec.takes<bool>()) return app.add_flag(names)->description(spec.help);
   return app.add_option(names)
       ->description(spec.help)
       ->type_name(spec.placeholder)
@@ -52,7 +52,14 @@ int run(Values arguments) {
   app.add_option("--config", config, "Options from a file; the command line wins")
       ->type_name("FILE.yaml");
   std::vector<std::pair<const OptionSpec*, CLI::Option*>> flags;
-  for (const auto& spec : option_table()) flags.emplace_back(&spec, declare(app, spec));
+  for (const auto& spec : option_table()) {
+    if (!spec.help.empty()) flags.emplace_back(&spec, declare(app, spec));
+  }
+  const auto* json =
+      app.add_flag("--json")->description("Print result.json in place of the summary");
+  const auto* ray = app.add_option("--ray", "batch: run each model as a task of this Ray cluster")
+                        ->type_name("ADDRESS")
+                        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
@@ -67,15 +74,15 @@ int run(Values arguments) {
   for (const auto& [spec, flag] : flags) {
     try {
       if (flag->count() == 0) continue;
-      if (spec->takes != OptionSpec::Takes::nothing) {
-        spec->apply(request, flag->results());
-      } else {
-        spec->apply(request, {flag->as<bool>() ? "true" : "false"});
-      }
+      spec->set(request.options, !spec->takes<bool>()
+                                     ? flag->results()
+                                     : Values{flag->as<bool>() ? "true" : "false"});
     } catch (const Error& problem) {
       throw Error(fmt::format("--{}: {}", spec->name, problem.what()));
     }
   }
+  if (json->count() > 0) request.json = json->as<bool>();
+  if (ray->count() > 0) request.ray = ray->as<std::string>();
   if (!script_arguments.empty()) request.options.script_arguments = script_arguments;
   request.options.stop = watch_for_interrupts();
   return run_command(std::move(words), std::move(request));

@@ -85,21 +85,15 @@ class Reader {
       const auto name = replace_all(entry.first.Scalar(), "_", "-");
       if (!seen.insert(name).second) fail(entry.first, "'" + name + "' is given twice");
       if (name == "<<") continue;
-      const OptionSpec* spec = name == "source" || name == "args" || name == "command"
-                                   ? nullptr
-                                   : &find(name, entry.first);
+      const OptionSpec* spec = name == "json" || name == "ray" ? nullptr : &find(name, entry.first);
       try {
         if (entry.second.IsNull()) throw Error("it has no value");
         if (spec != nullptr) {
-          spec->apply(request, values(*spec, entry.second));
-        } else if (name == "source") {
-          request.options.source = resolved(scalar(entry.second));
-        } else if (name == "command") {
-          if (!entry.second.IsSequence())
-            throw Error("expected a list, such as [python, -m, train]");
-          request.options.command = scalars(entry.second);
+          spec->set(request.options, values(*spec, entry.second));
+        } else if (name == "json") {
+          request.json = is_on(entry.second);
         } else {
-          request.options.script_arguments = scalars(entry.second);
+          request.ray = scalar(entry.second);
         }
       } catch (const Error& problem) {
         fail(entry.first, name + ": " + problem.what());
@@ -128,9 +122,8 @@ class Reader {
       return edit_distance(name.substr(0, 64), spec.name);
     });
     if (nearest.name == name) return nearest;
-    const bool is_source = edit_distance(name.substr(0, 64), "source") <= 2 || name == "model";
     fail(key, fmt::format("unknown key '{}'; did you mean '{}'?", key.Scalar(),
-                          is_source ? "source" : nearest.name));
+                          name == "model" ? "source" : nearest.name));
   }
 
   static std::string scalar(const YAML::Node& node) {
@@ -163,27 +156,30 @@ class Reader {
     return json;
   }
 
-  std::vector<std::string> values(const OptionSpec& spec, const YAML::Node& node) {
-    if (spec.takes == OptionSpec::Takes::nothing) {
-      bool flag = node.Scalar() == "1";
-      if (!flag && node.Scalar() != "0" && !YAML::convert<bool>::decode(node, flag)) {
-        throw Error("expected true or false");
-      }
-      return {flag ? "true" : "false"};
+  static bool is_on(const YAML::Node& node) {
+    bool flag = node.Scalar() == "1";
+    if (!flag && node.Scalar() != "0" && !YAML::convert<bool>::decode(node, flag)) {
+      throw Error("expected true or false");
     }
+    return flag;
+  }
+
+  std::vector<std::string> values(const OptionSpec& spec, const YAML::Node& node) {
+    if (spec.takes<bool>()) return {is_on(node) ? "true" : "false"};
+    if (spec.name == "command" && !node.IsSequence())
+      throw Error("expected a list, such as [python, -m, train]");
     std::vector<std::string> items;
-    if (spec.name == "compile-option" && node.IsMap()) {
+    if (spec.takes<OptionSpec::Keywords>() && node.IsMap()) {
       for (const auto& entry : node) {
         items.push_back(entry.first.Scalar() + "=" + to_text(to_json(entry.second, 0)));
       }
       return items;
     }
-    items = spec.takes == OptionSpec::Takes::several ? scalars(node) : std::vector{scalar(node)};
+    const bool takes_several =
+        spec.takes<OptionSpec::Texts>() || spec.takes<OptionSpec::Keywords>();
+    items = takes_several ? scalars(node) : std::vector{scalar(node)};
     for (auto& item : items) {
-      const bool is_path = spec.takes == OptionSpec::Takes::path ||
-                           (spec.name == "python" && contains(item, "/")) ||
-                           (spec.name == "backend" && contains(item, ".py"));
-      if (is_path) item = resolved(item);
+      if (spec.names_file(item)) item = resolved(item);
     }
     return items;
   }

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "tools/options/option_table.h"
+#include "tools/options/request.h"
 
 namespace torch_reduce::cli {
 

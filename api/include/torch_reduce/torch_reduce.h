@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -75,6 +76,10 @@ struct Options {
   /// A program and its arguments, in place of `source`.
   std::vector<std::string> command;
   int64_t max_calls = 0;  ///< 0 for no limit.
+
+  /// The flags that were given, even if at their default, so that a resumed run obeys or refuses
+  /// those too. The command and the Python library fill it in.
+  std::set<std::string> named;
 };
 
 struct Trigger {

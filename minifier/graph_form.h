@@ -1,6 +1,6 @@
 #pragma once
 
-#include "minifier/checker.h"
+#include "minifier/graph_checker.h"
 #include "minifier/pass.h"
 #include "minifier/search/engine.h"
 #include "minifier/size_order.h"
@@ -12,7 +12,7 @@ struct GraphForm {
   using Program = torch_reduce::Program;
   using Tools = Toolkit;
 
-  const Checker& checker;
+  const GraphChecker& checker;
   Toolkit toolkit;
   Target target;
 
@@ -24,13 +24,12 @@ struct GraphForm {
 };
 
 using Failing = search::Failing<Program>;
-using EngineEvents = search::Engine<GraphForm>::Events;
 
 /// The target with as many runs, and as clean a worker, as it takes to see that symptom again.
 Target target_for(const Symptom& symptom, Target target);
 
-struct Engine : search::Engine<GraphForm> {
-  Engine(Checker& checker, Toolkit tools, Target target, Events events = {})
+struct GraphEngine : search::Engine<GraphForm> {
+  GraphEngine(GraphChecker& checker, Toolkit tools, Target target, Events events = {})
       : search::Engine<GraphForm>(checker, {checker, tools, std::move(target)}, std::move(events)) {
   }
   Failing reduce(Failing start, std::span<const Pass> passes = all_passes()) {

@@ -1,9 +1,11 @@
-#include "minifier/engine.h"
+#include "minifier/graph_form.h"
 
 #include "graph/python/printer.h"
 #include "minifier/editing/rewrite.h"
+#include "oracles/backend.h"
 #include "oracles/serialise.h"
 #include "support/json.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 
@@ -17,10 +19,15 @@ Target target_for(const Symptom& symptom, Target target) {
   return target;
 }
 
-search::Check Checker::check_of(const Program& program, const Target& target) const {
+search::Check GraphChecker::check_of(const Program& program, const Target& target) const {
   // By the printed text, so that two edits with one result share a check.
   const PythonText text = to_python(program, store_);
-  std::string identity = text.function + text.inputs + to_text({target, program.seed});
+  // A backend's file counts by its content, not by where it lies.
+  Target portable = target;
+  if (const auto file = Backend::named(target.backend).companion; !file.empty()) {
+    portable.backend = fs::path(target.backend).filename().string() + digest(read_file(file));
+  }
+  std::string identity = text.function + text.inputs + to_text({portable, program.seed});
   for (const auto& base : text.saved) identity += to_text({base.fill.file, base.dtype, base.sizes});
   for (const auto& setting : program.settings) identity += setting.name + "=" + setting.python;
   return {identity, [&oracle = oracle_, program, target](const std::stop_token& stop) {

@@ -7,10 +7,13 @@
 namespace torch_reduce {
 
 /// Puts graphs to an oracle.
-class Checker : public search::Checker {
+class GraphChecker : public search::Checker {
  public:
-  Checker(Oracle& oracle, const Store& store, int jobs, std::stop_token stop)
-      : search::Checker(jobs, std::move(stop)), oracle_(oracle), store_(store) {}
+  GraphChecker(Oracle& oracle, const Store& store, int jobs, std::stop_token stop,
+               std::string circumstances = "")
+      : search::Checker(jobs, std::move(stop), std::move(circumstances)),
+        oracle_(oracle),
+        store_(store) {}
 
   [[nodiscard]] search::Check check_of(const Program& program, const Target& target) const;
   using search::Checker::start;

@@ -1,0 +1,73 @@
+#include "api/bench.h"
+
+#include "api/options.h"
+#include "api/reproducer_files.h"
+#include "oracles/candidate_text.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+int64_t tensor_bytes(const Program& program) {
+  int64_t weights = 0;
+  int64_t largest = 0;
+  for (const auto& base : program.bases) {
+    weights += element_count(base.sizes) * dtype_named(base.dtype).bytes;
+  }
+  for (const auto& [value, type] : program.types) {
+    largest = std::max(largest, type.storage_elements * dtype_named(type.dtype).bytes);
+  }
+  return weights + (2 * largest);
+}
+
+/// What verdicts depend on, apart from the candidate and its target.
+std::string circumstances(const Options& options, const std::string& pytorch) {
+  std::string text = to_text({pytorch, options.test, options.timeout});
+  if (!options.setup.empty()) text += digest(read_file(options.setup));
+  // The scripts that a test names, here in the user's folder.
+  for (const fs::path word : split(options.test, ' ')) {
+    std::error_code too_long;
+    if (word.is_relative() && fs::is_regular_file(word, too_long)) text += digest(read_file(word));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string start_checking(Bench& bench, const Program& program, const Options& options,
+                           const Machine& machine, Monitor& monitor) {
+  Crew& crew = *bench.crew;
+  const int jobs = options.jobs > 0 ? options.jobs
+                                    : machine.affordable_jobs(device_of(program),
+                                                              tensor_bytes(program), crew.stop());
+  const ReproducerStyle style = style_for(options);
+  const Seconds timeout(style.timeout);
+  Oracle* oracle = nullptr;
+  std::string pytorch;
+  if (has_own_oracle(options)) {
+    const auto write = [&crew, style](const Program& candidate, const Target& target,
+                                      const fs::path& folder) {
+      write_model_files(candidate, folder, crew);
+      write_reproducer_files({candidate, {.kind = Kind::custom}}, target, style,
+                             folder / "repro.py", crew);
+    };
+    auto still_fails = shell_test(crew.site(), options.test, fs::current_path(), timeout);
+    if (options.predicate) {
+      still_fails = [ask = options.predicate](const fs::path& folder, auto&) {
+        return ask(folder);
+      };
+    }
+    oracle = &bench.own_oracle.emplace(crew.site(), write, still_fails);
+    pytorch = crew.native().describe("").version;
+  } else {
+    pytorch = crew.server().greeting(crew.stop()).version;
+    oracle = &bench.compiler_oracle.emplace(crew.site(), crew.server(), options.setup);
+    bench.compiler_oracle->set_timeout(timeout);
+    bench.compiler_oracle->start_workers(jobs);
+  }
+  monitor.follow(bench.checker.emplace(*oracle, crew.site().store(), jobs, crew.stop(),
+                                       circumstances(options, pytorch)));
+  return pytorch;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "api/crew.h"
+#include "api/monitor.h"
+#include "minifier/graph_checker.h"
+#include "oracles/compiler_oracle.h"
+#include "oracles/file_oracle.h"
+
+namespace torch_reduce {
+
+/// Owns what the first step of a run starts and later steps use, in the order in which it must end.
+struct Bench {
+  std::shared_ptr<TemporaryFolder> captures;  ///< A program's backend may be among them.
+  std::optional<Crew> crew;
+  std::optional<CompilerOracle> compiler_oracle;
+  std::optional<FileOracle> own_oracle;
+  std::optional<GraphChecker> checker;
+};
+
+/// Gives a bench that has its crew the oracle that the options call for, and a checker with as many
+/// jobs as the machine has room for with that program. Returns the version of PyTorch under test.
+std::string start_checking(Bench& bench, const Program& program, const Options& options,
+                           const Machine& machine, Monitor& monitor);
+
+}  // namespace torch_reduce

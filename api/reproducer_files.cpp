@@ -1,0 +1,29 @@
+#include "api/reproducer_files.h"
+
+#include "api/options.h"
+
+namespace torch_reduce {
+
+ReproducerStyle style_for(const Options& options) {
+  return {.setup = options.setup, .timeout = options.timeout.value_or(kDefaultTimeout)};
+}
+
+std::string write_reproducer_files(const Failing& failing, const Target& target,
+                                   const ReproducerStyle& style, const fs::path& file, Crew& crew) {
+  const auto folder = file.parent_path();
+  const auto reproducer = write_reproducer(failing, target, style, crew.site());
+  if (!reproducer.saved.empty()) {
+    crew.native().save(failing.program, reproducer.saved, folder, style.data, /*with_model=*/false);
+  }
+  for (const auto& companion : companion_files(style.setup, target.backend)) {
+    write_file(folder / companion.filename(), read_file(companion));
+  }
+  write_file(file, reproducer.text);
+  return reproducer.text;
+}
+
+void write_model_files(const Program& program, const fs::path& folder, Crew& crew) {
+  crew.native().save(program, {}, folder, "", /*with_model=*/true);
+}
+
+}  // namespace torch_reduce

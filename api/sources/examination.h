@@ -1,0 +1,42 @@
+#pragma once
+
+#include "api/bench.h"
+#include "minifier/diagnosis.h"
+
+namespace torch_reduce {
+
+/// The first step: from a source to its first difference, and the cheapest form that keeps that.
+class Examination {
+ public:
+  /// The options must be `checked`. They get the interpreter that a command turns out to use.
+  Examination(Machine& machine, Options& options, Bench& bench, Monitor& monitor,
+              Findings& findings);
+
+  /// Puts the verdict into the findings. With `needs_graph`, throws Error for a program's fault
+  /// that no capture keeps.
+  void diagnose(Sequel sequel, bool needs_graph);
+
+ private:
+  /// Starts the workers at the first call.
+  Crew& crew();
+  void examine_saved_model();
+  void examine_program(bool needs_graph);
+  /// Whether some graph of a program is at fault under options that the program does not have.
+  bool survey(const Watched& run);
+  /// Whether some capture shows the program's own fault. Adds to the reasons why not.
+  bool find_in_captures(Watched& run, bool is_doubtful);
+  /// A capture as a program, with the target set up to check it; nothing if it has no ops.
+  std::optional<Program> adopt(const CapturedCall& call, bool gradients);
+  /// Finds the verdict on one program. Noise found earlier stands against a match.
+  Outcome examine(const Program& model, GradMode grad_mode);
+
+  Machine& machine_;
+  Options& options_;
+  Bench& bench_;
+  Monitor& monitor_;
+  Findings& findings_;
+  Target target_;
+  Sequel sequel_ = Sequel::none;
+};
+
+}  // namespace torch_reduce
