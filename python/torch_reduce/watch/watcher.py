@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from ..worker.errors import first_line, is_missing_tool, root_cause
+from ..worker.errors import cause_of, first_line, root_cause
 from .backward import Backward, Waiting
 from .call import Call
 from .capturing import Captures
@@ -184,9 +184,9 @@ class Watcher:
 
     def note_error(self, site: Site, place: Place, error: Exception) -> None:
         cause = root_cause(error)
-        if is_missing_tool(error) and cause is not error:
+        if cause_of(error) in ("input", "cannot_write") and cause is not error:
             self.journal.fail(f"the compiler does not work here: {first_line(cause)}")
-        if isinstance(cause, (torch.cuda.OutOfMemoryError, MemoryError)):
+        if cause_of(error) == "out_of_memory":
             self.journal.fail(f"{site.name} runs out of memory while it is watched")
         if type(error).__module__ != "torch.utils.checkpoint" and site.is_news(
             type(error).__name__
