@@ -24,7 +24,7 @@ def command(*arguments, status=0, timeout=900, **options):
 
 
 def result_of(*arguments, status=0):
-    return json.loads(command(*arguments, "--json", status=status).stdout)
+    return json.loads(command("--json", *arguments, status=status).stdout)
 
 
 def refusal(*arguments):

@@ -58,14 +58,14 @@ def test_a_fault_at_step_500_of_a_module_run():
     where = result["location"]
     assert (where["call"], where["module"], Path(where["file"]).name) == (
         500,
-        "Sequential",
+        "Net",
         "training.py",
     )
     assert "fast(x)" in Path("training.py").read_text().splitlines()[where["line"] - 1]
 
 
 def test_max_calls_stops_before_the_fault_and_says_so():
-    said = command("check", "--max-calls", 4, "training.py", "--", 10**6, 5).stdout
+    said = command("check", "--max-calls", 4, "training.py", "--", 50, 5).stdout
     assert "4 calls and 4 backward passes" in said
     assert "stopped after 4 calls" in said
 
@@ -77,7 +77,7 @@ def test_a_fault_under_pytest():
 
 def test_a_fault_in_the_second_rank_ends_every_process():
     launch = [*PYTHON, "torch.distributed.run", *TWO_RANKS]
-    result = result_of("check", "--", *launch, "training.py", 10**6, 3, status=1)
+    result = result_of("check", "--", *launch, "training.py", 50, 3, status=1)
     assert (result["location"]["process"], result["location"]["call"]) == ("rank 1", 3)
     assert result["compared"]["processes"] == 2
     here = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(Path.cwd())]

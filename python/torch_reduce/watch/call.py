@@ -15,7 +15,7 @@ from .holders import Content
 from .isolation import StandIn, isolated
 from .sites import Site
 from .state import CannotCompare, State
-from .tensors import Change, is_dense
+from .tensors import Change, is_dense, was_overwritten
 
 # Below this, copying everything before each call costs too little to think about.
 LEAST_BYTES_TO_BORROW = 32 << 20
@@ -63,6 +63,16 @@ class Call:
     def real_run(self, result: Any, error: Exception | None) -> Run:
         """After the real call."""
         state = self.state
+        tensors = {key: kept.tensor for key, kept in state.tensors.items()}
+        # It is a fault only if the program touches them again, which then raises.
+        gone = {kept.memory for kept in state.tensors.values() if was_overwritten(kept.tensor)}
+        if any(memory.is_borrowed for memory in gone):
+            raise CannotCompare("a CUDA graph has overwritten a large tensor that it could reach")
+        for memory in gone:
+            memory.real = memory.before.clone()
+        for key, kept in state.tensors.items():
+            if kept.memory in gone:
+                tensors[key] = kept.alias(kept.memory.real)
         for memory in state.memories.values():
             memory.is_written |= memory.differs_from(memory.before)
         for kept in state.tensors.values():
@@ -70,7 +80,7 @@ class Call:
                 raise CannotCompare("it wrote to a large tensor that earlier calls only read")
         return Run(
             self.before,
-            {key: kept.tensor for key, kept in state.tensors.items()},
+            tensors,
             {key: memory.real for key, memory in state.memories.items()},
             changes=state.changes(self.before),
             result=result,

@@ -29,6 +29,7 @@ from .tensors import comparable
 LEEWAY = 2
 # Noise of this share of the signal can hide a fault.
 LOUD = 0.1
+HALF_PRECISION = "rounding noise from half-precision intermediates"
 KINDS = {
     Section.MEMORY: "mutation",
     Section.RESULT: "value",
@@ -132,7 +133,7 @@ def noise_cause(comparisons: list[Comparison]) -> str:
     if not dtypes <= set(LEAST_TOLERANCES):
         return "a comparison, sort or conversion to integers magnifies rounding noise"
     if dtypes & {torch.float16, torch.bfloat16}:
-        return "rounding noise from half-precision intermediates"
+        return HALF_PRECISION
     if "mm" in tf32_ops() and any(tensor.expected.is_cuda for tensor in comparisons):
         return "rounding noise, with TF32 allowed"
     return "rounding noise, as from sums in another order"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import pickle
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from .call import Run
 from .holders import Content, Holder, Opaque, holders_of
 from .state import ATOMS, Path, Sort, State, sort_of, spelled
-from .tensors import is_dense, layout_of
+from .tensors import is_dense, layout_of, was_overwritten
 
 # Notes that Dynamo leaves on the objects that it has seen.
 DYNAMOS_NAMES = ("_dynamo", "_torchdynamo", "___", "_is_torch_compile", "capturable", "_warned_")
@@ -78,7 +79,8 @@ class Changes:
                     memory = run.memories[kept.layout[0]].untyped_storage()._cdata
                     if layout_of(tensor) != (memory, *kept.layout[1:]):
                         self.rebound.add(key)
-                if tensor.is_leaf and tensor.grad is not run.tensors.get(id(kept.grad), kept.grad):
+                own = run.tensors.get(id(kept.grad))
+                if tensor.is_leaf and tensor.grad is not kept.grad and tensor.grad is not own:
                     self.regraded.add(key)
 
     def effects_of(self, run: Run) -> Effects:
@@ -125,7 +127,9 @@ class Table:
             is_numeric = value.dtype.kind in "biufc"
             value = torch.tensor(value.copy(), device="cpu") if is_numeric else repr(value)
         if isinstance(value, Tensor):
-            self.add_tensor(key, value)
+            value = self.run.tensors.get(real, value)
+            if not was_overwritten(value):
+                self.add_tensor(key, value)
         elif isinstance(value, (float, complex)):
             # It is likely to come from a float32 tensor, and to round as that does.
             dtype = torch.float32 if isinstance(value, float) else torch.complex64
@@ -169,5 +173,8 @@ class Table:
                     self.sharers[memory] = f"that of {spelled(kept.path)}"
         memory = self.sharers.get(tensor.untyped_storage()._cdata, "new memory")
         self.effects[key._replace(aspect="storage")] = memory
+        # Inductor keeps the strides of what is returned, but not of a cache inside that.
+        if not re.fullmatch(r"result(\[\d+\])*", key.name):
+            return
         strides = [stride for stride, size in zip(tensor.stride(), tensor.shape) if size > 1]
         self.effects[key._replace(aspect="strides")] = strides

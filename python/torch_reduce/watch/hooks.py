@@ -24,6 +24,9 @@ from .trial import exception_fault
 if TYPE_CHECKING:
     from .watcher import Watcher
 
+set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
+is_under_a_mode = torch._C._len_torch_dispatch_stack
+
 
 def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
     def compile_wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -49,9 +52,6 @@ def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
     vars(compile_wrapper)["_torchdynamo_wrapper_id"] = id(compile_wrapper)
     eval_frame.skip_code(compile_wrapper.__code__)
     return compile_wrapper
-
-
-set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 @functools.cache
@@ -99,6 +99,9 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
     call_compiler = output_graph.OutputGraph.call_user_compiler
 
     def optimise_and_watch(context: Any, function: Any) -> Any:
+        if watcher.is_inside_call() and watcher.switch.mode is Mode.PLAIN and is_under_a_mode():
+            # Dynamo would give up on that code, for the program's own calls too.
+            raise NotImplementedError("a compile under a model of rounding")
         compiled = optimise(context, function)
         # A module or a class comes back here with its method.
         is_ours = inspect.isfunction(compiled) and not getattr(context, "export", False)

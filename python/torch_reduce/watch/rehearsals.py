@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..judging.jitter import Jitter
-from ..judging.rounding import Exact, Jittered, is_dense_float, units_for, widened
+from ..judging.rounding import Exact, Jittered, is_dense_float, tf32_ops, units_for, widened
 from .ambient import same_streams
 from .call import Call, Run
 from .differences import Variant
@@ -71,7 +71,9 @@ def jitter_inputs(number: int) -> Change:
     def move(memory: Tensor) -> Tensor:
         if not is_dense_float(memory):
             return memory
-        return jitter.moved(memory, units_for(memory.dtype, tf32=memory.is_cuda))
+        return jitter.moved(
+            memory, units_for(memory.dtype, tf32=memory.is_cuda and "mm" in tf32_ops())
+        )
 
     return move
 

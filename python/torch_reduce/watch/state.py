@@ -18,7 +18,7 @@ from torch import Tensor
 
 from ..capture.ownership import is_users_file, is_users_module
 from .holders import Attributes, Content, Fields, Global, Holder, by_type, holders_of
-from .tensors import Kept, Memory, is_dense
+from .tensors import Kept, Memory, is_dense, was_overwritten
 
 # The parent's path, a key, and whether that is an attribute. Only what differs is spelled out.
 Path = Optional[tuple[Any, Any, bool]]
@@ -181,13 +181,13 @@ class State:
     def visit_tensor(self, tensor: Tensor, path: Path) -> None:
         if torch.nn.parameter.is_lazy(tensor):
             raise CannotCompare("a lazy module gets its weights in this call")
-        # What a CUDA graph has overwritten raises when it is touched.
-        with contextlib.suppress(RuntimeError):
-            key = tensor.untyped_storage()._cdata if is_dense(tensor) else id(tensor)
-            memory = self.memories.get(key) or Memory(tensor)
-            kept = self.tensors[id(tensor)] = Kept(tensor, memory, path)
-            self.memories[key] = memory
-            self.waiting.append((kept.grad, (path, "grad", True)))
+        if was_overwritten(tensor):
+            return
+        key = tensor.untyped_storage()._cdata if is_dense(tensor) else id(tensor)
+        if key not in self.memories:
+            self.memories[key] = Memory(tensor)
+        kept = self.tensors[id(tensor)] = Kept(tensor, self.memories[key], path)
+        self.waiting.append((kept.grad, (path, "grad", True)))
 
     def visit_function(self, function: types.FunctionType, path: Path) -> None:
         code = function.__code__

@@ -19,6 +19,16 @@ def is_dense(tensor: Tensor) -> bool:
     return tensor.layout == torch.strided and not is_special and not is_wrapper
 
 
+def was_overwritten(tensor: Tensor) -> bool:
+    """By a later run of the CUDA graph that made it."""
+    try:
+        if tensor.is_cuda and is_dense(tensor):
+            tensor.untyped_storage().data_ptr()
+    except RuntimeError:
+        return True
+    return False
+
+
 def comparable(tensor: Tensor) -> Tensor:
     """Its values, as a plain dense tensor."""
     tensor = tensor.detach()

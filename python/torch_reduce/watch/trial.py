@@ -12,7 +12,7 @@ from ..judging.comparison import NO_ERRORS
 from ..worker.errors import describe, first_line
 from .ambient import same_streams
 from .call import Call, Run
-from .differences import Differences, Judgement, Variant
+from .differences import HALF_PRECISION, Differences, Judgement, Variant
 from .effects import Changes, Effects, Key
 from .graphs import Graph, Mode
 from .journal import Fault, Place
@@ -59,7 +59,12 @@ class Trial:
             return Differences(expected, actual, self.call.site.noise, self.tolerance)
 
     def judge(self, differences: Differences, *, wants_figures: bool) -> Judgement:
-        return differences.judge(self.rehearsals, wants_figures=wants_figures, sampled=self.sampled)
+        judgement = differences.judge(
+            self.rehearsals, wants_figures=wants_figures, sampled=self.sampled
+        )
+        if judgement.noise and self.call.ambient.autocast:
+            judgement.noise["message"] = HALF_PRECISION
+        return judgement
 
     def forward(self, real: Run, *, wants_figures: bool) -> tuple[Judgement, Effects]:
         """With the real run's effects. Raises CannotCompare."""
@@ -80,7 +85,12 @@ class Trial:
             self.call.ambient.streams.torch, real.streams.torch
         )
         if draws and not site.draws_alike:
-            site.draws_alike = not rehearsals.together(not differences.are_plainly_noise)
+            # Results can agree where the draws do not, as behind a gate that is nearly shut.
+            may_differ = any(graph.is_inductors and graph.draws for graph in self.graphs)
+            may_differ |= not same_streams(real.streams.torch, plain.streams.torch)
+            site.draws_alike = not rehearsals.together(
+                may_differ or not differences.are_plainly_noise
+            )
             if not site.draws_alike:
                 return self.with_streams_aligned(expected, actual, real, plain), actual
         return self.judge(differences, wants_figures=wants_figures), actual

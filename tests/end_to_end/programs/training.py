@@ -9,6 +9,12 @@ import torch
 from torch import nn
 
 
+class Net(nn.Sequential):
+    def forward(self, x):
+        """Inside DistributedDataParallel, Dynamo skips a forward that is PyTorch's own."""
+        return super().forward(x)
+
+
 def main(steps=3, wrong_from=0):
     rank, calls = int(os.environ.get("RANK", 0)), []
 
@@ -21,7 +27,7 @@ def main(steps=3, wrong_from=0):
         return run
 
     torch.manual_seed(0)
-    net = nn.Sequential(nn.Linear(6, 16), nn.BatchNorm1d(16), nn.Dropout(0.2), nn.Linear(16, 1))
+    net = Net(nn.Linear(6, 16), nn.BatchNorm1d(16), nn.Dropout(0.2), nn.Linear(16, 1))
     last_rank = int(os.environ.get("WORLD_SIZE", 1)) - 1
     if last_rank:
         torch.distributed.init_process_group("gloo")
