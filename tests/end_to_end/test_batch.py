@@ -56,7 +56,8 @@ def cluster():
 
 def kill_a_task(batch):
     """Waits for a Ray worker below this process to take a reduction, and kills it."""
-    while batch.poll() is None:
+    deadline = time.monotonic() + 300
+    while batch.poll() is None and time.monotonic() < deadline:
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
                 if "".join(process.cmdline()).startswith("ray::models/"):
@@ -68,8 +69,11 @@ def kill_a_task(batch):
 def on_ray_with_a_killed_task(address, *arguments):
     words = [COMMAND, "batch", *arguments, "--ray", address, "-o", "on-ray", "--json"]
     with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-        kill_a_task(process)
-        return json.load(process.stdout)
+        try:
+            kill_a_task(process)
+            return json.loads(process.communicate(timeout=3600)[0])
+        finally:
+            process.kill()
 
 
 def test_ray_retries_a_killed_task(cluster):

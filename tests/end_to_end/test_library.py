@@ -74,7 +74,7 @@ def test_the_cpp_harness(installed):
     found = [f"-DCMAKE_PREFIX_PATH={asked.stdout.strip()}", f"-DPython_EXECUTABLE={sys.executable}"]
     subprocess.run([*configure, *found], check=True)
     subprocess.run(["cmake", "--build", "harness"], check=True)
-    said = subprocess.check_output(["harness/harness"], text=True, env=installed)
+    said = subprocess.check_output(["harness/harness"], text=True, env=installed, timeout=900)
     assert said.startswith("6 ops became 1")
     assert "sqrt" in Path("reduced/repro.py").read_text()
 

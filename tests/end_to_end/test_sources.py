@@ -1,5 +1,6 @@
 """Models and inputs in the forms that people have them."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -154,9 +155,25 @@ twice.register_fake(torch.empty_like)
 """
 
 
-def test_a_custom_op_of_the_setup_file():
+@pytest.fixture
+def custom_op():
     Path("ops.py").write_text(CUSTOM_OP)
-    exec(CUSTOM_OP, {})
+    if not hasattr(torch.ops.mine, "twice"):
+        exec(CUSTOM_OP, {})
+
+
+def test_an_op_that_only_the_interpreter_under_test_knows(custom_op):
+    def model(x):
+        return torch.ops.mine.twice(x.sin().t()).tanh().sum(0)
+
+    options = {"python": sys.executable, "backend": WRONG_TANH, "explain": False}
+    with pytest.raises(torch_reduce.Error, match=r"twice.*--setup"):
+        torch_reduce.check(model, [torch.randn(4, 6)], **options)
+    result = torch_reduce.reduce(model, [torch.randn(4, 6)], setup="ops.py", **options)
+    assert result.after == torch_reduce.Size(ops=1, elements=1)
+
+
+def test_a_custom_op_of_the_setup_file(custom_op):
     model, _, inputs = save(lambda x: around_tanh(torch.ops.mine.twice(x)), torch.randn(4, 6))
     with pytest.raises(torch_reduce.Error, match=r"--setup.*mine::twice"):
         torch_reduce.check(model, inputs=inputs, backend=WRONG_TANH)
