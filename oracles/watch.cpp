@@ -37,9 +37,14 @@ CallFault call_fault(const Json& event) {
   return {event["place"], symptom, fault.at("subject"), location};
 }
 
+std::string site_of(const Json& event) {
+  return to_text({event.at("pid"), event.at("site"), event.at("place").at("in_backward")});
+}
+
 void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
   for (const auto& capture : event.at("captures")) {
-    captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{})});
+    captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{}),
+                        event.value("is_loud", false)});
   }
 }
 
@@ -92,9 +97,11 @@ void Watch::take(const Json& event) {
   } else if (type == "uncaught" && !watched_.uncaught) {
     watched_.uncaught = call_fault(event);
   } else if (type == "skipped") {
-    watched_.skipped.push_back({event.at("place"), event.at("reason"), event.at("plain_raises")});
+    watched_.skipped.push_back(
+        {site_of(event), event.at("place"), event.at("reason"), event.at("plain_raises")});
   } else if (type == "compared") {
     watched_.first_compared.push_back(event.at("place"));
+    watched_.compared_sites.insert(site_of(event));
   } else if (type == "noise" && !watched_.noise) {
     watched_.noise = {
         .verdict = Verdict::noise, .message = event.at("message"), .errors = event.at("errors")};

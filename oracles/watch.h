@@ -4,6 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -57,9 +58,11 @@ struct CapturedCall {
   fs::path file;
   std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
   Place place;
+  bool is_loud = false;  ///< Its noise is loud enough to hide a fault.
 };
 
 struct SkippedCall {
+  std::string site;  ///< Names its function in its process, and whether it is the backward.
   Place place;
   std::string reason;
   std::string plain_raises;  ///< The type of what its plain Python raised, if that is the reason.
@@ -85,6 +88,7 @@ struct Watched {
   std::optional<CallFault> uncaught;
   std::vector<SkippedCall> skipped;
   std::vector<Place> first_compared;  ///< For each function, and for its backward.
+  std::set<std::string> compared_sites;
   std::optional<Outcome> noise;
 
   std::vector<CapturedCall> captures;  ///< Of the fault, the likeliest first.

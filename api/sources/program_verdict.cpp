@@ -185,10 +185,7 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
 
 void require_comparison(const Watched& run) {
   for (const SkippedCall& call : run.skipped) {
-    const bool was_compared = std::ranges::any_of(run.first_compared, [&](const Place& place) {
-      return place.function == call.place.function && place.in_backward == call.place.in_backward;
-    });
-    if (!was_compared) {
+    if (!run.compared_sites.contains(call.site)) {
       throw Error(fmt::format("cannot compare {}: {}", in_words(call.place), call.reason));
     }
   }

@@ -74,13 +74,17 @@ bool Examination::survey(const Watched& run) {
     throw Error("a graph of the program cannot be captured: " + join(run.reasons, "; "));
   }
   const bool trains = std::ranges::any_of(run.first_compared, &Place::in_backward);
-  const bool is_on_own_device =
-      !options_.device.empty() && device_type(options_.device) == run.device;
+  const bool is_asked_for =
+      goes_beyond || (!options_.device.empty() && device_type(options_.device) != run.device);
   for (const CapturedCall& call : run.surveys) {
-    // A graph without the user's asking is there since its noise is loud enough to hide a fault.
-    if (is_on_own_device && !goes_beyond && !run.noise) break;
+    if (!is_asked_for && !call.is_loud) continue;
     if (const auto program = adopt(call, options_.grad || trains)) {
       examine(*program, GradMode::known);
+    }
+    // Only a wrong number can hide in noise. The program's own layouts were compared.
+    if (!is_asked_for && findings_.failing && findings_.failing->symptom.kind == Kind::metadata) {
+      findings_.failing.reset();
+      findings_.outcome = run.noise.value_or(Outcome{});
     }
     if (!findings_.failing) continue;
     findings_.location = call.place;

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import pickle
 import random
 import sys
 from collections.abc import Iterator
@@ -30,7 +29,10 @@ class Streams:
         self.torch = torch_streams()
         self.python = random.getstate()
         self.numpy_module: Any = sys.modules.get("numpy.random")
-        self.numpy = self.numpy_module and pickle.dumps(self.numpy_module.get_state())
+        self.numpy_state = self.numpy_module and self.numpy_module.get_state()
+        self.numpy = self.numpy_state and [
+            getattr(x, "tobytes", x.__str__)() for x in self.numpy_state
+        ]
 
     def restore(self, now: Streams) -> None:
         """Only those that have moved, since other threads may be drawing from the rest."""
@@ -42,7 +44,7 @@ class Streams:
         if self.python != now.python:
             random.setstate(self.python)
         if self.numpy and self.numpy != now.numpy:
-            self.numpy_module.set_state(pickle.loads(self.numpy))
+            self.numpy_module.set_state(self.numpy_state)
 
     def reseed(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)

@@ -25,7 +25,7 @@ LEAST_BYTES_TO_BORROW = 32 << 20
 class Run:
     """The real run, or one on twins. Tensors and memories go by the real ones' keys."""
 
-    start: list[Content]
+    start: dict[int, Content]  # The entries in which twins stood.
     tensors: dict[int, Tensor]
     memories: dict[int, Tensor]
     real_ids: dict[int, int] = field(default_factory=dict)  # Of twins and other replacements.
@@ -51,12 +51,11 @@ class Call:
             )
             may_borrow = self.bytes >= LEAST_BYTES_TO_BORROW
             for place, (key, memory) in enumerate(memories.items()):
-                if may_borrow and (place, key) in site.only_read:
+                if may_borrow and (place, key) in site.history.only_read:
                     self.bytes -= memory.real.nbytes
                 else:
                     memory.before = memory.real.clone()
-        site.only_read = set()
-        self.before = [entry.before for entry in self.state.entries]
+        site.history.only_read = set()
         # Code that is new may write to what earlier calls only read.
         self.may_write_anywhere = False
 
@@ -79,10 +78,10 @@ class Call:
             if kept.memory.is_borrowed and kept.present_version() != kept.version:
                 raise CannotCompare("it wrote to a large tensor that earlier calls only read")
         return Run(
-            self.before,
+            {},
             tensors,
             {key: memory.real for key, memory in state.memories.items()},
-            changes=state.changes(self.before),
+            changes=state.changes({}),
             result=result,
             error=error,
             streams=Streams(),
@@ -96,10 +95,12 @@ class Call:
                     raise CannotCompare("it wrote to a large tensor that earlier calls only read")
                 memory.is_written, memory.before = True, memory.real.clone()
         memories = enumerate(self.state.memories.items())
-        self.site.only_read = {(i, key) for i, (key, memory) in memories if not memory.is_written}
+        self.site.history.only_read = {
+            (i, key) for i, (key, memory) in memories if not memory.is_written
+        }
 
     def twins(self, change: Change | None) -> Run:
-        run = Run([*self.before], {}, {})
+        run = Run({}, {}, {})
         by_memory = {}
         for key, memory in self.state.memories.items():
             twin = change(memory.before) if change else memory.before
@@ -143,7 +144,7 @@ class Call:
         with torch._C.DisableTorchFunction(), torch.inference_mode(False), torch.enable_grad():
             run = self.twins(change)
         for index in self.state.with_tensors:
-            keys, values = self.before[index]
+            keys, values = self.state.entries[index].before
             run.start[index] = (list(map(replace, keys)), list(map(replace, values)))
         args = tuple(map(replace, self.args))
         kwargs = {name: replace(value) for name, value in self.kwargs.items()}

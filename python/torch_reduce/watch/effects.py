@@ -68,7 +68,10 @@ class Changes:
         for run in (plain, compiled):
             for index, content in run.changes.items():
                 if state.entries[index].is_compared:
-                    old, new = by_key(run.start[index], run, state), by_key(content, run, state)
+                    old, new = (
+                        by_key(state.content(index, run.start), run, state),
+                        by_key(content, run, state),
+                    )
                     keys = [
                         k for k in {**old, **new} if old.get(k, MISSING) is not new.get(k, MISSING)
                     ]
@@ -102,7 +105,7 @@ class Changes:
         table.add(Section.RESULT, (None, "result", True), run.result, 0)
         for index, keys in self.entries.items():
             entry = state.entries[index]
-            content = by_key(run.changes.get(index, run.start[index]), run, state)
+            content = by_key(run.changes.get(index) or state.content(index, run.start), run, state)
             values = {key: content.get(key, MISSING) for key in keys}
             table.add_content(Section.STATE, entry.path, entry.holder, values.items(), index)
         for number, (key, kept) in enumerate(state.tensors.items()):

@@ -39,11 +39,12 @@ class Holder:
         base.clear(self.target)
         base.extend(self.target, content[1])
 
-    def same(self, first: Content, second: Content) -> bool:
+    def holds(self, content: Content) -> bool:
+        keys, values = self.read()
         return (
-            len(first[1]) == len(second[1])
-            and all(map(operator.is_, first[1], second[1]))
-            and all(map(operator.is_, first[0], second[0]))
+            len(values) == len(content[1])
+            and all(map(operator.is_, values, content[1]))
+            and all(map(operator.is_, keys, content[0]))
         )
 
 
@@ -61,17 +62,26 @@ class Members(Holder):
 class Items(Holder):
     """By the methods of the base class, since a subclass's may do anything."""
 
-    __slots__ = ()
+    __slots__ = ("base",)
 
-    def base(self) -> Any:
-        return collections.OrderedDict if isinstance(self.target, collections.OrderedDict) else dict
+    def __init__(self, target: Any) -> None:
+        self.target = target
+        self.base: Any = (
+            collections.OrderedDict if isinstance(target, collections.OrderedDict) else dict
+        )
 
     def read(self) -> Content:
-        base = self.base()
-        return list(base.keys(self.target)), list(base.values(self.target))
+        return list(self.base.keys(self.target)), list(self.base.values(self.target))
+
+    def holds(self, content: Content) -> bool:
+        return (
+            len(content[1]) == self.base.__len__(self.target)
+            and all(map(operator.is_, self.base.values(self.target), content[1]))
+            and all(map(operator.is_, self.base.keys(self.target), content[0]))
+        )
 
     def write(self, content: Content) -> None:
-        base, (keys, values) = self.base(), content
+        base, (keys, values) = self.base, content
         now = list(base.keys(self.target))
         # Other threads may be reading, so it is emptied only if the order has changed.
         if all(map(operator.is_, now, keys)):
@@ -168,8 +178,8 @@ class Opaque(Holder):
     def write(self, content: Content) -> None:
         self.put(self.target, pickle.loads(content[1][0]))
 
-    def same(self, first: Content, second: Content) -> bool:
-        return first == second
+    def holds(self, content: Content) -> bool:
+        return self.read() == content
 
 
 def set_generator(generator: torch.Generator, state: list[int]) -> None:
@@ -195,7 +205,10 @@ def by_type(function: Callable[[type], T]) -> Callable[[type], T]:
 
 
 @by_type
-def makers_for(kind: type) -> list[Callable[[Any], Holder]]:
+def makers_for(kind: type) -> list[Callable[[Any], Holder]] | None:
+    """None for NumPy's types."""
+    if str(kind.__module__).partition(".")[0] == "numpy":
+        return None
     by_base: dict[Any, Callable[[Any], Holder]] = {
         (list, collections.deque): Holder,
         dict: Items,
@@ -222,6 +235,5 @@ def makers_for(kind: type) -> list[Callable[[Any], Holder]]:
 def holders_of(value: Any) -> list[Holder]:
     if isinstance(value, type):
         return [ClassAttributes(value)] if is_users_module(value.__module__) else []
-    if str(type(value).__module__).partition(".")[0] == "numpy":
-        return list(numpy_holders(value))
-    return [make(value) for make in makers_for(type(value))]
+    makers = makers_for(type(value))
+    return list(numpy_holders(value)) if makers is None else [make(value) for make in makers]

@@ -4,11 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
+import weakref
 from typing import Any, Callable
 
 import torch
 
 from ..capture.compilation import Compilation
+
+
+class History:
+    def __init__(self) -> None:
+        self.number = next(NUMBERS)
+        self.calls = 0
+        self.only_read: set[tuple[int, int]] = set()  # Storages, each with its place in the walk.
+        self.noise: dict[Any, tuple[float, float]] = {}  # The gaps that rounding has explained.
+        self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.
+        self.told: set[str] = set()
+
+    def is_news(self, what: str) -> bool:
+        is_new = what not in self.told
+        self.told.add(what)
+        return is_new
+
+
+NUMBERS = itertools.count()
+HISTORIES: weakref.WeakKeyDictionary[Any, dict[Any, History]] = weakref.WeakKeyDictionary()
 
 
 class Site:
@@ -34,13 +55,10 @@ class Site:
             self.parameters = [p.name for p in listed if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
         self.has_graphs = True  # Dynamo's.
-        self.calls = 0
-        self.only_read: set[tuple[int, int]] = set()  # Storages, each with its place in the walk.
-        self.noise: dict[Any, tuple[float, float]] = {}  # The gaps that rounding has explained.
-        self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.
-        self.told: set[str] = set()
-
-    def is_news(self, what: str) -> bool:
-        is_new = what not in self.told
-        self.told.add(what)
-        return is_new
+        # Some programs call torch.compile anew for each step.
+        self.history = History()
+        with contextlib.suppress(TypeError):  # Not everything can be a weak key.
+            by_backend = HISTORIES.setdefault(
+                owner.__code__ if inspect.isfunction(owner) else owner, {}
+            )
+            self.history = by_backend.setdefault((self.name, repr(compilation)), self.history)

@@ -43,6 +43,8 @@ COPYABLE_ITERATORS: tuple[type, ...] = (
     itertools.count,
 )
 MODULE_PARTS = ("_modules", "_parameters", "_buffers")
+TABLES = {dict, collections.OrderedDict, set}
+MODULE_TABLES = set(vars(torch.nn.Module()))
 MOST_ENTRIES, MOST_OBJECTS = 20_000, 500_000
 
 
@@ -115,6 +117,9 @@ class State:
         self.memories: dict[int, Memory] = {}
         self.streams: dict[int, Any] = {}  # With a copy for those that can be copied.
         self.paths: dict[int, Path] = {}
+        # A module has a dozen, which get an entry only once something is put in.
+        self.empty_tables: list[Any] = []
+        self.empty_paths: list[Path] = []
         self.parallel: list[Any] = []
         self.alive: list[Any] = []  # So that no id is used again.
         self.globals: set[tuple[int, str]] = set()
@@ -167,7 +172,10 @@ class State:
             is_attribute = holder.has_attributes
             for key, value in zip(keys or itertools.count(), values):
                 kind = type(value)
-                if kind not in ATOMS:
+                if kind in TABLES and not value and key in MODULE_TABLES:
+                    self.empty_tables.append(value)
+                    self.empty_paths.append((path, key, is_attribute))
+                elif kind not in ATOMS:
                     self.waiting.append((value, (path, key, is_attribute)))
                     if sort_of(kind) in REPLACEABLE:
                         self.with_tensors.add(len(self.entries))
@@ -210,27 +218,36 @@ class State:
                 if is_own and not any(vars(module) is known for known in namespaces):
                     namespaces.append(vars(module))
 
-    def changes(self, since: list[Content]) -> dict[int, Content]:
-        """The present content of each entry that is no longer as it was."""
+    def content(self, index: int, replaced: dict[int, Content]) -> Content:
+        return replaced.get(index) or self.entries[index].before
+
+    def changes(self, since: dict[int, Content]) -> dict[int, Content]:
+        """The present content of each entry that is not as in `since`, or else as at first."""
+        if any(self.empty_tables):
+            for table, path in zip(self.empty_tables, self.empty_paths):
+                if table and id(table) not in self.paths:
+                    self.paths[id(table)] = path
+                    self.entries += [Entry(part, path, ([], [])) for part in holders_of(table)]
         return {
-            index: now
-            for index, (entry, old) in enumerate(zip(self.entries, since))
-            if not entry.holder.same(now := entry.holder.read(), old)
+            index: entry.holder.read()
+            for index, entry in enumerate(self.entries)
+            if not entry.holder.holds(since.get(index) or entry.before)
         }
 
     @contextlib.contextmanager
-    def holding(self, contents: list[Content]) -> Iterator[dict[int, Content]]:
-        """Inside, the objects have these contents. What it yields is then told what changed."""
-        outside = self.changes(contents)
+    def holding(self, replaced: dict[int, Content]) -> Iterator[dict[int, Content]]:
+        """Inside, the objects are as at first, but for these. It yields what will have changed."""
+        outside = self.changes(replaced)
         changes: dict[int, Content] = {}
         try:
             for index in outside:
-                self.entries[index].holder.write(contents[index])
+                self.entries[index].holder.write(self.content(index, replaced))
             yield changes
         finally:
-            changes.update(self.changes(contents))
+            changes.update(self.changes(replaced))
             for index in {*outside, *changes}:
-                self.entries[index].holder.write(outside.get(index, contents[index]))
+                content = outside.get(index) or self.content(index, replaced)
+                self.entries[index].holder.write(content)
 
 
 REPLACEABLE = (Sort.TENSOR, Sort.TUPLE, Sort.STREAM)

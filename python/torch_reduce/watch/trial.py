@@ -56,7 +56,7 @@ class Trial:
 
     def differences(self, expected: Effects, actual: Effects) -> Differences:
         with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
-            return Differences(expected, actual, self.call.site.noise, self.tolerance)
+            return Differences(expected, actual, self.call.site.history.noise, self.tolerance)
 
     def judge(self, differences: Differences, *, wants_figures: bool) -> Judgement:
         judgement = differences.judge(
@@ -84,14 +84,14 @@ class Trial:
         draws = rehearsals.draws or not same_streams(
             self.call.ambient.streams.torch, real.streams.torch
         )
-        if draws and not site.draws_alike:
+        if draws and not site.history.draws_alike:
             # Results can agree where the draws do not, as behind a gate that is nearly shut.
             may_differ = any(graph.is_inductors and graph.draws for graph in self.graphs)
             may_differ |= not same_streams(real.streams.torch, plain.streams.torch)
-            site.draws_alike = not rehearsals.together(
+            site.history.draws_alike = not rehearsals.together(
                 may_differ or not differences.are_plainly_noise
             )
-            if not site.draws_alike:
+            if not site.history.draws_alike:
                 return self.with_streams_aligned(expected, actual, real, plain), actual
         return self.judge(differences, wants_figures=wants_figures), actual
 
@@ -152,7 +152,7 @@ class Trial:
         if (
             self.is_aligned
             and reruns_safely
-            and rehearsals.together(self.call.site.is_news(graphs))
+            and rehearsals.together(self.call.site.history.is_news(graphs))
         ):
             judgement.fault = judgement.fault or contradiction(rehearsals, real, expected)
         return judgement

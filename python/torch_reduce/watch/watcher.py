@@ -103,9 +103,15 @@ class Watcher:
 
     def skip(self, site: Site, place: Place, reason: CannotCompare) -> None:
         self.journal.counts["skipped"] += 1
-        if str(reason) and site.is_news(type(reason).__name__ + str(place.in_backward)):
+        if str(reason) and site.history.is_news(type(reason).__name__ + str(place.in_backward)):
             raised = reason.type if isinstance(reason, PlainRaises) else ""
-            self.journal.tell("skipped", place=place, reason=str(reason), plain_raises=raised)
+            self.journal.tell(
+                "skipped",
+                site=site.history.number,
+                place=place,
+                reason=str(reason),
+                plain_raises=raised,
+            )
 
     def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_part_of_a_trace():
@@ -123,9 +129,9 @@ class Watcher:
             self.journal.tell("stopped")
             self.journal.halt()
         self.calls += 1
-        site.calls += 1
+        site.history.calls += 1
         self.site = site
-        self.place = self.place_of(site.name, site.calls)
+        self.place = self.place_of(site.name, site.history.calls)
         self.place.module = site.name if site.module is not None else ""
         return self.place
 
@@ -150,7 +156,7 @@ class Watcher:
             with self.switch.set_to(Mode.PLAIN):
                 return site.plain(*args, **kwargs)
         except Exception as error:
-            if site.is_news(type(error).__name__):
+            if site.history.is_news(type(error).__name__):
                 self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
             raise
 
@@ -176,7 +182,7 @@ class Watcher:
                     raise CannotCompare("another thread ran compiled code meanwhile")
                 trial.graphs = graphs
                 trial.call.may_write_anywhere = self.compiles != compiles
-                site.draws_alike &= self.compiles == compiles
+                site.history.draws_alike &= self.compiles == compiles
                 self.judge_forward(trial, result, error, first_node)
         if error is not None:
             raise error
@@ -188,7 +194,7 @@ class Watcher:
             self.journal.fail(f"the compiler does not work here: {first_line(cause)}")
         if cause_of(error) == "out_of_memory":
             self.journal.fail(f"{site.name} runs out of memory while it is watched")
-        if type(error).__module__ != "torch.utils.checkpoint" and site.is_news(
+        if type(error).__module__ != "torch.utils.checkpoint" and site.history.is_news(
             type(error).__name__
         ):
             self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
@@ -209,14 +215,21 @@ class Watcher:
         if isinstance(error, torch._dynamo.exc.Unsupported):
             return
         self.journal.counts["calls"] += 1
-        if site.is_news("compared"):
-            self.journal.tell("compared", place=trial.place, size=size_of(trial))
+        if site.history.is_news("compared"):
+            self.journal.tell(
+                "compared", site=site.history.number, place=trial.place, size=size_of(trial)
+            )
         self.conclude(trial, trial.place, judgement)
-        new = [graph for graph in trial.graphs if site.is_news(f"survey {id(graph)}")]
+        new = [graph for graph in trial.graphs if site.history.is_news(f"survey {id(graph)}")]
         if new and (self.request.surveys or judgement.is_loud):
             captures = Captures(call, self.switch, Path(self.request.store), self.set_by_setup)
             captures.add_graphs(new, gradients=False)
-            self.journal.tell("survey", place=trial.place, **captures.write(self.journal.folder))
+            self.journal.tell(
+                "survey",
+                is_loud=judgement.is_loud,
+                place=trial.place,
+                **captures.write(self.journal.folder),
+            )
         backward = Backward(trial, effects, first_node)
         if backward.handles:
             place = dataclasses.replace(trial.place, in_backward=True)
@@ -235,8 +248,10 @@ class Watcher:
                 if has_turn:
                     judgement = trial.backward(*seen, wants_figures=not self.has_noise)
                     self.journal.counts["backward_passes"] += 1
-                    if site.is_news("compared backward"):
-                        self.journal.tell("compared", place=place, size=size_of(trial))
+                    if site.history.is_news("compared backward"):
+                        self.journal.tell(
+                            "compared", site=site.history.number, place=place, size=size_of(trial)
+                        )
                     self.conclude(trial, place, judgement)
 
     def conclude(self, trial: Trial, place: Place, judgement: Judgement) -> None:
