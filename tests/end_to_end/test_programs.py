@@ -41,7 +41,8 @@ def test_healthy_habits_are_cleared_and_unchanged():
     result = result_of("check", PROGRAMS / "habits.py")
     assert result["compared"]["calls"] > 40
     assert result["compared"]["backward_passes"] > 20
-    assert ["lazy module" in note for note in result["notes"]] == [True]
+    assert "lazy module" in result["notes"][0]
+    assert all("another thread" in note for note in result["notes"][1:])
 
 
 def test_watching_leaves_the_weights_bit_for_bit():

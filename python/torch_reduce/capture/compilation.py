@@ -51,13 +51,13 @@ def compilation_of(context: Any) -> Compilation:
     compiler: Any = chain[-1]
     if isinstance(compiler, torch._TorchCompileInductorWrapper):
         return Compilation("inductor", {**keywords, **inductor_keywords(compiler.config)})
+    name = getattr(compiler, "compiler_name", getattr(compiler, "_compiler_name", None))
     if isinstance(compiler, torch._TorchCompileWrapper):
         keywords.update(compiler.kwargs)
         compiler = compiler.compiler_fn
-    if not is_users_module(getattr(compiler, "__module__", "")):
-        registered = torch._dynamo.backends.registry._COMPILER_FNS
-        compiler = next((name for name, known in registered.items() if known is compiler), compiler)
-    return Compilation(compiler, keywords)
+    is_registered = name in torch._dynamo.list_backends(exclude_tags=())
+    is_known = is_registered and not is_users_module(getattr(compiler, "__module__", ""))
+    return Compilation(name if is_known else compiler, keywords)
 
 
 def taken_apart(model: Any) -> tuple[Any, Compilation | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import sys
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,6 +64,17 @@ def allow_attention_kernels(allowed: list[bool]) -> None:
         getattr(torch.backends.cuda, f"enable_{name}_sdp")(is_allowed)
 
 
+def may_have_saved_tensor_hooks() -> bool:
+    top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
+    # An older PyTorch cannot say. There, torch.func refuses to run under any hooks.
+    return top(True) is not None if top else is_in_checkpoint()
+
+
+def is_in_checkpoint() -> bool:
+    frames = traceback.walk_stack(None)
+    return any(frame.f_globals.get("__name__") == "torch.utils.checkpoint" for frame, _ in frames)
+
+
 class Ambient:
     def __init__(self) -> None:
         self.streams = Streams()
@@ -81,7 +93,7 @@ class Ambient:
             if self.autocast:
                 # Its cache would keep casts of twins for as long as the program's block lasts.
                 stack.enter_context(torch.autocast(*self.autocast, cache_enabled=False))
-            if torch._C._autograd._top_saved_tensors_default_hooks(True) is not None:
+            if may_have_saved_tensor_hooks():
                 # A checkpoint around the call counts the tensors that are saved.
                 hooks = torch.autograd.graph.saved_tensors_hooks(torch.detach, lambda x: x)
                 stack.enter_context(hooks)

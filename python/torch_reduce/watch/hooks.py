@@ -107,18 +107,20 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
         is_ours = inspect.isfunction(compiled) and not getattr(context, "export", False)
         if not is_ours or is_pytorchs_own_compile(sys._getframe(1)):
             return compiled
-        return watched(Site(function, compiled, compilation_of(context)), watcher)
+        with watcher.own_work("a compile"):
+            return watched(Site(function, compiled, compilation_of(context)), watcher)
 
     def compile_and_watch(output: Any, module: fx.GraphModule, *examples: Any) -> Any:
         mode = watcher.switch.mode if watcher.is_inside_call() else None
         if output.export or watcher.site is None or mode not in (Mode.REAL, Mode.RECORDED):
             return call_compiler(output, module, *examples)
         watcher.compiles += 1
-        if watcher.request.backend:
-            output.compiler_fn = chosen_backend(watcher.request.backend)
-        graph = Graph(
-            module, watcher.site, output.compiler_fn, is_replaced=bool(watcher.request.backend)
-        )
+        with watcher.own_work(watcher.site.name):
+            if watcher.request.backend:
+                output.compiler_fn = chosen_backend(watcher.request.backend)
+            graph = Graph(
+                module, watcher.site, output.compiler_fn, is_replaced=bool(watcher.request.backend)
+            )
         if mode is Mode.REAL:
             graph.compiled = call_compiler(output, module, *examples)
         return runner(graph, watcher, repeats)

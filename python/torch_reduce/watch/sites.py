@@ -17,6 +17,7 @@ class History:
     def __init__(self) -> None:
         self.number = next(NUMBERS)
         self.calls = 0
+        self.threads: set[int] = set()  # The first two that have called it.
         self.only_read: set[tuple[int, int]] = set()  # Storages, each with its place in the walk.
         self.noise: dict[Any, tuple[float, float]] = {}  # The gaps that rounding has explained.
         self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.

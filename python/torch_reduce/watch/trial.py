@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from typing import Any
 
 import torch
@@ -93,7 +94,22 @@ class Trial:
             )
             if not site.history.draws_alike:
                 return self.with_streams_aligned(expected, actual, real, plain), actual
-        return self.judge(differences, wants_figures=wants_figures), actual
+        judgement = self.judge(differences, wants_figures=wants_figures)
+        if judgement.fault is not None and self.is_other_threads_doing(judgement.fault, expected):
+            raise CannotCompare("another thread changed its state meanwhile")
+        return judgement, actual
+
+    def is_other_threads_doing(self, fault: Fault, expected: Effects) -> bool:
+        """On twins, which no other thread can reach, the compiled code is then right."""
+        has_company = len(self.call.site.history.threads) > 1 or (
+            threading.active_count() > 1 and fault.kind in ("mutation", "state")
+        )
+        if not has_company or self.rehearsals.groups or not self.graphs:
+            return False
+        again = self.rehearsals.effects(Mode.AGAIN)
+        if not again or self.rehearsals.graphs != self.graphs:
+            return False
+        return self.judge(self.differences(expected, again), wants_figures=False).fault is None
 
     def with_streams_aligned(
         self, expected: Effects, actual: Effects, real: Run, plain: Run

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from ..worker.errors import cause_of, first_line, root_cause
+from ..worker.errors import cause_of, first_line, root_cause, summary
 from .backward import Backward, Waiting
 from .call import Call
 from .capturing import Captures
@@ -87,19 +87,24 @@ class Watcher:
             self.turn.release()
 
     @contextlib.contextmanager
-    def judging(self, site: Site, place: Place) -> Iterator[None]:
+    def own_work(self, name: str) -> Iterator[None]:
         """Our own failure must never reach the program, nor pass for a verdict."""
-        self.journal.set_status("judging", place)
         try:
             yield
+        except Exception as error:
+            if cause_of(error) == "out_of_memory":
+                self.journal.fail(f"there is too little memory to run {name} a second time")
+            traceback.print_exc()
+            self.journal.fail(f"torch-reduce itself failed to watch {name}: {summary(error)}")
+
+    @contextlib.contextmanager
+    def judging(self, site: Site, place: Place) -> Iterator[None]:
+        self.journal.set_status("judging", place)
+        try:
+            with self.own_work(site.name):
+                yield
         except CannotCompare as reason:
             self.skip(site, place, reason)
-        except (torch.cuda.OutOfMemoryError, MemoryError):
-            self.journal.fail(f"there is too little memory to run {site.name} a second time")
-        except Exception as error:
-            traceback.print_exc()
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            self.journal.fail(f"torch-reduce itself failed in a call of {site.name}: {cause}")
 
     def skip(self, site: Site, place: Place, reason: CannotCompare) -> None:
         self.journal.counts["skipped"] += 1
@@ -130,6 +135,8 @@ class Watcher:
             self.journal.halt()
         self.calls += 1
         site.history.calls += 1
+        if len(site.history.threads) < 2:
+            site.history.threads.add(threading.get_ident())
         self.site = site
         self.place = self.place_of(site.name, site.history.calls)
         self.place.module = site.name if site.module is not None else ""

@@ -7,7 +7,6 @@ import functools
 import io
 import pickle
 import random
-import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -198,7 +197,6 @@ def threads_and_cond():
         list(pool.map(lambda x: net(x).sum().backward(), torch.randn(12, 4)))
     assert torch.equal(net.bias.grad, torch.full((4,), 12.0))
     torch.cond(torch.tensor(True), torch.sin, torch.cos, (torch.ones(2),))
-    assert threading.active_count() < 4
 
 
 HABITS = (
