@@ -1,6 +1,6 @@
 #pragma once
 
-// What a worker can say. python/torch_reduce/worker/protocol.py is the same for Python's side.
+// What a worker can say. python/torch_reduce/common/protocol.py is the same for Python's side.
 // A request is an object whose "task" names what to do.
 
 #include <variant>

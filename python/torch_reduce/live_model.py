@@ -15,11 +15,11 @@ from .capture.compilation import Compilation, taken_apart
 from .capture.in_process import capture
 from .capture.recorder import tensors_in
 from .capture.settings import NoSource, Settings
+from .common.errors import Unusable
 from .results import Error, Result, result_from
 from .watch.one_call import fault_in_one_call
 from .watch.sites import Site
 from .watch.state import CannotCompare
-from .worker.errors import Unusable
 
 # With any of these, what is under test is not this process's own torch.compile.
 ELSEWHERE = ("backend", "setup", "python", "device", "reference_device", "test", "rtol", "atol")

@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from .common.protocol import Channel
 from .engine import engine
 from .results import Error
-from .worker.protocol import Channel
 
 CHANNEL = 3
 DEFAULT_JOBS = 2

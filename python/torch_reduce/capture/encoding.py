@@ -11,8 +11,8 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from ..worker.errors import Unusable
-from ..worker.tensor_files import dtype_name, memory_of, whole_storage
+from ..common.errors import Unusable
+from ..common.tensor_files import dtype_name, memory_of, whole_storage
 
 # Schemas give these defaults as the numbers of C++ enums.
 ENUM_DEFAULTS: dict[str, dict[int, object]] = {

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from ..worker.errors import Unusable, first_line
+from ..common.errors import Unusable, first_line
 from .fx_graph import record_graph
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ..worker.errors import Unusable, first_line
+from ..common.errors import Unusable, first_line
 from .encoding import require_dense
 
 

@@ -13,8 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
-from ..worker.errors import Unusable
-from ..worker.tensor_files import dtype_name
+from ..common.errors import Unusable
+from ..common.tensor_files import dtype_name
 from .encoding import Inspector, describe_op, encode
 from .regions import call_inlined
 

@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..worker.errors import Unusable
+from ..common.errors import Unusable
 
 # Each calls its first argument on the arguments after this many.
 WRAPPERS = {"wrap": 1, "tag_activation_checkpoint": 1, "invoke_subgraph": 2}

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..worker.tensor_files import same_bytes
+from ..common.tensor_files import same_bytes
 
 # How many times the largest error that rounding was seen to cause is still called rounding.
 MARGIN = 4

@@ -19,7 +19,7 @@ from ..capture.copies import copied, undone
 from ..capture.fx_graph import record_graph
 from ..capture.recorder import tensors_in
 from ..capture.settings import NoSource, Settings
-from ..worker.errors import Unusable, first_line
+from ..common.errors import Unusable, first_line
 from .call import Call
 from .differences import Gap
 from .graphs import Graph, Mode

@@ -11,6 +11,7 @@ from typing import Any, Callable, Protocol
 import torch
 from torch import Tensor
 
+from ..common.tensor_files import dtype_name, same_bytes
 from ..judging.comparison import (
     FEW_SAMPLES,
     LEAST_TOLERANCES,
@@ -20,7 +21,6 @@ from ..judging.comparison import (
     wrong_elements_text,
 )
 from ..judging.rounding import tf32_ops
-from ..worker.tensor_files import dtype_name, same_bytes
 from .effects import MISSING, Effects, Key, Section
 from .journal import Fault
 from .tensors import comparable

@@ -12,9 +12,9 @@ import torch
 
 from ..capture.copies import copied
 from ..capture.recorder import tensors_in
-from ..worker import memory
-from ..worker.errors import Unusable
-from ..worker.tensor_files import same_bytes
+from ..common import memory
+from ..common.errors import Unusable
+from ..common.tensor_files import same_bytes
 from .ambient import Ambient
 from .call import Call
 from .graphs import Graph, Mode

@@ -7,7 +7,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from ..worker.tensor_files import same_bytes
+from ..common.tensor_files import same_bytes
 
 # Given a tensor's whole memory, gives the memory for its twins: wider, say, or moved a little.
 Change = Callable[[Tensor], Tensor]

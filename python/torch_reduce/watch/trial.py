@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..common.errors import describe, first_line
 from ..judging.comparison import NO_ERRORS
-from ..worker.errors import describe, first_line
 from .ambient import same_streams
 from .call import Call, Run
 from .differences import HALF_PRECISION, Differences, Judgement, Variant

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from ..worker.errors import cause_of, first_line, root_cause, summary
+from ..common.errors import cause_of, first_line, root_cause, summary
 from .backward import Backward, Waiting
 from .call import Call
 from .capturing import Captures

@@ -15,12 +15,13 @@ import torch
 import torch._dynamo
 from torch._dynamo.utils import counters
 
+from ..common import memory
+from ..common.errors import Unusable, cause_of, describe, first_line, summary
+from ..common.protocol import Channel
+from ..common.tensor_files import SavedTensors
 from ..judging.rounding import Exact, Jittered
-from . import details, kernel_pool, memory, warming
-from .errors import Unusable, cause_of, describe, first_line, summary
-from .protocol import Channel
+from . import details, kernel_pool, warming
 from .runs import Run, Runner, Runs
-from .tensor_files import SavedTensors
 from .verdict import Judge
 
 SECONDS_FOR_EXTRA_RUNS = 2

@@ -10,8 +10,8 @@ from unittest import mock
 
 import torch
 
+from ..common.errors import Unusable
 from ..judging.rounding import Exact
-from .errors import Unusable
 from .runs import Runner, Runs
 
 
@@ -53,7 +53,9 @@ def dynamo_says_same(
 
     try:
         exact = runner.run_wide(function, Exact(), set(reference.kept[0].changed_inputs))
-        return exact and all(
+        if exact is None:
+            return None
+        return all(
             same(
                 [t.cpu() for t in reference.kept[0].outputs + reference.kept[0].gradients],
                 [t.cpu() for t in run.outputs + run.gradients],

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from ..capture.encoding import Inspector
-from .errors import cause_of, first_line, spoils_device
-from .tensor_files import SavedTensors
+from ..common.errors import cause_of, first_line, spoils_device
+from ..common.tensor_files import SavedTensors
 
 
 def evaluate(request: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import torch
 from torch._inductor import config as inductor
 
-from .errors import root_cause
+from ..common.errors import root_cause
 
 MOST_PROCESSES = 8
 

@@ -10,10 +10,10 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
+from ..common import memory
+from ..common.errors import cause_of
+from ..common.tensor_files import same_bytes, whole_storage
 from ..judging.rounding import widened
-from . import memory
-from .errors import cause_of
-from .tensor_files import same_bytes, whole_storage
 
 MOST_KEPT_RUNS = 4
 LARGE_INPUT = 1 << 22

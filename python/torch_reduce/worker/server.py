@@ -13,7 +13,7 @@ import subprocess
 
 import torch
 
-from .protocol import Channel
+from ..common.protocol import Channel
 
 CONTROL = 3
 LIFELINE = 4  # Closes when the reducer ends, however it ends.

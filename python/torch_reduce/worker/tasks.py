@@ -13,11 +13,11 @@ from typing import Any, Callable
 from torch.utils import collect_env
 
 from ..capture.exported import capture_archive
+from ..common.errors import Unusable, cause_of, spoils_device, summary
+from ..common.protocol import Channel
 from . import warming
 from .checking import Checker
-from .errors import Unusable, cause_of, spoils_device, summary
 from .evaluating import evaluate
-from .protocol import Channel
 
 
 def run_setup(setup: str) -> str:

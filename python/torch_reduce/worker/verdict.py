@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from ..common.tensor_files import dtype_name, same_bytes
 from ..judging.comparison import NO_ERRORS, Comparison, needs_sample, wrong_elements_text
 from ..judging.rounding import ALLOCATORS, Exact, Jittered, tf32_ops
 from .runs import Run, Runner, Runs
-from .tensor_files import dtype_name, same_bytes
 
 # In order of precedence.
 KINDS = {"inputs": "mutation", "outputs": "value", "gradients": "gradient"}

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch._dynamo
 
-from .errors import summary
+from ..common.errors import summary
 
 # Why the compiler cannot compile even a trivial function, by device.
 problems: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""What the watcher, the capture and the workers all use. It imports none of them."""
