@@ -100,3 +100,13 @@ def test_a_second_run_keeps_the_reproducer_until_it_has_its_own():
     assert result_of("reduced")["verdict"] == "mismatch"
     command(*model, "--test", "grep -q cos repro.py", "--no-explain")
     assert "tanh" not in Path("reduced/repro.py").read_text()
+
+
+def test_a_run_that_version_0_1_0_finished_opens_and_resumes():
+    run = Path(shutil.copytree(Path(__file__).parent / "saved_runs/finished_0_1_0", "run"))
+    command("report", run)
+    assert "sin gives wrong values" in (run / "report.md").read_text()
+    reproducer = (run / "repro.py").read_text()
+    result = torch_reduce.reduce(run, explain=False)
+    assert (result.status, result.kind, result.json["verified"]) == ("finished", "value", True)
+    assert result.reproducer.read_text() == reproducer
