@@ -2,6 +2,7 @@
 
 #include "api/crew.h"
 #include "api/monitor.h"
+#include "api/source_bench.h"
 #include "minifier/graph_checker.h"
 #include "oracles/compiler_oracle.h"
 #include "oracles/file_oracle.h"
@@ -11,6 +12,7 @@ namespace torch_reduce {
 /// Owns what the first step of a run starts and later steps use, in the order in which it must end.
 struct Bench {
   std::shared_ptr<TemporaryFolder> captures;  ///< A program's backend may be among them.
+  std::optional<SourceOrigin> origin;         ///< If the fault is that of the user's own command.
   std::optional<Crew> crew;
   std::optional<CompilerOracle> compiler_oracle;
   std::optional<FileOracle> own_oracle;

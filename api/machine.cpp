@@ -33,6 +33,15 @@ ForkServer& Machine::server(const std::string& python, const std::string& warm_d
   return *server;
 }
 
+ForkServer& Machine::server_for(const std::string& python, const std::string& device,
+                                const std::stop_token& stop) {
+  if (python.empty()) return server_for(site_.installation().python, device, stop);
+  if (const auto any = servers_.find({python, "auto"}); any != servers_.end()) {
+    if ((any->second->greeting(stop).cuda_devices > 0) == (device != "cpu")) return *any->second;
+  }
+  return server(python, device);
+}
+
 int Machine::affordable_jobs(const std::string& device, int64_t model_bytes,
                              const std::stop_token& stop) const {
   const int64_t data = kCopiesPerJob * model_bytes;

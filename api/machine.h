@@ -16,6 +16,9 @@ class Machine {
   /// Starts the server at the first call, and does not wait for it. An empty `python` is the
   /// installation's own.
   ForkServer& server(const std::string& python, const std::string& warm_device);
+  /// One that is warm for Inductor on that device, or else a new one. Throws Error.
+  ForkServer& server_for(const std::string& python, const std::string& device,
+                         const std::stop_token& stop);
   /// As many as cores, memory and free GPU memory allow, for a model whose tensors take that
   /// many bytes.
   [[nodiscard]] int affordable_jobs(const std::string& device, int64_t model_bytes,

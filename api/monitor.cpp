@@ -35,7 +35,7 @@ void Monitor::announce(std::string phase, bool is_milestone) {
   const Extent size = findings_.failing ? Extent::of(findings_.failing->program) : findings_.before;
   const std::scoped_lock lock(mutex_);
   progress_ = {std::move(phase),
-               {size.ops, size.elements},
+               {size.ops, size.elements, findings_.source_progress.lines},
                findings_.checks,
                findings_.seconds,
                is_milestone};

@@ -3,6 +3,7 @@
 #include "api/evidence.h"
 #include "api/options.h"
 #include "api/resumption.h"
+#include "api/source_reduction.h"
 #include "api/sources/examination.h"
 #include "api/triggers.h"
 
@@ -15,7 +16,10 @@ Result result_from(const Findings& findings, const Store& store) {
   const auto text = [](const Json& field) {
     return field.is_string() ? field.get<std::string>() : "";
   };
-  const auto size = [](const Json& field) { return Size{field.at("ops"), field.at("elements")}; };
+  const auto size = [](const Json& field) {
+    const Json lines = field.value("lines", Json());
+    return Size{field.at("ops"), field.at("elements"), lines.is_null() ? 0 : lines.get<int64_t>()};
+  };
   Result result{.status = json.at("status"),
                 .verdict = text(json.at("verdict")),
                 .kind = json.at("symptom").is_null() ? "" : text(json["symptom"].at("kind")),
@@ -67,7 +71,9 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
   Findings findings;
   Monitor monitor(options, findings);
   Bench bench;
+  const SourceContext context{machine, options, monitor, findings};
   monitor.attempt([&] {
+    if (is_source_run(saved)) return resume_source(context, folder, saved);
     Lineage lineage;
     if (saved.is_null()) {
       Examination(machine, options, bench, monitor, findings)
@@ -75,6 +81,7 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     } else {
       lineage = confirm_saved_fault(saved, folder, options, machine, bench, monitor, findings);
     }
+    if (!findings.failing && bench.origin) reduce_source(context, folder, *bench.origin);
     if (!findings.failing) return;
     if (saved.is_null()) folder.forget_checks();
     Crew& crew = *bench.crew;
@@ -82,14 +89,17 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     RunRecord record(folder, options, adapt_timeout(options, findings, bench), lineage, crew,
                      monitor, findings);
     shrink(record, checker, crew.tools(), monitor, findings);
-    if (!has_own_oracle(options))
+    if (!has_own_oracle(options)) {
       gather_evidence(record, options.sanitize, crew, checker, monitor, findings);
+      tidy_reproducer(context, folder, bench.origin);
+    }
     if (options.explain)
       find_triggers(record.original(), options, machine, crew, checker, monitor, findings);
   });
 
   const bool has_reproducer = !findings.reproducer.empty();
-  const bool found_nothing = saved.is_null() && findings.has_verdict && !findings.failing;
+  const bool found_nothing =
+      saved.is_null() && findings.has_verdict && !findings.failing && !bench.origin;
   if (found_nothing && RunFolder::can_resume(folder.path())) {
     findings.notes.emplace_back("The folder's reproducer and reports are those of an earlier run.");
   }
@@ -136,6 +146,9 @@ Result examine_on(Machine& machine, const Options& given, bool explains) {
   monitor.attempt([&] {
     Examination(machine, options, bench, monitor, findings)
         .diagnose(Sequel::none, /*needs_graph=*/explains);
+    if (explains && !findings.failing && bench.origin) {
+      explain_as_source({machine, options, monitor, findings}, *bench.origin);
+    }
     if (!explains || !findings.failing) return;
     find_triggers(nullptr, options, machine, *bench.crew, *bench.checker, monitor, findings);
   });

@@ -11,13 +11,13 @@ namespace {
 // Larger programs are not the same ops as the result, so their sizes explain nothing about it.
 constexpr int64_t kMostOpsOfOriginal = 40;
 
+}  // namespace
+
 void write_results(const Findings& findings, const fs::path& folder, const Site& site) {
   const Json result = to_result(findings, site.store());
   write_file(folder / "result.json", to_text(result, 2) + "\n");
-  if (findings.failing) write_report_files(result, folder, site.installation());
+  if (!findings.reproducer.empty()) write_report_files(result, folder, site.installation());
 }
-
-}  // namespace
 
 void publish_results(const Findings& findings, const RunFolder& folder, const Site& site) {
   folder.publish([&](const fs::path& staging) { write_results(findings, staging, site); });

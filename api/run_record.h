@@ -45,6 +45,7 @@ class RunRecord {
 };
 
 /// Writes result.json, and the reports if there is a reproducer.
+void write_results(const Findings& findings, const fs::path& folder, const Site& site);
 void publish_results(const Findings& findings, const RunFolder& folder, const Site& site);
 
 }  // namespace torch_reduce

@@ -13,7 +13,7 @@
 
 namespace torch_reduce {
 
-TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward)
+TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, compiles, backend, setup, store, captures, surveys,
                                    capture_at, max_calls, rtol, atol)
@@ -30,11 +30,7 @@ CallFault call_fault(const Json& event) {
   const Json& fault = event.at("fault");
   Json location = event.at("place");
   location.update(fault.at("origin"));
-  Json symptom = Symptom{};
-  for (const char* name : {"kind", "signature", "message", "difference", "is_rounding"}) {
-    symptom[name] = fault.at(name);
-  }
-  return {event["place"], symptom, fault.at("subject"), location};
+  return {event["place"], symptom_in(fault), fault.at("subject"), location};
 }
 
 std::string site_of(const Json& event) {
@@ -49,6 +45,14 @@ void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
 }
 
 }  // namespace
+
+Symptom symptom_in(const Json& fault) {
+  Json symptom = Symptom{};
+  for (const char* name : {"kind", "signature", "message", "difference", "is_rounding"}) {
+    symptom[name] = fault.at(name);
+  }
+  return symptom;
+}
 
 Watch::Watch(fs::path folder, const WatchRequest& request) : folder_(std::move(folder)) {
   write_file(folder_ / "request.json", to_text(request));

@@ -23,6 +23,7 @@ struct Place {
   int64_t call = 0;     ///< Of that function in that process, from 1.
   std::string process;  ///< Empty for the only or the first one.
   bool in_backward = false;
+  std::string test;  ///< The id of the pytest test that is running.
 };
 
 /// What an all-clear rests on.
@@ -143,6 +144,9 @@ void to_json(nlohmann::json& out, const Place& place);
 void from_json(const nlohmann::json& in, Place& place);
 void to_json(nlohmann::json& out, const Compared& compared);
 void from_json(const nlohmann::json& in, Compared& compared);
+
+/// From a fault as the watch tells it.
+Symptom symptom_in(const nlohmann::json& fault);
 
 /// "the backward of call 3 of Net (train.py:20, rank 1)".
 std::string in_words(const Place& place);

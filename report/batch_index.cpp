@@ -29,9 +29,9 @@ bool same_fault(const Json& first, const Json& second) {
   const auto signature = [](const Json& result) -> std::string {
     return result.at("symptom").at("signature");
   };
-  // A program that is too large to list its ops is like no other.
-  return !ops_of(first).empty() && ops_of(first) == ops_of(second) && same("/symptom/kind") &&
-         same("/symptom/is_rounding") && same("/device") &&
+  // Source, and a program that is too large to list its ops, go by their text.
+  return ops_of(first) == ops_of(second) && (!ops_of(first).empty() || same("/reproducer")) &&
+         same("/symptom/kind") && same("/symptom/is_rounding") && same("/device") &&
          fs::path(first.at("backend")).filename() == fs::path(second.at("backend")).filename() &&
          same_signature(signature(first), signature(second));
 }

@@ -107,6 +107,7 @@ std::vector<std::string> notes_of(const Findings& findings) {
 }  // namespace
 
 Json to_result(const Findings& findings, const Store& store) {
+  const SourceProgress& source = findings.source_progress;
   Json result = {
       {"format", kFormat},
       {"status", findings.status},
@@ -141,12 +142,16 @@ Json to_result(const Findings& findings, const Store& store) {
   if (symptom.is_rounding) {
     result["message"] = symptom.message + ". That exceeds the given tolerance, but it is rounding";
   }
-  if (!findings.failing) return result;
+  if (findings.reproducer.empty() && !findings.failing) return result;
 
-  const Program& program = findings.failing->program;
+  const Program program = findings.failing ? findings.failing->program : Program{};
   const bool uses_own_data = std::ranges::any_of(
       program.bases, [](const Base& base) { return base.fill.kind == Fill::Kind::stored; });
-  result.update({{"after", Extent::of(program)},
+  if (findings.failing) result["after"] = Extent::of(program);
+  result["before"]["lines"] = source.lines_before > 0 ? Json(source.lines_before) : Json();
+  result["after"]["lines"] = count_lines(findings.reproducer);
+  result.update({{"form", findings.failing ? "graph" : "source"},
+                 {"libraries", source.libraries},
                  {"program", describe_program(program)},
                  {"reproducer", findings.reproducer},
                  {"verified", findings.verified},
@@ -162,6 +167,24 @@ Json to_result(const Findings& findings, const Store& store) {
     result["sanitizer"] = {{"tool", findings.sanitizer}, {"findings", findings.sanitizer_findings}};
   }
   return result;
+}
+
+Json saved_findings(const Findings& findings) {
+  return {{"source", findings.source},     {"backend", findings.target.backend},
+          {"device", findings.device},     {"before", findings.before},
+          {"checks", findings.checks},     {"seconds", findings.seconds},
+          {"compared", findings.compared}, {"location", findings.location}};
+}
+
+Findings restored_findings(const Json& saved) {
+  return {.source = saved.at("source"),
+          .target = {.backend = saved.at("backend")},
+          .device = saved.at("device"),
+          .before = saved.at("before"),
+          .checks = saved.at("checks"),
+          .seconds = saved.at("seconds"),
+          .compared = saved.at("compared"),
+          .location = saved.at("location").get<std::optional<Place>>()};
 }
 
 }  // namespace torch_reduce

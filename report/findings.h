@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
@@ -18,6 +19,13 @@ struct Extent {
   static Extent of(const Program& program) {
     return {program.op_count(), program.input_elements()};
   }
+};
+
+/// How far passes over Python source have come.
+struct SourceProgress {
+  int64_t lines_before = 0;  ///< Of the user's own files; 0 unless the search began with those.
+  int64_t lines = 0;
+  std::map<std::string, std::string> libraries;  ///< Those that must stay, with their versions.
 };
 
 /// All that a run has found out so far.
@@ -41,6 +49,7 @@ struct Findings {
   std::optional<Place> location;   ///< Of the fault in the user's own program.
   Outcome outcome;                 ///< Of the whole model.
   std::optional<Failing> failing;  ///< The smallest so far.
+  SourceProgress source_progress;
   std::string reproducer;
   /// Whether the reproducer failed in a fresh process; nothing before that is tried.
   std::optional<bool> verified;
@@ -60,5 +69,9 @@ struct Findings {
 
 /// The content of result.json; docs/formats.md describes it. The reports are made from it alone.
 nlohmann::json to_result(const Findings& findings, const Store& store);
+
+/// What a resumed run keeps of the verdict on the user's program.
+nlohmann::json saved_findings(const Findings& findings);
+Findings restored_findings(const nlohmann::json& saved);
 
 }  // namespace torch_reduce

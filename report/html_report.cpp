@@ -127,6 +127,10 @@ std::string html_report(const Json& result, const Installation& installation) {
   fields["source"] = result.at("source");
   fields["ops"] = result.at("program").at("ops");
   for (auto& op : fields["ops"]) op["file_name"] = fs::path(op.at("file")).filename();
+  fields["has_ops"] = !fields["ops"].empty();
+  if (const Json location = result.value("location", Json()); fields["ops"].empty()) {
+    fields["location"] = location;
+  }
   fields["graph"] = GraphPicture(result["program"]).fields();
   fields["map"] = map_picture(result["symptom"].at("difference"));
   fields["strips"] = size_strips(result.at("conditions"));

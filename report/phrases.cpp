@@ -17,7 +17,12 @@ std::string text_of(const Json& field) {
   return field.is_string() ? field.get<std::string>() : "";
 }
 
+bool is_source(const Json& result) {
+  return result.value("form", "") == "source";
+}
+
 std::string ops_in_words(const Json& result) {
+  if (is_source(result)) return "a program of " + counted(result.at("after").at("lines"), "line");
   std::vector<std::string> ops;
   for (const auto& op : result.at("program").at("ops")) {
     if (std::ranges::count(ops, text_of(op.at("op"))) == 0) ops.push_back(op["op"]);
@@ -39,6 +44,7 @@ std::string symptom_of(const Json& symptom) {
   if (kind == "nondeterministic") return "gives results that change from run to run";
   if (kind == "metadata") return "returns a tensor with the wrong " + signature;
   if (kind == "mutation") return "leaves wrong values in an input";
+  if (kind == "state") return "leaves wrong Python state";
   if (kind == "gradient") return "gives a wrong gradient";
   return kind == "value" ? "gives wrong values" : "fails a test";
 }
@@ -90,6 +96,7 @@ std::string title_of(const Json& result) {
 Json common_fields(const Json& result) {
   const Json& symptom = result.at("symptom");
   const auto size = [&](const char* when) {
+    if (is_source(result)) return counted(result.at(when).at("lines"), "line");
     return counted(result.at(when).at("ops"), "op") + " and " +
            counted(result[when].at("elements"), "element");
   };

@@ -56,6 +56,12 @@ std::string first_line(std::string_view text) {
   return std::string(text.substr(0, text.find('\n')));
 }
 
+int64_t count_lines(std::string_view text) {
+  return std::ranges::count_if(split(text, '\n'), [](const std::string& line) {
+    return line.find_first_not_of(" \t\r") != std::string::npos;
+  });
+}
+
 std::string last_lines(std::string_view text, size_t count) {
   const auto lines = split(text, '\n');
   const auto kept = static_cast<ptrdiff_t>(std::min(count, lines.size()));

@@ -17,6 +17,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 std::string indent(std::string_view text, int spaces);
 std::string first_line(std::string_view text);
+/// Those that are not blank.
+int64_t count_lines(std::string_view text);
 std::string last_lines(std::string_view text, size_t count);
 bool contains(std::string_view text, std::string_view part);
 /// Without control characters, other than line breaks: a user's text must not drive a terminal.

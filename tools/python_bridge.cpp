@@ -35,8 +35,9 @@ Json run(Engine& engine, const std::string& command, const char* config, Predica
     options.predicate = [=](auto& folder) { return predicate(folder.c_str()); };
   }
   options.on_progress = [=](const Progress& now) {
-    on_progress(
-        to_text({now.phase, now.size.ops, now.size.elements, now.checks, now.seconds}).c_str());
+    on_progress(to_text({now.phase, now.size.ops, now.size.elements, now.size.lines, now.checks,
+                         now.seconds})
+                    .c_str());
   };
   const std::map<std::string, Result (*)(const Options&)> commands = {
       {"check", check}, {"explain", explain}, {"reduce", reduce}};

@@ -12,6 +12,9 @@ namespace torch_reduce {
 /// workers from that state.
 class ForkServer {
  public:
+  /// A worker that forks must not start CUDA, so it is not warmed on a GPU.
+  enum class Use : uint8_t { compiles, forks };
+
   struct Greeting {
     std::string version;
     int cuda_devices = 0;
@@ -25,7 +28,7 @@ class ForkServer {
   /// Waits for the import. Throws Error if the interpreter cannot do it.
   Greeting greeting(const std::stop_token& stop);
   /// A worker that runs the setup file, if there is one, before anything else.
-  std::unique_ptr<Worker> start_worker(const fs::path& setup);
+  std::unique_ptr<Worker> start_worker(const fs::path& setup, Use use = Use::compiles);
 
  private:
   const Site& site_;

@@ -14,6 +14,7 @@ class Site {
 
   [[nodiscard]] const Installation& installation() const { return installation_; }
   [[nodiscard]] const fs::path& scratch() const { return scratch_.path(); }
+  [[nodiscard]] const fs::path& cache() const { return cache_; }
   [[nodiscard]] const Store& store() const { return store_; }
 
   /// Keeps a child away from the user's own compiler caches, and from any cache whose entries

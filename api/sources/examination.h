@@ -12,8 +12,8 @@ class Examination {
   Examination(Machine& machine, Options& options, Bench& bench, Monitor& monitor,
               Findings& findings);
 
-  /// Puts the verdict into the findings. With `needs_graph`, throws Error for a program's fault
-  /// that no capture keeps.
+  /// Puts the verdict into the findings. With `needs_graph`, also a capture of a program that
+  /// keeps its fault, if there is one.
   void diagnose(Sequel sequel, bool needs_graph);
 
  private:

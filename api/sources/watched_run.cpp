@@ -45,16 +45,18 @@ void Examination::examine_program(bool needs_graph) {
   if (!run.fault) return;
   const CallFault fault = *run.fault;
   findings_.location = fault.location;
+  bench_.origin = {options_.command, fs::current_path(), fault};
+  if (options_.command.empty()) {
+    bench_.origin->command = {"python", options_.source};
+    std::ranges::copy(options_.script_arguments, std::back_inserter(bench_.origin->command));
+  }
+  const Findings of_program = findings_;
   if ((needs_graph || verdict.is_doubtful) && find_in_captures(run, verdict.is_doubtful)) return;
   if (verdict.is_doubtful) {
     throw Error("the program fails only while it is watched: " + fault.symptom.message);
   }
+  findings_ = of_program;
   findings_.outcome = {.verdict = Verdict::mismatch, .symptoms = {fault.symptom}};
-  if (!needs_graph) return;
-  throw Error(
-      fmt::format("the program fails, but no capture of it keeps the fault. In {}: {}.{}",
-                  in_words(fault.place), fault.symptom.message,
-                  run.reasons.empty() ? "" : " Likely cause: " + join(run.reasons, "; ") + "."));
 }
 
 std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradients) {

@@ -33,7 +33,11 @@ Outcome Experiment::outcome_of(const Program& program, const Target& target) {
 }
 
 Trial::Result Experiment::result_of(const Outcome& outcome) const {
-  if (outcome.find(symptom_) != nullptr) return Trial::Result::fails;
+  return trial_result(outcome, symptom_);
+}
+
+Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted) {
+  if (outcome.find(wanted) != nullptr) return Trial::Result::fails;
   if (outcome.verdict == Verdict::mismatch) return Trial::Result::other_fault;
   const bool ran = outcome.verdict == Verdict::match || outcome.verdict == Verdict::noise;
   return ran ? Trial::Result::passes : Trial::Result::invalid;

@@ -43,6 +43,8 @@ class Experiment {
   int workaround_rank_ = 0;
 };
 
+Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted);
+
 /// The changes of the trials with that result.
 std::vector<std::string> changes_with(const std::vector<Trial>& trials, Trial::Result result);
 

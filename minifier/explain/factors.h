@@ -30,6 +30,9 @@ struct Question {
   std::optional<int> workaround_rank;
 };
 
+/// Nothing if no trial passed or showed the fault.
+std::optional<Condition> condition_from(const Question& question, const std::vector<Trial>& trials);
+
 /// Checks all the questions side by side. One whose variations cannot run gives no condition.
 std::vector<Condition> answer(const std::vector<Question>& questions, Experiment& experiment);
 

@@ -21,6 +21,20 @@ std::string statement(const Question& question, const std::vector<Trial>& trials
 
 }  // namespace
 
+std::optional<Condition> condition_from(const Question& question,
+                                        const std::vector<Trial>& trials) {
+  const bool matters = !changes_with(trials, Trial::Result::passes).empty();
+  auto failing = changes_with(trials, Trial::Result::fails);
+  if (!matters && failing.empty()) return std::nullopt;
+  Condition condition{question.factor, question.subject, statement(question, trials), matters,
+                      trials};
+  if (matters && !question.present.empty()) {
+    failing.insert(failing.begin(), question.present);
+    condition.when = question.subject + " is " + in_words(failing, "or");
+  }
+  return condition;
+}
+
 std::vector<Condition> answer(const std::vector<Question>& questions, Experiment& experiment) {
   std::vector<Variation> variations;
   for (const auto& question : questions) {
@@ -32,15 +46,7 @@ std::vector<Condition> answer(const std::vector<Question>& questions, Experiment
   for (const auto& question : questions) {
     const std::vector<Trial> trials(next, next + std::ssize(question.variations));
     next += std::ssize(trials);
-    const bool matters = !changes_with(trials, Trial::Result::passes).empty();
-    if (!matters && changes_with(trials, Trial::Result::fails).empty()) continue;
-    conditions.push_back(
-        {question.factor, question.subject, statement(question, trials), matters, trials});
-    if (matters && !question.present.empty()) {
-      auto failing = changes_with(trials, Trial::Result::fails);
-      failing.insert(failing.begin(), question.present);
-      conditions.back().when = question.subject + " is " + in_words(failing, "or");
-    }
+    if (auto condition = condition_from(question, trials)) conditions.push_back(*condition);
     for (size_t i = 0; i < trials.size(); ++i) {
       const auto& program = question.variations[i].program;
       if (question.workaround_rank && program && trials[i].result == Trial::Result::passes) {

@@ -91,7 +91,7 @@ class Engine {
 
   std::optional<Failing> first_success(const Failing& best, const Pass& pass, Labels& labels) {
     const Situation<Program, typename F::Tools> situation{best.program, best.symptom, form_.tools(),
-                                                          labels.refused};
+                                                          labels.refused, pass.name};
     const auto edits = pass.list_edits(situation);
     const auto limit = form_.size_of(best.program);
     std::deque<Attempt> attempts;

@@ -26,6 +26,7 @@ struct Situation {
   Tools tools;             ///< What an edit may use to build its result.
   /// The labels of this pass's edits that have lost the fault so far.
   const std::set<std::string>& refused;
+  std::string_view pass;  ///< Its own name, for passes that share one function.
 };
 
 template <typename Program>

@@ -51,9 +51,9 @@ class Engine:
             return call
 
         def report(text: bytes) -> None:
-            phase, ops, elements, checks, seconds = json.loads(text)
+            phase, ops, elements, lines, checks, seconds = json.loads(text)
             if on_progress:
-                on_progress(Progress(phase, Size(ops, elements), checks, seconds))
+                on_progress(Progress(phase, Size(ops, elements, lines or None), checks, seconds))
 
         arguments = (
             command.encode(),

@@ -15,6 +15,7 @@ class Error(RuntimeError):
 class Size:
     ops: int
     elements: int
+    lines: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def test_a_sound_compiler_leaves_nothing_to_reduce(cache):
 
 def test_the_users_own_test():
     result = result_of(*save(around_tanh, torch.randn(4, 6)), *HAS_TANH)
-    assert result["after"] == {"ops": 1, "elements": 1}
+    assert result["after"].items() >= {"ops": 1, "elements": 1}.items()
 
 
 def test_a_test_must_accept_the_original():

@@ -78,7 +78,7 @@ def test_a_killed_run_resumes_without_repeating_checks(stalled):
     assert_nothing_is_left()
     finished = Path("seen").read_text().splitlines()[:5]
     Path("stall").unlink()
-    assert result_of("reduced")["after"] == {"ops": 1, "elements": 1}
+    assert result_of("reduced")["after"].items() >= {"ops": 1, "elements": 1}.items()
     confirmed, *later = Path("seen").read_text().splitlines()[6:]
     assert confirmed in finished
     assert not set(finished) & set(later)
@@ -137,4 +137,4 @@ def test_a_run_saved_in_format_1_resumes():
     shutil.copytree(Path(__file__).parent / "saved_runs/format_1", "run")
     result = result_of("run")
     assert result["status"] == "finished"
-    assert result["after"] == {"ops": 1, "elements": 1}
+    assert result["after"].items() >= {"ops": 1, "elements": 1}.items()

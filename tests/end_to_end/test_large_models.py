@@ -15,7 +15,7 @@ def reduced(sample, fault, cache):
 
 def test_resnet_ends_in_one_relu(cache):
     result = reduced(models.resnet50(), "wrong_relu.py", cache)
-    assert result["after"] == {"ops": 1, "elements": 1}
+    assert result["after"].items() >= {"ops": 1, "elements": 1}.items()
     assert "relu" in result["reproducer"]
 
 

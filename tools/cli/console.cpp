@@ -13,13 +13,16 @@ namespace {
 
 constexpr const char* kClearLine = "\r\x1b[K";
 
-std::string size_text(const Size& size) {
+std::string size_text(const Size& size, bool is_source) {
+  if (is_source) return counted(size.lines, "line");
   return counted(size.ops, "op") + ", " + counted(size.elements, "element");
 }
 
 std::string progress_line(const Progress& progress, double seconds) {
   return fmt::format("{}: {}{}, {:.0f} s", progress.phase,
-                     progress.size.ops > 0 ? size_text(progress.size) + ", " : "",
+                     progress.size.ops + progress.size.lines > 0
+                         ? size_text(progress.size, progress.size.lines > 0) + ", "
+                         : "",
                      counted(progress.checks, "check"), seconds);
 }
 
@@ -129,9 +132,10 @@ std::string summary(const Result& result) {
     add("where", where(location));
   if (!result.found_fault()) add("compared", what_was_compared(json.at("compared")));
   if (!result.reproducer.empty()) {
-    add("reduced",
-        fmt::format("{} -> {} ({}, {:.0f} s)", size_text(result.before), size_text(result.after),
-                    counted(result.checks, "check"), result.seconds));
+    const bool is_source = json.at("form") == "source";
+    add("reduced", fmt::format("{} -> {} ({}, {:.0f} s)", size_text(result.before, is_source),
+                               size_text(result.after, is_source), counted(result.checks, "check"),
+                               result.seconds));
   }
   if (!result.first_failing_stage.empty()) {
     std::vector<std::string> path = {result.first_failing_stage};

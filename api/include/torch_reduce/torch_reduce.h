@@ -22,6 +22,7 @@ namespace torch_reduce {
 struct Size {
   int64_t ops = 0;
   int64_t elements = 0;  ///< Of all inputs and weights.
+  int64_t lines = 0;     ///< Of Python; 0 where they were not counted.
 };
 
 struct Progress {

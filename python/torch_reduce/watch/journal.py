@@ -39,6 +39,7 @@ class Place:
     call: int = 0  # Of that function in that process, from 1.
     process: str = ""  # Empty for the only or the first one.
     in_backward: bool = False
+    test: str = ""  # The id of the pytest test that is running.
 
 
 @dataclass

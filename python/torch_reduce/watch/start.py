@@ -64,9 +64,8 @@ def end_with_the_reducer(folder: Path) -> None:
     os.close(lifeline)
 
 
-def start(request: Request, folder: Path) -> None:
-    """From now on this process and its forks report their compiled calls into the folder."""
-    journal = Journal(folder)
+def start(request: Request, journal: Journal) -> None:
+    """From now on this process and its forks report their compiled calls to the journal."""
 
     def run_setup() -> None:
         sys.path.append(str(Path(request.setup).parent))
@@ -102,4 +101,4 @@ def start(request: Request, folder: Path) -> None:
 def start_from_environment() -> None:
     folder = Path(os.environ[FOLDER_VARIABLE])
     end_with_the_reducer(folder)
-    start(Request(**json.loads((folder / "request.json").read_text())), folder)
+    start(Request(**json.loads((folder / "request.json").read_text())), Journal(folder))

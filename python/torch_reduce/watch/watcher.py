@@ -143,7 +143,8 @@ class Watcher:
         return self.place
 
     def place_of(self, function: str, call: int) -> Place:
-        return Place(*users_line(), "", function, call, process_name())
+        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+        return Place(*users_line(), "", function, call, process_name(), test=test)
 
     def capture_if_wanted(
         self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]

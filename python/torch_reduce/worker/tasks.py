@@ -15,6 +15,7 @@ from torch.utils import collect_env
 from ..capture.exported import capture_archive
 from ..common.errors import Unusable, cause_of, spoils_device, summary
 from ..common.protocol import Channel
+from ..source.service import Service
 from . import warming
 from .checking import Checker
 from .evaluating import evaluate
@@ -38,12 +39,13 @@ def serve(connection: socket.socket, warm_device: str) -> None:
     log = os.open(start["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    if warm_device not in ("", "cpu"):
+    if warm_device not in ("", "cpu") and not start["forks"]:
         warming.compile_once(warm_device)
     setup_problem = run_setup(start["setup"])
     tasks: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
         "check": Checker(Path(start["folder"]), channel).check,
         "evaluate": evaluate,
+        "source": Service(Path(start["folder"])).answer,
         "archive": capture_archive,
         "environment": lambda _: {"text": collect_env.get_pretty_env_info()},
     }

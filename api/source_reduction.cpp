@@ -1,0 +1,242 @@
+#include "api/source_reduction.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/options.h"
+#include "api/run_record.h"
+#include "graph/python/literal.h"
+#include "oracles/serialise.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceReproducer, source, symptom, fails_by_itself)
+
+namespace {
+
+constexpr int64_t kMostLinesOfReproducer = 40;
+constexpr ptrdiff_t kMostReproducersVerified = 3;
+
+/// Keeps the run's folder up to date, so that it can resume after any moment.
+class SourceRun {
+ public:
+  SourceRun(const SourceContext& context, const RunFolder& folder, fs::path users_folder)
+      : context_(context),
+        findings_(context.findings),
+        folder_(folder),
+        users_folder_(std::move(users_folder)),
+        bench_(context, users_folder_, context.options.setup,
+               {.on_program = [this](const FailingSource& program) { accept(program); },
+                .on_reproducer = [this](const SourceReproducer& better) { ship(better); }}) {}
+
+  void begin(const SourceOrigin& origin) {
+    auto [first, lines] = bench_.start(origin);
+    findings_.source_progress.lines_before = lines;
+    accept(first);
+    folder_.forget_checks();
+    finish();
+  }
+
+  void resume(const Json& saved) {
+    const FailingSource best{saved.at("program"), saved.at("symptom")};
+    const Outcome outcome = findings_.outcome = bench_.confirm(best);
+    if (outcome.verdict == Verdict::match) {
+      findings_.outcome.message = "the fault is gone: the saved program no longer shows it";
+      findings_.has_verdict = true;
+      return;
+    }
+    if (outcome.find(best.symptom) == nullptr) {
+      throw Error("cannot confirm the saved fault: " +
+                  (outcome.symptoms.empty()
+                       ? outcome.message
+                       : "it now fails in another way: " + outcome.symptoms[0].message));
+    }
+    findings_.has_verdict = true;
+    folder_.replay_checks([&](auto& key, auto& known) { bench_.checker().remember(key, known); });
+    findings_.source_progress.lines_before = saved.at("lines_before");
+    saved.at("reproducers").get_to(shipped_);
+    accept(best);
+    finish();
+  }
+
+ private:
+  void finish() {
+    bench_.checker().set_journal(
+        [&folder = folder_](auto& key, auto& outcome) { folder.log_check(key, outcome); });
+    bench_.reducer().reduce(best_,
+                            shipped_.empty() ? std::nullopt : std::optional(shipped_.back()));
+    verify();
+    findings_.environment = bench_.environment();
+    name_libraries();
+    if (context_.options.explain) bench_.explain(best_);
+    publish();
+  }
+
+  void accept(const FailingSource& program) {
+    best_ = program;
+    findings_.source_progress.lines = program.program.size.lines;
+    if (!shipped_.empty()) publish();
+    bench_.announce(bench_.phase(), true);
+  }
+
+  void ship(const SourceReproducer& reproducer) {
+    shipped_.push_back(reproducer);
+    publish();
+  }
+
+  void publish() {
+    bench_.announce(bench_.phase(), false);
+    const Options& options = context_.options;
+    const Site& site = context_.machine.site();
+    const fs::path setup = options.setup.filename();
+    Findings next = findings_;
+    next.outcome = {.verdict = Verdict::mismatch, .symptoms = {shipped_.back().symptom}};
+    next.reproducer = shipped_.back().source.text;
+    if (!setup.empty()) {
+      const Json fields = {{"setup", python_string(setup.string())}, {"program", next.reproducer}};
+      next.reproducer = site.installation().render("setup_first.py.mustache", fields);
+      next.companions = {setup};
+    }
+    const Json state = {{"form", "source"},
+                        {"options", saved_options(options, target_of(options), next.device)},
+                        {"folder", users_folder_},
+                        {"findings", saved_findings(next)},
+                        {"lines_before", next.source_progress.lines_before},
+                        {"program", best_.program},
+                        {"symptom", best_.symptom},
+                        {"reproducers", shipped_}};
+    folder_.publish_run(state, {}, site.store(), [&](const fs::path& staging) {
+      if (!setup.empty()) write_file(staging / setup, read_file(options.setup));
+      write_file(staging / "repro.py", next.reproducer);
+      write_results(next, staging, site);
+    });
+    findings_ = std::move(next);
+  }
+
+  /// A fork of a warm worker is not quite a new process. When in doubt, the larger one is kept.
+  void verify() {
+    bench_.announce("verifying", true);
+    findings_.verified = false;
+    if (!shipped_.back().fails_by_itself) {
+      findings_.notes.emplace_back(
+          "No assertion was found that shows the difference, so repro.py does not fail by itself.");
+      return;
+    }
+    const auto latest = shipped_.rbegin();
+    const auto oldest = latest + std::min(std::ssize(shipped_), kMostReproducersVerified);
+    for (auto each = latest; each != oldest && each->fails_by_itself; ++each) {
+      for (const bool has_users_files : {false, true}) {
+        if (!bench_.oracle().verify(each->source, each->symptom, has_users_files,
+                                    context_.monitor.stop())) {
+          continue;
+        }
+        if (has_users_files) {
+          findings_.notes.emplace_back("repro.py needs files of the folder where the command ran.");
+        }
+        if (each != latest) {
+          findings_.notes.emplace_back(
+              "A smaller program failed in a worker but not in a fresh process, so this one is "
+              "kept.");
+        }
+        findings_.verified = true;
+        shipped_.erase(each.base(), shipped_.end());
+        publish();
+        return;
+      }
+    }
+    findings_.notes.emplace_back("repro.py failed in the workers, but not in a fresh process.");
+  }
+
+  void name_libraries() {
+    const auto& names = shipped_.back().source.libraries;
+    if (names.empty()) return;
+    const std::vector<std::string> versions =
+        bench_.oracle()
+            .ask("versions", {{"packages", names}}, context_.monitor.stop())
+            .at("versions");
+    std::vector<std::string> spelled;
+    for (size_t i = 0; i < names.size(); ++i) {
+      findings_.source_progress.libraries[names[i]] = versions[i];
+      spelled.push_back(versions[i].empty() ? names[i] : names[i] + " " + versions[i]);
+    }
+    findings_.notes.push_back(fmt::format("The reproducer still needs {}.", in_words(spelled)));
+  }
+
+  SourceContext context_;
+  Findings& findings_;
+  const RunFolder& folder_;
+  fs::path users_folder_;
+  FailingSource best_;
+  std::vector<SourceReproducer> shipped_;  // The best last.
+  SourceBench bench_;
+};
+
+/// A reproducer of that command that needs no library and fails in a fresh process, if any.
+std::optional<Source> reproducer_of(const SourceContext& context, const SourceOrigin& origin,
+                                    bool has_users_files) {
+  std::optional<SourceReproducer> best;
+  SourceBench bench(context, origin.folder, {},
+                    {.on_program = [](const FailingSource&) {},
+                     .on_reproducer = [&](const SourceReproducer& better) { best = better; }});
+  try {
+    bench.reducer().reduce(bench.start(origin).first, std::nullopt);
+  } catch (const Error&) {
+    context.findings.notes.emplace_back("As source it loses the fault, so it was not tidied.");
+  }
+  const bool is_good =
+      best && best->fails_by_itself && best->source.libraries.empty() &&
+      bench.oracle().verify(best->source, best->symptom, has_users_files, context.monitor.stop());
+  bench.announce(bench.phase(), false);
+  return is_good ? std::optional(best->source) : std::nullopt;
+}
+
+}  // namespace
+
+void reduce_source(const SourceContext& context, const RunFolder& folder,
+                   const SourceOrigin& origin) {
+  SourceRun(context, folder, origin.folder).begin(origin);
+}
+
+void explain_as_source(const SourceContext& context, const SourceOrigin& origin) {
+  SourceBench bench(context, origin.folder, context.options.setup);
+  bench.explain(bench.start(origin).first);
+}
+
+bool is_source_run(const Json& saved) {
+  return saved.is_object() && saved.value("form", "") == "source";
+}
+
+void resume_source(const SourceContext& context, const RunFolder& folder, const Json& saved) {
+  context.findings = restored_findings(saved.at("findings"));
+  context.monitor.add_cost(context.findings.checks, Seconds(context.findings.seconds));
+  SourceRun(context, folder, saved.at("folder")).resume(saved);
+}
+
+void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
+                     const std::optional<SourceOrigin>& of_program) {
+  Findings& findings = context.findings;
+  const Options& options = context.options;
+  if (!findings.failing || findings.verified != true) return;
+  const int64_t lines = count_lines(findings.reproducer);
+  std::optional<Source> better;
+  if (of_program && !findings.companions.empty() && options.setup.empty() &&
+      options.backend == Options{}.backend) {
+    better = reproducer_of(context, *of_program, /*has_users_files=*/false);
+    if (better && better->size.lines > std::max(lines, kMostLinesOfReproducer)) better.reset();
+    if (better) findings.companions.clear();
+  } else if (lines > kMostLinesOfReproducer && contains(findings.reproducer, "torch.compile(")) {
+    CallFault fault{.symptom = findings.failing->symptom};
+    // The watch words an exception's signature in its own way.
+    if (fault.symptom.kind == Kind::exception) fault.symptom.signature.clear();
+    better = reproducer_of(context, {{"python", "repro.py"}, folder.path(), fault},
+                           /*has_users_files=*/true);
+    if (better && better->size.lines >= lines) better.reset();
+  }
+  if (!better) return;
+  folder.publish([&](const fs::path& staging) { write_file(staging / "repro.py", better->text); });
+  findings.reproducer = better->text;
+}
+
+}  // namespace torch_reduce

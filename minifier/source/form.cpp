@@ -1,0 +1,81 @@
+#include "minifier/source/form.h"
+
+#include "oracles/serialise.h"
+
+namespace torch_reduce {
+namespace {
+
+/// An edit that lost the fault seldom keeps it later, until the program is this much smaller.
+constexpr double kShareForRetrial = 0.6;
+
+}  // namespace
+
+SourcePasses::SourcePasses(SourceOracle& oracle, std::vector<std::string> names,
+                           std::stop_token stop, OnFailure on_failure)
+    : oracle_(oracle),
+      names_(std::move(names)),
+      stop_(std::move(stop)),
+      on_failure_(std::move(on_failure)) {
+  const auto list = [](const search::Situation<Source, SourcePasses*>& now) {
+    return now.tools->list_edits(std::string(now.pass), now.program, now.symptom);
+  };
+  for (const std::string& name : names_) passes_.push_back({name, list, /*changes_tensors=*/true});
+}
+
+// Those after the accepted one were only speculation, which must not steer the search.
+void SourcePasses::remember_losses(const Source& best) {
+  for (const auto& [label, text] : applied_) {
+    if (text == best.text) break;
+    if (oracle_.was_compiled(text)) lost_at_[label] = listed_nodes_;
+  }
+  applied_.clear();
+  listed_nodes_ = best.size.nodes;
+}
+
+std::vector<search::Edit<Source>> SourcePasses::list_edits(const std::string& name,
+                                                           const Source& best,
+                                                           const Symptom& symptom) {
+  remember_losses(best);
+  const Json arguments = {{"text", best.text},
+                          {"lines", oracle_.fault_lines(best)},
+                          {"kind", to_string(symptom.kind)},
+                          {"name", name}};
+  std::vector<std::string> labels;
+  try {
+    oracle_.ask("edits", arguments, stop_).at("labels").get_to(labels);
+  } catch (const Error& problem) {
+    on_failure_(problem.what());
+  }
+  std::vector<search::Edit<Source>> edits;
+  for (size_t index = 0; index < labels.size(); ++index) {
+    const std::string& label = labels[index];
+    const auto lost = lost_at_.find(label);
+    if (lost == lost_at_.end() ||
+        double(best.size.nodes) <= kShareForRetrial * double(lost->second)) {
+      edits.push_back({label, [this, index, label] { return apply(index, label); }});
+    }
+  }
+  return edits;
+}
+
+std::optional<Source> SourcePasses::apply(size_t index, const std::string& label) {
+  try {
+    const std::vector<Source> sources =
+        oracle_.ask("apply", {{"index", index}}, stop_).at("sources");
+    if (sources.empty()) return std::nullopt;
+    applied_.push_back({label, sources.front().text});
+    return sources.front();
+  } catch (const Error& problem) {
+    on_failure_(problem.what());
+    return std::nullopt;
+  }
+}
+
+search::Check SourceForm::check_of(const Source& source, const Symptom& /*wanted*/) const {
+  return {(source.checks_itself ? "reproducer " : "source ") + source.text,
+          [oracle = oracle, source](const std::stop_token& stop) {
+            return oracle->check(source, stop);
+          }};
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "minifier/source/form.h"
+
+namespace torch_reduce {
+
+/// What is shipped for a program of the search.
+struct SourceReproducer {
+  Source source;
+  Symptom symptom;
+  bool fails_by_itself = false;  ///< Otherwise it only prints what differs.
+};
+
+struct SourceEvents {
+  std::function<void(std::string_view phase)> on_phase;
+  /// The checkpoint: the search can go on from this program.
+  std::function<void(const FailingSource&)> on_program;
+  /// Each is better than those before.
+  std::function<void(const SourceReproducer&)> on_reproducer;
+  /// Our own failure, after which the search went on.
+  std::function<void(const std::string& problem)> on_failure;
+};
+
+/// The steps around the engine: marking what differs, inlining libraries, and adding the check.
+class SourceReducer {
+ public:
+  SourceReducer(SourceOracle& oracle, search::Checker& checker, std::vector<std::string> passes,
+                const std::stop_token& stop, SourceEvents events);
+
+  /// The first of the programs that shows the fault which the user's command did. Throws Error,
+  /// with the reason, if none does.
+  FailingSource first_with_fault(const std::vector<Source>& starts, const Symptom& of_command);
+  /// `shipped` is the reproducer that an earlier run has left. Throws Stopped.
+  void reduce(FailingSource best, std::optional<SourceReproducer> shipped);
+
+ private:
+  std::vector<Source> sources(const std::string& question, const Json& arguments);
+  std::optional<FailingSource> first_of(const std::vector<Source>& candidates,
+                                        const Symptom& wanted);
+  FailingSource marked(FailingSource best);
+  FailingSource shrunk(FailingSource best);
+  void ship(const FailingSource& best);
+
+  SourceOracle& oracle_;
+  search::Checker& checker_;
+  std::stop_token stop_;
+  SourceEvents events_;
+  SourcePasses passes_;
+  SourceForm form_;
+  std::optional<SourceReproducer> shipped_;
+  int64_t lines_at_shipping_ = 0;
+};
+
+}  // namespace torch_reduce

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+namespace torch_reduce {
+
+/// python/torch_reduce/source/size.py counts these. The earlier weighs more.
+struct SourceSize {
+  int64_t needs = 0;  ///< Uses of libraries, files and arguments.
+  int64_t stage = 0;  ///< How much of the compiler it takes.
+  int64_t lines = 0;
+  int64_t nodes = 0;
+  int64_t numbers = 0;
+
+  auto operator<=>(const SourceSize&) const = default;
+};
+
+/// A Python program in one file. Only the workers read its syntax.
+struct Source {
+  std::string text;
+  SourceSize size;
+  std::vector<std::string> libraries;  ///< Beyond PyTorch's own and the standard ones.
+  /// It marks an expression whose value must differ between the two runs.
+  bool is_marked = false;
+  /// It is a reproducer of wrong values, whose own assertion must fail.
+  bool checks_itself = false;
+};
+
+void to_json(nlohmann::json& out, const Source& source);
+void from_json(const nlohmann::json& in, Source& source);
+
+}  // namespace torch_reduce

@@ -1,0 +1,1 @@
+"""The source form: lists edits of a Python program and runs candidates. The reducer searches."""

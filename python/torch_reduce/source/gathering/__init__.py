@@ -1,0 +1,1 @@
+"""Makes one file of what the user's command runs."""

@@ -1,0 +1,1 @@
+"""The ways to make a program check itself."""

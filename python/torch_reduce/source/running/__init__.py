@@ -1,0 +1,1 @@
+"""Runs one candidate in a guarded process of its own."""

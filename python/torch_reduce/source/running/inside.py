@@ -1,0 +1,162 @@
+"""The guarded process: runs the program as `__main__`, and notes what became of it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import json
+import os
+import random
+import runpy
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any
+
+import numpy
+import torch
+import torch._dynamo
+
+from ...watch import start as watch
+from ...watch.ambient import Streams, same_streams
+from ...watch.journal import Journal, Request
+from ...watch.trial import exception_fault
+from ..compiling import OBSERVE, SURVEY
+from ..gathering.commands import gather
+from ..libraries import with_library_code
+from . import sandbox
+from .job import SCRIPT, Job, Mode, Setting
+from .observations import Observations
+from .recorder import Recorder
+
+
+class Notes(Journal):
+    """Nobody outside waits to end this process, and a check may need the rest of its run."""
+
+    def __init__(self, folder: Path, script: Path, *, goes_on: bool) -> None:
+        super().__init__(folder)
+        self.script, self.goes_on, self.has_fault = str(script), goes_on, False
+
+    def lines_of(self, frames: traceback.StackSummary) -> list[int | None]:
+        return [frame.lineno for frame in frames if frame.filename == self.script]
+
+    def tell(self, event: str, **fields: Any) -> None:
+        if event == "fault":
+            self.has_fault = True
+            fields["lines"] = self.lines_of(traceback.extract_stack())
+        super().tell(event, **fields)
+
+    def halt(self) -> None:  # type: ignore[override]
+        if not (self.goes_on and self.has_fault):
+            os._exit(0)
+
+
+def use_empty_caches(folder: Path) -> None:
+    """Some faults need the graph caches, but no candidate may find another's entries."""
+    with contextlib.suppress(ImportError, AttributeError):  # An older PyTorch has fewer.
+        from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
+        from torch._inductor.codecache import FxGraphCache
+
+        for cache in (FxGraphCache, AOTAutogradCache):
+            cache._get_tmp_dir = staticmethod(lambda name=cache.__name__: str(folder / name))  # type: ignore[method-assign]
+        inductor, autograd = torch._inductor.config, torch._functorch.config
+        for config, name in ((inductor, "fx_graph_cache"), (autograd, "enable_autograd_cache")):
+            # The workers' environment forces them off, whatever is assigned.
+            entry = config._config[name]
+            if getattr(entry, "env_value_force", None) is False:
+                entry.env_value_force = entry.env_value_default
+            setattr(config, name, True)
+
+
+def seed_streams(seed: int) -> None:
+    torch.manual_seed(seed)
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+
+
+def streams_drawn_since(start: Streams) -> list[str]:
+    now = Streams()
+    moved = {
+        "torch": not same_streams(start.torch, now.torch) or len(now.torch) > len(start.torch),
+        "random": start.python != now.python,
+        "numpy": start.numpy != now.numpy,
+    }
+    return [name for name, has_moved in moved.items() if has_moved]
+
+
+def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> dict[str, Any]:
+    """How it ended."""
+    try:
+        exec(compile(code, notes.script, "exec", dont_inherit=True), vars(module))
+    except BaseException as error:
+        if not isinstance(error, SystemExit) or error.code:
+            traceback.print_exc()
+            lines = notes.lines_of(traceback.extract_tb(error.__traceback__))
+            is_check = isinstance(error, AssertionError)
+            return {"error": exception_fault(error, "run"), "lines": lines, "is_check": is_check}
+    return {}
+
+
+def run_program(job: Job, setting: Setting, notes: Notes, root: Path) -> dict[str, Any]:
+    if job.mode is not Mode.AS_IT_IS:
+        compiles = job.mode is Mode.WATCHED
+        watch.start(Request(compiles=compiles, rtol=setting.rtol, atol=setting.atol), notes)
+    use_empty_caches(root / "tmp")
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = notes.script
+    sys.argv = [SCRIPT]
+    observations = Observations()
+    vars(builtins).update({OBSERVE: observations.observe, SURVEY: observations.survey})
+    recorder = Recorder(vars(module)) if job.mode is Mode.RECORDED else None
+    seed_streams(setting.seed)
+    streams = Streams()
+    end = execute(recorder.instrumented(job.text) if recorder else job.text, module, notes)
+    if recorder:
+        return {**end, "recording": recorder.finish().to_json()}
+    if job.mode is Mode.PLAIN:
+        observations.save(notes.folder / "observations.pt")
+        return {**end, "marked": observations.summary(), "streams": streams_drawn_since(streams)}
+    if job.expected and not end:
+        return {"differences": observations.differences_from(Path(job.expected))}
+    return end
+
+
+def new_modules(known: set[str], own_folders: tuple[str, ...]) -> list[str]:
+    """The installed ones, which a worker can import once for all of its forks."""
+    files = {n: getattr(m, "__dict__", {}).get("__file__") for n, m in list(sys.modules.items())}
+    return [
+        name
+        for name, file in files.items()
+        if name not in known
+        and isinstance(file, str)
+        and ("-packages/" in file or not file.startswith(own_folders))
+    ]
+
+
+def main(folder: str) -> None:
+    root = Path(folder)
+    given = json.loads((root / "job.json").read_text())
+    job, setting = Job(**given["job"]), Setting(**given["setting"])
+    job.mode = Mode(job.mode)
+    work = root / "work"
+    notes = Notes(root / "notes", work / SCRIPT, goes_on=job.goes_on)
+    if job.in_new_interpreter and setting.setup:
+        sys.path.append(str(Path(setting.setup).parent))
+        runpy.run_path(setting.setup)
+    os.chdir(work)
+    sys.path.insert(0, str(work))
+    known = set(sys.modules)
+    sandbox.guard(root, Path(setting.cache), lambda action: notes.tell("denied", action=action))
+    notes.tell("began")
+    if job.mode is Mode.GATHER:
+        end = gather(job.command, Path(setting.folder))
+    elif job.mode is Mode.INLINE:
+        end = {"texts": with_library_code(job.text)}
+    else:
+        end = run_program(job, setting, notes, root)
+    modules = new_modules(known, (folder, setting.folder, setting.cache))
+    notes.tell("ended", modules=modules, **end)
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,47 @@
+"""What a guarded process is asked to do. It answers with events in its notes."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+SCRIPT = "repro.py"
+
+
+class Mode(str, enum.Enum):
+    PLAIN = "plain"  # With compilation off.
+    RECORDED = "recorded"  # The same, with probes.
+    WATCHED = "watched"
+    AS_IT_IS = "as it is"
+    GATHER = "gather"  # Makes one file of the user's command.
+    INLINE = "inline"  # Copies a library's code into the program.
+
+
+@dataclass
+class Job:
+    mode: Mode
+    text: str = ""
+    # An uncompiled run's observations, to compare with.
+    expected: str = ""
+    # Whether the run goes on after the first difference.
+    goes_on: bool = False
+    in_new_interpreter: bool = False
+    has_users_files: bool = True
+    command: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Setting:
+    """The same for all jobs of a reduction."""
+
+    folder: str  # Where the user ran the command.
+    cache: str
+    shared: str  # A scratch folder of all workers.
+    setup: str
+    seed: int
+    rtol: float | None
+    atol: float | None
+    seconds: float
+    plain_seconds: float
+    memory: int

@@ -1,0 +1,37 @@
+"""The order of programs: every accepted edit lowers it."""
+
+from __future__ import annotations
+
+import ast
+from typing import NamedTuple
+
+from .compiling import STAGES, backend_of
+from .imports import library_aliases
+from .scopes import Scopes
+from .syntax import last_name
+
+READS_OUTSIDE = {"load", "open", "read_text", "read_bytes", "loadtxt", "parse_args", "load_file"}
+
+
+class Size(NamedTuple):
+    needs: int  # Uses of libraries, files and arguments, which whoever reads a report lacks.
+    stage: int  # How much of the compiler it takes.
+    lines: int
+    nodes: int
+    numbers: int
+
+
+def count_lines(text: str) -> int:
+    return sum(bool(line.strip()) for line in text.split("\n"))
+
+
+def size_of(text: str, scopes: Scopes) -> Size:
+    variables = {scopes.variable_of[alias] for alias in library_aliases(scopes)}
+    calls = [node for node in scopes.nodes if isinstance(node, ast.Call)]
+    reads = sum(last_name(call.func) in READS_OUTSIDE for call in calls)
+    values = [node.value for node in scopes.nodes if isinstance(node, ast.Constant)]
+    numbers = sum(min(abs(value), 2**40) for value in values if isinstance(value, int))
+    needs = reads + sum(1 + len(variable.uses) for variable in variables)
+    backend = backend_of(scopes.tree)
+    stage = STAGES.index(backend) if backend in STAGES else len(STAGES)
+    return Size(needs, stage, count_lines(text), len(scopes.nodes), numbers)
