@@ -1,6 +1,7 @@
 """Faults that no graph keeps, reduced as Python against the real compiler."""
 
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,13 +10,12 @@ from pathlib import Path
 import package_case
 import programs
 import pytest
-from helpers import COMMAND, ROOT, opened_page, result_of
+from helpers import COMMAND, ROOT, command, opened_page, result_of
 
-import torch_reduce
+from torch_reduce.source.running.job import Setting
+from torch_reduce.source.service import Service
 
 CORPUS = ROOT / "benchmarks/corpus/programs"
-
-
 
 
 def assert_stands_alone(needs, most_lines, folder="reduced"):
@@ -45,3 +45,84 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     assert "a program of" in Path("reduced/report.md").read_text()
     with opened_page("reduced") as page:
         assert "test_model.py" in page.inner_text("body")
+
+
+@pytest.fixture
+def ask(tmp_path):
+    """A worker's side alone, which spares each test the start of the whole product."""
+    for name in ("user", "worker"):
+        Path(name).mkdir()
+    user, worker = (str(tmp_path / name) for name in ("user", "worker"))
+    setting = vars(Setting(user, user, worker, "", 0, None, None, 60, 60, 8 << 30))
+    service = Service(Path(worker))
+    return lambda question, **arguments: service.answer(
+        {"setting": setting, "question": question, "arguments": arguments}
+    )
+
+
+def start_of(ask, text):
+    Path("user/program.py").write_text(text)
+    command = {"test": "", "backend": "", "calls": 0, "is_cut": False}
+    return ask("gather", words=["python", "program.py"], **command)["sources"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        ("helper_object_loses_log", "assert actual == expected"),
+        ("own_generator_repeats_when_dynamic", "run(torch.compile)"),
+    ],
+)
+def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, check):
+    text = start_of(ask, (CORPUS / f"{name}.py").read_text())
+    answer = ask("check", text=text, checks_itself=False)
+    fault = {key: answer["fault"][key] for key in ("kind", "signature", "message")}
+    marked = ask("mark", text=text, lines=answer["lines"], kind=fault["kind"])["sources"][0]
+    repro = ask("reproducers", text=marked["text"], **fault)["sources"][0]["text"]
+    assert check in repro
+    assert ask("check", text=repro, checks_itself=True)["fault"]["kind"] == fault["kind"]
+
+
+def test_asking_whether_it_is_compiled_is_no_fault(ask):
+    asks = "lambda x: x + torch.compiler.is_compiling()"
+    text = start_of(ask, f"import torch\ntorch.compile({asks}, backend='eager')(torch.ones(2))")
+    assert ask("check", text=text, checks_itself=False)["verdict"] == "match"
+
+
+def test_a_librarys_class_is_copied_in_with_what_it_needs(ask, tmp_path, monkeypatch):
+    Path("site-packages").mkdir()
+    Path("site-packages/shelf.py").write_text(
+        "from torch import nn\nWIDTH = 2\nclass Head(nn.Module):\n"
+        "  def forward(self, x):\n    return x * WIDTH\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    call = "torch.compile(shelf.Head(), backend='eager')(torch.ones(2))"
+    (source,) = ask("inline", text=f"import shelf, torch\n{call}")["sources"]
+    assert "class Head(nn.Module):" in source["text"]
+    assert "from shelf import WIDTH\n" in source["text"]
+    assert ask("check", text=source["text"], checks_itself=False)["verdict"] == "match"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "needs", "form"),
+    [
+        ("llama_swapped_head_is_stale", r"vars\(", "source"),
+        ("optimizer_step_size_is_stale", r"item\(", "source"),
+        ("planted_in_spawned_child", "erf", "graph"),
+    ],
+)
+def test_a_reproducer_needs_no_library_and_no_other_file(cache, name, needs, form):
+    result = result_of(shutil.copy(CORPUS / f"{name}.py", "."), "--no-explain", "--cache", cache)
+    assert (result["form"], result["companions"], result["libraries"]) == (form, [], {})
+    assert_stands_alone(needs, 20)
+
+
+@pytest.mark.slow
+def test_a_program_that_writes_outside_its_folder_is_refused_by_name(cache, tmp_path):
+    Path("project").mkdir()
+    text = (CORPUS / "shadowed_submodule_is_stale.py").read_text()
+    Path("project/main.py").write_text(f"open({str(tmp_path / 'log')!r}, 'a').write('x')\n{text}")
+    said = command("main.py", "--cache", cache, status=2, cwd="project").stderr
+    assert f"it tries to change {tmp_path / 'log'}" in said
+    assert Path("log").read_text() == "x"

@@ -20,7 +20,7 @@ def has_started_cuda() -> bool:
     with contextlib.suppress(OSError):
         count = ctypes.byref(ctypes.c_int())
         return bool(ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(count) != CUDA_NOT_INITIALISED)
-    return torch.cuda.is_initialized()
+    return bool(torch.cuda.is_initialized())
 
 
 def load(name: str) -> None:
