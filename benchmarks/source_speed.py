@@ -46,10 +46,14 @@ def ours(script: Path, flags: list[str]) -> dict | None:
 
 
 def shrinkrays(script: Path, shrinkray: str, cap: float) -> str:
+    import torch
+
     from torch_reduce.source.oracle import Oracle
     from torch_reduce.source.running.job import Setting
     from torch_reduce.source.running.runner import Runner
 
+    torch.compile(torch.sin, backend="aot_eager")(torch.ones(2))
+    torch._dynamo.reset()
     with tempfile.TemporaryDirectory() as name, socket.socket(socket.AF_UNIX) as server:
         folder = Path(name)
         (folder / "user").mkdir()

@@ -26,10 +26,14 @@ def replaceable(program: Situation) -> list[ast.expr]:
         and len(program.seen(node)) == 1
         and program.seen(node)[0].literal
         and not isinstance(program.parent[node], ast.Expr)
-        and not has_effect(node, compiled)
+        and (not has_effect(node, compiled) or is_gradient(node))
         and words_in(node).isdisjoint(COMPILERS)
         and not is_observed(node, program)
     ]
+
+
+def is_gradient(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and dotted(node.func).endswith("autograd.grad")
 
 
 def is_observed(node: ast.AST, program: Situation) -> bool:

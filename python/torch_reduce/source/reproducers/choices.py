@@ -73,7 +73,7 @@ def unaided(tree: ast.Module, facts: Facts) -> str:
         alarm = f"faulthandler.dump_traceback_later({facts.seconds:g}, exit=True)"
         more += statements(f"import faulthandler\n{alarm}")
     words = " ".join(facts.message.encode("ascii", "replace").decode().split())
-    remark = f"# Expected: no error, as without compilation. Actual: {words}"
+    remark = f"# Expected no error, got: {words}"
     remark = "".join(filter(str.isprintable, remark))
     remark = remark if len(remark) <= WIDTH else f"{remark[: WIDTH - 3]}..."
     return f"{finished(after_opening(tree.body, more) + waits)}{remark}\n"

@@ -9,6 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Callable
 
+import torch
+from torch._dynamo.eval_frame import skip_code
+
 from ..imports import is_standard
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
@@ -34,6 +37,16 @@ CHANGES_FILE = {
 REACHES_NETWORK = {"socket.connect", "socket.sendto", "socket.sendmsg"}
 LOOKS_UP_HOST = {"socket.getaddrinfo", "socket.gethostbyname"}
 STARTS_PROGRAM = {"os.system", "os.exec", "os.posix_spawn", "os.spawn", "subprocess.Popen"}
+SIGNALS = {"os.kill", "os.killpg"}
+GUARDED = {
+    "open",
+    *CHANGES_ENTRY,
+    *CHANGES_FILE,
+    *REACHES_NETWORK,
+    *LOOKS_UP_HOST,
+    *STARTS_PROGRAM,
+    *SIGNALS,
+}
 
 
 class Guard:
@@ -45,10 +58,23 @@ class Guard:
         self.on_denial = on_denial
         self.group = os.getpgrp()
 
-    def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if action := self.objection(event, arguments):
-            self.on_denial(action)
-            raise PermissionError(f"a candidate may not {action}")
+    def install(self) -> None:
+        set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
+
+        # Every `id()` calls it, also inside compiled code, where Dynamo must not trace it.
+        def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            if event not in GUARDED:
+                return
+            callback = set_eval_frame(None)
+            try:
+                if action := self.objection(event, arguments):
+                    self.on_denial(action)
+                    raise PermissionError(f"a candidate may not {action}")
+            finally:
+                set_eval_frame(callback)
+
+        skip_code(hook.__code__)
+        sys.addaudithook(hook)
 
     def objection(self, event: str, arguments: tuple[Any, ...]) -> str:
         if event == "open":
@@ -69,7 +95,7 @@ class Guard:
                 return "reach the network"
         elif event in LOOKS_UP_HOST and arguments[0] not in (None, "localhost", "127.0.0.1", "::1"):
             return "reach the network"
-        elif event in ("os.kill", "os.killpg") and arguments[1] != 0:
+        elif event in SIGNALS and arguments[1] != 0:
             return "" if self.is_own_process(arguments[0]) else "signal another process"
         elif event in STARTS_PROGRAM and not self.has_landlock and is_candidates_own_call():
             return "start another program, which nothing here could guard"

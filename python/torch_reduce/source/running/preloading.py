@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import os
 import sys
@@ -62,7 +63,10 @@ class Preloader:
 
     def learn(self, modules: list[str], libraries: list[str]) -> None:
         """Without libraries, a program gets nothing but PyTorch's own, as its reader will."""
-        new = [m for m in modules if m not in self.tried and (libraries or not is_library(m))]
+        own = [
+            m for m in modules if libraries or m.startswith("torch_reduce.") or not is_library(m)
+        ]
+        new = [name for name in own if name not in self.tried]
         if new and torch.cuda.is_available():
             safe = safe_before_fork(new)
             self.tried |= set(new) - set(safe)
@@ -80,3 +84,5 @@ class Preloader:
         for module, key in (("codecache", "torch_key"), ("runtime.triton_compat", "triton_key")):
             with contextlib.suppress(Exception):
                 getattr(sys.modules[f"torch._inductor.{module}"], key)()
+        # Otherwise each fork's first collection would copy every page.
+        gc.freeze()

@@ -84,7 +84,7 @@ def confine(root: Path, cache: Path) -> None:
 
 def guard(root: Path, cache: Path, on_denial: Callable[[str], object]) -> None:
     places = writable_places(root, cache)
-    sys.addaudithook(audit.Guard(places, has_landlock=landlock.version() > 0, on_denial=on_denial))
+    audit.Guard(places, has_landlock=landlock.version() > 0, on_denial=on_denial).install()
 
 
 def resident_bytes(pid: int) -> int:
