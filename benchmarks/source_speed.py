@@ -7,6 +7,7 @@ same kind of fault under the watch. Its runs are forks of a warm process, as our
 """
 
 import argparse
+import contextlib
 import csv
 import json
 import os
@@ -71,13 +72,14 @@ def shrinkrays(script: Path, shrinkray: str, cap: float) -> str:
 
         best = script.read_bytes()
         wanted, _ = fault_of(best)
-        (folder / "case.py").write_bytes(best)
+        (folder / "case").write_bytes(best)
         (folder / "test").write_text(CLIENT.format(python=sys.executable, address=f"{name}/socket"))
         (folder / "test").chmod(0o755)
         server.bind(f"{name}/socket")
         server.listen()
         server.settimeout(1)
-        words = [shrinkray, "--ui=basic", "--parallelism=1", "--timeout=60", "./test", "case.py"]
+        # Given a file that ends in .py, it downloads a grammar. Its Python passes go by content.
+        words = [shrinkray, "--ui=basic", "--parallelism=1", "--timeout=60", "./test", "case"]
         peer = subprocess.Popen(
             words, cwd=folder, stdout=subprocess.DEVNULL, start_new_session=True
         )
@@ -91,11 +93,12 @@ def shrinkrays(script: Path, shrinkray: str, cap: float) -> str:
                 text = connection.makefile("rb").read()
                 fault, was_compiled = fault_of(text)
                 runs, compiles = runs + 1, compiles + was_compiled
-                connection.sendall(b"y" if fault == wanted else b"n")
+                with contextlib.suppress(BrokenPipeError):  # It has given up on that test.
+                    connection.sendall(b"y" if fault == wanted else b"n")
         ending = "stopped" if peer.poll() is None else f"ended with status {peer.returncode}"
         if peer.poll() is None:
             os.killpg(peer.pid, signal.SIGKILL)
-        lines = lines_of((folder / "case.py").read_text(errors="replace"))
+        lines = lines_of((folder / "case").read_text(errors="replace"))
         seconds = time.monotonic() - start
         return f"{lines} lines, {compiles} compiled of {runs} checks, {seconds:.0f} s, {ending}"
 

@@ -59,6 +59,7 @@ MODULE = """
             "try:\n  a()\nexcept F:\n  c()",
         ),
         ("loops", "for x in (a, b):\n  run(x)", "x = b\nrun(x)"),
+        ("loops", "for _ in range(9):\n  run()", "for _ in range(2):\n  run()"),
         ("expressions", "run(outer(x).sin())", "run(outer(x))"),
         ("arguments", "run(a, b=1)", "run(a)"),
         ("arguments", "@mark\ndef f():\n  pass\nf()", "def f():\n  pass\nf()"),

@@ -61,6 +61,8 @@ class Situation:
 
     def seen(self, node: ast.AST) -> list[Seen]:
         """The first few different values of an expression or a parameter."""
+        if isinstance(node, ast.Constant):
+            return [Seen("constant", text_of(node))]
         return self.recording.values.get(self.index[node], [])
 
     def kind_of(self, node: ast.AST) -> str:

@@ -17,7 +17,7 @@ SIMPLE_STRING = re.compile(r"""([a-z]*)'([^'"\n]*)'""")
 def lay_out(tree: ast.Module) -> str:
     plain = text_of(tree)
     tree = ast.parse(plain)
-    lines = with_bare_tuples(plain.split("\n"), tree)
+    lines = without_spare_brackets(plain.split("\n"), tree)
     starts = {node.lineno for node in find(tree, ast.stmt)}
     apart = lines_after_a_gap(tree)
     first_inside = {
@@ -37,7 +37,7 @@ def lay_out(tree: ast.Module) -> str:
     return text if ast.dump(ast.parse(text)) == ast.dump(tree) else plain + "\n"
 
 
-def with_bare_tuples(lines: list[str], tree: ast.Module) -> list[str]:
+def without_spare_brackets(lines: list[str], tree: ast.Module) -> list[str]:
     for node in find(tree, ast.Tuple):
         # Before Python 3.11 a tuple is always printed in brackets.
         line = lines[node.lineno - 1]
@@ -55,6 +55,10 @@ def with_bare_tuples(lines: list[str], tree: ast.Module) -> list[str]:
             whole = text_of(value)
             if line.endswith(whole):
                 lines[statement.lineno - 1] = line[: -len(whole)] + whole[1:-1]
+    for call in find(tree, ast.Call):
+        if [type(each) for each in (*call.args, *call.keywords)] == [ast.GeneratorExp]:
+            whole = text_of(call.args[0])
+            lines[call.lineno - 1] = lines[call.lineno - 1].replace(f"({whole})", whole)
     return lines
 
 
