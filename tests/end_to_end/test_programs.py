@@ -137,6 +137,15 @@ def test_a_backward_that_contradicts_its_own_forward():
     assert "contradicts the call's own forward" in result_of("check", program, status=1)["message"]
 
 
+def test_dropout_under_autocast_is_judged_with_aligned_streams():
+    program = script(
+        "net = torch.nn.Sequential(torch.nn.Linear(8, 64), torch.nn.Dropout(), torch.nn.Tanh())\n"
+        "with torch.autocast('cpu'):\n"
+        "    torch.compile(net)(torch.randn(4, 8)).sum().backward()\n"
+    )
+    assert "with the streams aligned" in result_of("check", program)["message"]
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -81,18 +81,20 @@ class Ambient:
         self.grad_enabled = torch.is_grad_enabled()
         self.inference_mode = torch.is_inference_mode_enabled()
         self.autocast = present_autocast()
+        self.caches_casts = torch.is_autocast_cache_enabled()
         self.attention_kernels = attention_kernels()
 
     @contextlib.contextmanager
-    def modes(self) -> Iterator[None]:
+    def modes(self, *, is_plain: bool = False) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.callback(allow_attention_kernels, attention_kernels())
             allow_attention_kernels(self.attention_kernels)
             stack.enter_context(torch.inference_mode(self.inference_mode))
             stack.enter_context(torch.set_grad_enabled(self.grad_enabled))
             if self.autocast:
-                # Its cache would keep casts of twins for as long as the program's block lasts.
-                stack.enter_context(torch.autocast(*self.autocast, cache_enabled=False))
+                # The cache would keep casts of twins, but Dynamo's guards need it as it was.
+                caches = self.caches_casts and not is_plain
+                stack.enter_context(torch.autocast(*self.autocast, cache_enabled=caches))
             if may_have_saved_tensor_hooks():
                 # A checkpoint around the call counts the tensors that are saved.
                 hooks = torch.autograd.graph.saved_tensors_hooks(torch.detach, lambda x: x)

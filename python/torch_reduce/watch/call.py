@@ -152,9 +152,9 @@ class Call:
             yield run, args, kwargs
             run.streams = Streams()
 
-    def run_into(self, run: Run, function: Callable[[], Any]) -> None:
+    def run_into(self, run: Run, function: Callable[[], Any], *, is_plain: bool = False) -> None:
         try:
-            with self.ambient.modes():
+            with self.ambient.modes(is_plain=is_plain):
                 run.result = function()
         except Exception as error:
             run.error = error

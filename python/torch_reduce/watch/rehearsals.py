@@ -65,15 +65,17 @@ def widen(memory: Tensor) -> Tensor:
     return memory.to(widened(memory.dtype)) if is_dense_float(memory) else memory
 
 
-def jitter_inputs(number: int) -> Change:
+def jitter_inputs(number: int, autocast: tuple[str, torch.dtype] | None) -> Change:
     jitter = Jitter(number)
 
     def move(memory: Tensor) -> Tensor:
         if not is_dense_float(memory):
             return memory
-        return jitter.moved(
-            memory, units_for(memory.dtype, tf32=memory.is_cuda and "mm" in tf32_ops())
-        )
+        if autocast and memory.dtype == torch.float32:  # It will be rounded to that.
+            coarseness = torch.finfo(autocast[1]).eps / torch.finfo(memory.dtype).eps
+            return jitter.moved(memory, coarseness)
+        is_tf32 = memory.is_cuda and "mm" in tf32_ops()
+        return jitter.moved(memory, units_for(memory.dtype, tf32=is_tf32))
 
     return move
 
@@ -121,7 +123,7 @@ class Rehearsals:
             if keeps_hooks:
                 copy_hooks(call, run)
             with context():
-                call.run_into(run, lambda: function(*args, **kwargs))
+                call.run_into(run, lambda: function(*args, **kwargs), is_plain=mode is Mode.PLAIN)
                 if self.cotangents and run.error is None:
                     run.changes.update(call.state.changes(run.start))
                     try:
@@ -160,19 +162,27 @@ class Rehearsals:
         if variant in (Variant.REPEAT, Variant.AS_IF_COMPILING):
             context = other_clocks if variant is Variant.REPEAT else as_if_compiling
             return self.effects(Mode.PLAIN, None, context), False
-        if variant is Variant.OTHER_DRAWS:
-            reseeded = lambda: contextlib.nullcontext(self.call.ambient.streams.reseed(number))  # type: ignore[func-returns-value]  # noqa: E731
-            return self.effects(Mode.PLAIN, None, reseeded), True
         if variant is Variant.EXACT:
             exact = Exact()
             effects = self.effects(Mode.PLAIN, widen, lambda: exact)
             self.only_moves = exact.only_moves
             # Each dtype draws other numbers.
             return {} if self.draws else effects or self.effects(Mode.PLAIN, widen), False
-        if effects := self.effects(Mode.PLAIN, None, lambda: Jittered(number, self.only_moves)):
-            return effects, False
+        redraws = variant is Variant.OTHER_DRAWS
+
+        def after_seeding(context: Any) -> Any:
+            if redraws:
+                self.call.ambient.streams.reseed(number)
+            return context
+
+        jittered = Jittered(number, self.only_moves)
+        if effects := self.effects(Mode.PLAIN, None, lambda: after_seeding(jittered)):
+            return effects, redraws
         # Flex attention and its like do not run under a dispatch mode.
-        return self.effects(Mode.PLAIN, jitter_inputs(number)), True
+        change = jitter_inputs(number, self.call.ambient.autocast)
+        return self.effects(
+            Mode.PLAIN, change, lambda: after_seeding(contextlib.nullcontext())
+        ), True
 
     def together(self, wish: bool) -> bool:
         for group in self.groups:
