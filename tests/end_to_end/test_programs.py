@@ -110,6 +110,7 @@ def test_real_faults(name, kind, call):
     ("body", "kind", "said"),
     [
         ("y = y.detach()", "metadata", "requires_grad"),
+        ("torch.set_default_dtype(torch.float64)", "state", "the default dtype"),
         ("os.abort()", "crash", "SIGABRT"),
         ("__import__('time').sleep(600)", "hang", "no result after 5 s"),
         ("y.register_hook(lambda _: 1 / 0)", "exception", "ZeroDivisionError"),

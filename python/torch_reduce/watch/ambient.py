@@ -75,12 +75,22 @@ def is_in_checkpoint() -> bool:
     return any(frame.f_globals.get("__name__") == "torch.utils.checkpoint" for frame, _ in frames)
 
 
+def present_modes() -> dict[str, Any]:
+    """Those that a call may leave changed."""
+    return {
+        "the grad mode": torch.is_grad_enabled(),
+        "autocast": str(present_autocast()),
+        "the default dtype": torch.get_default_dtype(),
+    }
+
+
 class Ambient:
     def __init__(self) -> None:
         self.streams = Streams()
         self.grad_enabled = torch.is_grad_enabled()
         self.inference_mode = torch.is_inference_mode_enabled()
         self.autocast = present_autocast()
+        self.default_dtype = torch.get_default_dtype()
         self.caches_casts = torch.is_autocast_cache_enabled()
         self.attention_kernels = attention_kernels()
 
@@ -89,6 +99,8 @@ class Ambient:
         with contextlib.ExitStack() as stack:
             stack.callback(allow_attention_kernels, attention_kernels())
             allow_attention_kernels(self.attention_kernels)
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(self.default_dtype)
             stack.enter_context(torch.inference_mode(self.inference_mode))
             stack.enter_context(torch.set_grad_enabled(self.grad_enabled))
             if self.autocast:

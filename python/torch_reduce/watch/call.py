@@ -10,7 +10,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from .ambient import Ambient, Streams
+from .ambient import Ambient, Streams, present_modes
 from .holders import Content
 from .isolation import StandIn, isolated
 from .sites import Site
@@ -34,6 +34,7 @@ class Run:
     result: Any = None
     error: Exception | None = None
     streams: Streams | None = None  # Afterwards.
+    modes: dict[str, Any] = field(default_factory=dict)  # Afterwards, unless it raised.
 
 
 class Call:
@@ -85,6 +86,7 @@ class Call:
             result=result,
             error=error,
             streams=Streams(),
+            modes={} if error else present_modes(),
         )
 
     def note_writes(self, run: Run) -> None:
@@ -156,6 +158,7 @@ class Call:
         try:
             with self.ambient.modes(is_plain=is_plain):
                 run.result = function()
+                run.modes = present_modes()
         except Exception as error:
             run.error = error
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .call import Run
-from .holders import Content, Holder, Opaque, holders_of
+from .holders import Content, Holder, Items, Opaque, holders_of
 from .state import ATOMS, Path, Sort, State, sort_of, spelled
 from .tensors import is_dense, layout_of, was_overwritten
 
@@ -103,11 +103,13 @@ class Changes:
                 name = spelled(kept.path)
                 table.effects[Key(Section.MEMORY, name, "", number)] = tensor if is_whole else whole
         table.add(Section.RESULT, (None, "result", True), run.result, 0)
+        table.effects.update({Key(Section.STATE, name): x for name, x in run.modes.items()})
         for index, keys in self.entries.items():
             entry = state.entries[index]
             content = by_key(run.changes.get(index) or state.content(index, run.start), run, state)
             values = {key: content.get(key, MISSING) for key in keys}
             table.add_content(Section.STATE, entry.path, entry.holder, values.items(), index)
+            table.add_order(Section.STATE, entry.path, entry.holder, content, index)
         for number, (key, kept) in enumerate(state.tensors.items()):
             if key in self.regraded:
                 path = (kept.path, "grad", True)
@@ -154,6 +156,7 @@ class Table:
                 for holder in holders_of(value):
                     content = by_key(holder.read(), self.run, self.state)
                     self.add_content(section, path, holder, content.items(), number)
+                    self.add_order(section, path, holder, content, number)
 
     def add_content(
         self, section: Section, path: Path, holder: Holder, items: Iterable[Any], number: int
@@ -164,6 +167,13 @@ class Table:
                 self.add(section, path, state if hasattr(state, "dtype") else hash(value), number)
             elif not is_dynamos(name):
                 self.add(section, (path, name, holder.has_attributes), value, number)
+
+    def add_order(
+        self, section: Section, path: Path, holder: Holder, content: dict[Any, Any], number: int
+    ) -> None:
+        if type(holder) is Items:
+            keys = [key for key in content if not is_dynamos(key)]
+            self.effects[Key(section, f"the order of {spelled(path)}", "", number)] = keys
 
     def add_tensor(self, key: Key, tensor: Tensor) -> None:
         self.effects[key] = tensor

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._dynamo.exc import TorchDynamoException, Unsupported
 
 from ..common.errors import describe, first_line
 from ..judging.comparison import NO_ERRORS
@@ -71,10 +72,13 @@ class Trial:
         """With the real run's effects. Raises CannotCompare."""
         rehearsals, site = self.rehearsals, self.call.site
         plain = rehearsals.first()
-        if real.error is not None:
-            return Judgement(None if plain.error else exception_fault(real.error, "run")), {}
+        if real.error is not None and plain.error is None:
+            return Judgement(exception_fault(real.error, "run")), {}
         if plain.error is not None:
-            raise PlainRaises(plain.error)
+            if not isinstance(real.error, (type(plain.error), Unsupported)):
+                raise PlainRaises(plain.error)
+            if isinstance(real.error, TorchDynamoException):  # It came before anything had run.
+                return Judgement(), {}
         with torch._C.DisableTorchFunction():
             rehearsals.changes = Changes(self.call.state, real, plain)
         if self.call.state.parallel and rehearsals.changes.regraded:
