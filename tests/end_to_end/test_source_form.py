@@ -83,6 +83,21 @@ def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, chec
     assert ask("check", text=repro, checks_itself=True)["fault"]["kind"] == fault["kind"]
 
 
+def test_a_backward_is_checked_against_its_own_forward(ask):
+    text = (
+        "import torch, torch._functorch.config\n"
+        "torch._functorch.config.activation_memory_budget = 0.0\n"
+        "net = torch.nn.Sequential(torch.nn.Linear(32, 32), torch.nn.Dropout(0.4))\n"
+        "fast = torch.compile(net, backend='aot_eager')\n"
+        "loss = fast(torch.randn(32)).sum()\nloss.backward()\nobserve__(net[0].weight.grad)"
+    )
+    fault = {"kind": "gradient", "signature": "own forward", "message": ""}
+    repro = ask("reproducers", text=text, **fault)["sources"][0]["text"]
+    assert ask("check", text=repro, checks_itself=True)["fault"]["kind"] == "gradient"
+    sound = repro.replace("budget = 0.0", "budget = 1.0")
+    assert ask("check", text=sound, checks_itself=True)["verdict"] == "match"
+
+
 def test_asking_whether_it_is_compiled_is_no_fault(ask):
     asks = "lambda x: x + torch.compiler.is_compiling()"
     text = start_of(ask, f"import torch\ntorch.compile({asks}, backend='eager')(torch.ones(2))")
