@@ -28,13 +28,19 @@ using Failing = search::Failing<Program>;
 /// The target with as many runs, and as clean a worker, as it takes to see that symptom again.
 Target target_for(const Symptom& symptom, Target target);
 
-struct GraphEngine : search::Engine<GraphForm> {
+/// The engine, set up for graphs.
+class GraphEngine {
+ public:
+  using Events = search::Engine<GraphForm>::Events;
+
   GraphEngine(GraphChecker& checker, Toolkit tools, Target target, Events events = {})
-      : search::Engine<GraphForm>(checker, {checker, tools, std::move(target)}, std::move(events)) {
-  }
+      : engine_(checker, {checker, tools, std::move(target)}, std::move(events)) {}
   Failing reduce(Failing start, std::span<const Pass> passes = all_passes()) {
-    return search::Engine<GraphForm>::reduce(std::move(start), passes);
+    return engine_.reduce(std::move(start), passes);
   }
+
+ private:
+  search::Engine<GraphForm> engine_;
 };
 
 }  // namespace torch_reduce

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/python/printer.h"
 #include "oracles/serialise.h"
@@ -80,8 +81,8 @@ std::optional<Place> location_of(const Findings& findings) {
   std::optional<Place> place = findings.location;
   if (!findings.failing || findings.failing->program.op_count() > kMostOpsToLocate) return place;
   const auto& calls = findings.failing->program.calls;
-  for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-    const auto& [module, file, line] = call->origin;
+  for (const Call& call : std::views::reverse(calls)) {
+    const auto& [module, file, line] = call.origin;
     if (file.empty() && module.empty()) continue;
     if (!place) place.emplace();
     if (!module.empty()) place->module = module;
