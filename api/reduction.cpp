@@ -91,10 +91,10 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     shrink(record, checker, crew.tools(), monitor, findings);
     if (!has_own_oracle(options)) {
       gather_evidence(record, options.sanitize, crew, checker, monitor, findings);
-      tidy_reproducer(context, folder, bench.origin);
     }
     if (options.explain)
       find_triggers(record.original(), options, machine, crew, checker, monitor, findings);
+    if (!has_own_oracle(options)) tidy_reproducer(context, folder, bench.origin);
   });
 
   const bool has_reproducer = !findings.reproducer.empty();

@@ -70,6 +70,9 @@ class SourceRun {
     verify();
     findings_.environment = bench_.environment();
     name_libraries();
+    if (!context_.options.sanitize.empty() || context_.options.pythons.size() > 1) {
+      findings_.notes.emplace_back("--sanitize and further --python do not apply to source.");
+    }
     if (context_.options.explain) bench_.explain(best_);
     publish();
   }
@@ -174,22 +177,22 @@ class SourceRun {
 };
 
 /// A reproducer of that command that needs no library and fails in a fresh process, if any.
-std::optional<Source> reproducer_of(const SourceContext& context, const SourceOrigin& origin,
-                                    bool has_users_files) {
+std::optional<SourceReproducer> reproducer_of(const SourceContext& context,
+                                              const SourceOrigin& origin,
+                                              bool has_users_files) try {
   std::optional<SourceReproducer> best;
   SourceBench bench(context, origin.folder, {},
                     {.on_program = [](const FailingSource&) {},
                      .on_reproducer = [&](const SourceReproducer& better) { best = better; }});
-  try {
-    bench.reducer().reduce(bench.start(origin).first, std::nullopt);
-  } catch (const Error&) {
-    context.findings.notes.emplace_back("As source it loses the fault, so it was not tidied.");
-  }
+  bench.reducer().reduce(bench.start(origin).first, std::nullopt);
   const bool is_good =
       best && best->fails_by_itself && best->source.libraries.empty() &&
       bench.oracle().verify(best->source, best->symptom, has_users_files, context.monitor.stop());
   bench.announce(bench.phase(), false);
-  return is_good ? std::optional(best->source) : std::nullopt;
+  return is_good ? best : std::nullopt;
+} catch (const Error&) {
+  context.findings.notes.emplace_back("Source passes could not take the reproducer further.");
+  return std::nullopt;
 }
 
 }  // namespace
@@ -220,11 +223,12 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
   const Options& options = context.options;
   if (!findings.failing || findings.verified != true) return;
   const int64_t lines = count_lines(findings.reproducer);
-  std::optional<Source> better;
+  std::optional<SourceReproducer> better;
   if (of_program && !findings.companions.empty() && options.setup.empty() &&
       options.backend == Options{}.backend) {
     better = reproducer_of(context, *of_program, /*has_users_files=*/false);
-    if (better && better->size.lines > std::max(lines, kMostLinesOfReproducer)) better.reset();
+    if (better && better->source.size.lines > std::max(lines, kMostLinesOfReproducer))
+      better.reset();
     if (better) findings.companions.clear();
   } else if (lines > kMostLinesOfReproducer && contains(findings.reproducer, "torch.compile(")) {
     CallFault fault{.symptom = findings.failing->symptom};
@@ -232,11 +236,13 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
     if (fault.symptom.kind == Kind::exception) fault.symptom.signature.clear();
     better = reproducer_of(context, {{"python", "repro.py"}, folder.path(), fault},
                            /*has_users_files=*/true);
-    if (better && better->size.lines >= lines) better.reset();
+    if (better && better->source.size.lines >= lines) better.reset();
   }
   if (!better) return;
-  folder.publish([&](const fs::path& staging) { write_file(staging / "repro.py", better->text); });
-  findings.reproducer = better->text;
+  folder.publish(
+      [&](const fs::path& staging) { write_file(staging / "repro.py", better->source.text); });
+  findings.reproducer = better->source.text;
+  findings.failing->symptom = better->symptom;
 }
 
 }  // namespace torch_reduce
