@@ -56,12 +56,14 @@ def failure_of(run: Run) -> Answer:
     ended = run.first("ended")
     if found := run.first("fault"):
         return {"verdict": "mismatch", "fault": found["fault"], "lines": found["lines"]}
+    raised = [event["fault"] for event in run.events if event["event"] == "raised"]
     if "error" in ended:
-        return {"verdict": "mismatch", "fault": ended["error"], "lines": ended["lines"]}
+        # The watch knows the stage at which it was raised.
+        seen = (fault for fault in raised if fault["message"] == ended["error"]["message"])
+        return {"verdict": "mismatch", "fault": next(seen, ended["error"]), "lines": ended["lines"]}
     if ended:
         return {"verdict": "match"}
     # The watch ends a process whose GPU no longer answers.
-    raised = [event["fault"] for event in run.events if event["event"] == "raised"]
     if raised and run.end.status:
         return {"verdict": "mismatch", "fault": raised[-1]}
     return {"verdict": "mismatch", "death": run.end._asdict()}
