@@ -98,6 +98,16 @@ def test_a_backward_is_checked_against_its_own_forward(ask):
     assert ask("check", text=sound, checks_itself=True)["verdict"] == "match"
 
 
+def test_a_scan_with_gradients_is_valid_without_compilation(ask):
+    text = (
+        (CORPUS / "scan_of_tanh_raises.py").read_text().replace("fullgraph=True", "backend='eager'")
+    )
+    assert (
+        ask("check", text=text.replace("range(2)", "[0]"), checks_itself=False)["verdict"]
+        == "match"
+    )
+
+
 def test_asking_whether_it_is_compiled_is_no_fault(ask):
     asks = "lambda x: x + torch.compiler.is_compiling()"
     text = start_of(ask, f"import torch\ntorch.compile({asks}, backend='eager')(torch.ones(2))")

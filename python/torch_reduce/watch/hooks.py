@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Any, Callable
 import torch
 from torch import fx
 from torch._dynamo import eval_frame, output_graph
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from ..capture.compilation import compilation_of
+from ..judging.rounding import Exact, Jittered
 from .graphs import Graph, Mode
 from .places import is_pytorchs_own_compile
 from .rehearsals import without_new_compiles
@@ -25,7 +27,11 @@ if TYPE_CHECKING:
     from .watcher import Watcher
 
 set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
-is_under_a_mode = torch._C._len_torch_dispatch_stack
+
+
+def is_under_a_model_of_rounding() -> bool:
+    """Not any mode: eager scan compiles again while it runs on fake tensors."""
+    return any(isinstance(mode, (Exact, Jittered)) for mode in _get_current_dispatch_mode_stack())
 
 
 def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
@@ -99,7 +105,7 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
     call_compiler = output_graph.OutputGraph.call_user_compiler
 
     def optimise_and_watch(context: Any, function: Any) -> Any:
-        if watcher.is_inside_call() and watcher.switch.mode is Mode.PLAIN and is_under_a_mode():
+        if watcher.switch.mode is Mode.PLAIN and is_under_a_model_of_rounding():
             # Dynamo would give up on that code, for the program's own calls too.
             raise NotImplementedError("a compile under a model of rounding")
         compiled = optimise(context, function)
