@@ -30,7 +30,7 @@ build: .venv/requirements.done
 
 test: build test-tools
 	build/torch_reduce/bin/unit-tests --gtest_brief=1
-	$(BIN)/pytest -m 'not slow' -rs
+	$(BIN)/pytest -m 'not slow' -rs --numprocesses 2
 
 test-all: test sanitize
 	$(BIN)/pytest -m slow -rs

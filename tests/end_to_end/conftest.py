@@ -15,7 +15,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def cache(tmp_path_factory):
     """Compiled kernels and headers, shared since the first C++ compile takes half a minute."""
-    folder = Path(os.environ.get("TORCH_REDUCE_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    base = tmp_path_factory.getbasetemp()
+    of_all_workers = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = Path(os.environ.get("TORCH_REDUCE_TEST_CACHE") or of_all_workers / "cache")
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
     # That cache does not know of a planted fault.
     os.environ["TORCHINDUCTOR_FX_GRAPH_CACHE"] = "0"

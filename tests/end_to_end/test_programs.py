@@ -31,7 +31,8 @@ def script(text):
 def with_backend(body, then="f(torch.ones(3, requires_grad=True)).sum().backward()"):
     """A program whose backend runs `body`, with the graph's right result as `y`."""
     return script(
-        f"def backend(graph, _):\n    def run(*args):\n        (y,) = graph(*args)\n        {body}\n"
+        f"def backend(graph, _):\n    def run(*args):\n        (y,) = graph(*args)\n"
+        f"        {body}\n"
         "        return (y,)\n    return run\n"
         f"f = torch.compile(lambda x: x.sin(), backend=backend)\n{then}\n"
     )
@@ -136,6 +137,11 @@ def test_a_backward_that_contradicts_its_own_forward():
         "f(torch.randn(500, requires_grad=True)).sum().backward()\n"
     )
     assert "contradicts the call's own forward" in result_of("check", program, status=1)["message"]
+
+
+def test_a_gradient_that_a_result_retains():
+    program = ROOT / "benchmarks/corpus/reports/retained_gradient_is_missing.py"
+    assert "result[" in result_of("check", program, status=1)["message"]
 
 
 def test_dropout_under_autocast_is_judged_with_aligned_streams():

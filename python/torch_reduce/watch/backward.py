@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .effects import Effects, Key
-from .rehearsals import gradient_keys
+from .rehearsals import gradient_keys, retained_key
 from .trial import Trial
 
 # Calls whose backward never comes are given up, the oldest first, beyond this much memory.
@@ -56,6 +56,7 @@ class Backward:
         # A later write to a view sends its gradient round its node.
         views = [effects[key] for key in outputs.values() if effects[key]._is_view()]
         self.views = [(view.detach(), view._version) for view in views]
+        self.results = {key: weakref.ref(effects[key]) for key in outputs.values()}
         self.inputs: dict[Key, Any] = {}  # The nodes at which gradients leave.
         self.hook(trial, outputs, first_node)
 
@@ -112,6 +113,11 @@ class Backward:
         # A later pass through the same graph may come by other ways, as a second derivative does.
         self.release()
         if trial is not None:
+            for key, reference in self.results.items():
+                result = reference()
+                if result is not None and result.retains_grad and result._version == 0:
+                    trial.rehearsals.retained.append(key)
+                    add(gradients, retained_key(key), result.grad)
             self.on_end(
                 trial, cotangents if is_whole else {}, gradients, self.unwanted | self.unseen
             )

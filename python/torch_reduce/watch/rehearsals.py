@@ -87,6 +87,7 @@ class Rehearsals:
         self.call, self.switch = call, switch
         self.changes: Changes | None = None
         self.cotangents: dict[Key, Tensor] = {}
+        self.retained: list[Key] = []  # The results whose own gradient the program keeps.
         self.graphs: list[Graph] = []  # That the last run went through.
         self.groups: list[Any] = []  # In which the call communicates.
         self.draws = False
@@ -147,9 +148,11 @@ class Rehearsals:
         if not pairs or not keys:
             return {}
         outputs, cotangents = zip(*pairs)
-        anchors = [run.anchors[real] for real in keys]
-        found = torch.autograd.grad(outputs, anchors, cotangents, materialize_grads=True)
-        return dict(zip(keys.values(), found))
+        wanted = {key: run.anchors[real] for real, key in keys.items()}
+        retained = [key for key in self.retained if effects[key].requires_grad]
+        wanted.update({retained_key(key): effects[key] for key in retained})
+        found = torch.autograd.grad(outputs, [*wanted.values()], cotangents, materialize_grads=True)
+        return dict(zip(wanted, found))
 
     def effects(self, mode: Mode, *how: Any) -> Effects:
         """Empty if the run fails."""
@@ -199,6 +202,10 @@ def gradient_keys(call: Call) -> dict[int, Key]:
         for number, (real, kept) in enumerate(call.state.tensors.items())
         if kept.requires_grad
     }
+
+
+def retained_key(result: Key) -> Key:
+    return Key(Section.GRADIENT, f"{result.name}.grad", "", result.number)
 
 
 def copy_hooks(call: Call, run: Run) -> None:

@@ -103,6 +103,7 @@ def outputs_that_feed_each_other():
         return logits.square().mean(), logits
 
     loss, logits = both(torch.randn(2, 5, 3))
+    logits.retain_grad()
     (loss + logits.sum()).backward()
     loss, logits = both(torch.randn(2, 5, 3))
     torch.autograd.grad(loss, net.bias)
