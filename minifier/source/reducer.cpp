@@ -10,8 +10,8 @@ namespace {
 constexpr int kMostInlinings = 12;
 /// Beyond that, a reproducer with an import of a library is the more useful one.
 constexpr int64_t kMostLinesWithoutLibrary = 60;
-/// Adding the check costs a compile or two, which a short search need not spend on the way.
-constexpr int64_t kFewestLinesToShipEarly = 60;
+/// A stopped run leaves the last reproducer, but each costs a compile or two.
+constexpr double kShareWorthShipping = 0.8;
 
 auto rank_of(const SourceReproducer& reproducer) {
   const SourceSize& size = reproducer.source.size;
@@ -101,7 +101,7 @@ FailingSource SourceReducer::shrunk(FailingSource best) {
           [&](const FailingSource& smaller, const Engine::Pass&) {
             events_.on_program(smaller);
             const int64_t lines = smaller.program.size.lines;
-            if (lines_at_shipping_ >= std::max(2 * lines, kFewestLinesToShipEarly)) ship(smaller);
+            if (double(lines) <= kShareWorthShipping * double(lines_at_shipping_)) ship(smaller);
           },
       .on_undecided = [&](const Outcome& outcome) { events_.on_failure(outcome.message); }};
   best = Engine(checker_, form_, events).reduce(std::move(best), passes_.all());
