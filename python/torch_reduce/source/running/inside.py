@@ -93,8 +93,10 @@ def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> d
     except BaseException as error:
         if not isinstance(error, SystemExit) or error.code:
             traceback.print_exc()
-            lines = notes.lines_of(traceback.extract_tb(error.__traceback__))
-            is_check = isinstance(error, AssertionError)
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = notes.lines_of(frames)
+            # assert_close raises a TypeError for None in the place of a tensor.
+            is_check = isinstance(error, AssertionError) or "torch/testing" in frames[-1].filename
             return {"error": exception_fault(error, "run"), "lines": lines, "is_check": is_check}
     return {}
 

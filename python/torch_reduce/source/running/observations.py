@@ -43,7 +43,7 @@ def reachable(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]
     """Expressions for what a variable holds, with their values."""
     if isinstance(value, torch.Tensor):
         yield name, value
-        if value.is_leaf and value.requires_grad:
+        if value.retains_grad or (value.is_leaf and value.requires_grad):
             yield f"{name}.grad", value.grad
     elif isinstance(value, (*PLAIN, list, tuple, dict)):
         yield name, value
