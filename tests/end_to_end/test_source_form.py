@@ -1,10 +1,14 @@
 """Faults that no graph keeps, reduced as Python against the real compiler."""
 
+import functools
 import json
+import multiprocessing
+import os
 import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import package_case
@@ -47,17 +51,39 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
         assert "test_model.py" in page.inner_text("body")
 
 
+@pytest.fixture(scope="module")
+def clean_process():
+    """Candidates are forks, which hang if their parent has started OpenMP's threads."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield process
+
+
+@functools.cache
+def service_in(folder):
+    return Service(Path(folder))
+
+
+def answer_in(folder, path, request):
+    import torch._dynamo  # noqa: F401  As a fork server has.
+
+    sys.path[:] = path
+    os.chdir(Path(folder).parent)
+    return service_in(folder).answer(request)
+
+
 @pytest.fixture
-def ask(tmp_path):
+def ask(tmp_path, clean_process):
     """A worker's side alone, which spares each test the start of the whole product."""
     for name in ("user", "worker"):
         Path(name).mkdir()
     user, worker = (str(tmp_path / name) for name in ("user", "worker"))
     setting = vars(Setting(user, user, worker, "", 0, None, None, 60, 60, 8 << 30))
-    service = Service(Path(worker))
-    return lambda question, **arguments: service.answer(
-        {"setting": setting, "question": question, "arguments": arguments}
-    )
+
+    def run(question, **arguments):
+        request = {"setting": setting, "question": question, "arguments": arguments}
+        return clean_process.submit(answer_in, worker, sys.path, request).result()
+
+    return run
 
 
 def start_of(ask, text):
