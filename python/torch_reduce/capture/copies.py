@@ -33,14 +33,17 @@ def copied(arguments: Any) -> Any:
         return tree_map_only(Tensor, copy, arguments)
 
 
+def gpus_in_use() -> list[int]:
+    return [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+
+
 @contextlib.contextmanager
 def undone(module: object) -> Iterator[None]:
     """Afterwards the module's buffers, the grad mode and the random streams are as before."""
     buffers = list(module.buffers()) if isinstance(module, torch.nn.Module) else []
     saved = [buffer.detach().clone() for buffer in buffers]
-    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     try:
-        with torch.random.fork_rng(gpus), torch.set_grad_enabled(torch.is_grad_enabled()):
+        with torch.random.fork_rng(gpus_in_use()), torch.set_grad_enabled(torch.is_grad_enabled()):
             yield
     finally:
         for buffer, before in zip(buffers, saved):

@@ -10,6 +10,7 @@ from typing import Any, Callable
 import torch
 from torch import fx
 
+from ..capture.copies import gpus_in_use
 from ..capture.fx_graph import example_of
 from .ambient import same_streams, torch_streams
 from .sites import Site
@@ -80,7 +81,3 @@ class Graph:
         with torch._guards.tracing(context), torch.random.fork_rng(gpus_in_use()):
             compiled: Callable[..., Any] = compiler(module, examples)
         return compiled
-
-
-def gpus_in_use() -> list[int]:
-    return [torch.cuda.current_device()] if torch.cuda.is_initialized() else []

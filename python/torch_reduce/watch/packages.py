@@ -79,9 +79,7 @@ def watch_packages(watch: Watch) -> None:
     @functools.cache
     def watch_calls_of(kind: Any) -> Any:
         call = kind.__call__
-        kind.__call__ = lambda self, *a, **k: (sites.get(self) or functools.partial(call))(
-            self, *a, **k
-        )
+        kind.__call__ = lambda self, *a, **k: sites.get(self, call)(self, *a, **k)
         return call
 
     @functools.wraps(load)
