@@ -131,6 +131,9 @@ Json to_result(const Findings& findings, const Store& store) {
         {"checking_seconds", findings.checking_seconds}}},
       {"compared", findings.compared},
       {"location", location_of(findings)},
+      {"ways_out", findings.ways_out},
+      {"ways_tried", findings.ways_tried},
+      {"speeds", findings.speeds},
       {"notes", notes_of(findings)}};
   result.update(describe_explanation(findings.explanation, store));
   if (!findings.failing && findings.outcome.symptoms.empty()) return result;

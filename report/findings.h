@@ -7,6 +7,7 @@
 
 #include "minifier/explain/explanation.h"
 #include "minifier/graph_form.h"
+#include "minifier/ways_out/way_out.h"
 #include "oracles/watch.h"
 
 namespace torch_reduce {
@@ -56,6 +57,9 @@ struct Findings {
   std::string backward_reproducer;
   std::vector<std::string> companions;  ///< The user's files that lie beside the reproducer.
   Explanation explanation;
+  std::vector<WayOut> ways_out;         ///< The best first.
+  std::vector<std::string> ways_tried;  ///< A line for each candidate that did not cure.
+  std::optional<Speeds> speeds;
 
   std::string kernel;
   std::optional<bool> dynamo_says_same;
