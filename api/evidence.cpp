@@ -58,6 +58,8 @@ void verify_or_step_back(RunRecord& record, Crew& crew, Findings& findings) {
 /// Looks for the fault among the calls that autograd makes, as a program of their own.
 void reduce_backward(RunRecord& record, Crew& crew, GraphChecker& checker, Findings& findings) {
   const Failing& forward = record.history().back();
+  // What is wrong then lies in how the compiler treats a definition, or the calls before.
+  if (forward.program.has_kept_calls() || forward.program.steps.exist()) return;
   Target target = findings.target;
   target.gradients = false;
   Program backward;

@@ -7,6 +7,7 @@
 #include "api/options.h"
 #include "api/run_record.h"
 #include "graph/python/literal.h"
+#include "graph/python/printer.h"
 #include "oracles/serialise.h"
 #include "support/text.h"
 
@@ -17,6 +18,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SourceReproducer, source, symptom, fails_by_i
 namespace {
 
 constexpr int64_t kMostLinesOfReproducer = 40;
+/// No graph pass has shortened the text of a kernel or a class.
+constexpr int64_t kMostLinesWithSource = 20;
 constexpr ptrdiff_t kMostReproducersVerified = 3;
 
 /// Keeps the run's folder up to date, so that it can resume after any moment.
@@ -223,6 +226,9 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
   const Options& options = context.options;
   if (!findings.failing || findings.verified != true) return;
   const int64_t lines = count_lines(findings.reproducer);
+  const bool has_source =
+      to_python(findings.failing->program, context.machine.site().store()).has_source;
+  const int64_t most_lines = has_source ? kMostLinesWithSource : kMostLinesOfReproducer;
   std::optional<SourceReproducer> better;
   if (of_program && !findings.companions.empty() && options.setup.empty() &&
       options.backend == Options{}.backend) {
@@ -230,7 +236,7 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
     if (better && better->source.size.lines > std::max(lines, kMostLinesOfReproducer))
       better.reset();
     if (better) findings.companions.clear();
-  } else if (lines > kMostLinesOfReproducer && contains(findings.reproducer, "torch.compile(")) {
+  } else if (lines > most_lines && contains(findings.reproducer, "torch.compile(")) {
     CallFault fault{.symptom = findings.failing->symptom};
     // The watch words an exception's signature in its own way.
     if (fault.symptom.kind == Kind::exception) fault.symptom.signature.clear();

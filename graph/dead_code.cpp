@@ -40,6 +40,8 @@ void remove_dead_code(Program& program) {
           return observed_storages.contains(storage_of(value));
         });
     if (!needed) continue;
+    std::erase_if(call.bodies,
+                  [&](const Body& body) { return call.argument(body.parameter)->is_none(); });
     std::ranges::for_each(call.operands(), use);
     for (const ValueId value : call.defined()) live.insert(value);
     kept.push_back(std::move(call));

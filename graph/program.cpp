@@ -97,6 +97,10 @@ bool Program::is_random() const {
   });
 }
 
+bool Program::has_kept_calls() const {
+  return std::ranges::any_of(calls, [](const Call& call) { return call.op->is_kept(); });
+}
+
 Program moved_to(Program program, const std::string& device) {
   for (auto& base : program.bases) base.device = device;
   for (auto& [id, type] : program.types) type.device = device;
@@ -105,6 +109,7 @@ Program moved_to(Program program, const std::string& device) {
       auto* constant = argument.as<Constant>();
       if (constant != nullptr && constant->kind == Constant::Kind::device) constant->name = device;
     }
+    for (auto& body : call.bodies) body.graph = moved_to(std::move(body.graph), device);
   }
   return program;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/argument.h"
+#include "graph/steps.h"
 
 namespace torch_reduce {
 
@@ -19,13 +20,17 @@ struct Parameter {
   std::optional<Argument> default_value;
 };
 
-/// An operator as its schema describes it. No dispatcher need know it.
+/// An operator as its schema describes it, or a kept call. No dispatcher need know it.
 struct Op {
   std::string name;      ///< "aten::add".
   std::string overload;  ///< "Tensor"; empty for the default one.
   std::vector<Parameter> parameters;
   bool random = false;
+  /// Of a kept call: Python with a field `{name}` for each parameter that it shows, and `{*}` for
+  /// the keyword-only ones that are not at their defaults.
+  std::string spelling;
 
+  [[nodiscard]] bool is_kept() const { return !spelling.empty(); }
   /// "add".
   [[nodiscard]] std::string base_name() const { return name.substr(name.rfind(':') + 1); }
   [[nodiscard]] bool is_aten() const { return name.starts_with("aten::"); }
@@ -44,6 +49,8 @@ struct Origin {
   int line = 0;
 };
 
+struct Body;
+
 struct Call {
   std::shared_ptr<const Op> op;
   List arguments;  ///< One for each parameter.
@@ -54,6 +61,7 @@ struct Call {
   bool makes_input = false;
   /// Printed as `a + b`, not as `torch.ops.aten.add.Tensor(a, b)`.
   bool readable = false;
+  std::vector<Body> bodies;  ///< Of a kept call.
 
   [[nodiscard]] std::vector<ValueId> operands() const { return values_in(arguments); }
   [[nodiscard]] std::vector<ValueId> defined() const { return values_in(results); }
@@ -117,10 +125,16 @@ struct Setting {
   bool operator==(const Setting&) const = default;
 };
 
+/// Python text that kept calls need: an import, a class, a kernel.
+struct Definition {
+  std::string name;  ///< The one that it binds.
+  std::string python;
+};
+
 using Types = std::map<ValueId, TensorType>;
 
-/// A flat list of calls, as the model made them. Tensor data stays in the store, so a copy is
-/// cheap.
+/// A function as the list of calls that the model made, its inputs, and how it is called. Tensor
+/// data stays in the store, so a copy is cheap.
 struct Program {
   std::vector<Base> bases;
   std::vector<Call> calls;  ///< View steps first.
@@ -129,6 +143,8 @@ struct Program {
   std::vector<Setting> settings;
   int64_t seed = 0;
   Types types;  ///< From the last evaluation; an edit leaves them stale.
+  std::vector<Definition> definitions;  ///< Each after those that it uses.
+  Steps steps;
 
   /// The function's parameters: the bases and view steps that its calls or outputs use.
   [[nodiscard]] std::vector<ValueId> inputs() const;
@@ -142,7 +158,25 @@ struct Program {
   /// For each value that a call defines, that call's index.
   [[nodiscard]] std::map<ValueId, size_t> producers() const;
   [[nodiscard]] bool is_random() const;
+  [[nodiscard]] bool has_kept_calls() const;
   [[nodiscard]] const TensorType& type(ValueId value) const { return types.at(value); }
+};
+
+/// A function that a kept call is given. Its values are numbered on their own.
+struct Body {
+  /// The call's argument for this parameter lists the tensors that the body reads from outside.
+  /// Where that argument is None, the call does without the body.
+  std::string parameter;
+  /// Empty for the call's plain equivalent, which is never printed: ATen calls to put in its place.
+  std::string name;
+  std::string signature;  ///< "carry, x".
+  std::string returns;    ///< With a field `{N}` for each output.
+  /// Makes the call's argument from the function, with the call's fields; empty if it is that.
+  std::string wrapper;
+  std::vector<ValueId> reads;  ///< For each of those tensors, its base here.
+  Program graph;               ///< Its other bases are named as the signature binds them.
+
+  [[nodiscard]] bool is_plain_equivalent() const { return name.empty(); }
 };
 
 /// The same program with every tensor and device argument on `device`.

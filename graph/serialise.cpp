@@ -32,11 +32,15 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, module, file, line)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fill, kind, low, high, file)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Base, id, dtype, device, sizes, fill, role, name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, scope, name, python)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Definition, name, python)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Body, parameter, name, signature, returns, wrapper, reads, graph)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, call, times, sizes, runs_backward, is_kept)
+TORCH_REDUCE_FIELDS(Steps, last_call, earlier, lasting, changed, fed, made, accumulates)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message, is_unknown_op)
 
 namespace {
 
-constexpr int kDeepestNesting = 64;
+constexpr int kDeepestNesting = 128;
 
 // JSON has no NaN or infinity.
 Json write_real(double real) {
@@ -76,11 +80,13 @@ Json write_op(const Op& op) {
   return {{"name", op.name},
           {"overload", op.overload},
           {"random", op.random},
-          {"parameters", parameters}};
+          {"parameters", parameters},
+          {"spelling", op.spelling}};
 }
 
 std::shared_ptr<const Op> read_op(const Json& in) {
   Op op{.name = in.at("name"), .overload = in.at("overload"), .random = in.at("random")};
+  op.spelling = in.value("spelling", "");
   for (const auto& entry : in.at("parameters")) {
     Parameter parameter{entry.at("name"), entry.at("keyword_only"), entry.at("written"),
                         entry.at("optional")};
@@ -92,6 +98,16 @@ std::shared_ptr<const Op> read_op(const Json& in) {
 
 void require(bool holds, const char* problem) {
   if (!holds) throw Error(problem);
+}
+
+void verify(const Program& program);
+
+void verify(const Body& body, const Call& call) {
+  const Argument* argument = call.argument(body.parameter);
+  require(argument != nullptr &&
+              (argument->is_none() || values_in(*argument).size() == body.reads.size()),
+          "a body does not fit its call");
+  verify(body.graph);
 }
 
 void verify(const Program& program) {
@@ -113,6 +129,7 @@ void verify(const Program& program) {
       require(known.contains(operand), "a value is used before its definition");
     }
     for (const ValueId value : call.defined()) define(value);
+    for (const Body& body : call.bodies) verify(body, call);
   }
   for (const ValueId output : program.outputs) {
     require(known.contains(output), "an output is not defined");
@@ -164,11 +181,14 @@ void to_json(Json& out, const Program& program) {
                      {"origin", call.origin},
                      {"makes_input", call.makes_input},
                      {"readable", call.readable}});
+    if (!call.bodies.empty()) calls.back()["bodies"] = call.bodies;
   }
   out = {{"bases", program.bases},       {"ops", std::move(ops)},
          {"calls", std::move(calls)},    {"outputs", program.outputs},
          {"settings", program.settings}, {"differentiable", program.differentiable},
          {"seed", program.seed}};
+  if (!program.definitions.empty()) out["definitions"] = program.definitions;
+  if (program.steps.exist()) out["steps"] = program.steps;
 }
 
 void from_json(const Json& in, Program& program) {
@@ -183,7 +203,8 @@ void from_json(const Json& in, Program& program) {
               entry.at("context").get<Context>(),
               entry.at("origin").get<Origin>(),
               entry.at("makes_input"),
-              entry.at("readable")};
+              entry.at("readable"),
+              entry.value("bodies", std::vector<Body>{})};
     require(call.arguments.size() == call.op->parameters.size(), "a call does not fit its op");
     program.calls.push_back(std::move(call));
   }
@@ -192,6 +213,8 @@ void from_json(const Json& in, Program& program) {
   in.at("differentiable").get_to(program.differentiable);
   in.at("settings").get_to(program.settings);
   in.at("seed").get_to(program.seed);
+  program.definitions = in.value("definitions", std::vector<Definition>{});
+  program.steps = in.value("steps", Steps{});
 }
 
 TORCH_REDUCE_FIELDS(TensorType, dtype, device, sizes, strides, offset, storage, storage_elements,

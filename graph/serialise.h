@@ -14,6 +14,8 @@ void to_json(nlohmann::json& out, const Argument& argument);
 void from_json(const nlohmann::json& in, Argument& argument);
 void to_json(nlohmann::json& out, const TensorType& type);
 void from_json(const nlohmann::json& in, TensorType& type);
+void to_json(nlohmann::json& out, const Steps& steps);
+void from_json(const nlohmann::json& in, Steps& steps);
 void to_json(nlohmann::json& out, const Program& program);
 void from_json(const nlohmann::json& in, Program& program);
 void to_json(nlohmann::json& out, const Recorded& recorded);

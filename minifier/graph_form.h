@@ -7,7 +7,7 @@
 
 namespace torch_reduce {
 
-/// A flat list of ATen calls, as the engine sees it.
+/// A graph, as the engine sees it.
 struct GraphForm {
   using Program = torch_reduce::Program;
   using Tools = Toolkit;

@@ -47,6 +47,33 @@ void add_arguments(const Call& call, ProgramSize& size) {
   }
 }
 
+void add_bodies(const Call& call, bool is_printed, ProgramSize& size) {
+  size.kept += (call.op->is_kept() ? 1 : 0) + std::ssize(call.bodies);
+  for (const Body& body : call.bodies) {
+    const bool prints = is_printed && !body.is_plain_equivalent();
+    for (const Call& inner : body.graph.calls) {
+      add_bodies(inner, prints, size);
+      if (!prints) continue;
+      ++size.body_ops;
+      add_arguments(inner, size);
+      size.exact_spellings += inner.readable ? 0 : 1;
+    }
+  }
+}
+
+void add_steps(const Program& program, ProgramSize& size) {
+  const Steps& steps = program.steps;
+  if (!steps.exist()) return;
+  size.effects += std::ssize(program.inputs()) - std::ssize(steps.lasting) +
+                  std::ssize(steps.changed) + std::ssize(steps.fed) + int{steps.accumulates};
+  size.earlier_calls += steps.made.empty() ? 0 : 1;
+  for (const Step& step : steps.earlier) {
+    size.earlier_calls += step.times;
+    size.effects += std::ssize(step.sizes) + int{step.runs_backward} + int{step.is_kept};
+    for (const auto& [last, earlier] : step.sizes) size.magnitudes += earlier;
+  }
+}
+
 }  // namespace
 
 ProgramSize size_of(const Program& program, const Store& store) {
@@ -67,6 +94,7 @@ ProgramSize size_of(const Program& program, const Store& store) {
   }
   for (const auto& call : program.calls) {
     add_arguments(call, size);
+    add_bodies(call, /*is_printed=*/true, size);
     if (call.makes_input) {
       size.layouts += call.op->base_name() == "as_strided" ? 4 : 1;
       continue;
@@ -78,6 +106,7 @@ ProgramSize size_of(const Program& program, const Store& store) {
     size.effects += std::ssize(call.written()) + (call.context == Context{} ? 0 : 1);
     size.exact_spellings += call.readable ? 0 : 1;
   }
+  add_steps(program, size);
   return size;
 }
 

@@ -54,12 +54,16 @@ CandidateText::CandidateText(const Program& program, const Target& target, const
                   indent(fmt::format("{}return [{}]", text.inputs, join(text.arguments, ", ")), 4));
 
   const auto code = text.function + text.inputs;
-  if (contains(code, "math.")) imports += "import math\n";
+  const auto add_import = [&](const std::string& line) {
+    if (!contains(text.imports, line)) imports += line;
+  };
+  if (contains(code, "math.")) add_import("import math\n");
   imports += "import torch\n";
   for (const std::string module : {"torch._dynamo", "torch._functorch", "torch._inductor"}) {
     if (contains(statements, module)) imports += "import " + module + ".config\n";
   }
-  if (contains(code, "F.")) imports += "import torch.nn.functional as F\n";
+  if (contains(code, "F.")) add_import("import torch.nn.functional as F\n");
+  imports += text.imports;
 }
 
 }  // namespace torch_reduce

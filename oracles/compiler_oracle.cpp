@@ -49,6 +49,9 @@ Json python_request(const Program& program, const Target& target, const Site& si
           {"ops", ops},
           {"dtypes", dtypes},
           {"is_random", program.is_random()},
+          {"has_kept_calls", program.has_kept_calls()},
+          {"has_steps", program.steps.exist()},
+          {"accumulates", program.steps.accumulates},
           {"arguments", candidate.text.arguments},
           {"key", digest(seen)},
           {"statements", candidate.statements},
@@ -155,7 +158,8 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
     // What an earlier candidate did to the process must not count against this one.
     if (!is_sound && !was_fresh && reply.end != End::timed_out) continue;
     if (is_sound) {
-      worker->holds = key;
+      // Steps begin with a compiler that has seen no call.
+      worker->holds = program.steps.exist() ? "steps" : key;
       worker->state = state;
       pool_.give_back(std::move(worker));
     }

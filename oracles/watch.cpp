@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "graph/serialise.h"
 #include "oracles/serialise.h"
 #include "support/error.h"
 #include "support/json.h"
@@ -41,6 +42,9 @@ void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
   for (const auto& capture : event.at("captures")) {
     captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{}),
                         event.value("is_loud", false)});
+    for (const auto& steps : capture.at("steps")) {
+      captures.back().steps.push_back({steps, steps.at("has_marks")});
+    }
   }
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/steps.h"
 #include "oracles/outcome.h"
 #include "support/installation.h"
 #include "support/process.h"
@@ -55,11 +56,17 @@ struct CallFault {
   Place location;       ///< The place, with the line and module that the fault itself points to.
 };
 
+struct CapturedSteps {
+  Steps steps;
+  bool has_marks = false;  ///< The program itself marks sizes as dynamic.
+};
+
 struct CapturedCall {
   fs::path file;
   std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
   Place place;
   bool is_loud = false;  ///< Its noise is loud enough to hide a fault.
+  std::vector<CapturedSteps> steps;  ///< Guesses at what the calls before it did; the likeliest first.
 };
 
 struct SkippedCall {

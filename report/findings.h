@@ -12,6 +12,7 @@
 
 namespace torch_reduce {
 
+/// Of result.json and index.json, which only ever gain fields.
 constexpr int kFormat = 1;
 
 struct Extent {

@@ -16,35 +16,81 @@ namespace {
 
 constexpr int kRunsWithDirtyMemory = 10;
 
-std::string metadata_of(const std::string& output, const std::string& property) {
+std::string metadata_of(const std::string& output, const std::string& property,
+                        const std::vector<std::string>& inputs) {
   if (property == "count") return "len(outputs)";
   if (property == "strides") {
     return fmt::format("[s for s, n in zip({0}.stride(), {0}.shape) if n > 1]", output);
   }
   if (property == "storage") {
     return fmt::format(
-        "[{}.untyped_storage().data_ptr() == x.untyped_storage().data_ptr() for x in inputs]",
-        output);
+        "[{}.untyped_storage().data_ptr() == t.untyped_storage().data_ptr() for t in [{}]]", output,
+        join(inputs, ", "));
   }
   return output + "." + property;
 }
 
-/// An expression of `inputs`, `outputs` and `gradients` for what is wrong.
-std::string observed(const Failing& failing, bool takes_gradients) {
-  const auto& [program, symptom] = failing;
-  if (!symptom.difference) return takes_gradients ? "gradients" : "outputs";
-  const int position = symptom.difference->position;
-  if (symptom.difference->section == Section::gradients) {
-    return fmt::format("gradients[{}]", position);
+struct Backward {
+  std::string roots;
+  std::string weights;
+  std::vector<std::string> leaves;
+};
+
+/// Nothing if no output requires grad.
+std::optional<Backward> backward_of(const Program& program, const std::vector<std::string>& inputs) {
+  std::vector<std::string> roots;
+  std::vector<std::string> weights;
+  for (size_t i = 0; i < program.outputs.size(); ++i) {
+    if (!program.type(program.outputs[i]).requires_grad) continue;
+    roots.push_back(program.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", i));
+    weights.push_back(fmt::format("torch.randn({0}.shape).to({0})", roots.back()));
   }
-  if (symptom.difference->section == Section::inputs) {
+  if (roots.empty()) return std::nullopt;
+  Backward backward{join(roots, ", "), join(weights, ", ")};
+  const auto values = program.inputs();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (program.type(values[i]).requires_grad) backward.leaves.push_back(inputs[i]);
+  }
+  return backward;
+}
+
+std::string gradient_statements(const Failing& failing, const Backward& backward) {
+  const auto& [program, symptom] = failing;
+  const auto& [roots, weights, leaves] = backward;
+  const auto seed = fmt::format("torch.manual_seed({})\n", program.seed);
+  const auto& difference = symptom.difference;
+  if (!program.steps.accumulates) {
+    return seed + fmt::format("return torch.autograd.grad([{}], [{}], [{}], materialize_grads=True){}",
+                              roots, join(leaves, ", "), weights,
+                              difference ? fmt::format("[{}]", difference->position) : "");
+  }
+  return seed + fmt::format("torch.autograd.backward([{}], [{}])\nreturn {}.grad", roots, weights,
+                            difference ? leaves.at(difference->position) : join(leaves, ".grad, "));
+}
+
+/// Statements that make the call and return what is wrong; empty if that is its whole result.
+std::string observation(const Failing& failing, const Target& target, const std::string& call,
+                        const std::vector<std::string>& inputs) {
+  const auto& [program, symptom] = failing;
+  const auto& difference = symptom.difference;
+  const auto assignment = "outputs = " + call + "\n";
+  if (target.gradients && (!difference || difference->section == Section::gradients)) {
+    if (const auto backward = backward_of(program, inputs)) {
+      return assignment + gradient_statements(failing, *backward);
+    }
+  }
+  if (!difference) return "";
+  const int position = difference->position;
+  if (difference->section == Section::inputs) {
     const TensorType& type = program.type(program.inputs().at(position));
     const bool is_part = type.storage_elements != type.elements();
-    return fmt::format("inputs[{}]{}", position, is_part ? "._base" : "");
+    return fmt::format("{}\nreturn {}{}", call, inputs.at(position), is_part ? "._base" : "");
   }
-  const auto output =
-      program.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", position);
-  return symptom.kind == Kind::metadata ? metadata_of(output, symptom.signature) : output;
+  const auto index = program.outputs.size() == 1 ? "" : fmt::format("[{}]", position);
+  if (symptom.kind == Kind::metadata) {
+    return assignment + "return " + metadata_of("outputs" + index, symptom.signature, inputs);
+  }
+  return index.empty() ? "" : "return " + call + index;
 }
 
 std::string assertion(const Symptom& symptom, const Target& target) {
@@ -61,20 +107,8 @@ std::string assertion(const Symptom& symptom, const Target& target) {
   return "torch.testing.assert_close(actual, expected" + options + ")";
 }
 
-std::string gradient_call(const Program& program) {
-  std::vector<std::string> roots;
-  std::vector<std::string> weights;
-  for (size_t i = 0; i < program.outputs.size(); ++i) {
-    if (!program.type(program.outputs[i]).requires_grad) continue;
-    roots.push_back(program.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", i));
-    weights.push_back(fmt::format("torch.randn({0}.shape).to({0})", roots.back()));
-  }
-  if (roots.empty()) return "";
-  return fmt::format("torch.autograd.grad([{}], leaves, [{}], materialize_grads=True)",
-                     join(roots, ", "), join(weights, ", "));
-}
-
 bool changes_its_inputs(const Program& program) {
+  if (program.steps.accumulates || !program.steps.changed.empty()) return true;
   std::set<int> storages;
   for (const auto& base : program.bases) storages.insert(program.type(base.id).storage);
   for (const ValueId input : program.inputs()) storages.insert(program.type(input).storage);
@@ -97,21 +131,28 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
   const auto& [program, symptom] = failing;
   const CandidateText candidate(program, target, site.store());
   const auto& saved = candidate.text.saved;
-  const bool needs_gradients =
-      target.gradients &&
-      (!symptom.difference || symptom.difference->section == Section::gradients);
-  const auto gradients = needs_gradients ? gradient_call(program) : "";
+  const auto& inputs = candidate.text.arguments;
+  const auto call_of = [&](const std::string& function) {
+    if (!program.steps.exist()) return fmt::format("{}({})", function, join(inputs, ", "));
+    return fmt::format("steps({}, {})", function, join(inputs, ", "));
+  };
   const int runs = std::max(runs_to_show(symptom), style.dirties_memory ? kRunsWithDirtyMemory : 1);
-  const auto wrong = observed(failing, !gradients.empty());
+  const auto observed = observation(failing, target, call_of("function"), inputs);
   const auto load = saved.empty()
                         ? ""
                         : fmt::format("saved = torch.load(here / {})\n", python_string(style.data));
   const bool runs_files = !style.setup.empty() || !candidate.backend.companion.empty();
-  const bool is_short = wrong == "outputs" && runs == 1 && !changes_its_inputs(program) &&
+  const bool is_short = observed.empty() && runs == 1 && !changes_its_inputs(program) &&
                         !program.is_random() && !candidate.compiles_from_inputs &&
                         target.reference_device.empty();
   auto make_inputs = candidate.make_inputs;
   make_inputs.insert(make_inputs.find('\n') + 1, indent(load, 4));
+  std::string run = candidate.compiles_from_inputs
+                        ? fmt::format("[{}] = make_inputs({})\n", join(inputs, ", "),
+                                      candidate.subject_device.empty() ? "" : "device")
+                        : load + candidate.text.inputs;
+  if (program.is_random()) run += fmt::format("torch.manual_seed({})\n", program.seed);
+  run += observed.empty() ? "return " + call_of("function") : observed;
   const auto check = assertion(symptom, target);
   const Json data = {
       {"imports", candidate.imports},
@@ -123,15 +164,13 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
       {"function", candidate.text.function},
       {"short", is_short},
       {"inputs", load + candidate.text.inputs},
-      {"arguments", join(candidate.text.arguments, ", ")},
-      {"make_inputs", make_inputs},
+      {"plain_call", call_of("f")},
+      {"compiled_call", call_of(candidate.compiled)},
+      {"make_inputs", candidate.compiles_from_inputs ? make_inputs : ""},
+      {"run", indent(run, 4)},
       {"compiled", candidate.compiled},
       {"reference_device", candidate.reference_device},
       {"subject_device", candidate.subject_device},
-      {"seed", program.seed},
-      {"random", program.is_random()},
-      {"gradients", gradients},
-      {"observed", wrong},
       {"runs", runs > 1 ? Json(runs) : Json()},
       {"dirty", style.dirties_memory},
       {"cuda", device_type(device_of(program)) == "cuda"},

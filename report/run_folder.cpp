@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "oracles/serialise.h"
-#include "report/findings.h"
+#include "graph/program.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -15,6 +15,8 @@
 namespace torch_reduce {
 namespace {
 
+/// Format 2 added kept calls and steps to a program. One of format 1 reads as one without them.
+constexpr int kStateFormat = 2;
 constexpr const char* kState = ".torch-reduce";
 constexpr std::array kFilesOfARun = {"repro.py",         "repro_backward.py", "data.pt",
                                      "data_backward.pt", "model.pt",          "inputs.pt",
@@ -107,7 +109,7 @@ void RunFolder::publish_run(Json state, const std::vector<const Program*>& progr
   for (const auto& file : needed) {
     if (!fs::exists(tensors / file)) share_file(store.path(file), tensors / file);
   }
-  state["format"] = kFormat;
+  state["format"] = kStateFormat;
   publish([&](const fs::path& staging) {
     write(staging);
     write_file(staging / kState / "run.json", to_text(state));
@@ -129,10 +131,10 @@ Json RunFolder::load_state() const {
   }
   auto state = Json::parse(read_file(state_ / "run.json"), nullptr, false);
   if (!state.is_object()) throw Error("the saved run in " + path_.string() + " is damaged");
-  if (state["format"] != kFormat) {
+  if (state["format"] != 1 && state["format"] != kStateFormat) {
     throw Error(
-        fmt::format("{} was saved in format {}; this torch-reduce reads format {}. Upgrade it.",
-                    path_.string(), to_text(state["format"]), kFormat));
+        fmt::format("{} was saved in format {}; this torch-reduce reads up to format {}. Upgrade it.",
+                    path_.string(), to_text(state["format"]), kStateFormat));
   }
   return state;
 }

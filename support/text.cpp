@@ -35,6 +35,19 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
+std::set<std::string> words_in(std::string_view text) {
+  const auto is_letter = [](unsigned char letter) {
+    return letter == '_' || letter > 127 || std::isalnum(letter) != 0;
+  };
+  std::set<std::string> words;
+  for (auto start = text.begin(); start != text.end();) {
+    const auto end = std::find_if_not(start, text.end(), is_letter);
+    if (end != start) words.emplace(start, end);
+    start = std::find_if(end, text.end(), is_letter);
+  }
+  return words;
+}
+
 std::string replace_all(std::string text, std::string_view from, std::string_view to) {
   if (from.empty()) return text;
   for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {

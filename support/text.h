@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,8 @@ std::string in_words(const std::vector<std::string>& parts, std::string_view con
 std::string counted(int64_t count, std::string_view noun);
 /// Keeps empty parts, except one after the last separator.
 std::vector<std::string> split(std::string_view text, char separator);
+/// The runs of letters, digits and underscores.
+std::set<std::string> words_in(std::string_view text);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 std::string indent(std::string_view text, int spaces);
 std::string first_line(std::string_view text);

@@ -65,7 +65,7 @@ Reply NativeClient::ask(const Json& request) {
 bool NativeClient::knows_ops_of(const Program& program) const {
   const std::scoped_lock lock(unknown_mutex_);
   return std::ranges::none_of(program.calls, [&](const Call& call) {
-    return unknown_ops_.contains(call.op->name + "." + call.op->overload);
+    return call.op->is_kept() || unknown_ops_.contains(call.op->name + "." + call.op->overload);
   });
 }
 

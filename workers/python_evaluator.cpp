@@ -38,7 +38,10 @@ Evaluation PythonEvaluator::evaluate(const Program& program, const std::vector<P
     }
     add(call, call < end ? steps.at(call + 1) : PythonStep{}, probed);
   }
+  std::string definitions;
+  for (const auto& definition : program.definitions) definitions += definition.python + "\n";
   return evaluation_in(pool_.ask({{"task", "evaluate"},
+                                  {"definitions", definitions},
                                   {"steps", listed},
                                   {"saved", describe_files(saved, store_)},
                                   {"store", store_.folder()}},

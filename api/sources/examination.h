@@ -25,6 +25,10 @@ class Examination {
   bool survey(const Watched& run);
   /// Whether some capture shows the program's own fault. Adds to the reasons why not.
   bool find_in_captures(Watched& run, bool is_doubtful);
+  /// Examines the program for that fault, or for any if that is null.
+  bool shows_fault(const Program& program, const Symptom* of_program);
+  /// Whether it fails each time with them, and not without.
+  bool needs_its_steps(const Failing& failing);
   /// A capture as a program, with the target set up to check it; nothing if it has no ops.
   std::optional<Program> adopt(const CapturedCall& call, bool gradients);
   /// Finds the verdict on one program. Noise found earlier stands against a match.

@@ -58,7 +58,9 @@ bool raises(const Watched& run, const Place& place, const std::string& type) {
 /// Where a run that ends badly went wrong, as far as it can tell by itself.
 std::optional<Place> suspect_in(const Watched& run) {
   if (!run.raised.empty() && !run.timed_out && !ends_well(run)) return run.raised.back().place;
-  return run.unfinished ? std::optional(run.unfinished->place) : std::nullopt;
+  if (run.unfinished) return run.unfinished->place;
+  // The latest call may have spoiled what the program read after it.
+  return run.uncaught ? std::optional(run.uncaught->place) : std::nullopt;
 }
 
 /// The fault of a run that failed inside compiled code, where the plain run did not.

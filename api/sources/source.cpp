@@ -6,9 +6,11 @@
 
 #include "api/options.h"
 #include "api/reproducer_files.h"
+#include "api/sources/program_verdict.h"
 #include "graph/input_spec.h"
 #include "graph/inputs.h"
 #include "graph/serialise.h"
+#include "minifier/editing/kept.h"
 #include "oracles/candidate_text.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -121,6 +123,8 @@ Program accept_capture(Capture capture, const Options& options, Crew& crew) {
                   [&](const Setting& own) { return own.name == setting.name; });
     capture.program.settings.push_back(setting);
   }
+  // Only torch.compile reads the Python of a kept call.
+  if (replaces_compiler(options)) inline_kept_calls(capture.program);
   crew.prepare_for(capture.program);
   Program program = assemble(std::move(capture), crew.site().store(), crew.native());
 

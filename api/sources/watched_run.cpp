@@ -8,7 +8,6 @@
 #include "api/sources/program_verdict.h"
 #include "api/sources/source.h"
 #include "graph/serialise.h"
-#include "minifier/editing/rewrite.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -57,6 +56,12 @@ void Examination::examine_program(bool needs_graph) {
   }
   findings_ = of_program;
   findings_.outcome = {.verdict = Verdict::mismatch, .symptoms = {fault.symptom}};
+  if (!needs_graph) return;
+  findings_.notes.push_back(
+      run.reasons.empty()
+          ? "No graph keeps this fault, so it lies in how Dynamo reads the Python, or in what the "
+            "program does between its calls."
+          : "No graph keeps this fault: " + join(run.reasons, "; ") + ".");
 }
 
 std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradients) {
@@ -99,36 +104,6 @@ bool Examination::survey(const Watched& run) {
     if (!findings_.failing) continue;
     findings_.location = archive.place;
     return true;
-  }
-  return false;
-}
-
-bool Examination::find_in_captures(Watched& run, bool is_doubtful) {
-  if (!run.fault) return false;
-  const CallFault& fault = *run.fault;
-  const auto shows_fault = [&](const Program& program) {
-    const Outcome outcome = examine(program, GradMode::known);
-    const auto same = std::ranges::find_if(outcome.symptoms, [&](const Symptom& symptom) {
-      return is_doubtful || shows_same_fault(symptom, fault.symptom);
-    });
-    if (same == outcome.symptoms.end()) findings_.failing.reset();
-    if (findings_.failing) findings_.failing->symptom = *same;
-    return findings_.failing.has_value();
-  };
-  const bool gradients = fault.place.in_backward || fault.symptom.kind == Kind::gradient;
-  // A fault can need the spelling that the user wrote, so that is tried after the exact one.
-  for (const bool is_readable : {false, true}) {
-    for (const CapturedCall& call : run.captures) {
-      try {
-        auto program = adopt(call, gradients);
-        if (program && is_readable) spell_readably(*program);
-        if (program && shows_fault(*program)) return true;
-      } catch (const Error& problem) {
-        if (std::ranges::count(run.reasons, problem.what()) == 0 && !is_readable) {
-          run.reasons.emplace_back(problem.what());
-        }
-      }
-    }
   }
   return false;
 }

@@ -2,13 +2,31 @@
 
 #include <array>
 
-#include "graph/python/literal.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
 
 class Namer {
  public:
+  explicit Namer(const std::vector<Definition>& definitions) {
+    for (const auto& definition : definitions) reserve(definition.name);
+  }
+
+  /// Each word of the text.
+  void reserve(const std::string& text) { taken_.merge(words_in(text)); }
+
+  void reserve_for_bodies(const Program& program) {
+    for (const auto& call : program.calls) {
+      for (const auto& body : call.bodies) {
+        if (body.is_plain_equivalent()) continue;
+        // A parameter would hide a tensor of its name.
+        reserve(join({body.name, body.parameter, body.signature}, " "));
+        reserve_for_bodies(body.graph);
+      }
+    }
+  }
+
   std::string after(const std::string& stem) {
     int& uses = uses_[stem];
     std::string name = stem;
@@ -29,10 +47,10 @@ class Namer {
  private:
   std::map<std::string, int> uses_;
   // What the reproducer's own code uses.
-  std::set<std::string> taken_ = {
-      "torch", "F",   "math",  "f",      "make_inputs", "saved",  "device",   "here",    "runpy",
-      "min",   "max", "round", "int",    "float",       "pow",    "complex",  "print",   "range",
-      "zip",   "run", "Path",  "ctypes", "compiled",    "actual", "expected", "getattr", "list"};
+  std::set<std::string> taken_ = words_in(
+      "torch F math f make_inputs saved device here runpy min max round int float pow complex "
+      "print range zip run Path ctypes compiled actual expected getattr list len steps function "
+      "outputs gradients kept is_first");
 };
 
 std::string own_name(const Base& base) {
@@ -49,11 +67,36 @@ std::string stem_of(const Op& op) {
   return name.substr(first, name.find_last_not_of('_') + 1 - first);
 }
 
+void name_results(const Program& program, Namer& namer, Names& names) {
+  for (const auto& call : program.calls) {
+    for (const ValueId value : call.defined()) {
+      if (!names.contains(value)) names[value] = namer.after(stem_of(*call.op));
+    }
+  }
+}
+
 }  // namespace
+
+Naming naming_by(const Names& names) {
+  return {.value = [&names](ValueId value) { return names.at(value); }};
+}
+
+Names name_values(const Body& body, const std::vector<std::string>& outside,
+                  const std::vector<Definition>& definitions) {
+  Names names;
+  Namer namer(definitions);
+  namer.reserve_for_bodies(body.graph);
+  namer.reserve(body.signature + " " + join(outside, " "));
+  for (const auto& base : body.graph.bases) names[base.id] = base.name;
+  for (size_t i = 0; i < outside.size(); ++i) names[body.reads.at(i)] = outside[i];
+  name_results(body.graph, namer, names);
+  return names;
+}
 
 Names name_values(const Program& program) {
   Names names;
-  Namer namer;
+  Namer namer(program.definitions);
+  namer.reserve_for_bodies(program);
   const auto inputs = program.inputs();
   for (const ValueId input : inputs) {
     const auto name = own_name(program.base_of(input));
@@ -62,11 +105,7 @@ Names name_values(const Program& program) {
   for (const ValueId input : inputs) {
     if (!names.contains(input)) names[input] = namer.letter();
   }
-  for (const auto& call : program.calls) {
-    for (const ValueId value : call.defined()) {
-      if (!names.contains(value)) names[value] = namer.after(stem_of(*call.op));
-    }
-  }
+  name_results(program, namer, names);
   for (const auto& base : program.bases) {
     if (!names.contains(base.id)) names[base.id] = namer.after("base");
   }

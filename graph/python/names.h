@@ -4,6 +4,7 @@
 #include <string>
 
 #include "graph/program.h"
+#include "graph/python/literal.h"
 
 namespace torch_reduce {
 
@@ -12,5 +13,12 @@ using Names = std::map<ValueId, std::string>;
 /// A distinct Python variable for each value. Inputs keep the model's names where those are safe
 /// and say something; results are named after their op.
 Names name_values(const Program& program);
+
+/// It refers to `names`.
+Naming naming_by(const Names& names);
+
+/// Names for the values of a body, whose tensors from outside keep the names that they have there.
+Names name_values(const Body& body, const std::vector<std::string>& outside,
+                  const std::vector<Definition>& definitions);
 
 }  // namespace torch_reduce

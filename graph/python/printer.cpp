@@ -3,76 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "graph/python/function.h"
 #include "graph/python/spelling.h"
-#include "support/json.h"
+#include "graph/python/step_text.h"
 #include "support/text.h"
 
 namespace torch_reduce {
 namespace {
 
 constexpr int64_t kMostLiteralElements = 64;
-
-Naming naming_by(const Names& names) {
-  return {.value = [&names](ValueId value) { return names.at(value); }};
-}
-
-std::string targets(const List& results, const Names& names, bool nested) {
-  std::vector<std::string> items;
-  for (const auto& result : results) {
-    if (const auto* list = result.as<List>()) {
-      items.push_back(targets(*list, names, true));
-    } else {
-      items.push_back(result.is_none() ? "_" : names.at(result.as<Value>()->id));
-    }
-  }
-  return nested ? "[" + join(items, ", ") + "]" : join(items, ", ");
-}
-
-std::string assignment(const Call& call, const Names& names, const std::string& expression) {
-  if (call.defined().empty()) return expression;
-  return targets(call.results, names, false) + " = " + expression;
-}
-
-std::string with_statement(const Context& context, const Program& program) {
-  std::vector<std::string> managers;
-  if (!context.grad_enabled) managers.emplace_back("torch.no_grad()");
-  if (!context.autocast.empty()) {
-    std::string device = program.bases.empty() ? "cpu" : program.bases.front().device;
-    if (!program.types.empty()) device = program.types.rbegin()->second.device;
-    managers.push_back(fmt::format("torch.autocast({}, torch.{})",
-                                   python_string(device_type(device)), context.autocast));
-  }
-  return managers.empty() ? "" : "with " + join(managers, ", ") + ":\n";
-}
-
-std::string function_body(const Program& program, const Names& names, const Naming& naming) {
-  std::set<ValueId> used(program.outputs.begin(), program.outputs.end());
-  for (const auto& call : program.calls) {
-    for (const ValueId operand : call.operands()) used.insert(operand);
-  }
-  std::string body;
-  Context context;
-  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
-    const Call& call = program.calls[i];
-    if (call.context != context) body += with_statement(call.context, program);
-    context = call.context;
-    const int depth = context == Context{} ? 0 : 4;
-    const auto expression = python_call(call, program.types, naming);
-    if (i + 1 == program.calls.size() && program.outputs.size() == 1 &&
-        call.results == List{{Value{program.outputs[0]}}}) {
-      return body += indent("return " + expression, depth);
-    }
-    const bool is_used =
-        std::ranges::any_of(call.defined(), [&](ValueId value) { return used.contains(value); });
-    body += indent(is_used ? assignment(call, names, expression) : expression, depth);
-  }
-  std::vector<std::string> outputs;
-  outputs.reserve(program.outputs.size());
-  for (const ValueId output : program.outputs) outputs.push_back(names.at(output));
-  if (!outputs.empty()) body += "return " + join(outputs, ", ") + "\n";
-  return body.empty() ? "pass\n" : body;
-}
 
 /// An expression for the base on the CPU.
 std::string creation(const Base& base, const Store& store, std::vector<Base>& saved) {
@@ -121,17 +62,25 @@ std::string creation(const Base& base, const Store& store, std::vector<Base>& sa
 std::string input_statements(const Program& program, const Store& store, const Names& names,
                              Devices devices, std::vector<Base>& saved) {
   std::map<ValueId, int> uses;
+  std::set<ValueId> is_viewed;
   for (const ValueId input : program.inputs()) uses[input] = 2;
   for (size_t i = 0; i < program.first_op(); ++i) {
-    for (const ValueId operand : program.calls[i].operands()) ++uses[operand];
+    for (const ValueId operand : program.calls[i].operands()) {
+      ++uses[operand];
+      is_viewed.insert(operand);
+    }
   }
+  auto differentiable = program.differentiable;
   std::string text;
   Names spelled = names;
   const auto define = [&](ValueId value, const std::string& expression, bool may_inline) {
     if (may_inline && uses[value] == 1) {
       spelled[value] = expression;
     } else {
-      text += fmt::format("{} = {}\n", names.at(value), expression);
+      // A base that requires grad would hand that on to its views.
+      const bool is_leaf = !is_viewed.contains(value) && differentiable.erase(value) > 0;
+      text += fmt::format("{} = {}{}\n", names.at(value), expression,
+                          is_leaf ? ".requires_grad_()" : "");
     }
   };
   const auto draws = [](const Base& base) {
@@ -159,25 +108,26 @@ std::string input_statements(const Program& program, const Store& store, const N
     }
   }
   for (const ValueId input : program.inputs()) {
-    if (program.differentiable.contains(input)) text += names.at(input) + ".requires_grad_()\n";
+    if (differentiable.contains(input)) text += names.at(input) + ".requires_grad_()\n";
+    text += marking_statements(program, input, names.at(input));
   }
   return text;
 }
 
-/// Unlike `mark_dynamic`, this spelling lets an edit make a size constant.
-std::string marking_statements(const Program& program, const Names& names) {
-  const auto marks = std::ranges::find(program.settings, Setting::Scope::marks, &Setting::scope);
-  if (marks == program.settings.end()) return "";
-  auto dims = Json::parse(marks->python).get<std::map<ValueId, std::vector<size_t>>>();
-  std::string text;
-  for (const ValueId input : program.inputs()) {
-    const Sizes& sizes = program.type(input).sizes;
-    for (const size_t dim : dims[input]) {
-      if (dim >= sizes.size() || sizes[dim] < 2) continue;
-      text += fmt::format("torch._dynamo.maybe_mark_dynamic({}, {})\n", names.at(input), dim);
+/// Adds the definitions that the function's text needs, and those that they need.
+void add_definitions(const Program& program, PythonText& text) {
+  if (program.definitions.empty()) return;
+  auto words = words_in(text.function);
+  for (const auto& [name, python] : std::views::reverse(program.definitions)) {
+    if (!words.contains(name)) continue;
+    words.merge(words_in(python));
+    if (python.starts_with("import ") || python.starts_with("from ")) {
+      text.imports.insert(0, python + "\n");
+    } else {
+      text.function.insert(0, python + "\n\n");
+      text.has_source = true;
     }
   }
-  return text;
 }
 
 }  // namespace
@@ -189,7 +139,7 @@ bool needs_data_file(const Base& base) {
 }
 
 std::string python_statement(const Call& call, const Program& program, const Names& names) {
-  return assignment(call, names, python_call(call, program.types, naming_by(names)));
+  return FunctionPrinter(program, /*hoists=*/false).statement(call, names);
 }
 
 std::vector<PythonStep> to_python_steps(const Program& program, const Store& store,
@@ -204,13 +154,11 @@ std::vector<PythonStep> to_python_steps(const Program& program, const Store& sto
     steps[0].defines.push_back(base.id);
   }
   steps[0].code += seed;
+  FunctionPrinter printer(program, /*hoists=*/false);
   for (Call call : program.calls) {
     call.readable = false;
     std::ranges::for_each(call.defined(), name);
-    const auto opening = with_statement(call.context, program);
-    steps.push_back(
-        {opening + indent(python_statement(call, program, names), opening.empty() ? 0 : 4),
-         call.defined()});
+    steps.push_back({printer.statements(call, names), call.defined()});
   }
   for (auto& step : steps) {
     for (const ValueId value : step.defines) {
@@ -228,10 +176,14 @@ PythonText to_python(const Program& program, const Store& store, Devices devices
   if (devices == Devices::variable && !text.arguments.empty()) {
     naming.device = [&](const std::string&) { return text.arguments.front() + ".device"; };
   }
-  text.function = fmt::format("def f({}):\n{}", join(text.arguments, ", "),
-                              indent(function_body(program, names, naming), 4));
-  text.inputs = input_statements(program, store, names, devices, text.saved) +
-                marking_statements(program, names);
+  FunctionPrinter printer(program, /*hoists=*/devices == Devices::as_they_are);
+  const auto opening = first_graph(program, names);
+  const auto body = indent(opening + printer.body(names, naming), 4);
+  text.function = fmt::format("{}def f({}{}):\n{}", printer.hoisted(), join(text.arguments, ", "),
+                              opening.empty() ? "" : ", is_first=False", body);
+  add_definitions(program, text);
+  if (program.steps.exist()) text.function += "\n" + steps_function(program, names);
+  text.inputs = input_statements(program, store, names, devices, text.saved);
   return text;
 }
 

@@ -10,7 +10,10 @@
 namespace torch_reduce {
 
 struct PythonText {
-  std::string function;  ///< `def f(...)`.
+  std::string imports;  ///< Those that kept calls need.
+  /// `def f(...)`, after the definitions that it needs and before `def steps(...)`.
+  std::string function;
+  bool has_source = false;  ///< Some of those are the user's own text, which no graph pass edits.
   std::string inputs;    ///< Statements that define the function's arguments.
   std::vector<std::string> arguments;
   /// The bases too large to write out. The statements read them as `saved[0]`, `saved[1]`, ...

@@ -10,13 +10,8 @@
 namespace torch_reduce {
 namespace {
 
-std::set<std::string> words(std::string_view text) {
-  const auto parts = split(text, ' ');
-  return {parts.begin(), parts.end()};
-}
-
 bool is_method(const std::string& name) {
-  static const auto methods = words(
+  static const auto methods = words_in(
       "as_strided chunk clone contiguous detach expand expand_as flatten index_put masked_fill "
       "new_empty new_full new_ones new_zeros permute repeat reshape reshape_as split "
       "split_with_sizes squeeze sum_to_size t to transpose type_as unbind unflatten unfold "
@@ -25,7 +20,7 @@ bool is_method(const std::string& name) {
 }
 
 bool is_functional(const std::string& name) {
-  static const auto functions = words(
+  static const auto functions = words_in(
       "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool1d avg_pool2d "
       "avg_pool3d conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d elu gelu "
       "glu hardsigmoid hardswish hardtanh leaky_relu linear max_pool1d max_pool2d max_pool3d mish "
@@ -123,7 +118,7 @@ std::string as_method(const Call& call, const Naming& naming) {
   const auto self = python_argument(call.arguments[0], naming);
   auto rest = argument_list(call, 1, naming);
   if (name == "permute" && rest == "[1, 0]") return self + ".t()";
-  static const auto takes_loose_sizes = words("expand permute repeat reshape view");
+  static const auto takes_loose_sizes = words_in("expand permute repeat reshape view");
   if (takes_loose_sizes.contains(name) && rest.size() > 2 && rest.starts_with('[') &&
       rest.ends_with(']')) {
     rest = rest.substr(1, rest.size() - 2);

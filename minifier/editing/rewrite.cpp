@@ -4,6 +4,7 @@
 
 #include "graph/dead_code.h"
 #include "graph/inputs.h"
+#include "minifier/editing/steps.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -24,6 +25,7 @@ void replace_uses(Program& program, ValueId from, ValueId to) {
 std::string label_of(const Call& call) {
   const auto defined = call.defined();
   if (!defined.empty()) return "%" + std::to_string(defined[0]);
+  if (call.operands().empty()) return call.op->base_name();
   return call.op->base_name() + " of %" + std::to_string(call.operands().at(0));
 }
 
@@ -39,10 +41,13 @@ Edit edit_in_place(const Program& program, std::string label,
 std::optional<Program> validated(Program program, Evaluator& evaluator) {
   remove_dead_code(program);
   if (program.op_count() == 0) return std::nullopt;
+  const Types before = program.steps.exist() ? program.types : Types{};
   auto typed = evaluator.typed(std::move(program));
+  if (!typed) return std::nullopt;
   // Only now is it known which values share memory.
-  if (typed) remove_dead_code(*typed);
-  return typed && typed->op_count() > 0 ? typed : std::nullopt;
+  remove_dead_code(*typed);
+  follow_edit(*typed, before);
+  return typed->op_count() > 0 ? typed : std::nullopt;
 }
 
 std::optional<Program> with_layout(const Program& program, ValueId input, const Sizes& strides,
@@ -74,6 +79,7 @@ std::optional<Program> with_layout(const Program& program, ValueId input, const 
     replace_operand(edited.calls[i], input, recorded.id);
   }
   std::ranges::replace(edited.outputs, input, recorded.id);
+  rename_input(edited.steps, input, recorded.id);
   add_inputs(edited, {recorded}, tools.store);
   // The new base takes the old one's place, so that the inputs keep their order and names.
   const auto old_base = std::ranges::find(edited.bases, program.base_of(input).id, &Base::id);
@@ -97,11 +103,17 @@ void replace_dtype(Program& program, const std::string& from, const std::string&
   for (auto& call : program.calls) {
     std::ranges::replace(call.arguments, Argument{Constant{Constant::Kind::dtype, from}},
                          Argument{Constant{Constant::Kind::dtype, to}});
+    for (auto& body : call.bodies) replace_dtype(body.graph, from, to, store);
   }
 }
 
 void spell_readably(Program& program) {
-  for (auto& call : program.calls) call.readable = true;
+  for (auto& call : program.calls) {
+    call.readable = true;
+    for (auto& body : call.bodies) {
+      if (!body.is_plain_equivalent()) spell_readably(body.graph);
+    }
+  }
 }
 
 bool is_axis(const Parameter& parameter) {

@@ -17,6 +17,7 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   if (request.varies_compilation) explain_stage(program, experiment, explanation);
   // Each variation that hangs costs the whole timeout.
   if (request.failing.symptom.kind == Kind::hang) return;
+  add(explain_steps(program, experiment));
   add(explain_sizes(program, "", experiment));
   add(explain_tensors(program, experiment));
   add(explain_arguments(program, experiment));

@@ -13,6 +13,8 @@ std::vector<Condition> explain_sizes(const Program& program, const std::string& 
 std::vector<Condition> explain_tensors(const Program& program, Experiment& experiment);
 /// The ops' own arguments.
 std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment);
+/// The earlier calls, and what the program does between calls.
+std::vector<Condition> explain_steps(const Program& program, Experiment& experiment);
 /// Compile options, other backends, and the other device if one is named.
 std::vector<Condition> explain_compilation(const Program& program, const std::string& other_device,
                                            Experiment& experiment);

@@ -57,7 +57,7 @@ Edits lists(const Situation& situation) {
   for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
     const Call& call = program.calls[index];
     const auto list = std::ranges::find_if(call.arguments, is_tensor_list);
-    if (list == call.arguments.end()) continue;
+    if (list == call.arguments.end() || call.op->is_kept()) continue;
     const auto length = std::ssize(*list->as<List>());
     for (ptrdiff_t chunk = length / 2; chunk > 0; chunk /= 2) {
       for (ptrdiff_t from = 0; from + chunk <= length; from += chunk) {

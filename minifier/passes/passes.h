@@ -6,14 +6,17 @@
 
 namespace torch_reduce::passes {
 
+Edits steps(const Situation& situation);
 Edits distinct_calls(const Situation& situation);
 Edits wrong_result(const Situation& situation);
 Edits window(const Situation& situation);
+Edits kept_calls(const Situation& situation);
 Edits outputs(const Situation& situation);
 Edits bypass(const Situation& situation);
 Edits cut(const Situation& situation);
 Edits merge(const Situation& situation);
 Edits lists(const Situation& situation);
+Edits bodies(const Situation& situation);
 Edits early_shapes(const Situation& situation);
 Edits shapes(const Situation& situation);
 Edits dimensions(const Situation& situation);

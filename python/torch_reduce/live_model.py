@@ -12,9 +12,10 @@ import torch
 import torch._dynamo
 
 from .capture.compilation import Compilation, taken_apart
+from .capture.definitions import NoSource
 from .capture.in_process import capture
-from .capture.recorder import tensors_in
-from .capture.settings import NoSource, Settings
+from .capture.recorder import Recorder, tensors_in
+from .capture.settings import Settings
 from .common.errors import Unusable
 from .results import Error, Result, result_from
 from .watch.one_call import fault_in_one_call
@@ -55,7 +56,8 @@ class LiveModel:
             {**self.compilation.keywords, **self.config["compile_option"]}.get("dynamic")
         )
         try:
-            captured = capture(self.model, self.args, folder, dynamic=dynamic)
+            recorder = Recorder(folder, has_setup="setup" in self.config)
+            captured = capture(self.model, self.args, recorder, dynamic=dynamic)
         except Unusable as problem:
             raise Error(str(problem)) from None
         self.settings.apply_to(captured)

@@ -12,6 +12,13 @@ from torch.utils._pytree import tree_map_only
 
 from .encoding import require_dense
 
+ORIGINAL = "_torch_reduce_original"
+
+
+def original_of(tensor: Tensor) -> int:
+    """The id of the tensor that this one is a copy of, or else its own."""
+    return int(vars(tensor).get(ORIGINAL, id(tensor)))
+
 
 def copied(arguments: Any) -> Any:
     """With the same layouts, and sharing memory in the same way."""
@@ -27,7 +34,9 @@ def copied(arguments: Any) -> Any:
         twin.requires_grad_(tensor.requires_grad)
         # A model may write to what is no leaf.
         is_whole = twin.numel() * twin.element_size() == storage.nbytes()
-        return twin.clone() if tensor.grad_fn is not None and is_whole else twin
+        twin = twin.clone() if tensor.grad_fn is not None and is_whole else twin
+        vars(twin)[ORIGINAL] = original_of(tensor)
+        return twin
 
     with torch.enable_grad():
         return tree_map_only(Tensor, copy, arguments)

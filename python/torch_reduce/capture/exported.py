@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from ..common.errors import Unusable, first_line
 from .fx_graph import record_graph
+from .recorder import Recorder
 
 
 def saved_arguments(file: str, example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -35,7 +36,7 @@ def flat_arguments(exported: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     return flat
 
 
-def record_exported(exported: Any, flat: list[Any], store: Path) -> dict[str, Any]:
+def record_exported(exported: Any, flat: list[Any], recorder: Recorder) -> dict[str, Any]:
     module = exported.module()
     for node in list(module.graph.nodes):
         if (
@@ -48,7 +49,7 @@ def record_exported(exported: Any, flat: list[Any], store: Path) -> dict[str, An
         for x, example in zip(flat, examples)
     ]
     try:
-        return record_graph(module, flat, store)
+        return record_graph(module, flat, recorder)
     except (RuntimeError, TypeError, IndexError) as error:
         problem = "the inputs do not fit the model, which fails on them without any compiler"
         raise Unusable(f"{problem}: {first_line(error)}") from error
@@ -66,4 +67,5 @@ def capture_archive(request: dict[str, Any]) -> dict[str, Any]:
     if not request["inputs"] and example is None:
         raise Unusable("the archive has no example inputs: give --inputs FILE or --input SPEC")
     given = saved_arguments(request["inputs"], example) if request["inputs"] else example
-    return record_exported(exported, flat_arguments(exported, *given), Path(request["store"]))
+    recorder = Recorder(Path(request["store"]), has_setup=True)  # Only that defines ops here.
+    return record_exported(exported, flat_arguments(exported, *given), recorder)

@@ -5,20 +5,22 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch import Tensor, fx
+from torch.utils._pytree import tree_map_only
 
+from .higher_order import call_higher_order
 from .ownership import is_users_file
 from .recorder import Recorder, tensors_in
-from .regions import call_inlined
+from .recording import recording
 
 SIZE_FUNCTIONS = {
     *("add", "sub", "mul", "floordiv", "mod", "pow", "min", "max", "neg", "round"),
     *("truediv", "sqrt", "float", "int", "floor", "ceil"),
 }
+POLICY = "_checkpoint_context_fn"  # Where Dynamo keeps that of selective checkpointing.
 
 
 def origin_of(node: fx.Node) -> tuple[str, str, int]:
@@ -60,7 +62,7 @@ class Walker(fx.Interpreter):
             elif expression:
                 self.recorder.symbols.append((number, expression))
         if isinstance(n.target, torch._ops.HigherOrderOperator):
-            return call_inlined(n.target, *self.fetch_args_kwargs_from_env(n), self.walk)
+            return self.call_with_bodies(n)
         result = super().run_node(n)
         for tensor, example in zip(tensors_in(result), tensors_in(example_of(n))):
             if dims := [i for i, size in enumerate(example.shape) if not isinstance(size, int)]:
@@ -86,13 +88,26 @@ class Walker(fx.Interpreter):
             return {"function": name, "of": [e or number for e, number in zip(known, args)]}
         return None
 
-    def walk(self, body: fx.GraphModule, operands: Sequence[Any]) -> Any:
-        return Walker(body, self.recorder, keeps_sizes=self.keeps_sizes).run(*operands)
+    def call_with_bodies(self, node: fx.Node) -> Any:
+        args, kwargs = self.fetch_args_kwargs_from_env(node)
+        if name_of(node) == "autograd_function_apply":
+            self.recorder.losses.append("a graph has only the forward of an autograd.Function")
+            return super().run_node(node)
+        if isinstance(args[0] if args else None, fx.GraphModule) and POLICY in args[0].meta:
+            kwargs = {**kwargs, "context_fn": args[0].meta[POLICY]}
+        # The bodies of flex attention run on batched tensors, whose sizes mean nothing.
+        walker_of = functools.partial(self.walker_of, is_batched="flex" in name_of(node))
+        args = tree_map_only(fx.GraphModule, walker_of, args)
+        used = [user.args[1] for user in node.users if name_of(user) == "getitem" and user.users]
+        return call_higher_order(self.recorder, node.target, args, kwargs, used)
+
+    def walker_of(self, body: fx.GraphModule, *, is_batched: bool = False) -> Callable[..., Any]:
+        keeps_sizes = self.keeps_sizes and not is_batched
+        return lambda *args: Walker(body, self.recorder, keeps_sizes=keeps_sizes).run(*args)
 
 
-def record_graph(graph: fx.GraphModule, args: Sequence[Any], store: Path) -> dict[str, Any]:
+def record_graph(graph: fx.GraphModule, args: Sequence[Any], recorder: Recorder) -> dict[str, Any]:
     """The capture of a flat graph. Its `dynamic` gives the symbolic dims of each value."""
-    recorder = Recorder(store)
     recorder.label_weights(graph)
     nodes = [node for node in graph.graph.nodes if node.op == "placeholder"]
     examples = list(map(example_of, nodes))
@@ -113,8 +128,9 @@ def record_graph(graph: fx.GraphModule, args: Sequence[Any], store: Path) -> dic
     for node, example in zip(nodes, examples):
         if isinstance(example, torch.SymInt) and str(example) in places:
             walker.expressions[node] = walker.size(*places[str(example)])
-    with recorder.recording():
+    with recording(recorder):
         result = walker.run(*args, enable_io_processing=False)
-    known = [(x, dims) for x, dims in walker.symbolic if places and x._cdata in recorder.values]
+    values = recorder.function.values
+    known = [(x, dims) for x, dims in walker.symbolic if places and x._cdata in values]
     dynamic = {recorder.value_of(tensor): dims for tensor, dims in known}
     return {**recorder.finish(result), "dynamic": dynamic}

@@ -6,7 +6,6 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from .copies import copied, undone
 from .exported import flat_arguments, record_exported
 from .ownership import is_users_file
 from .recorder import Recorder, tensors_in
+from .recording import recording
 from .size_tracking import SizeTracking
 
 
@@ -31,9 +31,8 @@ def present_origin(paths: dict[int, str]) -> tuple[str, str, int]:
 
 
 def record_call(
-    model: Any, args: Sequence[Any], store: Path, *, dynamic: bool, symbolic: Collection[int]
+    model: Any, args: Sequence[Any], recorder: Recorder, *, dynamic: bool, symbolic: Collection[int]
 ) -> dict[str, Any]:
-    recorder = Recorder(store)
     paths = {}
     if isinstance(model, torch.nn.Module):
         recorder.label_weights(model)
@@ -47,20 +46,20 @@ def record_call(
             recorder.value_of(tensor)
     recorder.origin = lambda: present_origin(paths)
     with (
-        recorder.recording(),
+        recording(recorder),
         SizeTracking(recorder) if dynamic or symbolic else contextlib.nullcontext(),
     ):
         result = model(*args)
     marks = {
         value: [dim for dim, size in enumerate(tensor.shape) if size in symbolic]
-        for value, tensor in recorder.values.values()
+        for value, tensor in recorder.function.values.values()
         if symbolic and not isinstance(tensor, torch.nn.Parameter)
     }
     return {**recorder.finish(result), "dynamic": marks}
 
 
 def capture(
-    model: Any, args: Sequence[Any], store: Path, *, dynamic: bool, symbolic: Collection[int] = ()
+    model: Any, args: Sequence[Any], recorder: Recorder, *, dynamic: bool, symbolic: Collection[int] = ()
 ) -> dict[str, Any]:
     """Leaves the model's buffers, the arguments and the random streams as they are.
 
@@ -69,6 +68,6 @@ def capture(
     args = copied(tuple(args))
     if isinstance(model, torch.export.ExportedProgram):
         with undone(model.module()):
-            return record_exported(model, flat_arguments(model, args, {}), store)
+            return record_exported(model, flat_arguments(model, args, {}), recorder)
     with undone(model):
-        return record_call(model, args, store, dynamic=dynamic, symbolic=symbolic)
+        return record_call(model, args, recorder, dynamic=dynamic, symbolic=symbolic)

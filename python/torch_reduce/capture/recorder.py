@@ -10,13 +10,15 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
 from ..common.errors import Unusable
 from ..common.tensor_files import dtype_name
-from .encoding import Inspector, describe_op, encode
-from .regions import call_inlined
+from ..judging.rounding import ALLOCATORS, aten_name
+from .definitions import Definitions
+from .encoding import describe_op, encode
+from .sheet import FunctionSheet, Json, Sheet, storage_of
 
 MOST_OPS = 200_000  # As in graph/limits.h.
 OWN_DTYPE = ("aten::randint", "aten::full", "aten::tril_indices", "aten::triu_indices")
@@ -45,8 +47,7 @@ class AutocastMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if isinstance(func, torch._ops.HigherOrderOperator):
-            with self:
-                return call_inlined(func, args, kwargs or {})
+            raise Unusable(f"the operator {name} cannot be captured")
         if "autocast" in name:
             return func(*args, **(kwargs or {}))
         self.held = present_autocast()
@@ -58,57 +59,70 @@ class AutocastMode(TorchFunctionMode):
 
 
 class Recorder(TorchDispatchMode):
-    """A tensor that no recorded call made becomes an input."""
-
-    def __init__(self, store: Path) -> None:
+    def __init__(self, store: Path, *, has_setup: bool = False) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self.has_setup = has_setup
         self.origin: Origin = lambda: ("", "", 0)
         # Numbers that the present call may get, with the size expressions that they came from.
         self.symbols: list[tuple[float, Any]] = []
-        self.inspector = Inspector(store)
+        # Gets each op that is not ATen's first; NotImplemented leaves it to the recorder.
+        self.keep_op: Callable[..., Any] = lambda *_: NotImplemented
         self.autocast = AutocastMode()
-        self.values: dict[int, tuple[int, Tensor]] = {}
-        self.by_layout: dict[str, int] = {}
-        self.labels: dict[int, tuple[str, str]] = {}
-        self.ops: dict[Any, tuple[int, dict[str, Any]]] = {}
-        self.calls: list[dict[str, Any]] = []
-        self.inputs: list[dict[str, Any]] = []
-        self.written: set[int] = set()
-        self.count = 0
+        self.function = FunctionSheet(store)
+        self.sheet: Sheet = self.function
+        self.depth = 0  # Of the body that is being written.
+        self.definitions = Definitions()
+        self.varieties: dict[str, int] = {}
+        self.losses: list[str] = []  # What the capture lacks of the model.
+        self.was_grad_enabled = torch.is_grad_enabled()  # At the latest call.
+        # Storages: each write in turn, those written under autograd, and those never written.
+        self.writes: list[int] = []
+        self.no_leaves: set[int] = set()
+        self.blank: set[int] = set()
 
     @contextlib.contextmanager
-    def recording(self) -> Iterator[None]:
+    def listening(self) -> Iterator[None]:
+        self.was_grad_enabled = torch.is_grad_enabled()
         # Above the mode, autograd would take composite ops such as `linear` apart.
         with torch._C._AutoDispatchBelowADInplaceOrView(), self.autocast, self:
             yield
 
+    def is_listening(self) -> bool:
+        """Not in another thread, nor inside an op."""
+        return _get_current_dispatch_mode() is self
+
+    @contextlib.contextmanager
+    def writing_on(self, body: Sheet) -> Iterator[None]:
+        outside = self.sheet, self.depth, self.origin, self.symbols, self.was_grad_enabled
+        self.sheet, self.depth, self.symbols = body, self.depth + 1, []
+        try:
+            yield
+        finally:
+            self.sheet, self.depth, self.origin, self.symbols, self.was_grad_enabled = outside
+
     def label(self, tensor: Tensor, role: str, name: str) -> None:
-        self.labels[tensor._cdata] = (role, name)
+        self.function.labels[tensor._cdata] = (role, name)
 
     def label_weights(self, module: torch.nn.Module) -> None:
         for name, weight in (*module.named_parameters(), *module.named_buffers()):
             self.label(weight, "weight", name)
 
-    def layout_of(self, tensor: Tensor) -> str:
-        described = {**self.inspector.type_of(tensor), "requires_grad": None}
-        return str((described, tensor.is_conj(), tensor.is_neg()))
-
-    def define(self, tensor: Tensor) -> int:
-        self.count += 1
-        self.values[tensor._cdata] = (self.count, tensor)
-        self.by_layout[self.layout_of(tensor)] = self.count
-        return self.count
-
     def value_of(self, tensor: Tensor) -> int:
-        if tensor._cdata in self.values:
-            return self.values[tensor._cdata][0]
-        # `.data` and autograd.Function make twins of a tensor without any call.
-        if tensor._cdata not in self.labels and self.layout_of(tensor) in self.by_layout:
-            return self.by_layout[self.layout_of(tensor)]
-        role, name = self.labels.get(tensor._cdata, ("weight", "constant"))
-        with _disable_current_modes():
-            self.inputs.append(self.inspector.record(self.define(tensor), tensor, role, name))
-        return self.count
+        return self.sheet.value_of(tensor)
+
+    def note_writes(self, tensors: list[Tensor]) -> None:
+        self.writes += map(storage_of, tensors)
+        if torch.is_grad_enabled():
+            self.no_leaves.update(map(storage_of, tensors))
+
+    def context(self) -> Json:
+        # Inside an op that no Python function called, autocast has done its work already.
+        autocast = present_autocast() if self.is_listening() else None
+        autocast = self.autocast.held or autocast
+        return {
+            "grad_enabled": torch.is_grad_enabled(),
+            "autocast": dtype_name(autocast[1]) if autocast else "",
+        }
 
     def with_symbols(self, argument: Any) -> Any:
         if isinstance(argument, list):
@@ -133,9 +147,8 @@ class Recorder(TorchDispatchMode):
                 continue
             argument = encode(given[name], self.value_of)
             arguments.append(argument if "dim" in name else self.with_symbols(argument))
-            if parameter["written"] and torch.is_grad_enabled():
-                written = tensors_in(given[name])
-                self.written.update(self.inspector.type_of(x)["storage"] for x in written)
+            if parameter["written"]:
+                self.note_writes(tensors_in(given[name]))
         return arguments
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -146,48 +159,51 @@ class Recorder(TorchDispatchMode):
             schema.is_mutable or any("Tensor" in str(result.type) for result in schema.returns)
         ):
             return func(*args, **kwargs)
-        if len(self.calls) >= MOST_OPS:
-            raise Unusable(f"the model makes more than {MOST_OPS} op calls, which is the limit")
-        if func not in self.ops:
-            self.ops[func] = (len(self.ops), describe_op(func))
-        number, op = self.ops[func]
+        if func.namespace != "aten":
+            result = self.keep_op(func, args, kwargs)
+            if result is not NotImplemented:
+                return result
+        op = self.sheet.ops[func][1] if func in self.sheet.ops else describe_op(func)
         arguments = self.arguments_of(op, args, kwargs)
         held = self.autocast.held
         with torch.autocast(*held) if held else contextlib.nullcontext():
             result = func(*args, **kwargs)
+        if aten_name(func) in ALLOCATORS:
+            self.blank.add(storage_of(result))
         results = list(result) if len(schema.returns) > 1 else [result][: len(schema.returns)]
-        self.calls.append(
-            {
-                "op": number,
-                "arguments": arguments,
-                "results": [encode(r, self.define) if tensors_in(r) else None for r in results],
-                "context": {
-                    "grad_enabled": torch.is_grad_enabled(),
-                    "autocast": dtype_name(held[1]) if held else "",
-                },
-                "origin": dict(zip(("module", "file", "line"), self.origin())),
-                "makes_input": False,
-                "readable": False,
-            }
-        )
+        self.append(func, op, arguments, results, readable=False)
         return result
 
-    def finish(self, result: object) -> dict[str, Any]:
-        outputs = [self.value_of(output) for output in tensors_in(result)]
-        is_inference = not any(call["context"]["grad_enabled"] for call in self.calls)
-        for call in self.calls:
+    def append(self, key: Any, op: Json, arguments: Any, results: list[Any], **rest: Any) -> None:
+        sheet = self.sheet
+        if len(sheet.calls) >= MOST_OPS:
+            raise Unusable(f"the model makes more than {MOST_OPS} op calls, which is the limit")
+        self.was_grad_enabled = torch.is_grad_enabled()
+        sheet.calls.append(
+            {
+                "op": sheet.ops.setdefault(key, (len(sheet.ops), op))[0],
+                "arguments": arguments,
+                "results": [encode(r, sheet.define) if tensors_in(r) else None for r in results],
+                "context": self.context(),
+                "origin": dict(zip(("module", "file", "line"), self.origin())),
+                "makes_input": False,
+                **rest,
+            }
+        )
+
+    def finish(self, result: object) -> Json:
+        sheet = self.function
+        outputs = [sheet.value_of(output) for output in tensors_in(result)]
+        is_inference = not any(call["context"]["grad_enabled"] for call in sheet.calls)
+        for call in sheet.calls:
             call["context"]["grad_enabled"] |= is_inference
-        for recorded in self.inputs:
-            # Autograd forbids writing to a leaf.
-            if is_inference or recorded["type"]["storage"] in self.written:
+        storages = sheet.inspector.storages
+        # Autograd forbids writing to a leaf.
+        written = {storages[storage][0] for storage in self.no_leaves & storages.keys()}
+        for recorded in sheet.inputs:
+            if is_inference or recorded["type"]["storage"] in written:
                 recorded["type"]["requires_grad"] = False
-        program = {
-            "bases": [],
-            "ops": [op for _, op in self.ops.values()],
-            "calls": self.calls,
-            "outputs": outputs,
-            "differentiable": [],
-            "settings": [],
-            "seed": 0,
-        }
-        return {"program": program, "inputs": self.inputs}
+        program = sheet.program(outputs, [])
+        statements = self.definitions.statements.items()
+        program["definitions"] = [{"name": name, "python": text} for name, text in statements]
+        return {"program": program, "inputs": sheet.inputs, "losses": self.losses}

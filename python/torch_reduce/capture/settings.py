@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import functools
 import importlib
@@ -11,8 +10,6 @@ import inspect
 import json
 import os
 import sys
-import textwrap
-import types
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +17,7 @@ from unittest import mock
 
 import torch
 
-from .ownership import is_users_module
+from .definitions import Definitions, NoSource, literal
 
 CONFIGS = ("torch._inductor.config", "torch._dynamo.config", "torch._functorch.config")
 # Workers decide these themselves.
@@ -59,79 +56,30 @@ FINER_FLAGS = {
 }
 
 
-class NoSource(Exception):
-    """The value cannot be written as Python."""
-
-
-def literal(value: object) -> str:
-    try:
-        ast.literal_eval(repr(value))
-    except (ValueError, SyntaxError) as error:
-        raise NoSource from error
-    return repr(value)
-
-
-def names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from names_in(constant)
-
-
-def define(name: str, value: Any, lines: dict[str, str]) -> None:
-    """Adds the statements that bind `name`, after those for what its code refers to."""
-    if name in lines or value is torch:
-        return
-    if isinstance(value, torch._ops._OpNamespace):
-        lines[name] = f"{name} = torch.ops.{value.name}"
-    elif inspect.ismodule(value):
-        lines[name] = f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
-    elif not inspect.isfunction(value) and not inspect.isclass(value):
-        lines[name] = f"{name} = {literal(value)}"
-    elif is_users_module(value.__module__) or "<" in value.__qualname__:
-        define_from_source(name, value, lines)
-    else:
-        lines[name] = f"from {value.__module__} import {value.__name__} as {name}"
-
-
-def define_from_source(name: str, value: Any, lines: dict[str, str]) -> None:
-    try:
-        source = textwrap.dedent(inspect.getsource(value))
-    except (OSError, TypeError) as error:
-        raise NoSource from error
-    if value.__name__ != name or "<lambda>" in value.__qualname__:
-        raise NoSource
-    lines[name] = ""  # It may refer to itself.
-    members = [value] if inspect.isfunction(value) else list(vars(value).values())
-    for function in filter(inspect.isfunction, members):
-        visible = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
-        for used in dict.fromkeys(names_in(compile(source, "", "exec"))):
-            if used in visible and used != "__name__":
-                define(used, visible[used], lines)
-    del lines[name]
-    lines[name] = f"\n{source}"
-
-
 def assignment(target: str, value: Any) -> str:
     with contextlib.suppress(NoSource):
         return f"{target} = {literal(value)}"
-    lines: dict[str, str] = {}
-    if inspect.isfunction(value):
-        define(value.__name__, value, lines)
-        return "\n".join([*lines.values(), f"{target} = {value.__name__}"])
-    if not callable(value) or getattr(value, "__dict__", None) != {}:
+    is_function = inspect.isfunction(value)
+    if not is_function and (not callable(value) or getattr(value, "__dict__", None) != {}):
         raise NoSource
-    define(type(value).__name__, type(value), lines)
-    return "\n".join([*lines.values(), f"{target} = {type(value).__name__}()"])
+    defined = value if is_function else type(value)
+    made = defined.__name__ + ("" if is_function else "()")
+    return "\n".join([*definition_of(defined), f"{target} = {made}"])
+
+
+def definition_of(value: Any) -> list[str]:
+    if not value.__name__.isidentifier():
+        raise NoSource
+    definitions = Definitions()
+    definitions.add(value.__name__, value)
+    return definitions.text()
 
 
 def source_of(function: Any) -> str:
     """A module that defines the function under its own name."""
     if not inspect.isfunction(function):
         raise NoSource
-    lines: dict[str, str] = {}
-    define(function.__name__, function, lines)
-    return "\n".join(["import torch", *lines.values()])
+    return "\n".join(["import torch", *definition_of(function)])
 
 
 def entries_of(config: Any) -> dict[str, Any]:

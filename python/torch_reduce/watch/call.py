@@ -16,6 +16,7 @@ from .isolation import StandIn, isolated
 from .sites import Site
 from .state import CannotCompare, State
 from .tensors import Change, is_dense, was_overwritten
+from .timeline import Past
 
 # Below this, copying everything before each call costs too little to think about.
 LEAST_BYTES_TO_BORROW = 32 << 20
@@ -37,15 +38,20 @@ class Run:
     modes: dict[str, Any] = field(default_factory=dict)  # Afterwards, unless it raised.
 
 
+def state_of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> State:
+    names = [*site.parameters, *(f"args[{i}]" for i in range(len(args)))]
+    named = {**dict(zip(names, args)), **kwargs}
+    return State({**named, site.name: site.module, f"{site.name}()": site.plain})
+
+
 class Call:
     def __init__(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Before the real call."""
         self.site, self.args, self.kwargs = site, args, kwargs
-        names = [*site.parameters, *(f"args[{i}]" for i in range(len(args)))]
-        named = {**dict(zip(names, args)), **kwargs}
+        self.past: Past | None = None
         self.ambient = Ambient()
         with torch._C.DisableTorchFunction():
-            self.state = State({**named, site.name: site.module, f"{site.name}()": site.plain})
+            self.state = state_of(site, args, kwargs)
             memories = self.state.memories
             self.bytes = sum(
                 memory.real.nbytes for memory in memories.values() if is_dense(memory.real)

@@ -16,13 +16,15 @@ import torch
 from ..capture import in_process
 from ..capture.compilation import Compilation
 from ..capture.copies import copied, undone
+from ..capture.definitions import NoSource
 from ..capture.fx_graph import record_graph
-from ..capture.recorder import tensors_in
-from ..capture.settings import NoSource, Settings
+from ..capture.recorder import Recorder, tensors_in
+from ..capture.settings import Settings
 from ..common.errors import Unusable, first_line
-from .call import Call
+from .call import Call, Run
 from .differences import Gap
 from .graphs import Graph, Mode
+from .journal import Request
 from .rehearsals import Switch, without_new_compiles
 from .state import CannotCompare
 
@@ -49,9 +51,15 @@ def gap_of(graph: Graph, args: Sequence[Any], *, gradients: bool) -> float:
         return math.inf
 
 
+def name_real_tensors(capture: dict[str, Any], run: Run) -> None:
+    for recorded in capture["inputs"]:
+        recorded["original"] = run.real_ids.get(recorded["original"])
+
+
 class Captures:
-    def __init__(self, call: Call, switch: Switch, store: Path, set_by_setup: dict[str, Any]):
-        self.call, self.switch, self.store, self.set_by_setup = call, switch, store, set_by_setup
+    def __init__(self, call: Call, switch: Switch, request: Request, set_by_setup: dict[str, Any]):
+        self.call, self.switch, self.set_by_setup = call, switch, set_by_setup
+        self.new_recorder = lambda: Recorder(Path(request.store), has_setup=bool(request.setup))
         self.found: list[tuple[float, dict[str, Any], Compilation]] = []
         self.reasons: list[str] = []  # Why a capture is missing, or may lose a fault.
         call.may_write_anywhere = True
@@ -70,17 +78,16 @@ class Captures:
         seen: dict[Graph, Any] = {}
 
         def record(graph: Graph, args: Sequence[Any]) -> None:
-            if graph not in seen and (only is None or graph in only):
+            # The whole call keeps the backward of such a function, which a graph has lost.
+            lacks_backward = gradients and any(
+                "autograd_function" in str(node.target) for node in graph.module.graph.nodes
+            )
+            if graph not in seen and (not lacks_backward if only is None else graph in only):
                 seen[graph] = None
                 with self.noting_refusal(), undone(graph.module):
-                    seen[graph] = (
-                        record_graph(graph.module, copied(list(args)), self.store),
-                        copied(list(args)),
-                    )
-                if any(
-                    "autograd_function" in str(node.target) for node in graph.module.graph.nodes
-                ):
-                    self.reasons.append("of an autograd.Function, only the forward is captured")
+                    capture = record_graph(graph.module, copied(list(args)), self.new_recorder())
+                    name_real_tensors(capture, run)
+                    seen[graph] = capture, copied(list(args))
 
         compiled = self.call.site.compiled
         function = compiled if only is None else without_new_compiles(compiled)
@@ -107,13 +114,25 @@ class Captures:
             for recorded in graph["inputs"]
             for dim in graph["dynamic"].get(recorded["id"], ())
         }
-        with self.noting_refusal(), self.call.on_twins() as (_, args, kwargs):
+        if self.call.past and site.compilation.keywords.get("dynamic") is None:
+            symbolic |= self.call.past.varying_sizes(self.call.state)
+        with self.noting_refusal(), self.call.on_twins() as (run, args, kwargs):
             with self.switch.set_to(Mode.PLAIN), self.call.ambient.modes():
                 function = functools.partial(site.plain, **kwargs) if kwargs else site.plain
                 capture = in_process.capture(
-                    function, args, self.store, dynamic=dynamic, symbolic=symbolic
+                    function, args, self.new_recorder(), dynamic=dynamic, symbolic=symbolic
                 )
+            name_real_tensors(capture, run)
             self.found.append((0, capture, site.compilation))
+
+    def add_steps(self, *, gradients: bool) -> None:
+        past, state = self.call.past, self.call.state
+        if past is None:
+            return
+        for _, capture, _ in self.found:
+            values = {recorded["original"]: recorded["id"] for recorded in capture["inputs"]}
+            outputs = capture["program"]["outputs"]
+            capture["steps"] = past.as_steps(state, values, outputs, gradients=gradients)
 
     def write(self, folder: Path) -> dict[str, Any]:
         files = []
@@ -124,6 +143,7 @@ class Captures:
             self.reasons += [
                 f"{x} could not be copied; set it in --setup" for x in settings.left_out
             ]
+            self.reasons += capture["losses"]
             settings.apply_to(capture)
             try:
                 backend = compilation.backend_option(own)
@@ -131,5 +151,5 @@ class Captures:
                 backend = ""
                 self.reasons.append("its backend could not be copied; name it with --backend")
             (own / "capture.json").write_text(json.dumps(capture))
-            files.append({"file": str(own / "capture.json"), "backend": backend})
+            files.append({"file": str(own / "capture.json"), "backend": backend, "steps": capture.pop("steps", [])})
         return {"captures": files, "reasons": list(dict.fromkeys(self.reasons))}

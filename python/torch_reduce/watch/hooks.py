@@ -94,6 +94,8 @@ def at_exit(watcher: Watcher, repeats: Repeats) -> None:
     if isinstance(error, Exception) and watcher.calls:
         watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
     elif watcher.journal.activity == "idle":
+        with watcher.taking_turn():
+            watcher.report_overwriting()
         repeats.run()
 
 

@@ -11,6 +11,7 @@ from typing import Any, Callable
 import torch
 
 from ..capture.compilation import Compilation
+from .timeline import Timeline
 
 
 class History:
@@ -22,6 +23,7 @@ class History:
         self.noise: dict[Any, tuple[float, float]] = {}  # The gaps that rounding has explained.
         self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.
         self.told: set[str] = set()
+        self.timeline = Timeline()
 
     def is_news(self, what: str) -> bool:
         is_new = what not in self.told

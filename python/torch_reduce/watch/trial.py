@@ -18,6 +18,7 @@ from .differences import HALF_PRECISION, Differences, Judgement, Variant
 from .effects import Changes, Effects, Key
 from .graphs import Graph, Mode
 from .journal import Fault, Place
+from .overwrites import HeldResults, Overwritten
 from .places import origin_of_error
 from .rehearsals import Rehearsals, Switch
 from .slopes import contradiction
@@ -55,6 +56,9 @@ class Trial:
         self.graphs: list[Graph] = []
         self.is_aligned = False  # A run that draws as plain code does stands for the real one.
         self.sampled = Variant.JITTERED
+        with torch._C.DisableTorchFunction():
+            self.held = HeldResults(call.site.history.timeline.held_results(), call.state)
+        self.overwritten: Overwritten | None = None
 
     def differences(self, expected: Effects, actual: Effects) -> Differences:
         with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
@@ -72,6 +76,7 @@ class Trial:
         """With the real run's effects. Raises CannotCompare."""
         rehearsals, site = self.rehearsals, self.call.site
         plain = rehearsals.first()
+        self.look_for_overwriting(real, plain)
         if real.error is not None and plain.error is None:
             return Judgement(exception_fault(real.error, "run")), {}
         if plain.error is not None:
@@ -102,6 +107,14 @@ class Trial:
         if judgement.fault is not None and self.is_other_threads_doing(judgement.fault, expected):
             raise CannotCompare("another thread changed its state meanwhile")
         return judgement, actual
+
+    def look_for_overwriting(self, real: Run, plain: Run) -> None:
+        """CUDA graphs do that by design, and raise if the program then reads the old result."""
+        held, self.held = self.held, HeldResults([], self.call.state)
+        if plain.error is None and not any(graph.uses_cuda_graphs for graph in self.graphs):
+            with torch._C.DisableTorchFunction():
+                result = held.overwritten(real.result, plain.result)
+            self.overwritten = None if result is None else Overwritten(result)
 
     def is_other_threads_doing(self, fault: Fault, expected: Effects) -> bool:
         """On twins, which no other thread can reach, the compiled code is then right."""

@@ -9,14 +9,13 @@ import os
 import threading
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
 from ..common.errors import cause_of, first_line, root_cause, summary
 from .backward import Backward, Waiting
-from .call import Call
+from .call import Call, state_of
 from .capturing import Captures
 from .differences import Judgement
 from .graphs import Mode
@@ -65,6 +64,7 @@ class Watcher:
         self.thread: int | None = None  # Whose turn it is.
         self.calls = self.compiles = self.intrusions = 0
         self.has_noise = False
+        self.overwriting: Trial | None = None  # The latest call, if it did that to a result.
 
     def is_inside_call(self) -> bool:
         """A GPU's backward runs in threads of autograd's own."""
@@ -129,7 +129,16 @@ class Watcher:
                 return self.call_compiled(site, place, args, kwargs)
             return self.call_plain(site, place, args, kwargs)
 
+    def report_overwriting(self) -> None:
+        """Only after its statement is it known whether the program still held the old result."""
+        trial, self.overwriting = self.overwriting, None
+        if trial is not None and trial.overwritten and trial.overwritten.was_held:
+            message = "it writes over the result of the call before, which the program still holds"
+            with self.judging(trial.call.site, trial.place):
+                self.report(trial, trial.place, Fault("value", "", message, "an earlier result"))
+
     def begin(self, site: Site) -> Place:
+        self.report_overwriting()
         if 0 < self.request.max_calls <= self.calls:
             self.journal.tell("stopped")
             self.journal.halt()
@@ -148,30 +157,43 @@ class Watcher:
 
     def capture_if_wanted(
         self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]
-    ) -> None:
+    ) -> Callable[[Any], None]:
+        """Returns what to tell the call's result."""
         wanted = self.request.capture_at or {}
-        if all(wanted.get(name) == getattr(place, name) for name in ("function", "call", "line")):
-            with self.judging(site, place):
-                call = Call(site, args, kwargs)
-                for memory in call.state.memories.values():
-                    memory.is_written = True
-                self.capture(call, gradients=wanted["in_backward"])
+        if wanted.get("function") != place.function or wanted["call"] < place.call:
+            return lambda _: None
+        timeline = site.history.timeline
+        with self.judging(site, place):
+            if (wanted["call"], wanted["line"]) != (place.call, place.line):
+                with torch._C.DisableTorchFunction():
+                    state = state_of(site, args, kwargs)
+                return functools.partial(timeline.end, timeline.begin(place.call, state), state)
+            call = Call(site, args, kwargs)
+            call.past = timeline.begin(place.call, call.state)
+            for memory in call.state.memories.values():
+                memory.is_written = True
+            self.capture(call, gradients=wanted["in_backward"])
+        return lambda _: None
 
     def call_plain(self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]) -> Any:
-        self.capture_if_wanted(site, place, args, kwargs)
+        on_result = self.capture_if_wanted(site, place, args, kwargs)
         self.journal.set_status("running", place)
         try:
             with self.switch.set_to(Mode.PLAIN):
-                return site.plain(*args, **kwargs)
+                result = site.plain(*args, **kwargs)
         except Exception as error:
             if site.history.is_news(type(error).__name__):
                 self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
             raise
+        with self.own_work(site.name):
+            on_result(result)
+        return result
 
     def call_compiled(self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]) -> Any:
         trial, result, error = None, None, None
         with self.judging(site, place):
             trial = Trial(Call(site, args, kwargs), place, self.switch, self.tolerance)
+            trial.call.past = site.history.timeline.begin(place.call, trial.call.state)
         compiles, intrusions = self.compiles, self.intrusions
         first_node = torch.autograd._get_sequence_nr()
         self.journal.set_status("running", place)
@@ -191,7 +213,10 @@ class Watcher:
                 trial.graphs = graphs
                 trial.call.may_write_anywhere = self.compiles != compiles
                 site.history.draws_alike &= self.compiles == compiles
+                assert trial.call.past is not None
+                site.history.timeline.end(trial.call.past, trial.call.state, result)
                 self.judge_forward(trial, result, error, first_node)
+                self.overwriting = trial if trial.overwritten else None
         if error is not None:
             raise error
         return result
@@ -230,7 +255,7 @@ class Watcher:
         self.conclude(trial, trial.place, judgement)
         new = [graph for graph in trial.graphs if site.history.is_news(f"survey {id(graph)}")]
         if new and (self.request.surveys or judgement.is_loud):
-            captures = Captures(call, self.switch, Path(self.request.store), self.set_by_setup)
+            captures = Captures(call, self.switch, self.request, self.set_by_setup)
             captures.add_graphs(new, gradients=False)
             self.journal.tell(
                 "survey",
@@ -278,10 +303,11 @@ class Watcher:
 
     def capture(self, call: Call, *, gradients: bool) -> None:
         if self.request.captures:
-            captures = Captures(call, self.switch, Path(self.request.store), self.set_by_setup)
+            captures = Captures(call, self.switch, self.request, self.set_by_setup)
             if call.site.has_graphs:
                 captures.add_graphs(None, gradients=gradients)
             captures.add_whole_call()
+            captures.add_steps(gradients=gradients)
             self.journal.tell("captures", **captures.write(self.journal.folder))
 
 

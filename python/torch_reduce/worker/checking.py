@@ -61,7 +61,7 @@ class Checker:
 
     def load(self, request: dict[str, Any]) -> None:
         """Defines the function, unless only the values of its inputs are new."""
-        if request["key"] != self.key or self.compiled is None:
+        if request["key"] != self.key or self.compiled is None or request["has_steps"]:
             torch._dynamo.reset()
             counters.clear()
             self.key, self.compiled = request["key"], None
@@ -71,7 +71,8 @@ class Checker:
             linecache.checkcache(str(source))
             loader = types.SimpleNamespace(run_path=BackendFile)
             vars(self.module).update(__file__=str(source), runpy=loader, here=Path(request["here"]))
-            exec(compile(request["definitions"], source, "exec"), vars(self.module))
+            code = compile(request["definitions"], source, "exec", dont_inherit=True)
+            exec(code, vars(self.module))
         vars(self.module)["saved"] = SavedTensors(request["saved"])
         exec(request["make_inputs"], vars(self.module))
 
@@ -82,7 +83,7 @@ class Checker:
             raise Unusable(f"torch.compile does not work here (see torch-reduce doctor): {problem}")
         self.channel.announce("reference")
         self.load(request)
-        runner = Runner(self.module.make_inputs, request)
+        runner = Runner(self.module, request)
         try:
             reference = Runs()
             for number in (-1, -2):
@@ -90,6 +91,9 @@ class Checker:
         except Exception as error:
             problem = f"the model fails without any compiler: {summary(error)}"
             raise Unusable(problem, cause_of(error) or "invalid_program") from error
+        # Eager flex attention and its like compile too, with the same counters.
+        if self.compiled is None:
+            counters.clear()
         if request.get("is_rehearsal"):
             runner.run_wide(self.module.f, Exact(), set())
             runner.run_under(self.module.f, Jittered(0, {}))
@@ -152,6 +156,8 @@ class Checker:
         runs = Runs()
         runs.add(run(0))
         assert_compiled(request)
+        if request["has_steps"]:  # A second run would have the first for further steps.
+            return runs
         enough = time.monotonic() + SECONDS_FOR_EXTRA_RUNS
         for number in range(1, target["most_runs"]):
             if number >= target["least_runs"] and time.monotonic() > enough:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Collection
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
+from ..capture.plain import run_plainly
 from ..common import memory
 from ..common.errors import cause_of
 from ..common.tensor_files import same_bytes, whole_storage
@@ -80,12 +82,15 @@ def with_wide_memory(inputs: list[Tensor], wide: Collection[int]) -> list[Tensor
 
 
 class Runner:
-    def __init__(self, make_inputs: Callable[..., list[Tensor]], request: dict[str, Any]) -> None:
+    def __init__(self, candidate: ModuleType, request: dict[str, Any]) -> None:
         self.seed = request["seed"]
         self.wants_gradients = request["target"]["gradients"]
         self.device = request["device"]
         self.reference_device = request["target"]["reference_device"]
-        self.define_inputs = make_inputs
+        self.define_inputs: Callable[..., list[Tensor]] = candidate.make_inputs
+        self.steps = candidate.steps if request["has_steps"] else None
+        self.accumulates = request["accumulates"]
+        self.has_kept_calls = request["has_kept_calls"]
         self.stage = "run"
         inputs = self.make_inputs(is_reference=False)
         self.pristine = [whole_storage(x) for x in inputs]
@@ -110,9 +115,9 @@ class Runner:
     ) -> Run | None:
         """None if the program does not run that way."""
         try:
-            return self.call(
-                function, with_wide_memory(self.make_inputs(is_reference=True), wide), mode
-            )
+            inputs = with_wide_memory(self.make_inputs(is_reference=True), wide)
+            with run_plainly() if self.has_kept_calls else NO_MODE:
+                return self.call(function, inputs, mode)
         except Exception as error:
             # Without this run, rounding would pass for a fault.
             if cause_of(error) and not wide:
@@ -132,7 +137,7 @@ class Runner:
         self.stage = "run"
         memory.seed(self.device, self.seed)
         with mode:
-            result = function(*inputs)
+            result = self.steps(function, *inputs) if self.steps else function(*inputs)
         outputs = [result] if isinstance(result, Tensor) else list(result or ())
         layouts = [
             (list(output.stride()), [i for i, x in enumerate(inputs) if shares_memory(output, x)])
@@ -164,5 +169,9 @@ class Runner:
             for i, root in enumerate(roots)
         ]
         with mode:
-            found = torch.autograd.grad(roots, leaves, weights, materialize_grads=True)
+            if self.accumulates:
+                torch.autograd.backward(roots, weights)
+                found = [torch.zeros_like(x) if x.grad is None else x.grad for x in leaves]
+            else:
+                found = [*torch.autograd.grad(roots, leaves, weights, materialize_grads=True)]
         return [gradient.clone() for gradient in found]

@@ -1,0 +1,103 @@
+"""Higher-order operators as plain Python.
+
+PyTorch's own eager versions compile their bodies, which is slow and impossible under a dispatch mode.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import threading
+from collections.abc import Iterator
+from typing import Any, Callable
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch._ops import HigherOrderOperator
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+# An edit can make a loop endless.
+MOST_TURNS = 20_000
+
+
+def require_alike(before: Any, after: Any) -> None:
+    for old, new in zip(before, after):
+        if isinstance(old, Tensor) and (old.shape, old.device) != (new.shape, new.device):
+            raise RuntimeError("what a loop carries must keep its shape")
+
+
+def cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any) -> Any:
+    return (true_fn if pred else false_fn)(*operands)
+
+
+def while_loop(cond_fn: Any, body_fn: Any, carried: Any, additional: Any, **_: Any) -> Any:
+    for _turn in range(MOST_TURNS):
+        if not cond_fn(*carried, *additional):
+            return tuple(carried)
+        before, carried = carried, tree_flatten(body_fn(*carried, *additional))[0]
+        require_alike(before, carried)
+    raise RuntimeError(f"a while_loop takes more than {MOST_TURNS} turns")
+
+
+def scan(combine_fn: Any, init: Any, xs: Any, additional: Any, **_: Any) -> Any:
+    if len({len(x) for x in xs}) != 1:
+        raise RuntimeError("the inputs of a scan differ in length")
+    carry, rows = init, []
+    for items in zip(*(x.unbind() for x in xs)):
+        leaves, structure = tree_flatten(combine_fn(*carry, *items, *additional))
+        carry = leaves[: len(init)]
+        require_alike(init, carry)
+        rows.append(leaves[len(init) :])
+    columns = [None if column[0] is None else torch.stack(column) for column in zip(*rows)]
+    return tree_unflatten([*carry, *columns], structure)
+
+
+def associative_scan(combine_fn: Any, xs: Any, additional: Any) -> Any:
+    structure = tree_flatten(combine_fn(*xs, *xs, *additional))[1]
+    for power in range((len(xs[0]) - 1).bit_length()):
+        gap = 1 << power
+        joined = combine_fn(*(x[:-gap] for x in xs), *(x[gap:] for x in xs), *additional)
+        xs = [torch.cat([x[:gap], rest]) for x, rest in zip(xs, tree_flatten(joined)[0])]
+    return tree_unflatten(xs, structure)
+
+
+def flex_attention(*args: Any, **kwargs: Any) -> Any:
+    module = importlib.import_module("torch._higher_order_ops.flex_attention")
+    return module.sdpa_dense(*args, **kwargs)
+
+
+PLAIN: dict[str, Callable[..., Any]] = {
+    "cond": cond,
+    "while_loop": while_loop,
+    "scan": scan,
+    "associative_scan": associative_scan,
+    "flex_attention": flex_attention,
+}
+
+
+@contextlib.contextmanager
+def intercepted(handle: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
+    """In this thread, those operators go to `handle` with their bodies as they were written."""
+    thread = threading.get_ident()
+    real_call, real_compile = HigherOrderOperator.__call__, torch.compile
+
+    def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if threading.get_ident() == thread and operator.name() in PLAIN:
+            return handle(operator, args, kwargs)
+        return real_call(operator, *args, **kwargs)
+
+    def compile_nothing(model: Any = None, **options: Any) -> Any:
+        if threading.get_ident() != thread:
+            return real_compile(model, **options)
+        return (lambda function: function) if model is None else model
+
+    with (
+        mock.patch.object(HigherOrderOperator, "__call__", call),
+        mock.patch.object(torch, "compile", compile_nothing),
+    ):
+        yield
+
+
+def run_plainly() -> contextlib.AbstractContextManager[None]:
+    return intercepted(lambda operator, args, kwargs: PLAIN[operator.name()](*args, **kwargs))
