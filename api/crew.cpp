@@ -71,7 +71,9 @@ void Crew::use_setup_ops() {
 }
 
 void Crew::prepare_for(const Program& program) {
-  const auto is_custom = [](const Call& call) { return !call.op->is_aten() && !call.op->is_kept(); };
+  const auto is_custom = [](const Call& call) {
+    return !call.op->is_aten() && !call.op->is_kept();
+  };
   if (!setup_.empty() && python_.empty() && std::ranges::any_of(program.calls, is_custom)) {
     use_setup_ops();
   }

@@ -26,7 +26,8 @@ std::string write_reproducer_files(const Failing& failing, const Target& target,
 }
 
 void write_model_files(const Program& program, const fs::path& folder, Crew& crew) {
-  const auto kept = std::ranges::find_if(program.calls, [](auto& call) { return call.op->is_kept(); });
+  const auto kept =
+      std::ranges::find_if(program.calls, [](auto& call) { return call.op->is_kept(); });
   if (kept != program.calls.end()) throw Error("it keeps a call of " + kept->op->base_name());
   if (program.steps.exist()) throw Error("its fault takes more than one call");
   crew.native().save(program, {}, folder, "", /*with_model=*/true);

@@ -142,7 +142,7 @@ struct Program {
   std::set<ValueId> differentiable;  ///< The inputs that require grad.
   std::vector<Setting> settings;
   int64_t seed = 0;
-  Types types;  ///< From the last evaluation; an edit leaves them stale.
+  Types types;                          ///< From the last evaluation; an edit leaves them stale.
   std::vector<Definition> definitions;  ///< Each after those that it uses.
   Steps steps;
 

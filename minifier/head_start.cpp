@@ -3,9 +3,6 @@
 namespace torch_reduce {
 namespace {
 
-/// A smaller model compiles hardly slower than its parts.
-constexpr int64_t kLeastOpsForHeadStart = 100;
-
 struct Enough : std::exception {};
 
 Symptom likeliest_symptom(const Target& target) {

@@ -4,6 +4,9 @@
 
 namespace torch_reduce {
 
+/// A smaller model compiles hardly slower than its parts.
+constexpr int64_t kLeastOpsForHeadStart = 100;
+
 /// Until the verdict on a large model is in, gives the idle jobs the checks that its reduction
 /// will begin with if it has a wrong value. They only fill the checker's memory, so a wrong guess
 /// costs time but cannot change a result.

@@ -66,7 +66,8 @@ struct CapturedCall {
   std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
   Place place;
   bool is_loud = false;  ///< Its noise is loud enough to hide a fault.
-  std::vector<CapturedSteps> steps;  ///< Guesses at what the calls before it did; the likeliest first.
+  std::vector<CapturedSteps>
+      steps;  ///< Guesses at what the calls before it did; the likeliest first.
 };
 
 struct SkippedCall {

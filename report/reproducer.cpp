@@ -37,7 +37,8 @@ struct Backward {
 };
 
 /// Nothing if no output requires grad.
-std::optional<Backward> backward_of(const Program& program, const std::vector<std::string>& inputs) {
+std::optional<Backward> backward_of(const Program& program,
+                                    const std::vector<std::string>& inputs) {
   std::vector<std::string> roots;
   std::vector<std::string> weights;
   for (size_t i = 0; i < program.outputs.size(); ++i) {
@@ -60,9 +61,10 @@ std::string gradient_statements(const Failing& failing, const Backward& backward
   const auto seed = fmt::format("torch.manual_seed({})\n", program.seed);
   const auto& difference = symptom.difference;
   if (!program.steps.accumulates) {
-    return seed + fmt::format("return torch.autograd.grad([{}], [{}], [{}], materialize_grads=True){}",
-                              roots, join(leaves, ", "), weights,
-                              difference ? fmt::format("[{}]", difference->position) : "");
+    return seed +
+           fmt::format("return torch.autograd.grad([{}], [{}], [{}], materialize_grads=True){}",
+                       roots, join(leaves, ", "), weights,
+                       difference ? fmt::format("[{}]", difference->position) : "");
   }
   return seed + fmt::format("torch.autograd.backward([{}], [{}])\nreturn {}.grad", roots, weights,
                             difference ? leaves.at(difference->position) : join(leaves, ".grad, "));

@@ -6,8 +6,8 @@
 #include <array>
 #include <fstream>
 
-#include "oracles/serialise.h"
 #include "graph/program.h"
+#include "oracles/serialise.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -132,9 +132,9 @@ Json RunFolder::load_state() const {
   auto state = Json::parse(read_file(state_ / "run.json"), nullptr, false);
   if (!state.is_object()) throw Error("the saved run in " + path_.string() + " is damaged");
   if (state["format"] != 1 && state["format"] != kStateFormat) {
-    throw Error(
-        fmt::format("{} was saved in format {}; this torch-reduce reads up to format {}. Upgrade it.",
-                    path_.string(), to_text(state["format"]), kStateFormat));
+    throw Error(fmt::format(
+        "{} was saved in format {}; this torch-reduce reads up to format {}. Upgrade it.",
+        path_.string(), to_text(state["format"]), kStateFormat));
   }
   return state;
 }

@@ -58,13 +58,17 @@ void Examination::examine_saved_model() {
   findings_.compared = {1, 1, 1, options_.grad ? 1 : 0};
 }
 
-Outcome Examination::examine(const Program& model, GradMode grad_mode) {
+void Examination::begin_checking(const Program& model) {
   findings_.before = Extent::of(model);
   findings_.target = target_;
   findings_.device = device_of(model);
   if (!bench_.checker)
     findings_.pytorch = start_checking(bench_, model, options_, machine_, monitor_);
   monitor_.announce("checking");
+}
+
+Outcome Examination::examine(const Program& model, GradMode grad_mode) {
+  begin_checking(model);
   auto diagnosis =
       torch_reduce::diagnose(model, grad_mode, target_, *bench_.checker, crew().tools(), sequel_);
   if (diagnosis.outcome.verdict != Verdict::match) findings_.outcome = diagnosis.outcome;

@@ -27,10 +27,13 @@ class Examination {
   bool find_in_captures(Watched& run, bool is_doubtful);
   /// Examines the program for that fault, or for any if that is null.
   bool shows_fault(const Program& program, const Symptom* of_program);
+  /// The same for a small part of a large program, which spares the compile of the whole.
+  bool part_shows_fault(const Program& program, const CallFault& fault);
   /// Whether it fails each time with them, and not without.
   bool needs_its_steps(const Failing& failing);
   /// A capture as a program, with the target set up to check it; nothing if it has no ops.
   std::optional<Program> adopt(const CapturedCall& call, bool gradients);
+  void begin_checking(const Program& model);
   /// Finds the verdict on one program. Noise found earlier stands against a match.
   Outcome examine(const Program& model, GradMode grad_mode);
 

@@ -5,6 +5,7 @@
 #include "api/sources/examination.h"
 #include "api/sources/program_verdict.h"
 #include "minifier/editing/rewrite.h"
+#include "minifier/head_start.h"
 #include "oracles/signature.h"
 #include "oracles/source_oracle.h"
 #include "support/error.h"
@@ -44,6 +45,30 @@ bool Examination::shows_fault(const Program& program, const Symptom* of_program)
   return findings_.failing.has_value();
 }
 
+bool Examination::part_shows_fault(const Program& program, const CallFault& fault) {
+  Symptom wanted{.kind = fault.symptom.kind};
+  if (wanted.kind == Kind::exception) {
+    wanted.signature = fault.symptom.signature + " " + scrub(fault.symptom.message, program);
+  } else if (wanted.kind == Kind::value) {
+    wanted.difference = Difference{};
+  } else if (wanted.kind != Kind::gradient || !fault.symptom.signature.empty()) {
+    return false;
+  }
+  // A later call may be wrong for what went before it, and a part for quite another reason.
+  if (sequel_ != Sequel::reduction || fault.place.call > 1 ||
+      program.op_count() < kLeastOpsForHeadStart) {
+    return false;
+  }
+  begin_checking(program);
+  const Failing part = GraphEngine(*bench_.checker, crew().tools(), target_)
+                           .reduce({program, wanted}, all_passes().first(1));
+  if (part.program.op_count() == program.op_count() || !shows_fault(part.program, &fault.symptom)) {
+    return false;
+  }
+  findings_.before = Extent::of(program);
+  return true;
+}
+
 bool Examination::needs_its_steps(const Failing& failing) {
   const auto shows = [&](const Program& program) {
     return bench_.checker->check(program, target_).find(failing.symptom) != nullptr;
@@ -77,10 +102,11 @@ bool Examination::find_in_captures(Watched& run, bool is_doubtful) {
     });
   };
   const auto by_itself = [&](const CapturedCall&, const Program& program) {
-    return shows_fault(program, wanted);
+    return (!is_doubtful && part_shows_fault(program, fault)) || shows_fault(program, wanted);
   };
   const bool shows_by_itself = any_capture(by_itself);
-  if (shows_by_itself && findings_.failing && !took_repeats(findings_.failing->symptom)) return true;
+  if (shows_by_itself && findings_.failing && !took_repeats(findings_.failing->symptom))
+    return true;
 
   const auto after_steps = [&](const CapturedCall& call, const Program& program) {
     return std::ranges::any_of(call.steps, [&](const CapturedSteps& steps) {

@@ -61,6 +61,7 @@ std::string own_name(const Base& base) {
 }
 
 std::string stem_of(const Op& op) {
+  if (op.is_kept()) return "out";
   const auto name = op.base_name();
   const size_t first = name.find_first_not_of('_');
   if (first == std::string::npos) return "value";

@@ -14,7 +14,7 @@ struct PythonText {
   /// `def f(...)`, after the definitions that it needs and before `def steps(...)`.
   std::string function;
   bool has_source = false;  ///< Some of those are the user's own text, which no graph pass edits.
-  std::string inputs;    ///< Statements that define the function's arguments.
+  std::string inputs;       ///< Statements that define the function's arguments.
   std::vector<std::string> arguments;
   /// The bases too large to write out. The statements read them as `saved[0]`, `saved[1]`, ...
   std::vector<Base> saved;

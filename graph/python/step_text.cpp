@@ -122,9 +122,9 @@ std::string steps_function(const Program& program, const Names& names) {
   }
   for (const Step& step : steps.earlier) text += earlier_call(program, step, names);
   for (const ValueId input : inputs_among(program, steps.changed)) {
-    text += fmt::format("{}.detach().{}\n", names.at(input),
-                        dtype_named(program.type(input).dtype).is_inexact() ? "mul_(0.5)"
-                                                                            : "bitwise_xor_(True)");
+    text += fmt::format(
+        "{}.detach().{}\n", names.at(input),
+        dtype_named(program.type(input).dtype).is_inexact() ? "mul_(0.5)" : "bitwise_xor_(True)");
   }
   if (std::ranges::any_of(steps.earlier, &Step::is_kept)) {
     text += fmt::format("function({})\nreturn kept\n", arguments);

@@ -56,7 +56,8 @@ void follow_edit(Program& program, const Types& before) {
   if (!steps.exist()) return;
   const auto inputs = program.inputs();
   const auto is_gone = [&](ValueId value) { return std::ranges::count(inputs, value) == 0; };
-  for (auto* values : {&steps.lasting, &steps.changed, &steps.made}) std::erase_if(*values, is_gone);
+  for (auto* values : {&steps.lasting, &steps.changed, &steps.made})
+    std::erase_if(*values, is_gone);
   std::erase_if(steps.fed, [&](const auto& entry) { return is_gone(entry.first); });
   refeed(program);
   for (Step& step : steps.earlier) {

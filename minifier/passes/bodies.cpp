@@ -39,17 +39,18 @@ void add_edits_of(const Situation& situation, size_t index, const Body& body, Ed
   // These keep the number of the outputs, and make no new input.
   for (const auto pass : {kept_calls, bypass, bodies, arguments, spelling}) {
     for (Edit& edit : pass(inside->situation)) {
-      edits.push_back({fmt::format("{} in {} of {}", edit.label, body.name, place),
-                       [&situation, &body, index, inside,
-                        apply = std::move(edit.apply)]() -> std::optional<Program> {
-                         auto graph = apply();
-                         if (!graph) return std::nullopt;
-                         Program edited = situation.program;
-                         if (!replace_body(edited.calls[index], body.parameter, std::move(*graph))) {
-                           return std::nullopt;
-                         }
-                         return edited;
-                       }});
+      edits.push_back(
+          {fmt::format("{} in {} of {}", edit.label, body.name, place),
+           [&situation, &body, index, inside,
+            apply = std::move(edit.apply)]() -> std::optional<Program> {
+             auto graph = apply();
+             if (!graph) return std::nullopt;
+             Program edited = situation.program;
+             if (!replace_body(edited.calls[index], body.parameter, std::move(*graph))) {
+               return std::nullopt;
+             }
+             return edited;
+           }});
     }
   }
 }

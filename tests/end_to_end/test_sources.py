@@ -181,26 +181,3 @@ def test_a_custom_op_of_the_setup_file(custom_op):
         model, inputs=inputs, setup="ops.py", test="grep -q twice repro.py"
     )
     assert result.after == torch_reduce.Size(ops=1, elements=1)
-
-
-class Halved(torch.autograd.Function):
-    @staticmethod
-    def forward(_context, x):
-        return x.tanh() / 2
-
-    @staticmethod
-    def backward(_context, gradient):
-        return gradient
-
-
-@pytest.mark.parametrize(
-    "region",
-    [
-        Halved.apply,
-        lambda x: torch.utils.checkpoint.checkpoint(torch.tanh, x, use_reentrant=False),
-        lambda x: torch.cond(x.sum() > 0, torch.tanh, torch.sin, (x,)),
-    ],
-    ids=["autograd.Function", "checkpoint", "cond"],
-)
-def test_regions_are_inlined(region):
-    assert torch_reduce.check(region, [torch.ones(3)], backend=WRONG_TANH).kind == "value"

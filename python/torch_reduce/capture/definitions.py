@@ -109,7 +109,8 @@ class Definitions:
 
     def clashes_with_reproducer(self) -> bool:
         return any(
-            name in TAKEN or USUAL_MODULES.get(name, "") not in ("", getattr(value, "__name__", "-"))
+            name in TAKEN
+            or USUAL_MODULES.get(name, "") not in ("", getattr(value, "__name__", "-"))
             for name, value in self.values.items()
         )
 

@@ -63,6 +63,8 @@ class Keeper:
 
     def __init__(self, recorder: Recorder, used_results: Collection[int]) -> None:
         self.recorder, self.used_results = recorder, used_results
+        # Of parameters. An inner body may read those of the one around it.
+        self.suffix = f"_{recorder.depth}" if recorder.depth else ""
 
     def _import(self, module: str, *names: str) -> None:
         with defining(self.recorder) as definitions:
@@ -73,8 +75,7 @@ class Keeper:
         self, name: str, function: Any, parameters: dict[str, Sequence[Tensor]], rest: Any = ()
     ) -> tuple[Body, int]:
         """With the number of its outputs. A parameter for several tensors is a list."""
-        # An inner body may read the parameters of the one around it.
-        suffix = str(self.recorder.depth or "")
+        suffix = self.suffix
         with _disable_current_modes():
             samples = {
                 name + suffix + (f"[{i}]" if len(tensors) > 1 else ""): tensor.detach().clone()
@@ -105,7 +106,7 @@ class Keeper:
 
     def while_loop(self, cond_fn: Any, body_fn: Any, carried: Any, additional: Any) -> Any:
         fields, _ = packed_fields("carried", carried)
-        parameters = {f"state{i or ''}_": [tensor] for i, tensor in enumerate(carried)}
+        parameters = {f"state{i}": [tensor] for i, tensor in enumerate(carried, 1)}
         test, _ = self._body("cond_fn", cond_fn, parameters, additional)
         turn, count = self._body("body_fn", body_fn, parameters, additional)
         comma = "," * (count == 1)
@@ -162,7 +163,7 @@ class Keeper:
         call = KeptCall("checkpoint", spelling, {"first": first})
         result = run_plainly(self.recorder, call, lambda: function(*operands), most_ops=math.inf)
         plain = call.bodies[0]
-        name = f"hidden{self.recorder.depth or ''}"
+        name = f"hidden{self.suffix}"
         sheet, graph = plain.sheet.with_parameter(first, name, plain.graph)
         returns = ", ".join(positions(0, len(graph["outputs"])))
         call.bodies.append(Body("region", sheet, graph, "region", name, returns))

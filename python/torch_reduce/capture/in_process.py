@@ -59,7 +59,12 @@ def record_call(
 
 
 def capture(
-    model: Any, args: Sequence[Any], recorder: Recorder, *, dynamic: bool, symbolic: Collection[int] = ()
+    model: Any,
+    args: Sequence[Any],
+    recorder: Recorder,
+    *,
+    dynamic: bool,
+    symbolic: Collection[int] = (),
 ) -> dict[str, Any]:
     """Leaves the model's buffers, the arguments and the random streams as they are.
 

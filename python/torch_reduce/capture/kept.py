@@ -103,7 +103,12 @@ def streams() -> list[bytes]:
         return [bytes(state.tolist()) for state in states]
 
 
-def run_plainly(recorder: Recorder, call: KeptCall, function: Callable[[], Any], most_ops: float = MOST_PLAIN_OPS) -> Any:
+def run_plainly(
+    recorder: Recorder,
+    call: KeptCall,
+    function: Callable[[], Any],
+    most_ops: float = MOST_PLAIN_OPS,
+) -> Any:
     """Computes the call's result, and records how as its plain equivalent."""
     for tensor in tensors_in(call.fields):  # An input is recorded as it was before.
         recorder.value_of(tensor)

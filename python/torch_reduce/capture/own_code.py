@@ -170,5 +170,7 @@ def keep_custom_op(recorder: Recorder, func: Any, args: Any, kwargs: dict[str, A
     call = KeptCall(op._name, f"{op._name}({', '.join(listed)})", fields | kwargs)
     with recorder:
         result = run_plainly(recorder, call, lambda: implementation(*args, **kwargs))
-    write_down(recorder, call, [result] if isinstance(result, (list, Tensor)) else as_returned(result))
+    write_down(
+        recorder, call, [result] if isinstance(result, (list, Tensor)) else as_returned(result)
+    )
     return result

@@ -1,6 +1,6 @@
 """Higher-order operators as plain Python.
 
-PyTorch's own eager versions compile their bodies, which is slow and impossible under a dispatch mode.
+PyTorch's eager versions compile their bodies, which is slow, and fails under a dispatch mode.
 """
 
 from __future__ import annotations

@@ -46,7 +46,8 @@ class AutocastMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
-        if isinstance(func, torch._ops.HigherOrderOperator):
+        # That one is how vmap calls an autograd.Function, and its ops are seen.
+        if isinstance(func, torch._ops.HigherOrderOperator) and name != "custom_function_call":
             raise Unusable(f"the operator {name} cannot be captured")
         if "autocast" in name:
             return func(*args, **(kwargs or {}))

@@ -151,5 +151,11 @@ class Captures:
                 backend = ""
                 self.reasons.append("its backend could not be copied; name it with --backend")
             (own / "capture.json").write_text(json.dumps(capture))
-            files.append({"file": str(own / "capture.json"), "backend": backend, "steps": capture.pop("steps", [])})
+            files.append(
+                {
+                    "file": str(own / "capture.json"),
+                    "backend": backend,
+                    "steps": capture.pop("steps", []),
+                }
+            )
         return {"captures": files, "reasons": list(dict.fromkeys(self.reasons))}

@@ -41,7 +41,9 @@ class Past:
     holds_result: bool
 
     def size_changes(self, state: State, step: Earlier) -> dict[int, int]:
-        pairs = [(state.tensors[key].tensor, step.shapes.get(path)) for key, path in self.new.items()]
+        pairs = [
+            (state.tensors[key].tensor, step.shapes.get(path)) for key, path in self.new.items()
+        ]
         return {
             last: earlier
             for tensor, shape in pairs
@@ -96,10 +98,11 @@ class Past:
         return [steps, with_kept] if self.holds_result else [steps]
 
 
-class Timeline:
-    # What any compiled function has returned, for as long as it lives.
-    all_results: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+# What any compiled function has returned, for as long as it lives.
+ALL_RESULTS: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
 
+
+class Timeline:
     def __init__(self) -> None:
         self.earlier: list[Earlier] = []
         self.tensors: dict[int, tuple[weakref.ref[Tensor], int]] = {}  # With their versions.
@@ -121,7 +124,7 @@ class Timeline:
                 past.new[key] = path = spelled(kept.path)
                 if key in places and path in self.earlier[0].shapes:
                     past.fed[key] = places[key]
-                elif key in self.all_results:
+                elif key in ALL_RESULTS:
                     past.made.add(key)
         self.made = past.made
         return past
@@ -129,7 +132,7 @@ class Timeline:
     def end(self, past: Past, state: State, result: Any) -> None:
         results = tensors_in(result)
         self.results = list(map(weakref.ref, results))
-        self.all_results.update({id(tensor): tensor for tensor in results})
+        ALL_RESULTS.update({id(tensor): tensor for tensor in results})
         self.tensors = {
             key: (weakref.ref(kept.tensor), kept.present_version())
             for key, kept in state.tensors.items()
@@ -137,7 +140,11 @@ class Timeline:
         shapes = {path: tuple(state.tensors[key].tensor.shape) for key, path in past.new.items()}
         step = Earlier(past.call, shapes, any(tensor.requires_grad for tensor in results))
         last = self.earlier[-1] if self.earlier else None
-        if last and last.requires_grad == step.requires_grad and shapes.items() <= last.shapes.items():
+        if (
+            last
+            and last.requires_grad == step.requires_grad
+            and shapes.items() <= last.shapes.items()
+        ):
             self.earlier[-1] = dataclasses.replace(last, times=min(last.times + 1, MOST_TIMES))
         else:
             self.earlier.append(step)

@@ -42,7 +42,9 @@ def launch_between_margins(launch: Any, given: Any, filler: int) -> list[Tensor]
 
 
 def without_repeats(tensor: Tensor) -> Tensor:
-    sizes = [size if stride else min(size, 1) for size, stride in zip(tensor.shape, tensor.stride())]
+    sizes = [
+        size if stride else min(size, 1) for size, stride in zip(tensor.shape, tensor.stride())
+    ]
     return tensor.as_strided(sizes, tensor.stride())
 
 

@@ -33,3 +33,22 @@ def killed_once(module, _inputs):
 def raises(_module, _inputs):
     """With the text of $RAISED, which is in Python's escapes."""
     raise RuntimeError(os.environ["RAISED"].encode().decode("unicode_escape"))
+
+
+def wrong_tanh_in_bodies(module, inputs):
+    for body in list(module.modules())[1:]:
+        wrong_tanh(body, inputs)
+    return module.forward
+
+
+def wrong_custom_op(module, _inputs):
+    for node in module.graph.nodes:
+        if "mine." in str(node.target):
+            node.target = torch.cos
+    module.recompile()
+    return module.forward
+
+
+def wrong_tanh_anywhere(module, inputs):
+    wrong_tanh_in_bodies(module, inputs)
+    return wrong_tanh(module, inputs)
