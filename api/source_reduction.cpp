@@ -18,6 +18,8 @@ namespace {
 
 constexpr int64_t kMostLinesOfReproducer = 40;
 constexpr ptrdiff_t kMostReproducersVerified = 3;
+/// One in a worker, and one in a fresh process.
+constexpr int kRunsOfVerified = 2;
 
 /// Keeps the run's folder up to date, so that it can resume after any moment.
 class SourceRun {
@@ -144,6 +146,7 @@ class SourceRun {
               "kept.");
         }
         findings_.verified = true;
+        each->symptom.runs = each->symptom.failing_runs = kRunsOfVerified;
         shipped_.erase(each.base(), shipped_.end());
         publish();
         return;
@@ -222,6 +225,8 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
   Findings& findings = context.findings;
   const Options& options = context.options;
   if (!findings.failing || findings.verified != true) return;
+  // Source is run once for each check, which would lose a race, or leave it without its loop.
+  if (runs_to_show(findings.failing->symptom) > 1) return;
   const int64_t lines = count_lines(findings.reproducer);
   std::optional<SourceReproducer> better;
   if (of_program && !findings.companions.empty() && options.setup.empty() &&
@@ -243,6 +248,7 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
       [&](const fs::path& staging) { write_file(staging / "repro.py", better->source.text); });
   findings.reproducer = better->source.text;
   findings.failing->symptom = better->symptom;
+  findings.failing->symptom.runs = findings.failing->symptom.failing_runs = kRunsOfVerified;
 }
 
 }  // namespace torch_reduce

@@ -121,6 +121,7 @@ Json to_result(const Findings& findings, const Store& store) {
       {"message", findings.outcome.message},
       {"errors", findings.outcome.errors},
       {"symptom", nullptr},
+      {"failure_ratio", nullptr},
       {"before", findings.before},
       {"after", findings.before},
       {"checks", findings.checks},
@@ -139,6 +140,10 @@ Json to_result(const Findings& findings, const Store& store) {
       findings.failing ? findings.failing->symptom : findings.outcome.symptoms[0];
   result.update({{"symptom", symptom}, {"message", symptom.message}});
   result["symptom"].erase("wrong_positions");
+  // A watched program's runs are not counted, only those of a graph or a reproducer.
+  if (findings.failing || findings.verified == true) {
+    result["failure_ratio"] = {{"failed", symptom.failing_runs}, {"runs", symptom.runs}};
+  }
   if (symptom.difference) result["errors"] = symptom.difference->errors;
   if (symptom.is_rounding) {
     result["message"] = symptom.message + ". That exceeds the given tolerance, but it is rounding";
