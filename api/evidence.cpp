@@ -12,6 +12,8 @@ namespace {
 
 constexpr int kMostStepsBack = 4;
 constexpr int kRunsForRate = 200;
+constexpr int kRunsForSteadyFault = 20;
+constexpr int kChecksForRate = 10;
 
 std::string collect_environment(Crew& crew) {
   const auto reply =
@@ -24,13 +26,44 @@ void gather_details(Failing& best, GraphChecker& checker, Findings& findings) {
   if (!best.symptom.difference) return;
   Target target = target_for(best.symptom, findings.target);
   target.figures = target.details = true;
-  if (best.symptom.kind == Kind::nondeterministic) {
-    target.most_runs = std::max(target.most_runs, kRunsForRate);
-  }
+  const bool is_race = best.symptom.kind == Kind::nondeterministic;
+  target.most_runs = std::max(target.most_runs, is_race ? kRunsForRate : kRunsForSteadyFault);
   const Outcome outcome = checker.check(best.program, target);
-  if (const auto* symptom = outcome.find(best.symptom)) best.symptom = *symptom;
+  const Symptom* symptom = outcome.find(best.symptom);
+  if (symptom == nullptr && best.symptom.kind != Kind::metadata) {
+    // The few runs of the search can all lose a race in the same way.
+    symptom =
+        outcome.find({.kind = Kind::nondeterministic, .is_rounding = best.symptom.is_rounding});
+  }
+  if (symptom != nullptr) best.symptom = *symptom;
   findings.kernel = outcome.kernel;
   findings.dynamo_says_same = outcome.dynamo_says_same;
+}
+
+/// A crash or an exception ends its check, so the rate of one that comes and goes takes several.
+void count_failures(std::vector<Failing>& history, GraphChecker& checker, const Target& target) {
+  const Symptom rarest = std::ranges::min(history, {}, [](const Failing& failing) {
+                           return failing.symptom.rate();
+                         }).symptom;
+  const bool ends_check = rarest.kind == Kind::crash || rarest.kind == Kind::exception;
+  if (!ends_check || rarest.runs == 1) return;
+  Failing& best = history.back();
+  const Target often = target_for(rarest, target);
+  std::vector<GraphChecker::Pending> checks;
+  for (int i = 0; i < kChecksForRate; ++i) {
+    search::Check check = checker.check_of(best.program, often);
+    check.identity += fmt::format("again {}", i);
+    checks.push_back(checker.start(std::move(check)));
+  }
+  for (const auto& check : checks) {
+    const Outcome& outcome = check.outcome.get();
+    if (const Symptom* symptom = outcome.find(best.symptom)) {
+      best.symptom.runs += symptom->runs;
+      ++best.symptom.failing_runs;
+    } else if (outcome.verdict == Verdict::match || outcome.verdict == Verdict::noise) {
+      best.symptom.runs += often.least_runs;
+    }
+  }
 }
 
 /// A fault can depend on the state of a worker. When in doubt, the larger program is kept.
@@ -89,6 +122,7 @@ void gather_evidence(RunRecord& record, const std::string& sanitizer, Crew& crew
                      GraphChecker& checker, Monitor& monitor, Findings& findings) {
   auto environment = std::async(std::launch::async, collect_environment, std::ref(crew));
   gather_details(record.history().back(), checker, findings);
+  count_failures(record.history(), checker, findings.target);
   monitor.announce("verifying");
   verify_or_step_back(record, crew, findings);
   findings.environment = environment.get();

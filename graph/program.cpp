@@ -101,9 +101,14 @@ Program moved_to(Program program, const std::string& device) {
   for (auto& base : program.bases) base.device = device;
   for (auto& [id, type] : program.types) type.device = device;
   for (auto& call : program.calls) {
-    for (auto& argument : call.arguments) {
-      auto* constant = argument.as<Constant>();
-      if (constant != nullptr && constant->kind == Constant::Kind::device) constant->name = device;
+    // Without a device, a factory call makes its tensor on the CPU; others follow their operand.
+    const bool is_factory = call.arguments.empty() || call.arguments[0].as<Value>() == nullptr;
+    for (size_t i = 0; i < call.arguments.size(); ++i) {
+      const auto* constant = call.arguments[i].as<Constant>();
+      if ((constant != nullptr && constant->kind == Constant::Kind::device) ||
+          (is_factory && call.op->parameters[i].name == "device" && call.arguments[i].is_none())) {
+        call.arguments[i] = {Constant{Constant::Kind::device, device}};
+      }
     }
   }
   return program;

@@ -199,7 +199,8 @@ TORCH_REDUCE_FIELDS(TensorType, dtype, device, sizes, strides, offset, storage, 
 TORCH_REDUCE_FIELDS(Recorded, id, type, file, role, name)
 TORCH_REDUCE_FIELDS(Probe, value, before_call)
 TORCH_REDUCE_FIELDS(Evaluation, failure, types, recorded)
-TORCH_REDUCE_FIELDS(TorchScriptSource, model, inputs, specs, device, seed, keep_size_expressions)
+TORCH_REDUCE_FIELDS(TorchScriptSource, model, inputs, specs, device, seed, keep_size_expressions,
+                    exposes_what_is_read)
 TORCH_REDUCE_FIELDS(Capture, program, inputs)
 
 Json with_types(const Program& program) {

@@ -13,6 +13,8 @@ struct TorchScriptSource {
   std::string device = "cpu";
   int64_t seed = 0;
   bool keep_size_expressions = false;
+  /// What the model turns into numbers, as with `item()`, is returned after its own outputs.
+  bool exposes_what_is_read = true;
 };
 
 }  // namespace torch_reduce

@@ -12,7 +12,14 @@ namespace torch_reduce {
 Target target_for(const Symptom& symptom, Target target) {
   // More than a reproducer needs, since a miss here sends the search astray.
   constexpr int kMostSpareRuns = 100;
-  const int needed = runs_to_show(symptom);
+  constexpr int kMostRunsToPass = 300;
+  int needed = runs_to_show(symptom);
+  if (symptom.kind == Kind::nondeterministic && symptom.failing_runs < symptom.runs) {
+    // A race that is nearly always lost, and in the same way, shows only by a run that wins it.
+    Symptom winning = symptom;
+    winning.failing_runs = symptom.runs - symptom.failing_runs;
+    needed = std::max(needed, std::min(runs_to_show(winning), kMostRunsToPass));
+  }
   target.least_runs = target.most_runs =
       needed == 1 ? Target{}.least_runs : needed + std::min(needed, kMostSpareRuns);
   target.fresh_worker = symptom.kind == Kind::crash;

@@ -74,7 +74,8 @@ ProgramSize size_of(const Program& program, const Store& store) {
     for (const ValueId result : call.defined()) {
       size.inner_elements += program.type(result).elements();
     }
-    size.tensors += std::ssize(call.operands());
+    // What is written stands for an output, so that returning a value is simpler than writing it.
+    size.tensors += std::ssize(call.operands()) + std::ssize(call.written());
     size.effects += std::ssize(call.written()) + (call.context == Context{} ? 0 : 1);
     size.exact_spellings += call.readable ? 0 : 1;
   }

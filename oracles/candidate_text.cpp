@@ -32,8 +32,9 @@ std::string device_of(const Program& program) {
 
 CandidateText::CandidateText(const Program& program, const Target& target, const Store& store)
     : backend(Backend::named(target.backend)),
-      text(to_python(program, store,
-                     target.reference_device.empty() ? Devices::as_they_are : Devices::variable)) {
+      text(target.reference_device.empty()
+               ? to_python(program, store)
+               : to_python(moved_to(program, device_of(program)), store, Devices::variable)) {
   if (!target.reference_device.empty()) {
     reference_device = python_string(target.reference_device);
     subject_device = python_string(device_of(program));

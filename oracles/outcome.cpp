@@ -7,6 +7,13 @@
 
 namespace torch_reduce {
 
+double Symptom::least_rate() const {
+  // The lower end of Wilson's interval, two deviations wide.
+  const double failing = failing_runs;
+  const double spread = 2 * std::sqrt((failing * (runs - failing) / runs) + 1);
+  return std::max((failing + 2 - spread) / (runs + 4), 1e-6);
+}
+
 bool Symptom::is_finite() const {
   const auto holds = [](const std::string& number) {
     // Each part of a complex number, however it is bracketed.
@@ -30,11 +37,7 @@ const Symptom* Outcome::find(const Symptom& wanted) const {
 int runs_to_show(const Symptom& symptom) {
   constexpr double kMostRuns = 20'000;
   if (symptom.failing_runs == symptom.runs && symptom.kind != Kind::nondeterministic) return 1;
-  // The lower end of Wilson's interval, two deviations wide, since the rate is only an estimate.
-  const double runs = symptom.runs;
-  const double failing = symptom.failing_runs;
-  const double spread = 2 * std::sqrt((failing * (runs - failing) / runs) + 1);
-  const double rate = std::max((failing + 2 - spread) / (runs + 4), 1e-6);
+  const double rate = symptom.least_rate();
   return static_cast<int>(
       std::clamp(std::ceil(std::log(1e-3) / std::log1p(-rate)), 10.0, kMostRuns));
 }

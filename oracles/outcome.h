@@ -68,6 +68,8 @@ struct Symptom {
   std::vector<int> wrong_positions;
 
   [[nodiscard]] double rate() const { return double(failing_runs) / runs; }
+  /// What the true rate is very likely above, since `rate` is only an estimate.
+  [[nodiscard]] double least_rate() const;
   /// Whether both sides have a finite number where they differ most.
   [[nodiscard]] bool is_finite() const;
 };

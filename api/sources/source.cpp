@@ -35,6 +35,8 @@ Program load_torchscript(const Options& options, Crew& crew) {
       std::ranges::count(settings, Setting{Setting::Scope::argument, "dynamic", "True"}) > 0;
   TorchScriptSource source{options.source, options.inputs, options.input_specs,
                            crew.device(),  options.seed,   is_dynamic};
+  // A user's own oracle expects the model's own outputs.
+  source.exposes_what_is_read = !has_own_oracle(options);
   const TemporaryFolder folder(crew.site().scratch());
   // Python is slow to start, so it helps only where LibTorch has failed.
   for (bool has_setup_ops = false;;) {

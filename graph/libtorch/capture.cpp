@@ -35,8 +35,9 @@ Program record_torchscript(const TorchScriptSource& source, const Store& store,
   try {
     at::manual_seed(source.seed);
     const c10::AutoGradMode restore_grad_mode(true);
-    result =
-        walk_forward(module, arguments, {restore_numbers, source.keep_size_expressions}, recorder);
+    result = walk_forward(
+        module, arguments,
+        {restore_numbers, source.keep_size_expressions, source.exposes_what_is_read}, recorder);
   } catch (const Error&) {
     throw;
   } catch (const std::exception& problem) {
@@ -75,7 +76,10 @@ bool same_result(const at::Tensor& ours, const at::Tensor& theirs) {
 bool gives(const Program& program, const Store& store, const std::vector<at::Tensor>& expected) {
   Execution execution(program, store);
   execution.make_inputs();
-  return std::ranges::equal(execution.run(), expected, same_result);
+  auto results = execution.run();
+  // The rest are tensors that the model turns into numbers.
+  results.resize(std::min(results.size(), expected.size()));
+  return std::ranges::equal(results, expected, same_result);
 }
 
 }  // namespace

@@ -40,6 +40,15 @@ ValueId Recorder::value_of(const at::Tensor& tensor) {
   return *entry.id;
 }
 
+bool Recorder::is_computed(const at::Tensor& tensor) {
+  const auto id = known(tensor).id;
+  return id && computed_.contains(*id);
+}
+
+void Recorder::expose(const at::Tensor& tensor) {
+  exposed_.push_back(value_of(tensor));
+}
+
 void Recorder::record(const std::function<void()>& action, const Origin& origin,
                       const List& symbolic) {
   origin_ = origin;
@@ -120,6 +129,11 @@ void Recorder::end_call(const at::RecordFunction& event) {
         call.results.push_back(has_tensors ? to_argument(output, c10::AnyType::get(), define)
                                            : Argument{});
       }
+      if (std::ranges::any_of(call.operands(), [&](ValueId operand) {
+            return !sizes_.at(operand).empty() || computed_.contains(operand);
+          })) {
+        std::ranges::copy(call.defined(), std::inserter(computed_, computed_.end()));
+      }
       // What is left out, such as `item`, only steers the model; its effect is in later calls.
       if (!call.defined().empty() || !call.written().empty()) {
         capture_.program.calls.push_back(std::move(call));
@@ -132,7 +146,11 @@ void Recorder::end_call(const at::RecordFunction& event) {
 }
 
 Capture Recorder::finish(const std::vector<at::Tensor>& outputs) && {
-  for (const auto& output : outputs) capture_.program.outputs.push_back(value_of(output));
+  auto& values = capture_.program.outputs;
+  for (const auto& output : outputs) values.push_back(value_of(output));
+  std::set<ValueId> listed(values.begin(), values.end());
+  std::ranges::copy_if(exposed_, std::back_inserter(values),
+                       [&](ValueId value) { return listed.insert(value).second; });
   return std::move(capture_);
 }
 

@@ -5,6 +5,7 @@
 
 #include <exception>
 #include <map>
+#include <set>
 
 #include "graph/evaluator.h"
 #include "graph/libtorch/tensors.h"
@@ -26,6 +27,11 @@ class Recorder {
   void record(const std::function<void()>& action, const Origin& origin = {},
               const List& symbolic = {});
 
+  /// Whether recorded calls computed it from more than numbers, as a trace's sizes are.
+  bool is_computed(const at::Tensor& tensor);
+  /// Makes it a further output, after those given to `finish`.
+  void expose(const at::Tensor& tensor);
+
   Capture finish(const std::vector<at::Tensor>& outputs) &&;
 
  private:
@@ -46,6 +52,8 @@ class Recorder {
   std::map<const c10::TensorImpl*, Known> tensors_;
   std::map<std::pair<std::string, std::string>, std::shared_ptr<const Op>> ops_;
   std::map<ValueId, Sizes> sizes_;
+  std::set<ValueId> computed_;
+  std::vector<ValueId> exposed_;
   Capture capture_;
   ValueId next_id_ = 0;
 

@@ -158,10 +158,24 @@ std::vector<c10::IValue> bind(const jit::Module& module, const c10::IValue& save
   return stack;
 }
 
+/// A script can leave the device of a factory call out, which means the CPU.
+void place_factory_call(jit::Node& node, at::Device device) {
+  const auto* schema = node.maybeSchema();
+  const auto index = schema == nullptr ? std::nullopt : schema->argumentIndexWithName("device");
+  if (!index || !node.input(*index)->mustBeNone()) return;
+  if (node.input(0)->type()->kind() == c10::TypeKind::TensorType) return;
+  const jit::WithInsertPoint before(&node);
+  node.replaceInput(*index, node.owningGraph()->insertConstant(device));
+}
+
 /// A trace holds the devices of its factory calls as constants.
 void move_constants(jit::Block& block, at::Device device, const MoveTensor& move) {
   for (jit::Node* node : block.nodes()) {
     for (jit::Block* inner : node->blocks()) move_constants(*inner, device, move);
+    if (node->kind() == c10::prim::fork) {
+      move_constants(*node->g(c10::attr::Subgraph)->block(), device, move);
+    }
+    if (!device.is_cpu()) place_factory_call(*node, device);
     if (node->kind() != c10::prim::Constant) continue;
     const auto kind = node->output()->type()->kind();
     if (kind == c10::TypeKind::DeviceObjType) node->s_(c10::attr::value, device.str());
@@ -178,9 +192,12 @@ void move_module(const jit::Module& module, at::Device device, const MoveTensor&
         child.setattr(name, move(value.toTensor()));
       }
     }
-    for (const auto& method : child.get_methods()) {
-      move_constants(*jit::toGraphFunction(method.function()).graph()->block(), device, move);
-    }
+  }
+  // The methods, and the free functions that they call.
+  for (jit::Function* function : module._ivalue()->compilation_unit()->get_functions()) {
+    if (function == nullptr || !function->isGraphFunction()) continue;
+    function->ensure_defined();
+    move_constants(*jit::toGraphFunction(*function).graph()->block(), device, move);
   }
 }
 

@@ -18,6 +18,20 @@ namespace prim = c10::prim;
 
 using Frame = std::unordered_map<const jit::Value*, JitValue>;
 
+/// These fill new memory without any ATen call, so their result is a constant of the model.
+bool makes_a_literal(const jit::Node& node, const JitValues& inputs) {
+  const std::string_view name = node.kind().toQualString();
+  return (name == "aten::tensor" || name == "aten::as_tensor") && !inputs.at(0).value.isTensor();
+}
+
+bool reads_elements(const jit::Node& node) {
+  static const std::set<std::string> names = {
+      "prim::tolist",     "aten::item",           "aten::Bool",        "aten::Int",
+      "aten::Float",      "aten::equal",          "aten::allclose",    "aten::Complex",
+      "aten::is_nonzero", "aten::ScalarImplicit", "aten::IntImplicit", "aten::FloatImplicit"};
+  return names.contains(node.kind().toQualString());
+}
+
 class Walker {
  public:
   Walker(const jit::Module& module, const WalkOptions& options, Recorder& recorder)
@@ -92,6 +106,8 @@ class Walker {
         return {fork(node, inputs)};
       case c10::aten::wait:
         return {plain(inputs[0].value.toFuture()->value())};
+      case c10::aten::warn:
+        return {};
       case prim::unchecked_cast:
         return inputs;
       case prim::Uninitialized:
@@ -133,7 +149,27 @@ class Walker {
     return plain(future);
   }
 
+  at::Tensor detached(const at::Tensor& tensor, const jit::Node& node) {
+    at::Tensor result;
+    recorder_.record([&] { result = tensor.detach(); }, origin(node));
+    return result;
+  }
+
+  /// The numbers are fixed in later calls. What computes them must be compared all the same.
+  void expose_what_is_read(const jit::Node& node, const JitValues& inputs) {
+    for (const auto& input : inputs) {
+      if (!input.value.isTensor() || !recorder_.is_computed(input.value.toTensor())) continue;
+      const at::Tensor& tensor = input.value.toTensor();
+      recorder_.expose(tensor.requires_grad() ? detached(tensor, node) : tensor);
+    }
+  }
+
   JitValues operation(jit::Node& node, const JitValues& inputs) {
+    // `.data` is no ATen call, so what computed the tensor would seem unused.
+    if (node.kind() == c10::Symbol::prim("data") &&
+        recorder_.is_computed(inputs[0].value.toTensor())) {
+      return {plain(detached(inputs[0].value.toTensor(), node))};
+    }
     if (node.maybeOperator() == nullptr) {
       throw Error(std::string("the TorchScript node ") + node.kind().toQualString() +
                   " is not supported");
@@ -148,9 +184,13 @@ class Walker {
       stack.push_back(as_number ? wrapped_number(input.value.toTensor().item()) : input.value);
       symbolic.push_back(input.number);
     }
-    if (node.schema().is_vararg()) stack.emplace_back(std::ssize(inputs));
+    // As in the interpreter: an operation that is made for its node knows the count already.
+    if (node.schema().is_vararg() && node.getOperator().hasOperation()) {
+      stack.emplace_back(std::ssize(inputs));
+    }
+    if (options_.exposes_what_is_read && reads_elements(node)) expose_what_is_read(node, inputs);
     const auto perform = [&] { node.getOperation()(stack); };
-    if (only_numbers) {
+    if (only_numbers || makes_a_literal(node, inputs)) {
       perform();
     } else {
       recorder_.record(perform, origin(node), symbolic);

@@ -17,6 +17,7 @@ struct WalkOptions {
   bool restore_numbers = true;
   /// Keep what the model reads from `size()` as expressions.
   bool keep_size_expressions = false;
+  bool exposes_what_is_read = true;
 };
 
 /// Runs the module's `forward` node by node under the recorder, with branches and loops resolved.

@@ -225,13 +225,17 @@ PythonText to_python(const Program& program, const Store& store, Devices devices
   PythonText text;
   for (const ValueId input : program.inputs()) text.arguments.push_back(names.at(input));
   Naming naming = naming_by(names);
-  if (devices == Devices::variable && !text.arguments.empty()) {
+  // A function of factory calls alone needs a tensor to tell it the device.
+  const bool needs_like = devices == Devices::variable && text.arguments.empty();
+  if (needs_like) text.arguments.emplace_back("like");
+  if (devices == Devices::variable) {
     naming.device = [&](const std::string&) { return text.arguments.front() + ".device"; };
   }
   text.function = fmt::format("def f({}):\n{}", join(text.arguments, ", "),
                               indent(function_body(program, names, naming), 4));
   text.inputs = input_statements(program, store, names, devices, text.saved) +
                 marking_statements(program, names);
+  if (needs_like) text.inputs += "like = torch.zeros(1).to(device)\n";
   return text;
 }
 

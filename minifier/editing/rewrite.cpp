@@ -100,6 +100,19 @@ void replace_dtype(Program& program, const std::string& from, const std::string&
   }
 }
 
+bool has_out_of_place_form(const Call& call) {
+  // `copy` and `fill` without their underscore are nothing that people write.
+  const auto name = call.op->base_name();
+  return name.ends_with('_') && name != "copy_" && name != "fill_" && !call.written().empty();
+}
+
+void make_out_of_place(Call& call) {
+  Op op = *call.op;
+  op.name.pop_back();
+  op.parameters[0].written = false;
+  call.op = std::make_shared<const Op>(std::move(op));
+}
+
 void spell_readably(Program& program) {
   for (auto& call : program.calls) call.readable = true;
 }

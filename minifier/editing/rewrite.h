@@ -31,6 +31,10 @@ void set_dtype(Base& base, const std::string& dtype, const Store& store);
 void replace_dtype(Program& program, const std::string& from, const std::string& to,
                    const Store& store);
 
+bool has_out_of_place_form(const Call& call);
+/// `add_` becomes `add`.
+void make_out_of_place(Call& call);
+
 void spell_readably(Program& program);
 
 /// Whether the parameter names an axis.

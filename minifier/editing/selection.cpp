@@ -229,6 +229,18 @@ std::optional<Program> with_reductions_exposed(const Program& program) {
   return edited;
 }
 
+std::vector<size_t> calls_that_write(const Program& program, ValueId tensor) {
+  std::vector<size_t> calls;
+  for (size_t i = program.calls.size(); i-- > program.first_op();) {
+    if (std::ranges::any_of(changed_by(program.calls[i]), [&](ValueId target) {
+          return program.type(target).storage == program.type(tensor).storage;
+        })) {
+      calls.push_back(i);
+    }
+  }
+  return calls;
+}
+
 std::vector<size_t> calls_leading_to(const Program& program, std::vector<size_t> last) {
   const auto producers = program.producers();
   std::set<size_t> seen(last.begin(), last.end());

@@ -39,6 +39,9 @@ std::optional<Program> isolate(const Program& program, const Selection& keep, To
 /// compiler stores those anyway, so unlike exposing every result this leaves fusion as it is.
 std::optional<Program> with_reductions_exposed(const Program& program);
 
+/// The calls that change the memory of that tensor, the last first.
+std::vector<size_t> calls_that_write(const Program& program, ValueId tensor);
+
 /// The calls that lead to `last`, nearest first, `last` included.
 std::vector<size_t> calls_leading_to(const Program& program, std::vector<size_t> last);
 

@@ -23,7 +23,9 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   if (request.varies_compilation) {
     add(explain_compilation(program, request.other_device, experiment));
   }
-  if (request.original != nullptr) {
+  // Varied one at a time, related sizes would each get a false rule.
+  if (request.original != nullptr &&
+      std::ranges::none_of(explanation.conditions, &Condition::is_relation)) {
     // An experiment of its own, so that the workaround stays one of the small program.
     Experiment at_full_size(checker, tools, target, request.failing.symptom);
     add(explain_sizes(*request.original, "at the original sizes", at_full_size));

@@ -26,6 +26,7 @@ struct Condition {
   bool matters = false;
   std::vector<Trial> trials;
   std::string when;  ///< The trigger in a few words, for a title; empty if it has no short form.
+  bool is_relation = false;  ///< It is about several sizes that must move together.
 };
 
 struct Workaround {

@@ -2,71 +2,28 @@
 
 #include <algorithm>
 
-#include "graph/python/names.h"
 #include "minifier/explain/factors.h"
+#include "minifier/explain/related_sizes.h"
 #include "minifier/explain/size_rule.h"
-#include "minifier/shapes/sketch.h"
 #include "support/text.h"
 
 namespace torch_reduce {
 namespace {
 
 constexpr int kSizeWorkaroundRank = 3;
-constexpr int64_t kAffordableElements = 2'000'000;
-
-/// A dim of an input, and the slot that moves it.
-struct Axis {
-  size_t slot = 0;
-  ValueId input = 0;
-  size_t dim = 0;
-  int64_t step = 1;  // How far the slot must move for the dim to move by 1.
-  std::string name;
-};
-
-std::string axis_name(const Program& program, ValueId input, size_t dim) {
-  const auto rank = std::ssize(program.type(input).sizes);
-  return fmt::format("{}.size({})", name_values(program).at(input), int64_t(dim) - rank);
-}
-
-std::vector<Axis> find_axes(const Program& program, Toolkit tools) {
-  const auto slots = size_slots(program);
-  std::vector<Axis> axes;
-  std::set<size_t> covered;
-  for (const ValueId input : inputs_to_vary(program)) {
-    for (size_t slot = 0; slot < slots.size() && slots[slot].in_base; ++slot) {
-      if (covered.contains(slot) ||
-          program.bases[slots[slot].owner].id != program.base_of(input).id) {
-        continue;
-      }
-      Sketch sketch(program, tools);
-      const int64_t size = sketch.size(slot);
-      if (!sketch.resize(slot, size * 2) && !sketch.resize(slot, size + 2)) continue;
-      const Sizes& was = program.type(input).sizes;
-      const auto [before, after] = std::ranges::mismatch(was, sketch.types().at(input).sizes);
-      if (before == was.end() || *after <= *before) continue;
-      for (size_t other = 0; other < slots.size(); ++other) {
-        if (sketch.size(other) != slots[other].of(program)) covered.insert(other);
-      }
-      const size_t dim = before - was.begin();
-      const int64_t step = std::max<int64_t>((sketch.size(slot) - size) / (*after - *before), 1);
-      axes.push_back({slot, input, dim, step, axis_name(program, input, dim)});
-    }
-  }
-  return axes;
-}
 
 class Sweep {
  public:
-  Sweep(const Program& program, Axis axis, Experiment& experiment)
-      : program_(program), axis_(std::move(axis)), experiment_(experiment) {}
+  Sweep(const Axes& axes, size_t axis, Experiment& experiment)
+      : axes_(axes), axis_(axis), experiment_(experiment) {}
 
-  [[nodiscard]] int64_t present() const { return program_.type(axis_.input).sizes[axis_.dim]; }
+  [[nodiscard]] int64_t present() const { return axes_.present()[axis_]; }
 
   SizePoints check(const std::set<int64_t>& sizes) {
     std::vector<Variation> variations;
     variations.reserve(sizes.size());
     for (const int64_t size : sizes) {
-      variations.push_back({fmt::format("{} == {}", axis_.name, size), resized(size)});
+      variations.push_back({fmt::format("{} == {}", axes_[axis_].name, size), resized(size)});
     }
     SizePoints points;
     auto size = sizes.begin();
@@ -128,21 +85,12 @@ class Sweep {
 
  private:
   [[nodiscard]] std::optional<Program> resized(int64_t size) const {
-    const int64_t elements = program_.input_elements();
-    if (elements / std::max<int64_t>(present(), 1) * size > (3 * elements) + kAffordableElements) {
-      return std::nullopt;
-    }
-    Sketch sketch(program_, experiment_.tools());
-    const int64_t wanted = sketch.size(axis_.slot) + ((size - present()) * axis_.step);
-    if (wanted < 1 || !sketch.resize(axis_.slot, wanted) ||
-        sketch.types().at(axis_.input).sizes.at(axis_.dim) != size) {
-      return std::nullopt;
-    }
-    return sketch.realise();
+    const auto sketch = axes_.with(axis_, size);
+    return sketch ? std::optional(sketch->realise()) : std::nullopt;
   }
 
-  const Program& program_;
-  Axis axis_;
+  const Axes& axes_;
+  size_t axis_;
   Experiment& experiment_;
   std::map<int64_t, Trial> trials_;
 };
@@ -177,8 +125,15 @@ Condition error_against_size(Sweep& sweep, const Axis& axis, size_t rank) {
           true, sweep.trials()};
 }
 
-Condition rule_of_size(Sweep& sweep, const Axis& axis) {
-  sweep.check({sweep.present()});
+struct SizeCondition {
+  Condition condition;
+  /// The fault ends as the size grows, so another size may have to grow with it.
+  bool is_pinned = false;
+};
+
+SizeCondition rule_of_size(Sweep& sweep, const Axis& axis) {
+  // At the original sizes, a program may show the fault only in another way.
+  if (sweep.check({sweep.present()}).empty()) return {};
   auto rule = find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
   const bool needs_values = rule && sweep.is_bounded_by_values();
   if (needs_values) rule.reset();
@@ -197,28 +152,38 @@ Condition rule_of_size(Sweep& sweep, const Axis& axis) {
   }
   condition.text += growth_of_error(condition.trials);
   sweep.offer_workaround();
-  return condition;
+  return {condition, rule ? rule->most.has_value() : !needs_values};
 }
 
 }  // namespace
 
 std::vector<Condition> explain_sizes(const Program& program, const std::string& prefix,
                                      Experiment& experiment) {
-  std::vector<Condition> conditions;
-  for (const Axis& axis : find_axes(program, experiment.tools())) {
-    Sweep sweep(program, axis, experiment);
-    Condition condition =
-        experiment.symptom().is_rounding
-            ? error_against_size(sweep, axis, program.type(axis.input).sizes.size())
-            : rule_of_size(sweep, axis);
+  const Axes axes(program, inputs_to_vary(program), experiment.tools());
+  std::map<size_t, Condition> by_axis;
+  std::vector<size_t> pinned;
+  for (size_t index = 0; index < axes.count(); ++index) {
+    const Axis& axis = axes[index];
+    if (!axis.input) continue;
+    const Sizes& sizes = program.type(*axis.input).sizes;
+    Sweep sweep(axes, index, experiment);
+    auto [condition, is_pinned] = experiment.symptom().is_rounding
+                                      ? SizeCondition{error_against_size(sweep, axis, sizes.size())}
+                                      : rule_of_size(sweep, axis);
     if (condition.trials.size() < 2) continue;
+    if (is_pinned) pinned.push_back(index);
     if (!prefix.empty()) {
-      condition.text = fmt::format("{} [{}]: {}", prefix,
-                                   fmt::join(program.type(axis.input).sizes, ", "), condition.text);
+      condition.text = fmt::format("{} [{}]: {}", prefix, fmt::join(sizes, ", "), condition.text);
       condition.subject = "original " + condition.subject;
     }
-    conditions.push_back(std::move(condition));
+    by_axis[index] = std::move(condition);
   }
+  if (prefix.empty() && !experiment.symptom().is_rounding) {
+    state_relations(axes, pinned, experiment, by_axis);
+  }
+  std::vector<Condition> conditions;
+  conditions.reserve(by_axis.size());
+  for (auto& [index, condition] : by_axis) conditions.push_back(std::move(condition));
   return conditions;
 }
 

@@ -7,16 +7,6 @@
 #include "minifier/passes/passes.h"
 
 namespace torch_reduce::passes {
-namespace {
-
-void make_out_of_place(Call& call) {
-  Op op = *call.op;
-  op.name.pop_back();
-  op.parameters[0].written = false;
-  call.op = std::make_shared<const Op>(std::move(op));
-}
-
-}  // namespace
 
 Edits effects(const Situation& situation) {
   const Program& program = situation.program;
@@ -35,9 +25,7 @@ Edits effects(const Situation& situation) {
     const Call& call = program.calls[i];
     edits.push_back(edit_in_place(program, "no context for " + label_of(call),
                                   [i](Program& edited) { edited.calls[i].context = {}; }));
-    // `copy` and `fill` without their underscore are nothing that people write.
-    const auto name = call.op->base_name();
-    if (name.ends_with('_') && name != "copy_" && name != "fill_" && !call.written().empty()) {
+    if (has_out_of_place_form(call)) {
       edits.push_back(edit_in_place(program, "out of place " + label_of(call),
                                     [i](Program& edited) { make_out_of_place(edited.calls[i]); }));
     }

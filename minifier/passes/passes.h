@@ -8,6 +8,7 @@ namespace torch_reduce::passes {
 
 Edits distinct_calls(const Situation& situation);
 Edits wrong_result(const Situation& situation);
+Edits writes(const Situation& situation);
 Edits window(const Situation& situation);
 Edits outputs(const Situation& situation);
 Edits bypass(const Situation& situation);
@@ -16,6 +17,7 @@ Edits merge(const Situation& situation);
 Edits lists(const Situation& situation);
 Edits early_shapes(const Situation& situation);
 Edits shapes(const Situation& situation);
+Edits related_sizes(const Situation& situation);
 Edits dimensions(const Situation& situation);
 Edits layouts(const Situation& situation);
 Edits effects(const Situation& situation);

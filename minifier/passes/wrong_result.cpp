@@ -4,26 +4,10 @@
 
 #include <algorithm>
 
-#include "graph/dead_code.h"
 #include "minifier/editing/selection.h"
 #include "minifier/passes/passes.h"
 
 namespace torch_reduce::passes {
-namespace {
-
-std::vector<size_t> calls_that_write(const Program& program, ValueId tensor) {
-  std::vector<size_t> calls;
-  for (size_t i = program.calls.size(); i-- > program.first_op();) {
-    if (std::ranges::any_of(changed_by(program.calls[i]), [&](ValueId target) {
-          return program.type(target).storage == program.type(tensor).storage;
-        })) {
-      calls.push_back(i);
-    }
-  }
-  return calls;
-}
-
-}  // namespace
 
 Edits wrong_result(const Situation& situation) {
   constexpr size_t kLargestSmallWindow = 16;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "minifier/search/form.h"
+#include "minifier/search/witness.h"
 
 namespace torch_reduce::search {
 
@@ -32,7 +33,7 @@ class Engine {
 
   /// Throws Stopped; `on_smaller` has then seen the best so far.
   Failing reduce(Failing best, std::span<const Pass> passes) {
-    wanted_ = best.symptom;
+    witness_ = Witness(best.symptom);
     // It ends once every pass has had the same program and done nothing with it.
     for (size_t next = 0, idle = 0; idle < passes.size(); next = (next + 1) % passes.size()) {
       const Pass& pass = passes[next];
@@ -41,6 +42,7 @@ class Engine {
       Labels labels;
       while (auto smaller = first_success(best, pass, labels)) {
         best = std::move(*smaller);
+        witness_.follow(best.symptom);
         idle = 0;
         if (events_.on_smaller) events_.on_smaller(best, pass);
       }
@@ -52,10 +54,11 @@ class Engine {
   struct Labels {
     std::set<std::string> tried;
     std::set<std::string> refused;  // Without the undecided, from which a pass must infer nothing.
+    std::set<std::string> upheld;
   };
 
   struct Attempt {
-    std::string label;
+    const Edit<Program>* edit = nullptr;
     std::optional<Program> candidate;  // Nothing if it is not worth a check.
     Checker::Pending pending;
     [[nodiscard]] bool is_running() const { return candidate && !pending.is_ready(); }
@@ -65,9 +68,9 @@ class Engine {
     checker_.throw_if_stopped();
     auto candidate = edit.apply();
     if (candidate) candidate = form_.validated(std::move(*candidate), best);
-    if (!candidate || form_.size_of(*candidate) >= limit) return {edit.label};
-    auto pending = checker_.start(form_.check_of(*candidate, wanted_));
-    return {edit.label, std::move(candidate), std::move(pending)};
+    if (!candidate || (!edit.is_probe && form_.size_of(*candidate) >= limit)) return {&edit};
+    auto pending = checker_.start(form_.check_of(*candidate, witness_.rarest()));
+    return {&edit, std::move(candidate), std::move(pending)};
   }
 
   Outcome outcome_of(const Attempt& attempt) {
@@ -79,22 +82,23 @@ class Engine {
 
   /// The symptom, if it is the wanted fault and no worse a witness to it.
   const Symptom* same_fault(const Outcome& outcome, const Symptom& best, const Pass& pass) const {
-    const Symptom* found = outcome.find(wanted_);
-    if (found == nullptr) return nullptr;
-    if (found->kind == Kind::nondeterministic) {
-      // A fault that shows too seldom makes a poor reproducer, and every later check slow.
-      return found->rate() >= std::min(wanted_.rate() / 8, 0.1) ? found : nullptr;
+    const Symptom* found = witness_.find(outcome, pass.turns_fault_into);
+    if (found == nullptr || !witness_.is_frequent_enough(*found, best, pass.thins_races)) {
+      return nullptr;
     }
+    // What a race leaves is finite in one run and not in the next.
+    if (found->kind == Kind::nondeterministic) return found;
     // Other inputs can reach a corner, such as a division by zero, where another fault waits.
     return pass.changes_tensors && found->is_finite() != best.is_finite() ? nullptr : found;
   }
 
   std::optional<Failing> first_success(const Failing& best, const Pass& pass, Labels& labels) {
-    const Situation<Program, typename F::Tools> situation{best.program, best.symptom, form_.tools(),
-                                                          labels.refused, pass.name};
+    const Situation<Program, typename F::Tools> situation{
+        best.program, best.symptom, form_.tools(), labels.refused, pass.name, labels.upheld};
     const auto edits = pass.list_edits(situation);
     const auto limit = form_.size_of(best.program);
     std::deque<Attempt> attempts;
+    bool has_probed = false;
     for (auto next = edits.begin(); next != edits.end() || !attempts.empty();) {
       const bool has_answer = !attempts.empty() && !attempts.front().is_running();
       if (next != edits.end() && !has_answer &&
@@ -107,7 +111,10 @@ class Engine {
       }
       Attempt& first = attempts.front();
       const Outcome outcome = outcome_of(first);
-      if (const Symptom* symptom = same_fault(outcome, best.symptom, pass)) {
+      const std::string& label = first.edit->label;
+      const bool is_probe = first.edit->is_probe;
+      const Symptom* symptom = same_fault(outcome, best.symptom, pass);
+      if (symptom != nullptr && !is_probe) {
         for (const Attempt& lost : attempts) {
           if (lost.candidate && form_.is_slow_to_check(*lost.candidate)) {
             checker_.cancel(lost.pending);
@@ -115,21 +122,22 @@ class Engine {
         }
         return Failing{std::move(*first.candidate), *symptom};
       }
-      labels.tried.insert(first.label);
+      labels.tried.insert(label);
+      has_probed = has_probed || is_probe;
       if (outcome.is_decided()) {
-        labels.refused.insert(first.label);
+        (symptom != nullptr ? labels.upheld : labels.refused).insert(label);
       } else if (events_.on_undecided) {
         events_.on_undecided(outcome);
       }
       attempts.pop_front();
     }
-    return std::nullopt;
+    return has_probed ? first_success(best, pass, labels) : std::nullopt;
   }
 
   Checker& checker_;
   F form_;
   Events events_;
-  Symptom wanted_;
+  Witness witness_;
 };
 
 }  // namespace torch_reduce::search

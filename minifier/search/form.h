@@ -26,7 +26,8 @@ struct Situation {
   Tools tools;             ///< What an edit may use to build its result.
   /// The labels of this pass's edits that have lost the fault so far.
   const std::set<std::string>& refused;
-  std::string_view pass;  ///< Its own name, for passes that share one function.
+  std::string_view pass;         ///< Its own name, for passes that share one function.
+  std::set<std::string> upheld;  ///< The labels of its probes that have kept the fault.
 };
 
 template <typename Program>
@@ -35,6 +36,8 @@ struct Edit {
   std::string label;
   /// The result may be invalid or no smaller: the engine sees to both.
   std::function<std::optional<Program>()> apply;
+  /// It only asks, so it may be larger and is never taken. The pass then lists its edits again.
+  bool is_probe = false;
 };
 
 template <typename Program, typename Tools>
@@ -44,6 +47,10 @@ struct Pass {
   std::vector<Edit<Program>> (*list_edits)(const Situation<Program, Tools>&);
   /// It changes what the rest of the program computes on, not which parts remain.
   bool changes_tensors = false;
+  /// It takes data away in small steps, each of which makes a race a little rarer.
+  bool thins_races = false;
+  /// Its edits move the fault to where it shows as this kind, which the search then follows.
+  std::optional<Kind> turns_fault_into;
 };
 
 /// The engine calls these from one thread.

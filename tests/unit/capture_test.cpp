@@ -35,6 +35,46 @@ TEST_F(Capturing, KeepsSizesSymbolicOnRequest) {
   EXPECT_THAT(text(program(body, {"f32[3,4]"}, true)), HasSubstr("x.size(0) * 2"));
 }
 
+TEST_F(Capturing, PassesOverWarningsAssertsAndText) {
+  const auto captured = program(
+      "torch.warn('old', 2); assert x.dim() == 1, '{} dims'.format(x.dim()); "
+      "n = len('%d' % x.size(0)); return x * n",
+      {"f32[12]"});
+  EXPECT_EQ(text(captured), "return x * 2");
+}
+
+TEST_F(Capturing, ComparesWhatTheModelTurnsIntoNumbers) {
+  const auto listed = program(
+      "sizes = annotate(List[int], torch.ones_like(x).long().tolist()); return x * sizes[1]",
+      {"f32[2]"});
+  EXPECT_THAT(text(listed), HasSubstr("mul = x * 1; return mul, to"));
+  const auto steered =
+      program("if x.abs().sum().item() >= 0:\n  x = x.sin()\nreturn x", {"f32[2]"});
+  EXPECT_THAT(text(steered), HasSubstr("return sin, sum"));
+}
+
+TEST_F(Capturing, KeepsTheElementsOfALiteralTensor) {
+  const auto captured = program("return x * 0 + torch.tensor([1.5, 2.5])", {"f32[2]"});
+  EXPECT_THAT(results_of(captured, store), ElementsAre(ElementsAre(1.5, 2.5)));
+}
+
+TEST_F(Capturing, FollowsAValueThroughItsData) {
+  EXPECT_NE(find_call(program("return x.sin().data + 1", {"f32[2]"}), "sin"), nullptr);
+}
+
+TEST_F(Capturing, FactoryCallsFollowAProgramToAnotherDevice) {
+  const auto captured = program("return torch.zeros_like(x) + torch.arange(2)", {"f32[2]"});
+  EXPECT_THAT(text(moved_to(captured, "cuda")),
+              HasSubstr("zeros_like(x); arange = arange(2, device=\"cuda\")"));
+}
+
+TEST_F(Capturing, FactoryCallsFollowAScriptToAnotherDevice) {
+  EXPECT_THAT(devices_of_results("def forward(self, x):\n  return x + torch.arange(2), "
+                                 "torch.ones([x.size(0)]), torch.tensor([1, 2])\n",
+                                 {"f32[2]"}, "meta", store),
+              ElementsAre("meta", "meta", "meta"));
+}
+
 TEST_F(Capturing, NamesInputsThatDoNotFit) {
   EXPECT_THAT(error_of([&] { program("return x @ y", {"f32[2,3]", "f32[2,3]"}); }),
               HasSubstr("the inputs do not fit the model"));

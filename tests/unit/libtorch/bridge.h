@@ -13,6 +13,11 @@ namespace torch_reduce::testing {
 Program capture_source(const std::string& source, const std::vector<std::string>& specs,
                        const Store& store, bool keep_size_expressions = false);
 
+/// Where such a model leaves its results, once it is loaded for that device.
+std::vector<std::string> devices_of_results(const std::string& source,
+                                            const std::vector<std::string>& specs,
+                                            const std::string& device, const Store& store);
+
 std::unique_ptr<Evaluator> make_evaluator(const Store& store);
 
 /// The elements of each output.

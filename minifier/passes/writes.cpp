@@ -1,0 +1,61 @@
+// Where an input is left wrong, returns what was to be written to it. If that is wrong already, the
+// fault is a wrong value, and the write can go.
+
+#include <algorithm>
+
+#include "graph/dead_code.h"
+#include "minifier/editing/rewrite.h"
+#include "minifier/editing/selection.h"
+#include "minifier/passes/passes.h"
+
+namespace torch_reduce::passes {
+namespace {
+
+/// The operands that the function computes, other than views of what the call changes.
+std::vector<ValueId> sources_of(const Program& program, const Call& write) {
+  const auto producers = program.producers();
+  const auto targets = changed_by(write);
+  auto sources = write.operands();
+  std::erase_if(sources, [&](ValueId source) {
+    return !producers.contains(source) || producers.at(source) < program.first_op() ||
+           std::ranges::any_of(
+               targets,
+               [&](ValueId target) {
+                 return program.type(target).storage == program.type(source).storage;
+               });
+  });
+  return sources;
+}
+
+}  // namespace
+
+Edits writes(const Situation& situation) {
+  constexpr size_t kMostWrites = 4;
+  const Program& program = situation.program;
+  const auto& difference = situation.symptom.difference;
+  if (!difference || difference->section != Section::inputs) return {};
+  auto calls = calls_that_write(program, program.inputs().at(difference->position));
+  calls.resize(std::min(calls.size(), kMostWrites));
+  // Nothing else is returned, so a wrong value cannot be that of another fault.
+  Edits edits;
+  for (const size_t i : calls) {
+    const Call& write = program.calls[i];
+    if (const auto sources = sources_of(program, write); !sources.empty()) {
+      edits.push_back(edit_in_place(program, "return the sources of " + label_of(write),
+                                    [i, sources](Program& edited) {
+                                      edited.calls.resize(i);
+                                      edited.outputs = sources;
+                                    }));
+    }
+    if (has_out_of_place_form(write) && !write.defined().empty()) {
+      edits.push_back(edit_in_place(program, "return " + label_of(write), [i](Program& edited) {
+        edited.calls.resize(i + 1);
+        make_out_of_place(edited.calls[i]);
+        edited.outputs = edited.calls[i].defined();
+      }));
+    }
+  }
+  return edits;
+}
+
+}  // namespace torch_reduce::passes
