@@ -34,7 +34,9 @@ Edits writes(const Situation& situation) {
   const Program& program = situation.program;
   const auto& difference = situation.symptom.difference;
   if (!difference || difference->section != Section::inputs) return {};
-  auto calls = calls_that_write(program, program.inputs().at(difference->position));
+  const auto inputs = program.inputs();
+  if (difference->position >= std::ssize(inputs)) return {};
+  auto calls = calls_that_write(program, inputs[difference->position]);
   calls.resize(std::min(calls.size(), kMostWrites));
   // Nothing else is returned, so a wrong value cannot be that of another fault.
   Edits edits;
