@@ -21,6 +21,15 @@ void require_own_pytorch(const Installation& installation) {
   }
 }
 
+bool is_on_gpu(const Program& program) {
+  return std::ranges::any_of(program.bases, [](const Base& base) { return base.device != "cpu"; });
+}
+
+/// ATen has no one type of exception for it.
+bool names_bad_index(const std::string& message) {
+  return contains(message, "out of bounds") || contains(message, "out of range");
+}
+
 Json native_request(const std::string& task, const Program& program) {
   Json request = with_types(program);
   request["task"] = task;
@@ -71,8 +80,18 @@ bool NativeClient::knows_ops_of(const Program& program) const {
 
 Evaluation NativeClient::evaluate(const Program& program, const std::vector<Probe>& probes) {
   if (!knows_ops_of(program)) return fallback_->evaluate(program, probes);
-  auto evaluation =
-      evaluation_in(ask({{"task", "evaluate"}, {"program", program}, {"probes", probes}}));
+  const auto run = [&](const Program& whole, const std::vector<Probe>& wanted) {
+    return ask({{"task", "evaluate"}, {"program", whole}, {"probes", wanted}});
+  };
+  // On a GPU a bad index costs a new process and context. Where edits make those, the CPU is asked.
+  if (has_met_bad_index_ && probes.empty() && is_on_gpu(program)) {
+    auto on_cpu = evaluation_in(run(moved_to(program, "cpu"), {}));
+    if (on_cpu.failure && names_bad_index(on_cpu.failure->message)) return on_cpu;
+  }
+  auto evaluation = evaluation_in(run(program, probes));
+  if (evaluation.failure && contains(evaluation.failure->message, "device-side assert")) {
+    has_met_bad_index_ = true;
+  }
   if (fallback_ && evaluation.failure && evaluation.failure->is_unknown_op) {
     const Op& op = *program.calls.at(evaluation.failure->call).op;
     const std::scoped_lock lock(unknown_mutex_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <semaphore>
 #include <set>
 
@@ -51,6 +52,7 @@ class NativeClient : public Evaluator {
   ForkServer* host_ = nullptr;
   fs::path setup_;
   std::unique_ptr<Evaluator> fallback_;
+  std::atomic<bool> has_met_bad_index_ = false;
   mutable std::mutex unknown_mutex_;
   std::set<std::string> unknown_ops_;
   WorkerPool pool_;

@@ -9,6 +9,7 @@
 #include "oracles/signature.h"
 #include "oracles/source_oracle.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
@@ -16,6 +17,14 @@ namespace {
 /// It showed only since a check makes the call many times, so the calls before may be its cause.
 bool took_repeats(const Symptom& symptom) {
   return symptom.kind == Kind::nondeterministic || (ends_program(symptom.kind) && symptom.runs > 1);
+}
+
+/// The rest of a message may quote the program's source.
+std::string opening_of(const Symptom& exception, const Program& program) {
+  constexpr size_t kWords = 8;
+  auto words = split(scrub(exception.message, program), ' ');
+  words.resize(kWords, "#");
+  return join(words, " ");
 }
 
 std::optional<Program> with_steps(Program program, const CapturedSteps& captured, Toolkit tools) {
@@ -37,7 +46,7 @@ bool Examination::shows_fault(const Program& program, const Symptom* of_program)
     // Steps are a guess, and a wrong one has exceptions of its own.
     const bool has_other_words =
         program.steps.exist() && symptom.kind == Kind::exception &&
-        !same_signature(scrub(symptom.message, program), scrub(of_program->message, program));
+        !same_signature(opening_of(symptom, program), opening_of(*of_program, program));
     return shows_same_fault(symptom, *of_program) && !has_other_words;
   });
   if (same == outcome.symptoms.end()) findings_.failing.reset();

@@ -121,7 +121,10 @@ void add_definitions(const Program& program, PythonText& text) {
   for (const auto& [name, python] : std::views::reverse(program.definitions)) {
     if (!words.contains(name)) continue;
     words.merge(words_in(python));
-    if (python.starts_with("import ") || python.starts_with("from ")) {
+    const auto module = python.substr(0, python.find(" import ")) + " import ";
+    if (python.starts_with("from ") && text.imports.starts_with(module)) {
+      text.imports.replace(0, module.size(), python + ", ");
+    } else if (python.starts_with("import ") || python.starts_with("from ")) {
       text.imports.insert(0, python + "\n");
     } else {
       text.function.insert(0, python + "\n\n");

@@ -135,6 +135,8 @@ Edits related_sizes(const Situation& situation) {
     return slot.of(situation.program) > 1;
   });
   if (left < 2 || left > kMostSizesLeft) return {};
+  // Their probes would be most of the compiles that such a program costs.
+  if (situation.program.has_kept_calls()) return {};
   return RelatedEdits(situation).list();
 }
 

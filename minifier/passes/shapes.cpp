@@ -28,7 +28,10 @@ class Proposals {
   }
 
   void resize(size_t slot, int64_t to) {
-    if (to >= size(slot) || to < slots_[slot].least(situation_.program)) return;
+    const SizeSlot& place = slots_[slot];
+    if (to >= size(slot) || to < place.least(situation_.program)) return;
+    // A grid, a stride or a mask's length only follows the tensors.
+    if (!place.in_base && situation_.program.calls[place.owner].op->is_kept()) return;
     add(fmt::format("{} to {}", slots_[slot].label(situation_.program), to),
         [slot, to](Sketch& sketch) { return sketch.resize(slot, to); });
   }
@@ -88,6 +91,13 @@ Edits shapes(const Situation& situation) {
     const int64_t size = proposals.size(slot);
     if (is_only_halved(situation.symptom)) {
       proposals.resize(slot, size / 2);
+      continue;
+    }
+    // Attention and the user's kernels work in tiles, and take several times as long to compile.
+    if (situation.program.has_kept_calls()) {
+      for (const int64_t tile : std::set<int64_t>{4, 16, 128, size / 2}) {
+        proposals.resize(slot, tile);
+      }
       continue;
     }
     for (const int64_t smaller : smaller_sizes(size, slots[slot].least(situation.program))) {

@@ -23,13 +23,13 @@ def model_with(name):
     return kept_models.buried(getattr(kept_models, f"with_{name}"))
 
 
-def script_with(name, backend, ending=""):
+def script_with(name, cache, ending=""):
     Path("script.py").write_text(
         Path(kept_models.__file__).read_text()
         + "w = torch.randn(6, 6, requires_grad=BACKWARD)\n".replace("BACKWARD", str(bool(ending)))
         + f"torch.compile(buried(with_{name}))(torch.randn(4, 6), w){ending}\n"
     )
-    return ["script.py", "--backend", backend, "--no-explain", "--jobs", "1"]
+    return ["script.py", "--backend", IN_BODIES, "--cache", cache, "--no-explain", "--jobs", "1"]
 
 
 @pytest.mark.parametrize("name", [*REGIONS, "function", "custom_op"])
@@ -42,13 +42,13 @@ def test_a_sound_compiler_is_cleared(name):
 @pytest.mark.parametrize(
     "name",
     [
-        name if name in ("scan", "flex_attention") else pytest.param(name, marks=pytest.mark.slow)
+        name if name == "flex_attention" else pytest.param(name, marks=pytest.mark.slow)
         for name in REGIONS
         if name != "checkpoint"
     ],
 )
-def test_a_fault_in_a_body_ends_as_that_call(name):
-    result = result_of(*script_with(name, IN_BODIES))
+def test_a_fault_in_a_body_ends_as_that_call(name, cache):
+    result = result_of(*script_with(name, cache))
     assert (result["form"], result["verified"]) == ("graph", True)
     assert name in [op["op"] for op in result["program"]["ops"]]
     assert result["after"]["ops"] <= 2
@@ -56,8 +56,18 @@ def test_a_fault_in_a_body_ends_as_that_call(name):
     assert "tanh" in result["reproducer"]
     assert "higher_order." not in result["reproducer"]
     assert not Path("reduced/model.pt").exists()
-    assert f"No model.pt: TorchScript cannot hold this program (it keeps a call of {name})." in (
-        result["notes"]
+    assert (
+        f"No model.pt: TorchScript cannot hold this program (it keeps a call of {name})."
+        in (result["notes"])
+    )
+
+
+def test_a_run_with_a_body_resumes(cache):
+    options = {"backend": IN_BODIES, "cache": cache, "explain": False, "jobs": 1}
+    first = torch_reduce.reduce(model_with("scan"), inputs(), **options)
+    assert "def combine_fn(carry, item):" in first.json["reproducer"]
+    assert (
+        torch_reduce.reduce("reduced", cache=cache).json["reproducer"] == first.json["reproducer"]
     )
 
 
@@ -68,13 +78,18 @@ def test_a_call_that_the_fault_does_not_need_is_inlined():
     assert Path("reduced/model.pt").exists()
 
 
-def test_a_custom_backward_is_kept_and_resumed():
-    result = result_of(*script_with("function", IN_BODIES, ".sum().backward()"))
+def test_the_backward_of_a_function_is_under_test():
+    elsewhere = {"backend": IN_BODIES, "grad": True}  # So that the capture alone is checked.
+    assert torch_reduce.check(model_with("function"), inputs(True), **elsewhere).kind == "gradient"
+
+
+@pytest.mark.slow
+def test_source_passes_shorten_a_kept_class(cache):
+    result = result_of(*script_with("function", cache, ".sum().backward()"))
     assert (result["form"], result["symptom"]["kind"]) == ("graph", "gradient")
     assert "def backward" in result["reproducer"]
     assert result["after"]["ops"] == 1
-    assert result["after"]["lines"] <= 30
-    assert result_of("reduced")["verified"]
+    assert result["after"]["lines"] <= 22
 
 
 def test_a_custom_op_needs_no_setup_file():

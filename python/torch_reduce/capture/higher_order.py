@@ -185,8 +185,8 @@ class Keeper:
             if not name.startswith("OUTPUT_") and OWN_KERNEL_OPTIONS.get(name, ...) != option
         }
         with defining(self.recorder) as definitions:
-            definitions.add_import(FLEX, "flex_attention")
             definitions.add_import(FLEX, "create_block_mask")
+            definitions.add_import(FLEX, "flex_attention")
             rest = f", kernel_options={literal(chosen)}" if chosen else ""
         rest += ", return_lse=True" if gives_lse else ""
         call.spelling = f"flex_attention({{query}}, {{key}}, {{value}}{{*}}{rest})"

@@ -94,7 +94,8 @@ class Past:
         }
         if not earlier:
             return [steps] if steps["made"] else []
-        with_kept = {**steps, "earlier": [*earlier[:-1], {**earlier[-1], "is_kept": True}]}
+        kept = {**earlier[-1], "is_kept": True, "runs_backward": False}
+        with_kept = {**steps, "earlier": [*earlier[:-1], kept]}
         return [steps, with_kept] if self.holds_result else [steps]
 
 
