@@ -44,6 +44,7 @@ void Axes::add_arguments(const std::vector<bool>& covered) {
     const SizeSlot& place = unchanged_.slots()[slot];
     if (place.in_base || covered[slot] || place.owner < program_.first_op()) continue;
     const Call& call = program_.calls[place.owner];
+    if (call.op->is_kept()) continue;
     const Parameter& parameter = call.op->parameters[place.argument];
     // Strides and dilations of 1 abound, and nobody thinks of them as sizes.
     if (parameter.default_value && unchanged_.size(slot) == 1) continue;

@@ -38,9 +38,42 @@ bool may_be_size(const Call& call, const Parameter& parameter) {
 }
 
 template <typename P>
+auto& call_of(const SizeSlot& slot, P& program) {
+  auto* call = &program.calls[slot.owner];
+  for (const auto& [body, index] : slot.inside) call = &call->bodies[body].graph.calls[index];
+  return *call;
+}
+
+/// `place` names the call.
+void add_slots(const Call& call, SizeSlot place, std::vector<SizeSlot>& slots) {
+  // TorchScript writes an open end of a slice as the largest integer.
+  const auto is_size = [](const Argument& argument) {
+    const auto* number = argument.as<int64_t>();
+    return number != nullptr && *number > 0 && *number < (int64_t{1} << 40);
+  };
+  for (place.argument = 0; place.argument < call.arguments.size(); ++place.argument) {
+    if (!may_be_size(call, call.op->parameters[place.argument])) continue;
+    place.item = -1;
+    if (is_size(call.arguments[place.argument])) slots.push_back(place);
+    const auto* list = call.arguments[place.argument].as<List>();
+    for (place.item = 0; list != nullptr && place.item < std::ssize(*list); ++place.item) {
+      if (is_size((*list)[place.item])) slots.push_back(place);
+    }
+  }
+  for (size_t body = 0; body < call.bodies.size(); ++body) {
+    const auto& calls = call.bodies[body].graph.calls;
+    for (size_t i = 0; i < calls.size() && !call.bodies[body].is_plain_equivalent(); ++i) {
+      SizeSlot inner = place;
+      inner.inside.emplace_back(body, i);
+      add_slots(calls[i], inner, slots);
+    }
+  }
+}
+
+template <typename P>
 auto& locate(const SizeSlot& slot, P& program) {
   if (slot.in_base) return program.bases[slot.owner].sizes[slot.item];
-  auto& argument = program.calls[slot.owner].arguments[slot.argument];
+  auto& argument = call_of(slot, program).arguments[slot.argument];
   auto& number = slot.item < 0 ? argument : (*argument.template as<List>())[slot.item];
   return *number.template as<int64_t>();
 }
@@ -62,18 +95,13 @@ std::string SizeSlot::label(const Program& program) const {
 
 int64_t SizeSlot::least(const Program& program) const {
   if (in_base) return 1;
-  const auto& name = program.calls[owner].op->parameters[argument].name;
+  const auto& name = call_of(*this, program).op->parameters[argument].name;
   const bool may_vanish = contains(name, "pad") || contains(name, "offset") || name == "index" ||
                           name == "start" || name == "shifts" || name == "diagonal";
   return may_vanish ? 0 : 1;
 }
 
 std::vector<SizeSlot> size_slots(const Program& program) {
-  // TorchScript writes an open end of a slice as the largest integer.
-  const auto is_size = [](const Argument& argument) {
-    const auto* number = argument.as<int64_t>();
-    return number != nullptr && *number > 0 && *number < (int64_t{1} << 40);
-  };
   std::vector<SizeSlot> slots;
   for (size_t base = 0; base < program.bases.size(); ++base) {
     for (int dim = 0; dim < std::ssize(program.bases[base].sizes); ++dim) {
@@ -81,15 +109,7 @@ std::vector<SizeSlot> size_slots(const Program& program) {
     }
   }
   for (size_t index = 0; index < program.calls.size(); ++index) {
-    const Call& call = program.calls[index];
-    for (size_t i = 0; i < call.arguments.size(); ++i) {
-      if (!may_be_size(call, call.op->parameters[i])) continue;
-      if (is_size(call.arguments[i])) slots.push_back({false, index, i});
-      const auto* list = call.arguments[i].as<List>();
-      for (int item = 0; list != nullptr && item < std::ssize(*list); ++item) {
-        if (is_size((*list)[item])) slots.push_back({false, index, i, item});
-      }
-    }
+    add_slots(program.calls[index], {false, index}, slots);
   }
   return slots;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/program.h"
@@ -16,6 +17,8 @@ struct SizeSlot {
   size_t owner = 0;     ///< The index of the base or the call.
   size_t argument = 0;  ///< Of the call.
   int item = -1;        ///< The dim, or the place in a list; -1 for a lone integer.
+  /// For an argument inside a kept call: at each depth, the index of a body and of a call in it.
+  std::vector<std::pair<size_t, size_t>> inside;
 
   [[nodiscard]] int64_t& in(Program& program) const;
   [[nodiscard]] int64_t of(const Program& program) const;

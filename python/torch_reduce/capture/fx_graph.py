@@ -98,7 +98,9 @@ class Walker(fx.Interpreter):
         # The bodies of flex attention run on batched tensors, whose sizes mean nothing.
         walker_of = functools.partial(self.walker_of, is_batched="flex" in name_of(node))
         args = tree_map_only(fx.GraphModule, walker_of, args)
-        used = [user.args[1] for user in node.users if name_of(user) == "getitem" and user.users]
+        used: list[Any] = [
+            user.args[1] for user in node.users if name_of(user) == "getitem" and user.users
+        ]
         return call_higher_order(self.recorder, node.target, args, kwargs, used)
 
     def walker_of(self, body: fx.GraphModule, *, is_batched: bool = False) -> Callable[..., Any]:

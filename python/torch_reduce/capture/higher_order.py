@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Callable
 
 import torch
@@ -72,7 +72,7 @@ class Keeper:
                 definitions.add_import(module, name)
 
     def _body(
-        self, name: str, function: Any, parameters: dict[str, Sequence[Tensor]], rest: Any = ()
+        self, name: str, function: Any, parameters: Mapping[str, Sequence[Tensor]], rest: Any = ()
     ) -> tuple[Body, int]:
         """With the number of its outputs. A parameter for several tensors is a list."""
         suffix = self.suffix

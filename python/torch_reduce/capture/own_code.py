@@ -100,7 +100,7 @@ def keep_function(recorder: Recorder, kind: Any, forward: Any, *given: Any) -> A
     return result
 
 
-def foreign_functions(base: type = Function) -> Iterator[Any]:
+def foreign_functions(base: Any = Function) -> Iterator[Any]:
     for kind in base.__subclasses__():
         if kind.__module__.partition(".")[0] not in ("torch", PACKAGE.name):
             yield kind

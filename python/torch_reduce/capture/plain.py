@@ -80,7 +80,8 @@ PLAIN: dict[str, Callable[..., Any]] = {
 def intercepted(handle: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
     """In this thread, those operators go to `handle` with their bodies as they were written."""
     thread = threading.get_ident()
-    real_call, real_compile = HigherOrderOperator.__call__, torch.compile
+    real_call: Any = HigherOrderOperator.__call__
+    real_compile = torch.compile
 
     def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
         if threading.get_ident() == thread and operator.name() in PLAIN:

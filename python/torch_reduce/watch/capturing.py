@@ -59,10 +59,13 @@ def name_real_tensors(capture: dict[str, Any], run: Run) -> None:
 class Captures:
     def __init__(self, call: Call, switch: Switch, request: Request, set_by_setup: dict[str, Any]):
         self.call, self.switch, self.set_by_setup = call, switch, set_by_setup
-        self.new_recorder = lambda: Recorder(Path(request.store), has_setup=bool(request.setup))
+        self.request = request
         self.found: list[tuple[float, dict[str, Any], Compilation]] = []
         self.reasons: list[str] = []  # Why a capture is missing, or may lose a fault.
         call.may_write_anywhere = True
+
+    def new_recorder(self) -> Recorder:
+        return Recorder(Path(self.request.store), has_setup=bool(self.request.setup))
 
     @contextlib.contextmanager
     def noting_refusal(self) -> Any:
