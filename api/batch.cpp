@@ -118,7 +118,8 @@ class BatchRun {
 
   void run_here() {
     if (left_.empty()) return;
-    const auto workers = make_workers(left_.begin()->second.cache);
+    const Options& first = left_.begin()->second;
+    const auto workers = make_workers(first.cache, first.lasting_cache);
     for (auto [folder, options] : left_) {
       if (RunFolder::can_resume(options.output)) {
         options = {.source = options.output,
@@ -147,6 +148,7 @@ class BatchRun {
     for (const auto& [folder, options] : left_) {
       Json config = as_config(options, /*all=*/true);
       if (!options.cache.empty()) config["cache"] = fs::absolute(options.cache);
+      config["no-cache"] = !options.lasting_cache;
       message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
     }
     const Scratch scratch;

@@ -2,23 +2,14 @@
 
 #include "api/options.h"
 #include "api/reproducer_files.h"
+#include "graph/footprint.h"
 #include "oracles/candidate_text.h"
 #include "support/text.h"
 
 namespace torch_reduce {
 namespace {
 
-int64_t tensor_bytes(const Program& program) {
-  int64_t weights = 0;
-  int64_t largest = 0;
-  for (const auto& base : program.bases) {
-    weights += element_count(base.sizes) * dtype_named(base.dtype).bytes;
-  }
-  for (const auto& [value, type] : program.types) {
-    largest = std::max(largest, type.storage_elements * dtype_named(type.dtype).bytes);
-  }
-  return weights + (2 * largest);
-}
+constexpr int64_t kUsualBytes = 256 << 20;
 
 /// What verdicts depend on, apart from the candidate and its target.
 std::string circumstances(const Options& options, const std::string& pytorch) {
@@ -37,9 +28,10 @@ std::string circumstances(const Options& options, const std::string& pytorch) {
 std::string start_checking(Bench& bench, const Program& program, const Options& options,
                            const Machine& machine, Monitor& monitor) {
   Crew& crew = *bench.crew;
-  const int jobs = options.jobs > 0 ? options.jobs
-                                    : machine.affordable_jobs(device_of(program),
-                                                              tensor_bytes(program), crew.stop());
+  // A large candidate keeps others waiting, so the jobs need only suit the small ones that follow.
+  const int64_t bytes_per_job = has_own_oracle(options) ? bytes_to_check(program) : kUsualBytes;
+  const auto [jobs, room] =
+      machine.capacity(device_of(program), options.jobs, bytes_per_job, crew.stop());
   const ReproducerStyle style = style_for(options);
   const Seconds timeout(style.timeout);
   Oracle* oracle = nullptr;
@@ -63,6 +55,7 @@ std::string start_checking(Bench& bench, const Program& program, const Options& 
     pytorch = crew.server().greeting(crew.stop()).version;
     oracle = &bench.compiler_oracle.emplace(crew.site(), crew.server(), options.setup);
     bench.compiler_oracle->set_timeout(timeout);
+    bench.compiler_oracle->set_room(room);
     bench.compiler_oracle->start_workers(jobs);
   }
   monitor.follow(bench.checker.emplace(*oracle, crew.site().store(), jobs, crew.stop(),

@@ -1,10 +1,9 @@
 #include "api/machine.h"
 
-#include <uv.h>
-
 #include <algorithm>
 
 #include "graph/program.h"
+#include "support/resources.h"
 
 namespace torch_reduce {
 namespace {
@@ -13,15 +12,17 @@ constexpr int64_t kMebibyte = 1 << 20;
 // A worker with its compiler, and on a GPU its context.
 constexpr int64_t kHostBytesPerJob = 1500 * kMebibyte;
 constexpr int64_t kGpuBytesPerJob = 1200 * kMebibyte;
-// Inputs, results of several runs, and the fp64 run that judges them.
-constexpr int64_t kCopiesPerJob = 4;
 // The search is mostly a chain, so more speculation than this is wasted.
 constexpr int64_t kMostJobs = 12;
 
-int64_t free_host_bytes() {
-  const auto free = uv_get_free_memory();
-  const auto allowed = uv_get_constrained_memory();
-  return static_cast<int64_t>(allowed == 0 ? free : std::min(free, allowed));
+std::optional<int64_t> free_gpu_bytes(const std::string& device, const fs::path& scratch,
+                                      const std::stop_token& stop) {
+  if (device_type(device) != "cuda") return std::nullopt;
+  const Command query{{"nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits",
+                       "-i", physical_gpu(device, resource_variables())}};
+  const auto run = run_command(query, scratch, Seconds(20), stop);
+  const int64_t mebibytes = run.succeeded() ? std::strtoll(run.output.c_str(), nullptr, 10) : 0;
+  return mebibytes > 0 ? std::optional(mebibytes * kMebibyte) : std::nullopt;
 }
 
 }  // namespace
@@ -42,22 +43,17 @@ ForkServer& Machine::server_for(const std::string& python, const std::string& de
   return server(python, device);
 }
 
-int Machine::affordable_jobs(const std::string& device, int64_t model_bytes,
-                             const std::stop_token& stop) const {
-  const int64_t data = kCopiesPerJob * model_bytes;
-  int64_t jobs = std::min({kMostJobs, static_cast<int64_t>(uv_available_parallelism()),
-                           free_host_bytes() / (kHostBytesPerJob + data)});
-  if (device_type(device) == "cuda") {
-    const auto index = device == "cuda" ? "0" : device.substr(device.find(':') + 1);
-    const Command query{
-        {"nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits", "-i", index}};
-    if (const auto run = run_command(query, site_.scratch(), Seconds(20), stop); run.succeeded()) {
-      const int64_t free = std::strtoll(run.output.c_str(), nullptr, 10) * kMebibyte;
-      // One share is for the native workers.
-      jobs = std::min(jobs, (free / (kGpuBytesPerJob + data)) - 1);
-    }
-  }
-  return static_cast<int>(std::max<int64_t>(jobs, 1));
+Machine::Capacity Machine::capacity(const std::string& device, int wanted, int64_t bytes_per_job,
+                                    const std::stop_token& stop) const {
+  const Resources host = Resources::of_this_process();
+  const auto gpu = free_gpu_bytes(device, site_.scratch(), stop);
+  const int64_t free = gpu.value_or(host.free_bytes);
+  const int64_t per_worker = gpu ? kGpuBytesPerJob : kHostBytesPerJob;
+  // On a GPU, one share is for the native workers.
+  const int64_t affordable = std::min({kMostJobs, host.cores, host.free_bytes / kHostBytesPerJob,
+                                       (free / (per_worker + bytes_per_job)) - (gpu ? 1 : 0)});
+  const int jobs = wanted > 0 ? wanted : static_cast<int>(std::max<int64_t>(affordable, 1));
+  return {jobs, free - (jobs * per_worker)};
 }
 
 }  // namespace torch_reduce

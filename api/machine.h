@@ -10,7 +10,7 @@ namespace torch_reduce {
 /// What runs on one machine can share: scratch space, compiled kernels, and warm interpreters.
 class Machine {
  public:
-  explicit Machine(const fs::path& cache) : site_(cache) {}
+  Machine(const fs::path& cache, bool lasting_cache) : site_(cache, lasting_cache) {}
 
   [[nodiscard]] const Site& site() const { return site_; }
   /// Starts the server at the first call, and does not wait for it. An empty `python` is the
@@ -19,10 +19,15 @@ class Machine {
   /// One that is warm for Inductor on that device, or else a new one. Throws Error.
   ForkServer& server_for(const std::string& python, const std::string& device,
                          const std::stop_token& stop);
-  /// As many as cores, memory and free GPU memory allow, for a model whose tensors take that
-  /// many bytes.
-  [[nodiscard]] int affordable_jobs(const std::string& device, int64_t model_bytes,
-                                    const std::stop_token& stop) const;
+
+  struct Capacity {
+    int jobs = 1;
+    int64_t bytes = 0;  ///< What their workers leave on the device, for tensors.
+  };
+  /// With the `wanted` jobs, or if that is 0, as many as the cores and the memory allow that each
+  /// hold that many bytes of tensors.
+  [[nodiscard]] Capacity capacity(const std::string& device, int wanted, int64_t bytes_per_job,
+                                  const std::stop_token& stop) const;
 
  private:
   Site site_;
@@ -30,7 +35,7 @@ class Machine {
 };
 
 struct Workers {
-  explicit Workers(const fs::path& cache) : machine(cache) {}
+  Workers(const fs::path& cache, bool lasting_cache) : machine(cache, lasting_cache) {}
 
   Machine machine;
   std::mutex in_use;

@@ -3,6 +3,7 @@
 #include <condition_variable>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 
@@ -47,6 +48,10 @@ void Monitor::update() {
   findings_.checks = other_checks_ + (checker_ != nullptr ? checker_->count() : 0);
   findings_.seconds = Seconds(Clock::now() - start_).count();
   findings_.checking_seconds = checking_seconds_;
+  if (checker_ != nullptr && !checker_->shortage().empty()) {
+    findings_.shortage = "The run went on with " + counted(checker_->jobs(), "job") +
+                         ", since the machine ran short (" + checker_->shortage() + ").";
+  }
 }
 
 void Monitor::follow(search::Checker& checker) {

@@ -65,7 +65,8 @@ std::span<const OptionSpec> option_table() {
        "Stop a program after that many calls of compiled code", "", 1},
       {"seed", &Options::seed, source, "N", "For random inputs and gradients (default: 0)"},
       {"cache", &Options::cache, call, "DIR",
-       "Keep compiled kernels here, for a quicker start next time"},
+       "Keep compiled kernels here, and not in your cache folder"},
+      {"no-cache", &Options::lasting_cache, call, "", "Keep nothing in your cache folder"},
       {"no-explain", &Options::explain, report, "", "Do not look for the triggers"},
   };
   return table;

@@ -6,6 +6,7 @@
 #include "api/source_reduction.h"
 #include "api/sources/examination.h"
 #include "api/triggers.h"
+#include "graph/footprint.h"
 
 namespace torch_reduce {
 namespace {
@@ -59,7 +60,12 @@ void shrink(RunRecord& record, GraphChecker& checker, Toolkit tools, Monitor& mo
       .on_pass = [&](const Pass& pass) { monitor.announce(std::string(pass.name), false); },
       .on_smaller =
           [&](const Failing& failing, const Pass& pass) {
+            const bool was_heavy = is_heavy(record.history().back().program);
             record.accept(failing, pass.changes_tensors);
+            if (was_heavy) {
+              checker.cancel_all();
+              record.collect_store();
+            }
             monitor.announce(std::string(pass.name));
           },
       .on_undecided = [&](const Outcome& outcome) { findings.why_unchecked = outcome.message; }};
@@ -92,9 +98,12 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     if (!has_own_oracle(options)) {
       gather_evidence(record, options.sanitize, crew, checker, monitor, findings);
     }
+    const auto of_text =
+        has_own_oracle(options) ? std::nullopt : tidy_reproducer(context, folder, bench.origin);
+    announce_reproducer(monitor, folder);
     if (options.explain)
       find_triggers(record.original(), options, machine, crew, checker, monitor, findings);
-    if (!has_own_oracle(options)) tidy_reproducer(context, folder, bench.origin);
+    if (of_text) findings.failing->symptom = *of_text;
   });
 
   const bool has_reproducer = !findings.reproducer.empty();

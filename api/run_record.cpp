@@ -1,6 +1,7 @@
 #include "api/run_record.h"
 
 #include "api/options.h"
+#include "graph/footprint.h"
 #include "graph/serialise.h"
 #include "oracles/serialise.h"
 #include "report/reports.h"
@@ -23,10 +24,15 @@ void publish_results(const Findings& findings, const RunFolder& folder, const Si
   folder.publish([&](const fs::path& staging) { write_results(findings, staging, site); });
 }
 
+void announce_reproducer(Monitor& monitor, const RunFolder& folder) {
+  monitor.announce(fs::proximate(folder.path() / "repro.py").string() + " is ready");
+}
+
 RunRecord::RunRecord(const RunFolder& folder, const Options& options, ReproducerStyle style,
                      Lineage lineage, Crew& crew, Monitor& monitor, Findings& findings)
     : folder_(folder),
       saved_options_(saved_options(options, findings.target, findings.device)),
+      is_checked_by_files_(has_own_oracle(options)),
       style_(std::move(style)),
       lineage_(std::move(lineage)),
       crew_(crew),
@@ -43,13 +49,26 @@ void RunRecord::accept(const Failing& failing, bool changes_tensors) {
     findings_.seconds_for_ops = findings_.seconds;
   }
   history_.push_back(failing);
-  publish_best();
+  // Nothing settles the result of a user's own oracle.
+  publish_best(/*is_final=*/is_checked_by_files_);
+}
+
+void RunRecord::collect_store() {
+  if (history_.size() > 2) {
+    const auto best = history_.end() - 1;
+    const auto is_dropped = [](const Failing& failing) { return is_heavy(failing.program); };
+    history_.erase(std::remove_if(history_.begin() + 1, best, is_dropped), best);
+  }
+  std::vector<const Program*> programs;
+  if (lineage_.original) programs.push_back(&*lineage_.original);
+  for (const Failing& failing : history_) programs.push_back(&failing.program);
+  crew_.site().store().keep_only(programs);
 }
 
 void RunRecord::settle_on(size_t index, const ReproducerStyle& style) {
   history_.resize(index + 1);
   style_ = style;
-  publish_best();
+  publish_best(/*is_final=*/true);
 }
 
 const Program* RunRecord::original() const {
@@ -59,7 +78,7 @@ const Program* RunRecord::original() const {
   return differs ? &*original : nullptr;
 }
 
-void RunRecord::publish_best() {
+void RunRecord::publish_best(bool is_final) {
   const Failing& best = history_.back();
   monitor_.update();
   Findings next = findings_;
@@ -84,11 +103,13 @@ void RunRecord::publish_best() {
   std::vector<const Program*> programs = {&best.program};
   if (lineage_.original) programs.push_back(&*lineage_.original);
   folder_.publish_run(state, programs, crew_.site().store(), [&](const fs::path& staging) {
-    next.reproducer =
-        write_reproducer_files(best, next.target, style_, staging / "repro.py", crew_);
+    ReproducerStyle style = style_;
+    // Large weights are not written again for each edit.
+    style.reads_saved_run = !is_final && is_heavy(best.program);
+    next.reproducer = write_reproducer_files(best, next.target, style, staging / "repro.py", crew_);
     try {
       next.why_no_model.clear();
-      write_model_files(best.program, staging, crew_);
+      if (!style.reads_saved_run) write_model_files(best.program, staging, crew_);
     } catch (const Error& problem) {
       if (problem.cause() == Cause::cannot_write) throw;
       next.why_no_model = problem.what();

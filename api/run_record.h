@@ -24,6 +24,10 @@ class RunRecord {
   /// Drops the programs after that one, and writes its reproducer in that style.
   void settle_on(size_t index, const ReproducerStyle& style);
 
+  /// Forgets heavy programs between the first and the best, and removes the files of tensors that
+  /// no other needs. No check may be running.
+  void collect_store();
+
   /// The best last.
   [[nodiscard]] std::vector<Failing>& history() { return history_; }
   /// The best program's ops on the user's own tensors; null if that tells nothing more.
@@ -32,10 +36,11 @@ class RunRecord {
   [[nodiscard]] const RunFolder& folder() const { return folder_; }
 
  private:
-  void publish_best();
+  void publish_best(bool is_final);
 
   const RunFolder& folder_;
   Json saved_options_;
+  bool is_checked_by_files_;
   ReproducerStyle style_;
   Lineage lineage_;
   Crew& crew_;
@@ -47,5 +52,7 @@ class RunRecord {
 /// Writes result.json, and the reports if there is a reproducer.
 void write_results(const Findings& findings, const fs::path& folder, const Site& site);
 void publish_results(const Findings& findings, const RunFolder& folder, const Site& site);
+/// Says that repro.py is final, since whoever waits for it need not wait for the rest.
+void announce_reproducer(Monitor& monitor, const RunFolder& folder);
 
 }  // namespace torch_reduce

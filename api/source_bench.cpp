@@ -1,13 +1,13 @@
 #include "api/source_bench.h"
 
 #include <fmt/format.h>
-#include <uv.h>
 
 #include <algorithm>
 
 #include "api/options.h"
 #include "minifier/source/triggers.h"
 #include "oracles/backend.h"
+#include "support/resources.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -25,21 +25,23 @@ ForkServer& server_for_source(const SourceContext& context) {
 }
 
 SourceSetting setting_for(const Options& options, const fs::path& folder, const fs::path& setup) {
-  const uint64_t allowed = uv_get_constrained_memory();
-  const uint64_t memory = std::min(uv_get_total_memory(), allowed == 0 ? UINT64_MAX : allowed);
+  const int64_t memory = Resources::of_this_process().total_bytes;
   return {.folder = folder,
           .setup = setup,
           .seed = options.seed,
           .rtol = options.rtol,
           .atol = options.atol,
           .seconds = options.timeout.value_or(kDefaultTimeout),
-          .memory = static_cast<int64_t>(memory / 4 * 3)};
+          .memory = memory / 4 * 3};
 }
 
 int jobs_for_source(const SourceContext& context) {
-  if (context.options.jobs > 0) return context.options.jobs;
-  const int64_t bytes = context.findings.before.elements * int64_t{sizeof(float)};
-  return context.machine.affordable_jobs(context.findings.device, bytes, context.monitor.stop());
+  // The program's tensors, their twins, and those in fp64.
+  constexpr int64_t kBytesPerElement = 16;
+  const int64_t bytes = context.findings.before.elements * kBytesPerElement;
+  return context.machine
+      .capacity(context.findings.device, context.options.jobs, bytes, context.monitor.stop())
+      .jobs;
 }
 
 std::string guard_warning(int landlock) {

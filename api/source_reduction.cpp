@@ -78,6 +78,7 @@ class SourceRun {
     if (!context_.options.sanitize.empty() || context_.options.pythons.size() > 1) {
       findings_.notes.emplace_back("--sanitize and further --python do not apply to source.");
     }
+    announce_reproducer(context_.monitor, folder_);
     if (context_.options.explain) bench_.explain(best_);
     publish();
   }
@@ -223,11 +224,11 @@ void resume_source(const SourceContext& context, const RunFolder& folder, const 
   SourceRun(context, folder, saved.at("folder")).resume(saved);
 }
 
-void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
-                     const std::optional<SourceOrigin>& of_program) {
+std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFolder& folder,
+                                       const std::optional<SourceOrigin>& of_program) {
   Findings& findings = context.findings;
   const Options& options = context.options;
-  if (!findings.failing || findings.verified != true) return;
+  if (!findings.failing || findings.verified != true) return std::nullopt;
   // Source is run once for each check, which would lose a race, or leave it without its loop.
   if (runs_to_show(findings.failing->symptom) > 1) return;
   const int64_t lines = count_lines(findings.reproducer);
@@ -249,11 +250,11 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
                            /*has_users_files=*/true);
     if (better && better->source.size.lines >= lines) better.reset();
   }
-  if (!better) return;
+  if (!better) return std::nullopt;
   folder.publish(
       [&](const fs::path& staging) { write_file(staging / "repro.py", better->source.text); });
   findings.reproducer = better->source.text;
-  findings.failing->symptom = better->symptom;
+  return better->symptom;
   findings.failing->symptom.runs = findings.failing->symptom.failing_runs = kRunsOfVerified;
 }
 

@@ -19,7 +19,8 @@ void resume_source(const SourceContext& context, const RunFolder& folder,
 
 /// Where a graph has ended in a long reproducer, or in one that needs the program's own backend in
 /// a file beside it, puts a better one in its place if source passes find one.
-void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
-                     const std::optional<SourceOrigin>& of_program);
+/// Returns the symptom that the new text shows, if there is one.
+std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFolder& folder,
+                                       const std::optional<SourceOrigin>& of_program);
 
 }  // namespace torch_reduce

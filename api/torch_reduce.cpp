@@ -8,17 +8,22 @@ namespace torch_reduce {
 namespace {
 
 Result on_machine(const Options& options, const std::function<Result(Machine&)>& work) {
-  const auto workers = options.workers ? options.workers : make_workers(options.cache);
+  const auto workers =
+      options.workers ? options.workers : make_workers(options.cache, options.lasting_cache);
   const std::scoped_lock lock(workers->in_use);
   // The tensors of an earlier call.
-  workers->machine.site().store().clear();
+  workers->machine.site().store().keep_only({});
   return work(workers->machine);
 }
 
 }  // namespace
 
 std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache) {
-  return std::make_shared<Workers>(cache);
+  return make_workers(cache, /*lasting_cache=*/true);
+}
+
+std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache, bool lasting_cache) {
+  return std::make_shared<Workers>(cache, lasting_cache);
 }
 
 Result check(const Options& options) {

@@ -24,7 +24,7 @@ std::optional<ReproducerStyle> verify(const Failing& failing, const Target& targ
     const TemporaryFolder folder(crew.site().scratch());
     write_reproducer_files(failing, target, style, folder.path() / "repro.py", crew);
     const Command command{{crew.server().python(), folder.path() / "repro.py"},
-                          crew.site().environment()};
+                          crew.server().greeting(crew.stop()).environment};
     const auto limit = Seconds(style.timeout) + kStart;
     if (shows_symptom(run_command(command, folder.path(), limit, crew.stop()), failing)) {
       return style;
@@ -36,7 +36,7 @@ std::optional<ReproducerStyle> verify(const Failing& failing, const Target& targ
 std::string sanitize(const fs::path& reproducer, const std::string& tool, Crew& crew) {
   Command command{{"compute-sanitizer", "--tool", tool, "--print-limit", "5", "--show-backtrace",
                    "device", crew.server().python(), reproducer},
-                  crew.site().environment()};
+                  crew.server().greeting(crew.stop()).environment};
   // Inside one of the caching allocator's large blocks, no access is out of bounds.
   command.environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1";
   const auto run = run_command(command, crew.site().scratch(), kLongestSanitizerRun, crew.stop());

@@ -25,14 +25,15 @@ class Cost:
     own_megabytes: int
 
 
-def measure(command: list[str], folder: Path, cap: float) -> Cost:
-    """Each command gets empty compiler caches, precompiled headers included."""
+def measure(command: list[str], folder: Path, cap: float, lasting: Path | None = None) -> Cost:
+    """Each command gets empty compiler caches, but for a `lasting` cache folder."""
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
         tempfile.TemporaryFile("w+") as output,
         tempfile.TemporaryFile("w+") as errors,
     ):
         caches = {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor"}
+        caches |= {"TRITON_CACHE_DIR": f"{cache}/triton", "XDG_CACHE_HOME": str(lasting or cache)}
         start = time.monotonic()
         root = psutil.Popen(
             command, cwd=folder, env={**os.environ, **caches}, stdout=output, stderr=errors

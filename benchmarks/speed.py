@@ -20,7 +20,9 @@ import speed_cases
 from measuring import Cost, measure
 
 PEERS = ["floor", "minifier"]
-RUNNERS = [*PEERS, "one-job", "default-jobs"]
+RUNNERS = [*PEERS, "one-job", "default-jobs", "later-run"]
+WIDE = RUNNERS[-2:]
+SEEN_BEFORE = ["rare_value:mlp", "distant_pair:mlp"]
 COLUMNS = [
     *("case", "runner", "checks", "wall s", "CPU s", "peak MB", "ops", "elements"),
     *("checks for ops", "s for ops", "own CPU s", "own MB", "note"),
@@ -62,7 +64,11 @@ def run(case: str, runner: str, options: argparse.Namespace) -> Run:
         command = [options.command, "model.pt", "--inputs", "inputs.pt", "--setup", "setup.py"]
         command += ["--device", options.device, "--no-explain", "--json", "-o", runner]
         command += ["--jobs", "1"] if runner == "one-job" else []
-    cost = measure(list(map(str, command)), options.work / case, options.cap)
+    with tempfile.TemporaryDirectory() as cache:
+        if runner == "later-run":  # Its cache has seen another model, and never this one.
+            other = next(each for each in SEEN_BEFORE if each != case)
+            measure(list(map(str, command)), options.work / other, options.cap, Path(cache))
+        cost = measure(list(map(str, command)), options.work / case, options.cap, Path(cache))
     (options.work / case / f"{runner}.log").write_text(cost.log)
     lines = cost.output.splitlines() or ["{}"]
     done = Run(case, runner, cost, json.loads(lines[-1] if runner in PEERS else "".join(lines)))
@@ -89,9 +95,10 @@ def main() -> None:
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
     options = parser.parse_args()
     with multiprocessing.get_context("fork").Pool() as pool:
-        pool.starmap(write_case, [(case, options) for case in options.cases])
+        cases = {*options.cases, *(SEEN_BEFORE if "later-run" in options.runners else ())}
+        pool.starmap(write_case, [(case, options) for case in cases])
     planned = [(case, runner) for runner in options.runners for case in options.cases]
-    narrow = [pair for pair in planned if pair[1] != "default-jobs"]
+    narrow = [pair for pair in planned if pair[1] not in WIDE]
     with ThreadPoolExecutor(options.parallel) as pool:
         runs = list(pool.map(lambda pair: run(*pair, options), narrow))
     runs += [run(*pair, options) for pair in planned if pair not in narrow]

@@ -34,6 +34,7 @@ struct Evaluation {
     size_t call = 0;
     std::string message;
     bool is_unknown_op = false;
+    bool is_out_of_memory = false;  ///< Then it says nothing about the program.
   };
   std::optional<Failure> failure;
   Types types;  ///< Of the values computed, also when a later call failed.

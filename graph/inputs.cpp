@@ -77,6 +77,10 @@ Program assemble(Capture capture, const Store& store, Evaluator& evaluator) {
   add_inputs(program, capture.inputs, store);
   auto evaluation = evaluator.evaluate(program, {});
   if (const auto& failure = evaluation.failure) {
+    if (failure->is_out_of_memory) {
+      throw Error("torch-reduce has too little memory to run the model: " + failure->message,
+                  Cause::out_of_memory);
+    }
     throw Error("the captured model does not run: " + failure->message);
   }
   program.types = std::move(evaluation.types);

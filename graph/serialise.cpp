@@ -36,7 +36,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Definition, name, python)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Body, parameter, name, signature, returns, wrapper, reads, graph)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, call, times, sizes, runs_backward, is_kept)
 TORCH_REDUCE_FIELDS(Steps, last_call, earlier, lasting, changed, fed, made, accumulates)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message, is_unknown_op)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message, is_unknown_op,
+                                   is_out_of_memory)
 
 namespace {
 

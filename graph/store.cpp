@@ -14,8 +14,14 @@ std::string Store::put(std::string_view bytes) const {
   return file;
 }
 
-void Store::clear() const {
-  for (const auto& entry : fs::directory_iterator(folder_)) fs::remove(entry);
+void Store::keep_only(const std::vector<const Program*>& programs) const {
+  std::set<fs::path> used;
+  for (const Program* program : programs) {
+    for (const auto& base : program->bases) used.insert(base.fill.file);
+  }
+  for (const auto& entry : fs::directory_iterator(folder_)) {
+    if (!used.contains(entry.path().filename())) fs::remove(entry);
+  }
 }
 
 Fill Store::fill_with(const TensorData& data) const {

@@ -23,8 +23,8 @@ class Store {
   /// The base's fill must be `stored`.
   [[nodiscard]] TensorData read(const Base& base) const;
 
-  /// For when no program is left that uses it.
-  void clear() const;
+  /// Removes every file that none of these programs uses.
+  void keep_only(const std::vector<const Program*>& programs) const;
 
  private:
   fs::path folder_;

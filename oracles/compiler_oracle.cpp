@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "graph/footprint.h"
 #include "oracles/candidate_text.h"
 #include "oracles/serialise.h"
 #include "oracles/signature.h"
@@ -119,6 +120,7 @@ CompilerOracle::CompilerOracle(const Site& site, ForkServer& server, const fs::p
 Outcome CompilerOracle::check(const Program& program, const Target& target,
                               const std::stop_token& stop) {
   Json request = python_request(program, target, site_);
+  const Room::Share share(room_, bytes_to_check(program), stop);
   const Counted running(running_checks_);
   request["side_by_side"] =
       running_checks_ == 1 && (device_of(program) == "cpu" || program.op_count() >= kOpsWorthAPool);

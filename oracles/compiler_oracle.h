@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "oracles/oracle.h"
+#include "support/room.h"
 #include "workers/fork_server.h"
 
 namespace torch_reduce {
@@ -17,6 +18,8 @@ class CompilerOracle : public Oracle {
 
   /// The limit for compiling, and for each run.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
+  /// Checks run side by side only as far as their tensors fit in that many bytes.
+  void set_room(int64_t bytes) { room_.resize(bytes); }
   void start_workers(int count) { pool_.start_ahead(count); }
 
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
@@ -25,6 +28,7 @@ class CompilerOracle : public Oracle {
   const Site& site_;
   WorkerPool::Start start_worker_;
   WorkerPool pool_;
+  Room room_;
   std::atomic<int> running_checks_ = 0;
   std::atomic<Seconds> timeout_{Seconds(600)};
 };

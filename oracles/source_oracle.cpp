@@ -56,7 +56,7 @@ bool same_type(const Symptom& first, const Symptom& second) {
 
 SourceOracle::SourceOracle(const Site& site, ForkServer& server, SourceSetting setting)
     : server_(server),
-      cache_(site.cache()),
+      cache_(server.greeting({}).environment.at("TMPDIR")),
       shared_(site.scratch()),
       setting_(std::move(setting)),
       plain_seconds_(setting_.seconds),

@@ -96,6 +96,7 @@ std::optional<Place> location_of(const Findings& findings) {
 
 std::vector<std::string> notes_of(const Findings& findings) {
   auto notes = findings.notes;
+  if (!findings.shortage.empty()) notes.push_back(findings.shortage);
   const auto add = [&](const std::string& what, const std::string& why) {
     const auto note = fmt::format("{} ({}).", what, why);
     if (!why.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);

@@ -8,6 +8,7 @@
 #include "graph/python/literal.h"
 #include "oracles/candidate_text.h"
 #include "oracles/signature.h"
+#include "report/run_folder.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -121,6 +122,20 @@ bool changes_its_inputs(const Program& program) {
   });
 }
 
+std::string loading_statement(const std::vector<Base>& saved, const ReproducerStyle& style) {
+  if (saved.empty()) return "";
+  if (!style.reads_saved_run) {
+    return fmt::format("saved = torch.load(here / {})\n", python_string(style.data));
+  }
+  std::string items;
+  for (const Base& base : saved) {
+    items += fmt::format("torch.from_file(str(here / {}), size={}, dtype=torch.{}).view([{}]),\n",
+                         python_string(RunFolder::tensor_file(base.fill.file).string()),
+                         element_count(base.sizes), base.dtype, fmt::join(base.sizes, ", "));
+  }
+  return "saved = [\n" + indent(items, 4) + "]\n";
+}
+
 std::string printed_lines(const std::string& output, const std::string& type) {
   const size_t start = output.rfind(type + ":");
   return start == std::string::npos ? "" : output.substr(start + type.size() + 1);
@@ -140,9 +155,7 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
   };
   const int runs = std::max(runs_to_show(symptom), style.dirties_memory ? kRunsWithDirtyMemory : 1);
   const auto observed = observation(failing, target, call_of("function"), inputs);
-  const auto load = saved.empty()
-                        ? ""
-                        : fmt::format("saved = torch.load(here / {})\n", python_string(style.data));
+  const auto load = loading_statement(saved, style);
   const bool runs_files = !style.setup.empty() || !candidate.backend.companion.empty();
   const bool is_short = observed.empty() && runs == 1 && !changes_its_inputs(program) &&
                         !program.is_random() && !candidate.compiles_from_inputs &&
@@ -178,7 +191,8 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
       {"cuda", device_type(device_of(program)) == "cuda"},
       {"timeout", symptom.kind == Kind::hang ? fmt::format("{:g}", style.timeout) : ""},
       {"check", check}};
-  return {site.installation().render("repro.py.mustache", data), saved};
+  return {site.installation().render("repro.py.mustache", data),
+          style.reads_saved_run ? std::vector<Base>{} : saved};
 }
 
 bool shows_symptom(const Finished& run, const Failing& failing) {

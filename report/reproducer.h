@@ -15,6 +15,8 @@ struct ReproducerStyle {
   double timeout = 600;  ///< For a hang.
   /// Repeat the call, each time with other garbage in free memory, as the workers do.
   bool dirties_memory = false;
+  /// Read the run's own files of tensors, in place of a data file.
+  bool reads_saved_run = false;
 };
 
 struct Reproducer {

@@ -33,6 +33,10 @@ bool RunFolder::can_resume(const fs::path& path) {
          fs::exists(path / kState / "ready" / kState / "run.json");
 }
 
+fs::path RunFolder::tensor_file(const std::string& file) {
+  return fs::path(kState) / "tensors" / file;
+}
+
 RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(path_ / kState) {
   if (fs::exists(path_) && !holds_run(path_) && !(fs::is_directory(path_) && fs::is_empty(path_))) {
     throw Error(path.string() +

@@ -21,6 +21,8 @@ class RunFolder {
   static bool holds_run(const fs::path& path);
   /// Whether it holds a run that has found its fault.
   static bool can_resume(const fs::path& path);
+  /// Where a file of the store lies in such a folder.
+  static fs::path tensor_file(const std::string& file);
   [[nodiscard]] const fs::path& path() const { return path_; }
 
   /// Throws Error if publishing would replace one of these files.

@@ -12,7 +12,7 @@ using namespace torch_reduce;
 
 struct Engine {
   std::shared_ptr<Workers> workers;
-  std::filesystem::path cache;
+  std::pair<std::filesystem::path, bool> cache;
   std::stop_source stop;
   std::string answer;
 };
@@ -25,10 +25,11 @@ Json run(Engine& engine, const std::string& command, const char* config, Predica
   cli::Request request;
   cli::apply_config_text(config, request);
   Options& options = request.options;
-  if (!engine.workers || engine.cache != options.cache) {
-    engine.workers = make_workers(options.cache);
+  const std::pair cache(options.cache, options.lasting_cache);
+  if (!engine.workers || engine.cache != cache) {
+    engine.workers = make_workers(options.cache, options.lasting_cache);
   }
-  engine.cache = options.cache;
+  engine.cache = cache;
   options.workers = engine.workers;
   options.stop = engine.stop.get_token();
   if (predicate != nullptr) {

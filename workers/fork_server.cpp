@@ -11,7 +11,9 @@ ForkServer::ForkServer(const Site& site, std::string python, const std::string& 
     : site_(site), python_(std::move(python)), folder_(site.scratch()), control_(Descriptor()) {
   auto [ours, theirs] = Channel::open();
   control_ = std::move(ours);
-  process_ = std::make_unique<Process>(site.python_command(python_, "worker.server", {warm_device}),
+  const std::vector<std::string> arguments = {warm_device, folder_.path(),
+                                              site.has_lasting_cache() ? "lasting" : ""};
+  process_ = std::make_unique<Process>(site.python_command(python_, "worker.server", arguments),
                                        folder_.path() / "log", theirs.number());
 }
 
@@ -24,7 +26,8 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
                               last_lines(read_file(folder_.path() / "log"), 1)));
     }
     message = std::get<Answer>(read_message(message)).body;
-    greeting_ = {message.at("version"), message.at("cuda_devices")};
+    greeting_ = {message.at("version"), message.at("cuda_devices"), message.at("variables")};
+    greeting_->environment.merge(site_.environment());
   }
   return *greeting_;
 }

@@ -18,6 +18,7 @@ class ForkServer {
   struct Greeting {
     std::string version;
     int cuda_devices = 0;
+    Environment environment;  ///< Its own, for other processes of its interpreter.
   };
 
   /// Returns at once. `warm_device` is where Inductor will run: empty for nowhere, "auto" for

@@ -1,9 +1,55 @@
 #include "workers/python_evaluator.h"
 
+#include "graph/footprint.h"
 #include "graph/python/printer.h"
 #include "graph/serialise.h"
 
 namespace torch_reduce {
+namespace {
+
+/// Large weights are loaded for their first use, and every value goes after its last.
+Json schedule(const Program& program, const PythonSteps& steps, const std::vector<Probe>& probes) {
+  size_t end = probes.empty() ? program.calls.size() : 0;
+  for (const Probe& probe : probes) end = std::max(end, probe.before_call);
+  std::vector<std::vector<ValueId>> probed(end + 1);
+  for (const Probe& probe : probes) probed[probe.before_call].push_back(probe.value);
+  auto used = probed;
+  std::map<ValueId, size_t> last_use;
+  for (size_t call = 0; call <= end; ++call) {
+    const auto operands = call < end ? program.calls[call].operands() : program.outputs;
+    if (call < end || probes.empty()) std::ranges::copy(operands, std::back_inserter(used[call]));
+    for (const ValueId value : used[call]) last_use[value] = call;
+  }
+
+  Json listed = Json::array();
+  const auto add = [&](size_t call, const PythonStep& step) -> Json& {
+    return listed.emplace_back(
+        Json{{"call", call}, {"code", step.code}, {"defines", step.defines}});
+  };
+  const PythonStep seeding{"torch.manual_seed(" + std::to_string(program.seed) + ")"};
+  std::map<ValueId, const PythonStep*> unloaded;
+  add(0, seeding);
+  for (size_t i = 0; i < program.bases.size(); ++i) {
+    if (is_loaded_late(program.bases[i])) {
+      unloaded[program.bases[i].id] = &steps.bases[i];
+    } else {
+      add(0, steps.bases[i]);
+    }
+  }
+  add(0, seeding);
+  for (size_t call = 0; call <= end; ++call) {
+    std::set<ValueId> freed;
+    for (const ValueId value : used[call]) {
+      if (const auto base = unloaded.extract(value)) add(call, *base.mapped());
+      if (last_use[value] == call) freed.insert(value);
+    }
+    add(call, call < end ? steps.calls[call] : PythonStep{})
+        .update({{"probes", probed[call]}, {"frees", freed}});
+  }
+  return listed;
+}
+
+}  // namespace
 
 Json describe_files(const std::vector<Base>& saved, const Store& store) {
   Json files = Json::array();
@@ -20,30 +66,14 @@ Evaluation evaluation_in(Reply reply) {
 }
 
 Evaluation PythonEvaluator::evaluate(const Program& program, const std::vector<Probe>& probes) {
-  std::vector<Base> saved;
-  const auto steps = to_python_steps(program, store_, saved);
-  size_t end = probes.empty() ? program.calls.size() : 0;
-  for (const Probe& probe : probes) end = std::max(end, probe.before_call);
-
-  Json listed = Json::array();
-  const auto add = [&](size_t call, const PythonStep& step, const std::vector<ValueId>& probed) {
-    listed.push_back(
-        {{"call", call}, {"code", step.code}, {"defines", step.defines}, {"probes", probed}});
-  };
-  add(0, steps[0], {});
-  for (size_t call = 0; call <= end; ++call) {
-    std::vector<ValueId> probed;
-    for (const Probe& probe : probes) {
-      if (probe.before_call == call) probed.push_back(probe.value);
-    }
-    add(call, call < end ? steps.at(call + 1) : PythonStep{}, probed);
-  }
+  const PythonSteps steps = to_python_steps(program, store_);
+  const Json listed = schedule(program, steps, probes);
   std::string definitions;
   for (const auto& definition : program.definitions) definitions += definition.python + "\n";
   return evaluation_in(pool_.ask({{"task", "evaluate"},
                                   {"definitions", definitions},
                                   {"steps", listed},
-                                  {"saved", describe_files(saved, store_)},
+                                  {"saved", describe_files(steps.saved, store_)},
                                   {"store", store_.folder()}},
                                  stop_));
 }

@@ -2,9 +2,10 @@
 
 namespace torch_reduce {
 
-Site::Site(const fs::path& cache)
+Site::Site(const fs::path& cache, bool lasts)
     : store_(scratch() / "store"),
-      cache_(cache.empty() ? scratch() / "cache" : fs::absolute(cache)) {
+      cache_(cache.empty() ? scratch() / "cache" : fs::absolute(cache)),
+      has_lasting_cache_(lasts && cache.empty()) {
   fs::create_directories(cache_);
 }
 

@@ -9,12 +9,15 @@ namespace torch_reduce {
 /// The folders and files that all workers of a run share.
 class Site {
  public:
-  /// Compiled kernels go to `cache`, or to the scratch folder if that is empty.
-  explicit Site(const fs::path& cache = {});
+  /// Compiled kernels go to `cache`. If that is empty they go to the user's cache folder, or
+  /// without `lasts` to the scratch folder.
+  explicit Site(const fs::path& cache = {}, bool lasts = false);
 
   [[nodiscard]] const Installation& installation() const { return installation_; }
   [[nodiscard]] const fs::path& scratch() const { return scratch_.path(); }
   [[nodiscard]] const fs::path& cache() const { return cache_; }
+  /// Whether a fork server is to move to the cache that runs share.
+  [[nodiscard]] bool has_lasting_cache() const { return has_lasting_cache_; }
   [[nodiscard]] const Store& store() const { return store_; }
 
   /// Keeps a child away from the user's own compiler caches, and from any cache whose entries
@@ -29,6 +32,7 @@ class Site {
   Scratch scratch_;
   Store store_;
   fs::path cache_;
+  bool has_lasting_cache_;
 };
 
 }  // namespace torch_reduce

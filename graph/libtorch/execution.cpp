@@ -6,10 +6,12 @@
 #include <c10/core/GradMode.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "graph/footprint.h"
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/tensors.h"
 #include "graph/size_expression.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
@@ -46,7 +48,7 @@ class Inspection : public Execution {
 
   Evaluation result() && {
     try {
-      make_inputs();
+      make_inputs(/*loads_late=*/true);
       run();
       should_pause();
       // Reading a result back makes an asynchronous device report its errors now.
@@ -55,7 +57,11 @@ class Inspection : public Execution {
       if (problem.cause() == Cause::cannot_write) throw;
       evaluation_.failure = {position(), problem.what(), problem.cause() == Cause::unknown_op};
     } catch (const std::exception& problem) {
-      evaluation_.failure = {position(), plain_message(problem)};
+      const auto message = plain_message(problem);
+      // The CPU's allocator has no type of exception for it.
+      const bool is_exhausted = dynamic_cast<const c10::OutOfMemoryError*>(&problem) != nullptr ||
+                                contains(message, "can't allocate memory");
+      evaluation_.failure = {position(), message, false, is_exhausted};
     }
     return std::move(evaluation_);
   }
@@ -97,14 +103,24 @@ void Execution::keep_until(ValueId id, size_t call) {
   last_use_[id] = std::max(last_use_[id], call);
 }
 
-std::vector<at::Tensor> Execution::make_inputs() {
+const at::Tensor& Execution::value(ValueId id) {
+  if (const auto waiting = unloaded_.extract(id)) {
+    define({Value{id}}, create_base(*waiting.mapped(), store_));
+  }
+  return values_.at(id);
+}
+
+std::vector<at::Tensor> Execution::make_inputs(bool loads_late) {
   at::manual_seed(program_.seed);
-  for (const auto& base : program_.bases) define({Value{base.id}}, create_base(base, store_));
+  for (const auto& base : program_.bases) {
+    unloaded_[base.id] = &base;
+    if (!loads_late || !is_loaded_late(base)) value(base.id);
+  }
   while (position_ < program_.first_op()) step();
   std::vector<at::Tensor> inputs;
   for (const ValueId id : program_.inputs()) {
     if (program_.differentiable.contains(id)) on_defined(id, value(id).requires_grad_());
-    inputs.push_back(value(id));
+    if (!loads_late) inputs.push_back(value(id));
   }
   return inputs;
 }

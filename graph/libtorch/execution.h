@@ -18,8 +18,9 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
   virtual ~Execution() = default;
 
-  /// Creates the bases and runs the view steps. Returns the function's arguments.
-  std::vector<at::Tensor> make_inputs();
+  /// Creates the bases and runs the view steps. Returns the function's arguments; or with
+  /// `loads_late` none, and large weights then take memory only from their first use to their last.
+  std::vector<at::Tensor> make_inputs(bool loads_late = false);
   /// Runs the remaining calls. Returns the outputs.
   std::vector<at::Tensor> run();
   /// A seeded random gradient for each output that requires one.
@@ -36,7 +37,7 @@ class Execution {
  protected:
   [[nodiscard]] const Call& call() const { return program_.calls[position_]; }
   /// Values are freed after their last use.
-  [[nodiscard]] const at::Tensor& value(ValueId id) const { return values_.at(id); }
+  const at::Tensor& value(ValueId id);
 
   virtual void on_defined(ValueId /*id*/, const at::Tensor& /*tensor*/) {}
   /// Called before each call. True ends the run there.
@@ -50,6 +51,7 @@ class Execution {
   const Program& program_;
   const Store& store_;
   std::map<ValueId, at::Tensor> values_;
+  std::map<ValueId, const Base*> unloaded_;
   std::map<ValueId, size_t> last_use_;
   size_t position_ = 0;
 };

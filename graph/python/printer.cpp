@@ -145,28 +145,26 @@ std::string python_statement(const Call& call, const Program& program, const Nam
   return FunctionPrinter(program, /*hoists=*/false).statement(call, names);
 }
 
-std::vector<PythonStep> to_python_steps(const Program& program, const Store& store,
-                                        std::vector<Base>& saved) {
+PythonSteps to_python_steps(const Program& program, const Store& store) {
   Names names;
+  PythonSteps steps;
   const auto name = [&](ValueId value) { return names[value] = fmt::format("v{}", value); };
-  const auto seed = fmt::format("torch.manual_seed({})\n", program.seed);
-  std::vector<PythonStep> steps = {{seed}};
+  const auto step_for = [&](std::string code, const std::vector<ValueId>& defined) {
+    for (const ValueId value : defined) {
+      if (program.differentiable.contains(value)) code += name(value) + ".requires_grad_()\n";
+    }
+    return PythonStep{code, defined};
+  };
   for (const auto& base : program.bases) {
-    steps[0].code += fmt::format("{} = {}.to({})\n", name(base.id), creation(base, store, saved),
-                                 python_string(base.device));
-    steps[0].defines.push_back(base.id);
+    const auto code = fmt::format("{} = {}.to({})\n", name(base.id),
+                                  creation(base, store, steps.saved), python_string(base.device));
+    steps.bases.push_back(step_for(code, {base.id}));
   }
-  steps[0].code += seed;
   FunctionPrinter printer(program, /*hoists=*/false);
   for (Call call : program.calls) {
     call.readable = false;
     std::ranges::for_each(call.defined(), name);
-    steps.push_back({printer.statements(call, names), call.defined()});
-  }
-  for (auto& step : steps) {
-    for (const ValueId value : step.defines) {
-      if (program.differentiable.contains(value)) step.code += name(value) + ".requires_grad_()\n";
-    }
+    steps.calls.push_back(step_for(printer.statements(call, names), call.defined()));
   }
   return steps;
 }

@@ -33,9 +33,14 @@ struct PythonStep {
   std::vector<ValueId> defines;  ///< Value N is the variable `vN`.
 };
 
-/// For an evaluation: one step for all the bases, then one for each call. Types are not needed.
-std::vector<PythonStep> to_python_steps(const Program& program, const Store& store,
-                                        std::vector<Base>& saved);
+struct PythonSteps {
+  std::vector<PythonStep> bases;
+  std::vector<PythonStep> calls;
+  std::vector<Base> saved;
+};
+
+/// For an evaluation: a step for each base and each call. Types are not needed.
+PythonSteps to_python_steps(const Program& program, const Store& store);
 
 /// One call as a statement.
 std::string python_statement(const Call& call, const Program& program, const Names& names);

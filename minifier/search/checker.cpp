@@ -33,6 +33,11 @@ void Checker::throw_if_stopped() const {
   if (stop_.stop_requested()) throw Stopped();
 }
 
+std::string Checker::shortage() const {
+  const std::scoped_lock lock(shortage_mutex_);
+  return shortage_;
+}
+
 Checker::Pending Checker::start(Check check) {
   throw_if_stopped();
   const auto key = digest(circumstances_ + check.identity);
@@ -75,6 +80,8 @@ Outcome Checker::run(const Check& check, const std::stop_token& stop) {
       ++count_;
       Outcome outcome = check.run(stop);
       if (outcome.verdict != Verdict::inconclusive || attempt == kMostAttempts) return outcome;
+      const std::scoped_lock lock(shortage_mutex_);
+      if (jobs_ > 1) shortage_ = outcome.message;
     }
     // The machine ran out of something, so from now on fewer checks share it.
     int jobs = jobs_;

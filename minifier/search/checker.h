@@ -51,6 +51,8 @@ class Checker {
   [[nodiscard]] int jobs() const { return jobs_; }
   /// Every check that was run, lost speculation included.
   [[nodiscard]] int64_t count() const { return count_; }
+  /// Why the number of jobs was last lowered; empty if it never was.
+  [[nodiscard]] std::string shortage() const;
   void throw_if_stopped() const;
 
  private:
@@ -66,6 +68,8 @@ class Checker {
   std::string circumstances_;
   Journal journal_;
   std::mutex journal_mutex_;
+  mutable std::mutex shortage_mutex_;
+  std::string shortage_;
   std::atomic<int> jobs_;
   std::atomic<int64_t> count_ = 0;
   std::counting_semaphore<> free_jobs_;

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Callable, TypedDict, Union
+from typing import TYPE_CHECKING, Any, Callable, Literal, TypedDict, Union
 
 from .engine import engine
 from .results import Error, Progress, Result
@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     max_calls: int
     seed: int
     explain: bool
-    cache: PathLike
+    cache: PathLike | Literal[False]
     on_progress: Callable[[Progress], None]
 
 
@@ -54,6 +54,8 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
     on_progress = config.pop("on_progress", None)
     if "explain" in config:
         config["no_explain"] = not config.pop("explain")
+    if config.get("cache") is False:
+        config["no_cache"] = not config.pop("cache")
     config["compile_option"] = dict(config.pop("compile_options", {}))
     if "device" in config:
         config["device"] = str(config["device"])

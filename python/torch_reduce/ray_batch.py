@@ -71,13 +71,14 @@ def main(address: str) -> None:
     has_gpu = any(node.get("GPU") for node in nodes)
     # A task that asks for more than any node has would wait for ever.
     most_cpus = int(max(node.get("CPU", 1) for node in nodes))
-    task = ray.remote(reduce_model)
+    # A process whose GPU has faulted is of no more use, and Ray would hand it the next model.
+    tasks = ray.remote(reduce_model), ray.remote(max_calls=1)(reduce_model)
     running = {}
     for model in models:
         options = model["options"]
         options["jobs"] = min(options.get("jobs", DEFAULT_JOBS), most_cpus)
         gpus = int(has_gpu and options.get("device") != "cpu")
-        resources = task.options(name=model["name"], num_cpus=options["jobs"], num_gpus=gpus)
+        resources = tasks[gpus].options(name=model["name"], num_cpus=options["jobs"], num_gpus=gpus)
         running[resources.remote(options, *pack(options))] = model
     while running:
         (ended,), _ = ray.wait(list(running))

@@ -12,12 +12,20 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="there is no CUDA GPU here"))
 
 
-@pytest.fixture(scope="session")
-def cache(tmp_path_factory):
-    """Compiled kernels and headers, shared since the first C++ compile takes half a minute."""
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """In the place of the user's own."""
     base = tmp_path_factory.getbasetemp()
     of_all_workers = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     folder = Path(os.environ.get("TORCH_REDUCE_TEST_CACHE") or of_all_workers / "cache")
+    os.environ["XDG_CACHE_HOME"] = str(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cache(cache_folder):
+    """Compiled kernels and headers, shared since the first C++ compile takes half a minute."""
+    folder = cache_folder
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
     # That cache does not know of a planted fault.
     os.environ["TORCHINDUCTOR_FX_GRAPH_CACHE"] = "0"

@@ -1,10 +1,12 @@
 #include "workers/libtorch/service.h"
 
 #include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/empty.h>
 #include <malloc.h>
 #include <torch/version.h>
 
+#include "graph/footprint.h"
 #include "graph/libtorch/capture.h"
 #include "graph/libtorch/convert.h"
 #include "graph/libtorch/execution.h"
@@ -36,10 +38,23 @@ void save(const Json& request, const Store& store) {
   save_model(program, folder / "model.pt");
 }
 
+/// An idle worker would keep the memory of the largest model that it has seen.
+void release_device_memory([[maybe_unused]] const Program& program) {
+#if TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_MINOR > 8
+  const auto is_on_gpu = [](const Base& base) { return device_type(base.device) == "cuda"; };
+  if (is_heavy(program) && std::ranges::any_of(program.bases, is_on_gpu)) {
+    at::accelerator::emptyCache();
+  }
+#endif
+}
+
 Json answer(const Json& request, const Store& store) {
   const std::string task = request.at("task");
   if (task == "evaluate") {
-    return LibTorchEvaluator(store).evaluate(request.at("program"), request.at("probes"));
+    const Program program = request.at("program");
+    const Evaluation evaluation = LibTorchEvaluator(store).evaluate(program, request.at("probes"));
+    if (!evaluation.failure || evaluation.failure->is_out_of_memory) release_device_memory(program);
+    return evaluation;
   }
   if (task == "capture") return with_types(capture_torchscript(request.at("source"), store));
   if (task == "backward") return with_types(capture_backward(typed_program(request), store));

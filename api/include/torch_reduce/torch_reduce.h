@@ -37,6 +37,8 @@ struct Progress {
 /// them run one after another.
 struct Workers;
 TORCH_REDUCE_API std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache = {});
+TORCH_REDUCE_API std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache,
+                                                       bool lasting_cache);
 
 /// docs/commands.md describes each under the name of its flag.
 struct Options {
@@ -81,6 +83,8 @@ struct Options {
   /// The flags that were given, even if at their default, so that a resumed run obeys or refuses
   /// those too. The command and the Python library fill it in.
   std::set<std::string> named;
+
+  bool lasting_cache = true;  ///< Without `cache`, keep kernels in the user's cache folder.
 };
 
 struct Trigger {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import torch
@@ -20,13 +20,15 @@ def original_of(tensor: Tensor) -> int:
     return int(vars(tensor).get(ORIGINAL, id(tensor)))
 
 
-def copied(arguments: Any) -> Any:
-    """With the same layouts, and sharing memory in the same way."""
+def copied(arguments: Any, spared: Container[int] = ()) -> Any:
+    """With the same layouts, and sharing memory in the same way. `spared` storages stay shared."""
     storages: dict[int, Any] = {}
 
     def copy(tensor: Tensor) -> Tensor:
         require_dense(tensor)
         storage = tensor.untyped_storage()
+        if storage._cdata in spared:
+            return tensor
         if storage._cdata not in storages:
             storages[storage._cdata] = storage.clone()
         twin = torch.empty(0, dtype=tensor.dtype, device=tensor.device)

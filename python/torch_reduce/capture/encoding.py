@@ -10,6 +10,7 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from ..common.errors import Unusable
 from ..common.tensor_files import dtype_name, memory_of, whole_storage
@@ -90,7 +91,7 @@ def require_dense(tensor: Tensor) -> None:
 
 
 class Inspector:
-    """Describes tensors, and writes the memory of some to the store. It keeps that memory alive."""
+    """Describes tensors, and writes the memory of some to the store."""
 
     def __init__(self, store: Path) -> None:
         self.store = store
@@ -100,7 +101,10 @@ class Inspector:
     def type_of(self, tensor: Tensor) -> dict[str, Any]:
         require_dense(tensor)
         storage = tensor.untyped_storage()
-        number, _ = self.storages.setdefault(storage._cdata, (len(self.storages), storage))
+        if storage._cdata not in self.storages:
+            # A weak reference frees the memory, but keeps its address from being used again.
+            self.storages[storage._cdata] = len(self.storages), StorageWeakRef(storage)
+        number, _ = self.storages[storage._cdata]
         return {
             "dtype": dtype_name(tensor.dtype),
             "device": device_name(tensor.device),

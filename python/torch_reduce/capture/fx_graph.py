@@ -42,12 +42,12 @@ def name_of(node: fx.Node) -> str:
 
 class Walker(fx.Interpreter):
     def __init__(self, graph: fx.GraphModule, recorder: Recorder, *, keeps_sizes: bool) -> None:
-        super().__init__(graph, garbage_collect_values=False)
+        super().__init__(graph)
         self.extra_traceback = False
         self.recorder = recorder
         self.keeps_sizes = keeps_sizes
         self.expressions: dict[fx.Node, Any] = {}
-        self.symbolic: list[tuple[Tensor, list[int]]] = []  # With the dims of that kind.
+        self.symbolic: dict[int, list[int]] = {}  # The dims of that kind, by their tensors' keys.
 
     def size(self, tensor: Tensor, dim: int) -> dict[str, Any]:
         return {"function": "size", "of": [{"value": self.recorder.value_of(tensor)}, dim]}
@@ -66,7 +66,7 @@ class Walker(fx.Interpreter):
         result = super().run_node(n)
         for tensor, example in zip(tensors_in(result), tensors_in(example_of(n))):
             if dims := [i for i, size in enumerate(example.shape) if not isinstance(size, int)]:
-                self.symbolic.append((tensor, dims))
+                self.symbolic[tensor._cdata] = dims
         if self.keeps_sizes and n.op != "placeholder" and type(result) in (int, float, torch.Size):
             self.expressions[n] = self.expression(n, result)
         return result
@@ -133,6 +133,6 @@ def record_graph(graph: fx.GraphModule, args: Sequence[Any], recorder: Recorder)
     with recording(recorder):
         result = walker.run(*args, enable_io_processing=False)
     values = recorder.function.values
-    known = [(x, dims) for x, dims in walker.symbolic if places and x._cdata in values]
-    dynamic = {recorder.value_of(tensor): dims for tensor, dims in known}
+    symbolic = walker.symbolic if places else {}
+    dynamic = {values[key].number: dims for key, dims in symbolic.items() if key in values}
     return {**recorder.finish(result), "dynamic": dynamic}

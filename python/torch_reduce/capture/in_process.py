@@ -51,9 +51,9 @@ def record_call(
     ):
         result = model(*args)
     marks = {
-        value: [dim for dim, size in enumerate(tensor.shape) if size in symbolic]
-        for value, tensor in recorder.function.values.values()
-        if symbolic and not isinstance(tensor, torch.nn.Parameter)
+        known.number: [dim for dim, size in enumerate(known.shape) if size in symbolic]
+        for known in recorder.function.values.values()
+        if symbolic
     }
     return {**recorder.finish(result), "dynamic": marks}
 

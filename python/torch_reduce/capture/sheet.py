@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .copies import original_of
@@ -20,12 +21,18 @@ def storage_of(tensor: Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
+class Known(NamedTuple):
+    number: int
+    shape: tuple[int, ...]  # Empty for a parameter, whose sizes are never dynamic.
+    reference: object  # It keeps the tensor's address from being used again, but not its memory.
+
+
 class Sheet:
     """A tensor that none of its calls made comes from outside."""
 
     def __init__(self, store: Path) -> None:
         self.inspector = Inspector(store)
-        self.values: dict[int, tuple[int, Tensor]] = {}
+        self.values: dict[int, Known] = {}
         self.by_layout: dict[str, int] = {}
         self.labels: dict[int, tuple[str, str]] = {}
         self.ops: dict[Any, tuple[int, Json]] = {}
@@ -38,13 +45,14 @@ class Sheet:
 
     def define(self, tensor: Tensor) -> int:
         self.count += 1
-        self.values[tensor._cdata] = (self.count, tensor)
+        shape = () if isinstance(tensor, nn.Parameter) else tuple(tensor.shape)
+        self.values[tensor._cdata] = Known(self.count, shape, torch._C._WeakTensorRef(tensor))
         self.by_layout[self.layout_of(tensor)] = self.count
         return self.count
 
     def value_of(self, tensor: Tensor) -> int:
         if tensor._cdata in self.values:
-            return self.values[tensor._cdata][0]
+            return self.values[tensor._cdata].number
         # `.data` and autograd.Function make twins of a tensor without any call.
         if tensor._cdata not in self.labels and self.layout_of(tensor) in self.by_layout:
             return self.by_layout[self.layout_of(tensor)]

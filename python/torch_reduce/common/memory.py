@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 
 import torch
 
 M_PERTURB = -6  # From glibc's malloc.h.
+MOST_IDLE_BYTES = 256 << 20
 libc = ctypes.CDLL(None)
 
 
@@ -31,6 +33,13 @@ def split_for_pool(size: int) -> list[int]:
 
 def stop_dirtying() -> None:
     libc.mallopt(M_PERTURB, 0)
+
+
+def release_device() -> None:
+    """An idle worker would keep the memory of the largest candidate that it has seen."""
+    if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES:
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def seed(device: str, number: int) -> None:

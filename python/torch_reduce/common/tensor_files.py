@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+
+LEAST_BULKY_BYTES = 4 << 20
+WORDS_IN_A_ROW = 1 << 22
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -29,6 +33,28 @@ def same_bytes(first: Tensor, second: Tensor) -> bool:
     if all(x.numel() and x.numel() % 8 == x.storage_offset() % 8 == 0 for x in (ours, theirs)):
         return torch.equal(ours.view(torch.int64), theirs.view(torch.int64))
     return torch.equal(ours, theirs)
+
+
+@functools.cache
+def multipliers(device: torch.device) -> Tensor:
+    generator = torch.Generator().manual_seed(0)
+    drawn = torch.randint(1 << 62, [WORDS_IN_A_ROW], generator=generator, device="cpu")
+    return (drawn * 2 + 1).to(device)
+
+
+def fingerprint(tensor: Tensor) -> tuple[int, ...]:
+    """Stands for a copy of a large tensor, to tell whether anything has written to it."""
+    data = raw_bytes(tensor)
+    whole = data.numel() // 4 * 4
+    factors = multipliers(data.device)
+    rows = data[:whole].view(torch.int32).split(WORDS_IN_A_ROW)
+    sums = torch.stack([(row * factors[: len(row)]).sum() for row in rows])
+    return (*sums.tolist(), *data[whole:].tolist())
+
+
+def is_bulky(tensor: Tensor) -> bool:
+    """On the CPU memory is cheaper, and a fingerprint slower than a comparison."""
+    return not tensor.is_cpu and tensor.nbytes >= LEAST_BULKY_BYTES
 
 
 def memory_of(tensor: Tensor) -> memoryview:

@@ -19,6 +19,8 @@ WIDE_JITTER, HALF_JITTER, TF32_JITTER = 16, 1.5, 1 << 13
 # The error of a running sum grows with the root of its length. The jitter covers it up to here.
 LONG_SUM = 1 << 14
 SAMPLED_ELEMENTS = 8
+# An input with more elements is widened for each op that reads it, so that few are wide at once.
+LARGE_INPUT = 1 << 22
 
 ALLOCATORS = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")

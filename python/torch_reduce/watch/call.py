@@ -10,6 +10,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
+from ..common.tensor_files import is_bulky
 from .ambient import Ambient, Streams, present_modes
 from .holders import Content
 from .isolation import StandIn, isolated
@@ -20,6 +21,7 @@ from .timeline import Past
 
 # Below this, copying everything before each call costs too little to think about.
 LEAST_BYTES_TO_BORROW = 32 << 20
+LEAST_BYTES_TO_PARK = 1 << 30
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Run:
     error: Exception | None = None
     streams: Streams | None = None  # Afterwards.
     modes: dict[str, Any] = field(default_factory=dict)  # Afterwards, unless it raised.
+    is_void: bool = False  # Its writes were undone. Another run gets twins to write to.
 
 
 def state_of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> State:
@@ -57,9 +60,12 @@ class Call:
                 memory.real.nbytes for memory in memories.values() if is_dense(memory.real)
             )
             may_borrow = self.bytes >= LEAST_BYTES_TO_BORROW
+            may_park = self.bytes >= LEAST_BYTES_TO_PARK
             for place, (key, memory) in enumerate(memories.items()):
                 if may_borrow and (place, key) in site.history.only_read:
                     self.bytes -= memory.real.nbytes
+                elif may_park and not memory.is_written and is_bulky(memory.real):
+                    memory.park()
                 else:
                     memory.before = memory.real.clone()
         site.history.only_read = set()
@@ -72,6 +78,11 @@ class Call:
         tensors = {key: kept.tensor for key, kept in state.tensors.items()}
         # It is a fault only if the program touches them again, which then raises.
         gone = {kept.memory for kept in state.tensors.values() if was_overwritten(kept.tensor)}
+        for kept in state.tensors.values():
+            if kept.memory in gone or kept.present_version() != kept.version:
+                kept.memory.unpark()
+        for memory in state.memories.values():
+            memory.unpark_if_written()
         if any(memory.is_borrowed for memory in gone):
             raise CannotCompare("a CUDA graph has overwritten a large tensor that it could reach")
         for memory in gone:
@@ -111,8 +122,10 @@ class Call:
         run = Run({}, {}, {})
         by_memory = {}
         for key, memory in self.state.memories.items():
-            twin = change(memory.before) if change else memory.before
-            is_shared = memory.is_written or (memory.is_borrowed and self.may_write_anywhere)
+            memory.is_written |= memory.unpark_if_written()  # By the program, since its call.
+            twin = change(memory) if change else memory.before
+            is_unguarded = memory.is_borrowed and memory.parked is None
+            is_shared = memory.is_written or (is_unguarded and self.may_write_anywhere)
             twin = twin.clone() if twin is memory.before and is_shared else twin
             run.memories[key] = by_memory[memory] = twin
         for key, kept in self.state.tensors.items():
@@ -156,9 +169,27 @@ class Call:
             run.start[index] = (list(map(replace, keys)), list(map(replace, values)))
         args = tuple(map(replace, self.args))
         kwargs = {name: replace(value) for name, value in self.kwargs.items()}
-        with self.state.holding(run.start) as run.changes, self.ambient.same_streams(), isolated():
+        holding = self.state.holding(run.start)
+        with self.restoring(run), holding as run.changes, self.ambient.same_streams(), isolated():
             yield run, args, kwargs
             run.streams = Streams()
+
+    @contextlib.contextmanager
+    def restoring(self, run: Run) -> Iterator[None]:
+        """Undoes a run's writes to parked memory, which is the program's own."""
+        try:
+            yield
+        finally:
+            with torch._C.DisableTorchFunction():
+                for memory in self.state.memories.values():
+                    if memory.unpark_if_written():
+                        memory.real.copy_(memory.before)
+                        memory.is_written = run.is_void = True
+
+    def unwritten_bulk(self, run: Run) -> set[int]:
+        """The storages of a run's large twins that no run has written to."""
+        twins = [run.memories[key] for key, m in self.state.memories.items() if not m.is_written]
+        return {twin.untyped_storage()._cdata for twin in twins if is_bulky(twin)}
 
     def run_into(self, run: Run, function: Callable[[], Any], *, is_plain: bool = False) -> None:
         try:

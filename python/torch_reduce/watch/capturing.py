@@ -31,11 +31,11 @@ from .state import CannotCompare
 MOST_GRAPHS = 6
 
 
-def gap_of(graph: Graph, args: Sequence[Any], *, gradients: bool) -> float:
+def gap_of(graph: Graph, args: Sequence[Any], spared: set[int], *, gradients: bool) -> float:
     """Roughly how wrong the graph is by itself."""
 
     def results(function: Any) -> list[torch.Tensor]:
-        given = copied(list(args))
+        given = copied(list(args), spared)
         with undone(graph.module):
             outputs = tensors_in(function(*given))
         roots = [x for x in outputs if x.requires_grad and gradients]
@@ -79,6 +79,7 @@ class Captures:
     def add_graphs(self, only: list[Graph] | None, *, gradients: bool) -> None:
         """With `only`, the program goes on afterwards, so Dynamo must compile nothing."""
         seen: dict[Graph, Any] = {}
+        spared: set[int] = set()
 
         def record(graph: Graph, args: Sequence[Any]) -> None:
             # The whole call keeps the backward of such a function, which a graph has lost.
@@ -88,9 +89,11 @@ class Captures:
             if graph not in seen and (not lacks_backward if only is None else graph in only):
                 seen[graph] = None
                 with self.noting_refusal(), undone(graph.module):
-                    capture = record_graph(graph.module, copied(list(args)), self.new_recorder())
+                    spared.update(self.call.unwritten_bulk(run))
+                    given = copied(list(args), spared)
+                    capture = record_graph(graph.module, given, self.new_recorder())
                     name_real_tensors(capture, run)
-                    seen[graph] = capture, copied(list(args))
+                    seen[graph] = capture, copied(list(args), spared)
 
         compiled = self.call.site.compiled
         function = compiled if only is None else without_new_compiles(compiled)
@@ -102,7 +105,7 @@ class Captures:
         for graph, (capture, args) in recorded.items():
             is_ranked = only is None and len(recorded) > 1
             with self.call.ambient.modes():
-                gap = gap_of(graph, args, gradients=gradients) if is_ranked else 0
+                gap = gap_of(graph, args, spared, gradients=gradients) if is_ranked else 0
             self.found.append((gap, capture, graph.compilation))
         if only is None:
             self.found = sorted(self.found, key=lambda entry: -entry[0])[:MOST_GRAPHS]

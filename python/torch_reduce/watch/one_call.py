@@ -22,6 +22,7 @@ def fault_in_one_call(site: Site, args: tuple[Any, ...], *, gradients: bool) -> 
     trial = Trial(Call(site, args, {}), Place(), Switch(), None)
     rehearsals = trial.rehearsals
     for memory in trial.call.state.memories.values():
+        memory.unpark()
         memory.is_written = True
     compiled, _ = rehearsals.rehearse(Mode.REAL)
     judgement, effects = trial.forward(compiled, wants_figures=False)

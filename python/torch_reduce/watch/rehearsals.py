@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
+from ..capture.plain import run_plainly
 from ..judging.jitter import Jitter
-from ..judging.rounding import Exact, Jittered, is_dense_float, tf32_ops, units_for, widened
+from ..judging.rounding import (
+    LARGE_INPUT,
+    Exact,
+    Jittered,
+    is_dense_float,
+    tf32_ops,
+    units_for,
+    widened,
+)
 from .ambient import same_streams
 from .call import Call, Run
 from .differences import Variant
@@ -18,7 +27,7 @@ from .effects import Changes, Effects, Key, Section
 from .graphs import Graph, Mode
 from .isolation import other_clocks, replaced
 from .state import CannotCompare, spelled
-from .tensors import Change
+from .tensors import Change, Memory
 
 
 class Switch:
@@ -61,14 +70,23 @@ def as_if_compiling() -> Iterator[None]:
         yield
 
 
-def widen(memory: Tensor) -> Tensor:
-    return memory.to(widened(memory.dtype)) if is_dense_float(memory) else memory
+@contextlib.contextmanager
+def modelled(mode: Any) -> Iterator[None]:
+    with run_plainly(), mode:
+        yield
+
+
+def widen(memory: Memory, spared: Container[Memory] = ()) -> Tensor:
+    before = memory.before
+    stays = memory in spared or not is_dense_float(before)
+    return before if stays else before.to(widened(before.dtype))
 
 
 def jitter_inputs(number: int, autocast: tuple[str, torch.dtype] | None) -> Change:
     jitter = Jitter(number)
 
-    def move(memory: Tensor) -> Tensor:
+    def move(storage: Memory) -> Tensor:
+        memory = storage.before
         if not is_dense_float(memory):
             return memory
         if autocast and memory.dtype == torch.float32:  # It will be rounded to that.
@@ -96,6 +114,8 @@ class Rehearsals:
     def first(self) -> Run:
         before = collectives_so_far()
         run, _ = self.rehearse(Mode.PLAIN, keeps_hooks=True)
+        if run.is_void:
+            run, _ = self.rehearse(Mode.PLAIN, keeps_hooks=True)
         self.groups = [
             group for group, count in collectives_so_far().items() if count != before.get(group)
         ]
@@ -161,13 +181,22 @@ class Rehearsals:
             return {}
         return gradients if self.cotangents else self.effects_of(run)
 
+    def only_read_and_large(self) -> set[Memory]:
+        state = self.call.state
+        trained = {k.memory for k in state.tensors.values() if k.requires_grad and self.cotangents}
+        unwritten = {memory for memory in state.memories.values() if not memory.is_written}
+        return {memory for memory in unwritten - trained if memory.before.numel() > LARGE_INPUT}
+
     def run(self, variant: Variant, number: int = 0) -> tuple[Effects, bool]:
         if variant in (Variant.REPEAT, Variant.AS_IF_COMPILING):
             context = other_clocks if variant is Variant.REPEAT else as_if_compiling
             return self.effects(Mode.PLAIN, None, context), False
         if variant is Variant.EXACT:
             exact = Exact()
-            effects = self.effects(Mode.PLAIN, widen, lambda: exact)
+            large = self.only_read_and_large()
+            effects = self.effects(Mode.PLAIN, lambda x: widen(x, large), lambda: modelled(exact))
+            if large and not effects:
+                effects = self.effects(Mode.PLAIN, widen, lambda: modelled(exact))
             self.only_moves = exact.only_moves
             # Each dtype draws other numbers.
             return {} if self.draws else effects or self.effects(Mode.PLAIN, widen), False
@@ -179,9 +208,9 @@ class Rehearsals:
             return context
 
         jittered = Jittered(number, self.only_moves)
-        if effects := self.effects(Mode.PLAIN, None, lambda: after_seeding(jittered)):
+        if effects := self.effects(Mode.PLAIN, None, lambda: after_seeding(modelled(jittered))):
             return effects, redraws
-        # Flex attention and its like do not run under a dispatch mode.
+        # Some code does not run under a dispatch mode.
         change = jitter_inputs(number, self.call.ambient.autocast)
         return self.effects(
             Mode.PLAIN, change, lambda: after_seeding(contextlib.nullcontext())

@@ -39,15 +39,13 @@ def slope_ratio(rehearsals: Rehearsals, mode: Mode, gradients: Effects, share: f
     step = share * norms[0] / (norms[1] or math.inf)
     measured = predicted = 0.0
     for sign in (1, -1):
-        copies = {
-            id(tensors[real].memory.before): tensors[real].memory.before.clone() for real in moved
-        }
+        copies = {tensors[real].memory: tensors[real].memory.before.clone() for real in moved}
         for real, gradient in moved.items():
-            point = tensors[real].alias(copies[id(tensors[real].memory.before)])
+            point = tensors[real].alias(copies[tensors[real].memory])
             point.copy_(before[real] + gradient * (sign * step))
             predicted += sign * dot(point.double() - before[real].double(), gradient)
         cotangents, rehearsals.cotangents = rehearsals.cotangents, {}
-        effects = rehearsals.effects(mode, lambda memory, c=copies: c.get(id(memory), memory))
+        effects = rehearsals.effects(mode, lambda memory, c=copies: c.get(memory, memory.before))
         rehearsals.cotangents = cotangents
         if any(
             key not in effects or effects[key].shape != x.shape for key, x in cotangents.items()

@@ -7,10 +7,10 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
-from ..common.tensor_files import same_bytes
+from ..common.tensor_files import fingerprint, same_bytes
 
-# Given a tensor's whole memory, gives the memory for its twins: wider, say, or moved a little.
-Change = Callable[[Tensor], Tensor]
+# Gives the memory for a storage's twins: wider than it was, say, or moved a little.
+Change = Callable[["Memory"], Tensor]
 
 
 def is_dense(tensor: Tensor) -> bool:
@@ -53,10 +53,25 @@ class Memory:
             self.real = empty.set_(tensor.untyped_storage())
         self.before = self.real
         self.is_written = not is_dense(tensor)
+        self.parked: tuple[Tensor, object] | None = None  # A copy on the host, and a fingerprint.
 
     @property
     def is_borrowed(self) -> bool:
         return self.before is self.real
+
+    def park(self) -> None:
+        """Borrows it without knowing that it is only read, so that the GPU holds it once."""
+        self.parked = self.real.to("cpu", copy=True), fingerprint(self.real)
+
+    def unpark_if_written(self) -> bool:
+        if self.parked is None or fingerprint(self.real) == self.parked[1]:
+            return False
+        self.unpark()
+        return True
+
+    def unpark(self) -> None:
+        if self.parked is not None:
+            self.before, self.parked = self.parked[0].to(self.real.device), None
 
     def differs_from(self, other: Tensor) -> bool:
         return other is not self.real and not same_bytes(comparable(self.real), comparable(other))

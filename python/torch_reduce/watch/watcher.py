@@ -171,7 +171,7 @@ class Watcher:
             call = Call(site, args, kwargs)
             call.past = timeline.begin(place.call, call.state)
             for memory in call.state.memories.values():
-                memory.is_written = True
+                memory.is_written = memory.parked is None
             self.capture(call, gradients=wanted["in_backward"])
         return lambda _: None
 

@@ -40,11 +40,13 @@ def evaluate(request: dict[str, Any]) -> dict[str, Any]:
         scope.update(defined_by(request["definitions"]))
         with run_plainly(), seeing_launches(launch_in_bounds):
             for step in request["steps"]:
-                for value in step["probes"]:
+                for value in step.get("probes", ()):
                     tensor = scope[f"v{value}"]
                     reply["recorded"].append(inspector.record(value, tensor, "intermediate", ""))
                 exec(step["code"], scope)
                 reply["types"] += [(v, inspector.type_of(scope[f"v{v}"])) for v in step["defines"]]
+                for value in step.get("frees", ()):
+                    del scope[f"v{value}"]
     except Exception as error:
         if cause_of(error) == "cannot_write":
             raise
@@ -52,6 +54,7 @@ def evaluate(request: dict[str, Any]) -> dict[str, Any]:
         advice = ". Import or define the op in a file given with --setup" if is_unknown else ""
         message = first_line(error) + advice
         reply["failure"] = {"call": step["call"], "message": message, "is_unknown_op": is_unknown}
+        reply["failure"]["is_out_of_memory"] = cause_of(error) == "out_of_memory"
         reply["spoiled"] = spoils_device(error)
     scope.clear()  # Its functions refer to it, so its tensors would wait for a collection.
     return reply

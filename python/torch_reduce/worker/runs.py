@@ -14,11 +14,10 @@ from torch import Tensor
 from ..capture.plain import run_plainly
 from ..common import memory
 from ..common.errors import cause_of
-from ..common.tensor_files import same_bytes, whole_storage
-from ..judging.rounding import widened
+from ..common.tensor_files import fingerprint, is_bulky, same_bytes, whole_storage
+from ..judging.rounding import LARGE_INPUT, widened
 
 MOST_KEPT_RUNS = 4
-LARGE_INPUT = 1 << 22
 NO_MODE = contextlib.nullcontext()
 
 
@@ -93,7 +92,10 @@ class Runner:
         self.has_kept_calls = request["has_kept_calls"]
         self.stage = "run"
         inputs = self.make_inputs(is_reference=False)
-        self.pristine = [whole_storage(x) for x in inputs]
+        storages = [whole_storage(x) for x in inputs]
+        self.elements = [x.numel() for x in storages]
+        self.fingerprints = {i: fingerprint(x) for i, x in enumerate(storages) if is_bulky(x)}
+        self.copies = {i: x for i, x in enumerate(storages) if i not in self.fingerprints}
         self.leaves = [i for i, x in enumerate(inputs) if x.requires_grad]
         self.output_dtypes: dict[int, torch.dtype] = {}
 
@@ -101,6 +103,17 @@ class Runner:
         if not self.reference_device:
             return self.define_inputs()
         return self.define_inputs(self.reference_device if is_reference else self.device)
+
+    def pristine(self, i: int) -> Tensor:
+        """The memory of an input before any call."""
+        if i not in self.copies:
+            self.copies[i] = whole_storage(self.make_inputs(is_reference=False)[i])
+        return self.copies[i]
+
+    def is_pristine(self, i: int, storage: Tensor) -> bool:
+        if i in self.fingerprints:
+            return fingerprint(storage) == self.fingerprints[i]
+        return same_bytes(self.copies[i], storage)
 
     def run(self, function: Callable[..., Any], number: int, *, is_reference: bool) -> Run:
         inputs = self.make_inputs(is_reference=is_reference)
@@ -127,9 +140,9 @@ class Runner:
     def run_wide(self, function: Callable[..., Any], mode: Any, written: set[int]) -> Run | None:
         """None if an op has no kernel for fp64."""
         # The mode widens these for each call, so that large weights are never all wide.
-        large = {i for i, x in enumerate(self.pristine) if x.numel() > LARGE_INPUT}
+        large = {i for i, count in enumerate(self.elements) if count > LARGE_INPUT}
         large -= {*written, *self.leaves}
-        everything = set(range(len(self.pristine)))
+        everything = set(range(len(self.elements)))
         run = self.run_under(function, mode, everything - large)
         return run or (self.run_under(function, mode, everything) if large else None)
 
@@ -148,11 +161,7 @@ class Runner:
         leaves = [inputs[i] for i in self.leaves if self.wants_gradients]
         gradients = self.gradients(outputs, leaves, mode)
         storages = [whole_storage(x) for x in inputs]
-        changed = {
-            i: after
-            for i, (before, after) in enumerate(zip(self.pristine, storages))
-            if not same_bytes(before, after)
-        }
+        changed = {i: x for i, x in enumerate(storages) if not self.is_pristine(i, x)}
         if self.device.startswith("cuda"):
             torch.cuda.synchronize(self.device)
         return Run(results, layouts, changed, gradients)

@@ -10,10 +10,13 @@ import select
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import torch
 
+from ..common.folders import cache_home
 from ..common.protocol import Channel
+from . import lasting_cache
 
 CONTROL = 3
 LIFELINE = 4  # Closes when the reducer ends, however it ends.
@@ -71,17 +74,21 @@ class Server:
             os._exit(1)
 
 
-def main(warm_device: str) -> None:
+def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
     control = socket.socket(fileno=CONTROL)
     control.set_inheritable(False)
     cuda_devices = torch.cuda.device_count()
-    Channel(control).answer({"version": torch.__version__, "cuda_devices": cuda_devices})
+    variables = lasting_cache.move_in(cache_home() / "kernels") if has_lasting_cache else {}
+    greeting = {"version": torch.__version__, "cuda_devices": cuda_devices, "variables": variables}
+    Channel(control).answer(greeting)
     if warm_device == "auto":
         warm_device = "cuda" if cuda_devices else "cpu"
 
     # Imported only now, since the reducer waits for the greeting.
     from . import warming
 
+    if variables:
+        lasting_cache.guard(Path(scratch))
     warming.warm_server(warm_device)
     # Otherwise each worker's first collection would copy every page.
     gc.freeze()

@@ -13,6 +13,7 @@ from typing import Any, Callable
 from torch.utils import collect_env
 
 from ..capture.exported import capture_archive
+from ..common import memory
 from ..common.errors import Unusable, cause_of, spoils_device, summary
 from ..common.protocol import Channel
 from ..source.service import Service
@@ -60,7 +61,10 @@ def serve(connection: socket.socket, warm_device: str) -> None:
                 native.torch_reduce_serve(connection.fileno(), os.fsencode(request["store"]))
                 return
             body = tasks[request["task"]](request)
-            channel.answer(body, spoiled=body.pop("spoiled", False))
+            is_spoiled = body.pop("spoiled", False)
+            if not is_spoiled:
+                memory.release_device()
+            channel.answer(body, spoiled=is_spoiled)
         except Unusable as problem:
             channel.fail(problem.cause, str(problem), spoiled=spoils_device(problem))
         except Exception as error:

@@ -77,7 +77,7 @@ class Judge:
     def part(self, run: Run, place: Place) -> Any:
         section, i = place
         if section == "inputs":
-            return run.changed_inputs.get(i, self.runner.pristine[i])
+            return run.changed_inputs[i] if i in run.changed_inputs else self.runner.pristine(i)
         tensors = getattr(run, section)
         return tensors[i] if i < len(tensors) else None
 

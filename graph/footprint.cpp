@@ -1,0 +1,57 @@
+#include "graph/footprint.h"
+
+#include <algorithm>
+
+#include "graph/dtype.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr int64_t kHeavyBytes = 64 << 20;
+constexpr int64_t kLeastLateBytes = 1 << 20;
+/// A compared tensor is held from several runs, with its allowances, some of them in fp64.
+constexpr int64_t kBytesPerComparedElement = 64;
+/// An operand and a result in fp64, and as much again to tell whether the op only moves elements.
+constexpr int64_t kBytesPerPassingElement = 24;
+
+}  // namespace
+
+int64_t bytes_of(const Base& base) {
+  return element_count(base.sizes) * dtype_named(base.dtype).bytes;
+}
+
+int64_t stored_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const auto& base : program.bases) {
+    if (base.fill.kind == Fill::Kind::stored) bytes += bytes_of(base);
+  }
+  return bytes;
+}
+
+bool is_heavy(const Program& program) {
+  return stored_bytes(program) > kHeavyBytes;
+}
+
+bool is_loaded_late(const Base& base) {
+  // Random fills must be drawn in their order.
+  return base.fill.kind == Fill::Kind::stored && bytes_of(base) >= kLeastLateBytes;
+}
+
+int64_t bytes_to_check(const Program& program) {
+  int64_t bytes = 0;
+  int64_t largest = 0;
+  for (const auto& base : program.bases) bytes += bytes_of(base);
+  for (const auto& [value, type] : program.types) {
+    largest = std::max(largest, type.elements());
+    if (type.requires_grad) bytes += type.elements() * int64_t{sizeof(double)};
+  }
+  for (const ValueId output : program.outputs) {
+    bytes += program.type(output).elements() * kBytesPerComparedElement;
+  }
+  for (const ValueId input : program.differentiable) {
+    bytes += program.type(input).elements() * kBytesPerComparedElement;
+  }
+  return bytes + (largest * kBytesPerPassingElement);
+}
+
+}  // namespace torch_reduce

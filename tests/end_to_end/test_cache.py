@@ -1,0 +1,52 @@
+"""The cache that runs share."""
+
+import fcntl
+import os
+from pathlib import Path
+
+import torch
+from helpers import FAULTS, around_tanh, command, run_python, save
+
+from torch_reduce.worker import lasting_cache
+
+BUILD_CUT_SHORT = """
+import sys
+from torch._inductor import cpp_builder
+from torch_reduce.worker import lasting_cache
+
+lasting_cache.build_atomically()
+cpp_builder.run_compile_cmd(f"sh -c 'echo half > $2; exit {sys.argv[2]}' sh -o {sys.argv[1]}", ".")
+"""
+
+
+def test_only_a_run_without_the_flag_keeps_anything(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("xdg").absolute()))
+    check = ["check", *save(around_tanh, torch.ones(2, 2)), "--backend"]
+    command(*check, f"{FAULTS}/backends.py:wrong_tanh", "--no-cache", status=1)
+    assert not Path("xdg").exists()
+    command(*check, "eager")
+    assert Path("xdg/torch-reduce/kernels", lasting_cache.toolchain()).is_dir()
+
+
+def test_another_compiler_gets_another_folder(monkeypatch):
+    before = lasting_cache.toolchain()
+    monkeypatch.setenv("CXX", "true")
+    assert lasting_cache.toolchain() != before
+
+
+def test_the_longest_unused_go_first_and_none_that_is_in_use():
+    for age, name in enumerate(["new", "old", "held"]):
+        Path(name).mkdir()
+        Path(name, "kernel").write_bytes(bytes(600))
+        Path(f"{name}.lock").touch()
+        os.utime(f"{name}.lock", (0, 1000 - age))
+    with Path("held.lock").open() as held:
+        fcntl.flock(held, fcntl.LOCK_SH)
+        lasting_cache.trim(Path(), most_bytes=1000)
+    assert sorted(folder.name for folder in Path().glob("*/") if folder.is_dir()) == ["held", "new"]
+
+
+def test_half_a_binary_never_gets_its_name():
+    binary = Path("kernel.so").absolute()
+    assert run_python("-c", BUILD_CUT_SHORT, binary, 1).returncode != 0
+    assert not binary.exists()

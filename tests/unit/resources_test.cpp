@@ -1,0 +1,77 @@
+#include "support/resources.h"
+
+#include "support/room.h"
+#include "tests/unit/fixture.h"
+
+namespace torch_reduce::testing {
+namespace {
+
+constexpr int64_t kGibibyte = int64_t{1} << 30;
+
+class ResourcesTest : public ::testing::Test {
+ protected:
+  ResourcesTest() { put("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 33554432 kB\n"); }
+
+  void put(const std::string& name, const std::string& text) const {
+    fs::create_directories((root_.path() / name).parent_path());
+    write_file(root_.path() / name, text);
+  }
+  [[nodiscard]] Resources read(const Environment& variables = {}) const {
+    return Resources::read(root_.path(), variables, 64);
+  }
+
+ private:
+  TemporaryFolder root_{fs::temp_directory_path()};
+};
+
+TEST_F(ResourcesTest, AGroupAboveOursSetsTheLimits) {
+  put("proc/self/cgroup", "0::/job/step\n");
+  put("sys/fs/cgroup/job/step/memory.max", "max\n");
+  put("sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
+  put("sys/fs/cgroup/job/memory.max", std::to_string(8 * kGibibyte));
+  put("sys/fs/cgroup/job/memory.current", std::to_string(5 * kGibibyte));
+  put("sys/fs/cgroup/job/memory.stat", "anon 7\ninactive_file " + std::to_string(2 * kGibibyte));
+  put("sys/fs/cgroup/job/cpu.max", "250000 100000\n");
+  EXPECT_EQ(read().cores, 3);
+  EXPECT_EQ(read().total_bytes, 8 * kGibibyte);
+  EXPECT_EQ(read().free_bytes, 5 * kGibibyte);
+}
+
+TEST_F(ResourcesTest, TheFirstVersionOfCgroupsCountsToo) {
+  put("proc/self/cgroup", "4:memory:/a\n3:cpu,cpuacct:/a\n");
+  put("sys/fs/cgroup/memory/a/memory.limit_in_bytes", std::to_string(4 * kGibibyte));
+  put("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1");
+  put("sys/fs/cgroup/cpu,cpuacct/a/cpu.cfs_quota_us", "200000");
+  put("sys/fs/cgroup/cpu,cpuacct/a/cpu.cfs_period_us", "100000");
+  EXPECT_EQ(read().cores, 2);
+  EXPECT_EQ(read().free_bytes, 4 * kGibibyte);
+}
+
+TEST_F(ResourcesTest, SlurmIsObeyedWhereNothingEnforcesIt) {
+  EXPECT_EQ(read().free_bytes, 32 * kGibibyte);
+  const Resources job = read({{"SLURM_CPUS_PER_TASK", "4"}, {"SLURM_MEM_PER_CPU", "2048"}});
+  EXPECT_EQ(job.cores, 4);
+  EXPECT_EQ(job.free_bytes, 8 * kGibibyte);
+}
+
+TEST(PhysicalGpu, FollowsTheVisibleDevices) {
+  EXPECT_EQ(physical_gpu("cuda:1", {}), "1");
+  EXPECT_EQ(physical_gpu("cuda", {{"CUDA_VISIBLE_DEVICES", "3,5"}}), "3");
+  EXPECT_EQ(physical_gpu("cuda:1", {{"CUDA_VISIBLE_DEVICES", "GPU-a, GPU-b"}}), "GPU-b");
+}
+
+TEST(Room, ALargeCandidateRunsAloneAndSmallOnesTogether) {
+  Room room;
+  room.resize(10);
+  std::stop_source given_up;
+  given_up.request_stop();
+  {
+    const Room::Share large(room, 25, {});
+    EXPECT_THROW(Room::Share(room, 1, given_up.get_token()), Stopped);
+  }
+  const Room::Share first(room, 5, given_up.get_token());
+  EXPECT_NO_THROW(Room::Share(room, 5, given_up.get_token()));
+}
+
+}  // namespace
+}  // namespace torch_reduce::testing
