@@ -8,7 +8,6 @@ import pytest
 import torch
 from helpers import FAULTS, result_of, run_python
 
-
 import torch_reduce
 
 IN_BODIES = f"{FAULTS}/backends.py:wrong_tanh_in_bodies"

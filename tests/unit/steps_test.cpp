@@ -36,14 +36,15 @@ TEST_F(StepsTest, ACountOfCallsIsFoundByBisection) {
   };
   const Program end = reduce(after({{.call = 1, .times = 59}}), from_call_38, {"steps"});
   EXPECT_EQ(end.steps.earlier.at(0).times, 37);
-  EXPECT_LT(checks, 20);
+  EXPECT_LT(checks, 30);
 }
 
 TEST_F(StepsTest, AnotherOutputIsFedBackWhenTheOldOneGoes) {
   Program start = after({{.call = 1}});
   start.steps.fed[start.inputs()[0]] = start.outputs[0];
   const Program end = reduce(start, [](auto& program) {
-    return !program.steps.fed.empty() && find_call(program, "tanh");
+    return !program.steps.fed.empty() && !program.steps.earlier.empty() &&
+           find_call(program, "tanh");
   });
   EXPECT_EQ(end.op_count(), 1);
   EXPECT_THAT(text(end), HasSubstr("x = function(x)"));

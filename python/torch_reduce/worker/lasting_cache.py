@@ -24,7 +24,7 @@ HELD: list[IO[str]] = []
 
 
 def file_identity(path: str | None) -> object:
-    return path and (os.path.realpath(path), os.stat(path).st_mtime_ns, os.stat(path).st_size)
+    return path and (Path(path).resolve(), Path(path).stat().st_mtime_ns)
 
 
 def toolchain() -> str:
@@ -47,7 +47,7 @@ def bytes_in(folder: Path) -> int:
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(FileNotFoundError):  # Another run is at work.
-                total += os.lstat(os.path.join(parent, name)).st_size
+                total += Path(parent, name).lstat().st_size
     return total
 
 
@@ -111,12 +111,12 @@ def build_atomically() -> None:
 
     def compile_aside(command: str, *args: Any, **kwargs: Any) -> Any:
         words = shlex.split(command)
-        if "-o" not in words[:-1] or not os.path.isabs(words[words.index("-o") + 1]):
+        if "-o" not in words[:-1] or not Path(words[words.index("-o") + 1]).is_absolute():
             return compile_in_place(command, *args, **kwargs)
         place = words.index("-o") + 1
         target, words[place] = words[place], f"{words[place]}.{os.getpid()}.partial"
         result = compile_in_place(shlex.join(words), *args, **kwargs)
-        os.replace(words[place], target)
+        Path(words[place]).replace(target)
         return result
 
     builder.run_compile_cmd = compile_aside

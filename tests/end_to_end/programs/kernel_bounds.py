@@ -13,7 +13,7 @@ from torch_reduce.worker.evaluating import evaluate
 
 
 @triton.jit
-def double_rows(data, step, COLUMNS: tl.constexpr):  # noqa: N803
+def double_rows(data, step, COLUMNS: tl.constexpr):
     where = data + tl.program_id(0) * step + tl.arange(0, COLUMNS)
     tl.store(where, tl.load(where) + tl.load(data + step - 1))
 
