@@ -66,3 +66,11 @@ def test_the_cpu_can_be_tested_beside_a_gpu():
     model = save(lambda x: x.sin().tanh(), torch.randn(100))
     options = ["--device", "cpu", "--setup", FAULTS / "wrong_tanh.py"]
     assert result_of("check", *model, *options, status=1)["symptom"]["kind"] == "value"
+
+
+@pytest.mark.parametrize(("device", "reference"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_factory_calls_follow_both_devices(device, reference):
+    script = torch.jit.CompilationUnit("def f(x):\n  return x + torch.arange(3)\n")
+    script.f.save("model.pt")
+    devices = ["--device", device, "--reference-device", reference, "--backend", "none"]
+    assert result_of("check", "model.pt", "--input", "f32[3]", *devices)["verdict"] == "match"

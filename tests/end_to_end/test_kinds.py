@@ -50,6 +50,8 @@ def test_the_fault_is_kept_to_the_end(case, op, elements, cache):
     assert_reported(result)
     assert [entry["op"] for entry in result.json["program"]["ops"]] == [op]
     assert result.after.elements <= elements
+    failed, runs = (result.json["failure_ratio"][name] for name in ("failed", "runs"))
+    assert 0.1 < failed / runs < 0.6 if case == "flaky" else failed == runs
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -45,7 +45,7 @@ TEST_F(Capturing, PassesOverWarningsAssertsAndText) {
 
 TEST_F(Capturing, ComparesWhatTheModelTurnsIntoNumbers) {
   const auto listed = program(
-      "sizes = annotate(List[int], torch.ones_like(x).long().tolist()); return x * sizes[1]",
+      "sizes: List[int] = torch.ones_like(x).long().tolist(); return x * sizes[1]",
       {"f32[2]"});
   EXPECT_THAT(text(listed), HasSubstr("mul = x * 1; return mul, to"));
   const auto steered =

@@ -1,5 +1,6 @@
 """Backends for torch.compile that compile nothing, so that a check takes milliseconds."""
 
+import itertools
 import os
 import signal
 from pathlib import Path
@@ -33,3 +34,20 @@ def killed_once(module, _inputs):
 def raises(_module, _inputs):
     """With the text of $RAISED, which is in Python's escapes."""
     raise RuntimeError(os.environ["RAISED"].encode().decode("unicode_escape"))
+
+
+def wrong_tanh_of_squares(module, inputs):
+    is_square = any(x.dim() > 1 and x.size(-1) == x.size(-2) > 2 for x in inputs)
+    return wrong_tanh(module, inputs) if is_square else module.forward
+
+
+def raises_now_and_then(module, _inputs):
+    """In the second run of its process, and every third after that."""
+    runs = itertools.count(2)
+
+    def run(*inputs):
+        if next(runs) % 3 == 0:
+            raise RuntimeError("lost a race")
+        return module(*inputs)
+
+    return run

@@ -1,6 +1,7 @@
 #include "tests/unit/libtorch/bridge.h"
 
 #include <torch/csrc/jit/api/module.h>
+#include <torch/csrc/jit/runtime/graph_executor.h>
 
 #include "graph/libtorch/capture.h"
 #include "graph/libtorch/convert.h"
@@ -36,6 +37,7 @@ std::vector<std::string> devices_of_results(const std::string& source,
   const TemporaryFolder folder(store.folder());
   auto [module, arguments] = load_torchscript(
       {.model = saved_module(source, folder), .specs = specs, .device = device}, store);
+  const torch::jit::GraphOptimizerEnabledGuard as_written(false);
   module.get_method("forward").function().run(arguments);
   std::vector<std::string> devices;
   for (const auto& result : tensors_in(arguments.at(0))) devices.push_back(result.device().str());
