@@ -23,7 +23,6 @@ std::span<const Pass> all_passes() {
       {"lists", passes::lists},
       {"bodies", passes::bodies, true},
       {"shapes", passes::shapes, true, /*thins_races=*/true},
-      {"related sizes", passes::related_sizes, true, /*thins_races=*/true},
       {"dimensions", passes::dimensions, true},
       {"layouts", passes::layouts, true},
       {"effects", passes::effects, true},
@@ -31,6 +30,8 @@ std::span<const Pass> all_passes() {
       {"arguments", passes::arguments, true},
       {"values", passes::values, true},
       {"spelling", passes::spelling, true},
+      // Last, so that an ordinary reduction pays for its probes once, and with few sizes left.
+      {"related sizes", passes::related_sizes, true, /*thins_races=*/true},
   });
   return kPasses;
 }

@@ -25,6 +25,10 @@ std::set<int64_t> smaller_factors(int64_t size, const Symptom& symptom) {
   for (int64_t divisor = 2; divisor < size && divisor <= kWidestVector; ++divisor) {
     if (size % divisor == 0) sizes.insert(divisor);
   }
+  // Just above a threshold, the next size with a remainder that fails.
+  for (const int64_t step : {2, 3, 4, 8}) {
+    if (size > step) sizes.insert(size - step);
+  }
   return sizes;
 }
 
