@@ -100,7 +100,7 @@ def keep_function(recorder: Recorder, kind: Any, forward: Any, *given: Any) -> A
     return result
 
 
-def foreign_functions(base: type = Function) -> Iterator[Any]:
+def foreign_functions(base: Any = Function) -> Iterator[Any]:
     for kind in base.__subclasses__():
         if kind.__module__.partition(".")[0] not in ("torch", PACKAGE.name):
             yield kind
@@ -170,5 +170,7 @@ def keep_custom_op(recorder: Recorder, func: Any, args: Any, kwargs: dict[str, A
     call = KeptCall(op._name, f"{op._name}({', '.join(listed)})", fields | kwargs)
     with recorder:
         result = run_plainly(recorder, call, lambda: implementation(*args, **kwargs))
-    write_down(recorder, call, [result] if isinstance(result, (list, Tensor)) else as_returned(result))
+    write_down(
+        recorder, call, [result] if isinstance(result, (list, Tensor)) else as_returned(result)
+    )
     return result

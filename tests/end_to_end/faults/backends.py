@@ -51,3 +51,22 @@ def raises_now_and_then(module, _inputs):
         return module(*inputs)
 
     return run
+
+
+def wrong_tanh_in_bodies(module, inputs):
+    for body in list(module.modules())[1:]:
+        wrong_tanh(body, inputs)
+    return module.forward
+
+
+def wrong_custom_op(module, _inputs):
+    for node in module.graph.nodes:
+        if "mine." in str(node.target):
+            node.target = torch.cos
+    module.recompile()
+    return module.forward
+
+
+def wrong_tanh_anywhere(module, inputs):
+    wrong_tanh_in_bodies(module, inputs)
+    return wrong_tanh(module, inputs)
