@@ -42,6 +42,14 @@ void Monitor::announce(std::string phase, bool is_milestone) {
   if (options_.on_progress) options_.on_progress(progress_);
 }
 
+void Monitor::notify(std::string message) {
+  const std::scoped_lock lock(mutex_);
+  Progress notice = progress_;
+  notice.phase = std::move(message);
+  notice.is_milestone = notice.is_notice = true;
+  if (options_.on_progress) options_.on_progress(notice);
+}
+
 void Monitor::update() {
   const std::scoped_lock lock(mutex_);
   findings_.checks = other_checks_ + (checker_ != nullptr ? checker_->count() : 0);

@@ -18,6 +18,8 @@ class Monitor {
   /// Runs the work, and turns an interruption into the findings' status.
   void attempt(const std::function<void()>& work);
   void announce(std::string phase, bool is_milestone = true);
+  /// Tells the user something that the next step must not overwrite.
+  void notify(std::string message);
   /// Brings the findings' seconds and count of checks up to date.
   void update();
 

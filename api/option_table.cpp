@@ -50,6 +50,8 @@ std::span<const OptionSpec> option_table() {
        "Run first in every worker and by the reproducer"},
       {"python", &Options::pythons, report, "PATH",
        "The interpreter whose PyTorch is under test; further ones are compared with it", "/"},
+      {"versions", &Options::versions, report, "A..B",
+       "Find the releases of PyTorch in which the fault came or went, such as 2.8..2.14"},
       {"rtol", &Options::rtol, verdict, "X",
        "Your own relative tolerance, in place of the fp64 judgement"},
       {"atol", &Options::atol, verdict, "X", "Your own absolute tolerance"},

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "api/option_table.h"
 #include "graph/input_spec.h"
 #include "graph/python/literal.h"
@@ -46,6 +48,25 @@ void check_limits(const Options& options) {
   require(options.seed >= 0, "--seed must not be negative");
   const std::set<std::string> tools = {"", "memcheck", "initcheck", "racecheck"};
   require(tools.contains(options.sanitize), "--sanitize takes memcheck, initcheck or racecheck");
+}
+
+void check_versions(const Options& options) {
+  const std::string& range = options.versions;
+  if (range.empty()) return;
+  const auto is_release = [](const std::string& text) {
+    const auto parts = split(text, '.');
+    return parts.size() <= 3 && !text.ends_with('.') && std::ranges::all_of(parts, [](auto& part) {
+      return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos;
+    });
+  };
+  const size_t dots = range.find("..");
+  require(dots != std::string::npos && is_release(range.substr(0, dots)) &&
+              is_release(range.substr(dots + 2)),
+          fmt::format("--versions takes a range such as 2.8..2.14, or 2.8.. for all from 2.8 on, "
+                      "not '{}'",
+                      range));
+  require(!has_own_oracle(options),
+          "--versions runs repro.py on each release, and that does not hold your own test");
 }
 
 std::string key_of(const OptionSpec& spec) {
@@ -95,6 +116,7 @@ Options checked(Options options) {
           "a script makes its own inputs: leave out --inputs and --input");
   require(is_script || options.script_arguments.empty(), "only a script takes arguments after --");
   check_limits(options);
+  check_versions(options);
   settings_of(options);
 
   const auto backend = Backend::named(options.backend);

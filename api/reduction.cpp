@@ -2,16 +2,18 @@
 
 #include "api/evidence.h"
 #include "api/options.h"
+#include "api/releases/releases.h"
 #include "api/resumption.h"
 #include "api/source_reduction.h"
 #include "api/sources/examination.h"
 #include "api/triggers.h"
+#include "report/summary.h"
 
 namespace torch_reduce {
 namespace {
 
 /// The main fields of result.json.
-Result result_from(const Findings& findings, const Store& store) {
+Result result_from(const Findings& findings, const Store& store, const fs::path& folder = {}) {
   const Json json = to_result(findings, store);
   const auto text = [](const Json& field) {
     return field.is_string() ? field.get<std::string>() : "";
@@ -30,7 +32,9 @@ Result result_from(const Findings& findings, const Store& store) {
                 .seconds = json.at("seconds"),
                 .first_failing_stage = text(json.at("first_failing_stage")),
                 .notes = json.at("notes"),
-                .json = to_text(json, 2)};
+                .json = to_text(json, 2),
+                .summary = summary_of(json, folder)};
+  if (!findings.reproducer.empty()) result.reproducer = folder / "repro.py";
   for (const auto& condition : json.at("conditions")) {
     result.conditions.push_back({condition.at("factor"), condition.at("text")});
   }
@@ -66,6 +70,13 @@ void shrink(RunRecord& record, GraphChecker& checker, Toolkit tools, Monitor& mo
   GraphEngine(checker, tools, findings.target, events).reduce(start);
 }
 
+/// Where the command ran, if repro.py may hold the user's source: a graph's can be tidied from it.
+fs::path folder_of_source(const Bench& bench, const Json& saved, const Findings& findings) {
+  if (is_source_run(saved)) return saved.at("folder");
+  const bool may_be_source = bench.origin && (!findings.failing || findings.companions.empty());
+  return may_be_source ? bench.origin->folder : fs::path();
+}
+
 /// From the source, or from `saved` if that is not null, to the files in the folder.
 Result run(Machine& machine, Options options, const RunFolder& folder, const Json& saved) {
   Findings findings;
@@ -73,6 +84,10 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
   Bench bench;
   const SourceContext context{machine, options, monitor, findings};
   monitor.attempt([&] {
+    // A saved range must not keep a run from resuming without a network.
+    if (!options.versions.empty() && (saved.is_null() || options.named.contains("versions"))) {
+      require_releases(options, machine.site(), monitor);
+    }
     if (is_source_run(saved)) return resume_source(context, folder, saved);
     Lineage lineage;
     if (saved.is_null()) {
@@ -104,9 +119,14 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     findings.notes.emplace_back("The folder's reproducer and reports are those of an earlier run.");
   }
   if (has_reproducer || found_nothing) publish_results(findings, folder, machine.site());
-  Result result = result_from(findings, machine.site().store());
-  if (has_reproducer) result.reproducer = folder.path() / "repro.py";
-  return result;
+  if (has_reproducer && findings.status == "finished" && !options.versions.empty()) {
+    const fs::path users_folder = folder_of_source(bench, saved, findings);
+    monitor.attempt([&] {
+      find_releases(folder.path(), users_folder, options, machine.site(), monitor, findings);
+    });
+    publish_results(findings, folder, machine.site());
+  }
+  return result_from(findings, machine.site().store(), folder.path());
 }
 
 }  // namespace
@@ -152,6 +172,9 @@ Result examine_on(Machine& machine, const Options& given, bool explains) {
     if (!explains || !findings.failing) return;
     find_triggers(nullptr, options, machine, *bench.crew, *bench.checker, monitor, findings);
   });
+  if (!options.versions.empty()) {
+    findings.notes.emplace_back("--versions needs a reproducer, so only a reduction uses it.");
+  }
   return result_from(findings, machine.site().store());
 }
 

@@ -15,6 +15,7 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
               .compared = saved.value("compared", Compared{}),
               .location = saved.value("location", Json()).get<std::optional<Place>>(),
               .notes = saved.at("notes")};
+  findings.earlier_excerpt = saved_excerpt(folder.path());
   monitor.add_cost(saved.at("checks"), Seconds(saved.at("seconds").get<double>()));
   monitor.announce("confirming the fault");
   Crew& crew = bench.crew.emplace(machine, options, monitor.stop());

@@ -213,6 +213,7 @@ bool is_source_run(const Json& saved) {
 
 void resume_source(const SourceContext& context, const RunFolder& folder, const Json& saved) {
   context.findings = restored_findings(saved.at("findings"));
+  context.findings.earlier_excerpt = saved_excerpt(folder.path());
   context.monitor.add_cost(context.findings.checks, Seconds(context.findings.seconds));
   SourceRun(context, folder, saved.at("folder")).resume(saved);
 }

@@ -30,6 +30,7 @@ std::string describe(Backend& backend, const fs::path& file) {
     read_key(map, "stages", backend.stages);
     read_key(map, "subsystems", backend.subsystems);
     read_key(map, "neighbours", backend.neighbours);
+    read_key(map, "switches", backend.switches);
     read_key(map, "own_arguments", backend.own_arguments);
     read_key(map, "align_random", backend.align_random);
     read_key(map, "has_compiled", backend.has_compiled);

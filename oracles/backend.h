@@ -31,6 +31,7 @@ struct Backend {
   std::vector<std::string> subsystems;  ///< Of its last stage, as PyTorch's bisector names them.
   std::vector<std::string> neighbours;  ///< Other backends that are worth a try.
   std::vector<Option> options;
+  std::vector<std::string> switches;       ///< Configs that an explanation turns on.
   std::vector<std::string> own_arguments;  ///< Those that no other backend takes.
   std::string align_random;                ///< A statement that makes it draw as eager does.
   std::string has_compiled;                ///< An expression that is false if it did nothing.

@@ -94,6 +94,14 @@ std::optional<Place> location_of(const Findings& findings) {
   return place;
 }
 
+std::optional<Excerpt> excerpt_for(const Findings& findings) {
+  const auto place = location_of(findings);
+  if (!place) return std::nullopt;
+  const auto& earlier = findings.earlier_excerpt;
+  if (earlier && earlier->file == place->file && earlier->line == place->line) return earlier;
+  return excerpt_of(place->file, place->line);
+}
+
 std::vector<std::string> notes_of(const Findings& findings) {
   auto notes = findings.notes;
   const auto add = [&](const std::string& what, const std::string& why) {
@@ -131,6 +139,8 @@ Json to_result(const Findings& findings, const Store& store) {
         {"checking_seconds", findings.checking_seconds}}},
       {"compared", findings.compared},
       {"location", location_of(findings)},
+      {"excerpt", excerpt_for(findings)},
+      {"releases", findings.releases},
       {"ways_out", findings.ways_out},
       {"ways_tried", findings.ways_tried},
       {"speeds", findings.speeds},

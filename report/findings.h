@@ -7,8 +7,10 @@
 
 #include "minifier/explain/explanation.h"
 #include "minifier/graph_form.h"
+#include "minifier/releases/bisection.h"
 #include "minifier/ways_out/way_out.h"
 #include "oracles/watch.h"
+#include "report/excerpt.h"
 
 namespace torch_reduce {
 
@@ -69,6 +71,10 @@ struct Findings {
   std::vector<std::string> notes;
   std::string why_no_model;
   std::string why_unchecked;  ///< Why the search had to pass over a candidate.
+
+  std::optional<ReleaseHistory> releases;
+  /// From the run that is resumed. The user may have edited the file since.
+  std::optional<Excerpt> earlier_excerpt;
 };
 
 /// The content of result.json; docs/formats.md describes it. The reports are made from it alone.

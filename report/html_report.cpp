@@ -1,6 +1,7 @@
 #include "report/html_report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "report/phrases.h"
@@ -95,6 +96,7 @@ class GraphPicture {
 
 Json map_picture(const Json& difference) {
   if (difference.is_null() || difference.at("map").empty()) return nullptr;
+  if (difference["map"] == Json::array({"#"})) return nullptr;
   const auto rows = difference["map"].get<std::vector<std::string>>();
   Json cells = Json::array();
   for (size_t y = 0; y < rows.size(); ++y) {
@@ -119,6 +121,59 @@ Json size_strips(const Json& conditions) {
   return strips;
 }
 
+/// The guilty line, and more faintly those of the other ops that are left.
+Json source_view(const Json& result) {
+  const Json excerpt = result.value("excerpt", Json());
+  if (excerpt.is_null()) return nullptr;
+  Json lines = Json::array();
+  int number = excerpt.at("first_line");
+  for (const auto& text : excerpt.at("lines")) {
+    const bool has_op = std::ranges::any_of(result.at("program").at("ops"), [&](const Json& op) {
+      return op.at("file") == excerpt.at("file") && op.at("line") == number;
+    });
+    const bool is_guilty = excerpt.at("line") == number;
+    lines.push_back({{"number", number++},
+                     {"code", text},
+                     {"is_guilty", is_guilty},
+                     {"is_involved", has_op && !is_guilty}});
+  }
+  return {{"source_lines", lines}};
+}
+
+/// The cures, and under them the times to hold theirs against.
+Json cures_view(const Json& result) {
+  const Json ways = result.value("ways_out", Json::array());
+  if (ways.empty()) return nullptr;
+  const Json speeds = result.value("speeds", Json());
+  Json rows = Json::array();
+  for (const auto& way : ways) {
+    const Json& file = way.at("file");
+    rows.push_back({{"change", way.at("change")},
+                    {"pasted", way.at("lines")},
+                    {"file_name", file.is_null() ? Json() : Json(fs::path(file).filename())},
+                    {"line", way.at("line")},
+                    {"proof", proof_of(way)},
+                    {"in_patch", way.at("in_patch")},
+                    {"seconds", way.at("seconds")}});
+  }
+  if (!speeds.is_null()) {
+    for (const auto& [side, name] :
+         {std::pair{"compiled", "compiled, with the fault"}, {"eager", "no compilation"}}) {
+      if (speeds.at(side).is_null()) continue;
+      rows.push_back({{"change", name}, {"is_baseline", true}, {"seconds", speeds[side]}});
+    }
+  }
+  const auto seconds = [](const Json& row) {
+    return row.at("seconds").is_number() ? row["seconds"].get<double>() : 0.0;
+  };
+  const double longest = seconds(*std::ranges::max_element(rows, {}, seconds));
+  for (auto& row : rows) {
+    row["time"] = duration_of(row["seconds"]);
+    row["percent"] = longest > 0 ? std::lround(100 * seconds(row) / longest) : 0;
+  }
+  return {{"rows", rows}, {"timed", speeds.is_null() ? Json() : speeds.at("of")}};
+}
+
 }  // namespace
 
 std::string html_report(const Json& result, const Installation& installation) {
@@ -128,9 +183,18 @@ std::string html_report(const Json& result, const Installation& installation) {
   fields["ops"] = result.at("program").at("ops");
   for (auto& op : fields["ops"]) op["file_name"] = fs::path(op.at("file")).filename();
   fields["has_ops"] = !fields["ops"].empty();
-  if (const Json location = result.value("location", Json()); fields["ops"].empty()) {
+  if (Json location = result.value("location", Json()); !location.is_null()) {
+    location["file_name"] = fs::path(location.at("file")).filename();
+    location["has_call"] = location.at("call") > 0;
     fields["location"] = location;
   }
+  fields["excerpt"] = source_view(result);
+  fields["cures"] = cures_view(result);
+  fields["ways_tried"] = result.value("ways_tried", Json::array());
+  fields["has_ways_tried"] = !fields["ways_tried"].empty();
+  // What version 0.1.0 had in the place of cures.
+  if (!result.contains("ways_out")) fields["workaround"] = result.at("workaround");
+  fields["history"] = result.value("releases", Json());
   fields["graph"] = GraphPicture(result["program"]).fields();
   fields["map"] = map_picture(result["symptom"].at("difference"));
   fields["strips"] = size_strips(result.at("conditions"));

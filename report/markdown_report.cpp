@@ -21,17 +21,10 @@ struct CodeField {
   bool is_run;  // Whoever reads it will run it, so no word in it may change.
 };
 
-std::string shortened(const std::string& text, size_t limit, const char* ending) {
-  if (text.size() <= limit) return text;
-  // Not in the middle of a character.
-  while ((static_cast<unsigned char>(text[limit]) & 0xC0U) == 0x80U) --limit;
-  return text.substr(0, limit) + ending;
-}
-
 void make_safe(Json& field, const std::string& name) {
   static const std::map<std::string, CodeField> code_fields = {
       {"reproducer", {"python", 12'000, true}}, {"backward_reproducer", {"python", 4'000, true}},
-      {"code", {"python", 2'000, true}},        {"kernel", {"python", 14'000, false}},
+      {"kernel", {"python", 14'000, false}},
       {"environment", {"", 10'000, false}},     {"findings", {"", 4'000, false}},
       {"error_log", {"", 1'000, false}}};
   if (field.is_array() && field.size() > kMostListItems) {
@@ -48,8 +41,17 @@ void make_safe(Json& field, const std::string& name) {
         shortened(is_run ? text : printable(anonymised(text)), limit, "\n... (cut short)"),
         language);
   } else {
-    field = markdown_text(shortened(anonymised(text), kLongestText, "..."));
+    field = markdown_text(shortened(anonymised(text), kLongestText));
   }
+}
+
+/// An edit, or a part that stays uncompiled, is told in the words of the user's own source.
+Json impersonal_cures(const Json& result) {
+  Json changes = Json::array();
+  for (const auto& way : result.value("ways_out", Json::array())) {
+    if (way.at("kind") == "setting" || way["kind"] == "option") changes.push_back(way.at("change"));
+  }
+  return changes;
 }
 
 }  // namespace
@@ -60,6 +62,10 @@ std::string markdown_report(const Json& result, const Installation& installation
   fields["error_log"] = symptom.at("difference").is_null() ? symptom.at("message") : Json();
   fields["is_torch_compile"] =
       contains(result.at("reproducer").get<std::string>(), "torch.compile(");
+  fields["cures"] = impersonal_cures(result);
+  fields["has_cures"] = !fields["cures"].empty();
+  fields["has_details"] = fields["has_conditions"] == true || fields["has_stages"] == true ||
+                          fields["idle_factors"] != "" || fields["has_cures"] == true;
   make_safe(fields, "");
   return installation.render("report.md.mustache", fields);
 }

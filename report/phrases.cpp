@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "oracles/backend.h"
+#include "report/trigger_order.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -49,12 +51,10 @@ std::string symptom_of(const Json& symptom) {
   return kind == "value" ? "gives wrong values" : "fails a test";
 }
 
-/// The first condition that is short and about the user's tensors.
 std::string trigger_of(const Json& result) {
-  for (const auto& condition : result.at("conditions")) {
-    if (const auto when = condition.value("when", ""); !when.empty()) return " when " + when;
-  }
-  return "";
+  const auto triggers = ordered_triggers(result);
+  const auto when = triggers.empty() ? "" : triggers[0].value("when", "");
+  return when.empty() || !is_specific(triggers[0]) ? "" : " when " + when;
 }
 
 std::string compiler_of(const Json& result) {
@@ -73,8 +73,8 @@ Json values_of(const Json& symptom) {
     return fmt::format("{:.3g}", errors.at(name).get<double>());
   };
   const bool has_elements = symptom.at("kind") != "metadata";
-  return {{"place",
-           has_elements ? "at " + to_text(difference.at("worst")) : text_of(symptom["signature"])},
+  const auto place = difference.at("worst").empty() ? "value" : "at " + to_text(difference["worst"]);
+  return {{"place", has_elements ? place : text_of(symptom["signature"])},
           {"expected", difference.at("expected")},
           {"actual", difference.at("actual")},
           {"exact", difference.at("exact")},
@@ -86,6 +86,34 @@ Json values_of(const Json& symptom) {
           {"subject_rms", figure("subject_rms")}};
 }
 
+/// What each side gives, in a few words.
+std::pair<std::string, std::string> expected_and_actual(const Json& result) {
+  const Json& symptom = result.at("symptom");
+  const Json& kind = symptom.at("kind");
+  if (const Json& difference = symptom.at("difference"); !difference.is_null()) {
+    const Json& worst = difference.at("worst");
+    const auto place = kind == "metadata" || worst.empty() ? "" : " at " + to_text(worst);
+    return {text_of(difference.at("expected")) + place, text_of(difference.at("actual"))};
+  }
+  if (kind == "custom") return {"the test passes", "it fails"};
+  const bool ends_run = kind == "exception" || kind == "crash" || kind == "hang";
+  return {ends_run ? "no error, as without compilation" : "the same as without compilation",
+          symptom.at("message")};
+}
+
+/// Triage asks this first of any wrong number from Inductor.
+std::string effect_of_precision_casts(const Json& result) {
+  for (const char* list : {"conditions", "does_not_matter"}) {
+    for (const auto& condition : result.at(list)) {
+      if (!text_of(condition.at("subject")).ends_with("emulate_precision_casts")) continue;
+      if (list == std::string_view("does_not_matter")) return "makes no difference";
+      return condition.value("when", "").empty() ? "makes the fault go away" : "the fault needs it";
+    }
+  }
+  const auto stage = text_of(result.at("first_failing_stage"));
+  return stage.empty() || stage == "inductor" ? "not measured" : "does not apply at that stage";
+}
+
 }  // namespace
 
 std::string title_of(const Json& result) {
@@ -93,40 +121,120 @@ std::string title_of(const Json& result) {
                      symptom_of(result.at("symptom")), trigger_of(result));
 }
 
-Json common_fields(const Json& result) {
-  const Json& symptom = result.at("symptom");
-  const auto size = [&](const char* when) {
-    if (is_source(result)) return counted(result.at(when).at("lines"), "line");
-    return counted(result.at(when).at("ops"), "op") + " and " +
-           counted(result[when].at("elements"), "element");
+std::string size_of(const Json& result, const char* when, const char* separator) {
+  const Json& size = result.at(when);
+  if (is_source(result)) return counted(size.at("lines"), "line");
+  return counted(size.at("ops"), "op") + separator + counted(size.at("elements"), "element");
+}
+
+std::string stage_of(const Json& result) {
+  std::vector<std::string> path;
+  if (const Json& stage = result.at("first_failing_stage"); stage.is_string()) {
+    path.push_back(fs::path(text_of(stage)).filename());
+  }
+  for (const char* part : {"subsystem", "application"}) {
+    if (result.at(part).is_string()) path.push_back(result[part]);
+  }
+  return join(path, " > ");
+}
+
+std::string idle_factors_of(const Json& result) {
+  // Several of one kind go by its name, unless another of that kind matters.
+  static const std::map<std::string, std::string> kinds = {
+      {"size", "sizes"},   {"layout", "layouts"},     {"dtype", "dtypes"},
+      {"value", "values"}, {"argument", "arguments"}, {"option", "compile options"}};
+  const auto count = [&](const char* list, const Json& factor) {
+    return std::ranges::count_if(result.at(list),
+                                 [&](const Json& each) { return each.at("factor") == factor; });
   };
-  const auto texts = [&](const char* list) {
+  std::vector<std::string> names;
+  for (const auto& condition : result.at("does_not_matter")) {
+    const std::string factor = condition.at("factor");
+    std::string name = condition.at("subject");
+    if (kinds.contains(factor) && count("does_not_matter", factor) > 1) {
+      name = (count("conditions", factor) > 0 ? "other " : "") + kinds.at(factor);
+    }
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+  return join(names, ", ");
+}
+
+std::string releases_of(const Json& result) {
+  std::vector<std::string> parts;
+  if (const Json releases = result.value("releases", Json()); !releases.is_null()) {
+    parts.push_back(releases.at("text"));
+  }
+  for (const auto& condition : result.at("conditions")) {
+    if (condition.at("factor") == "version") parts.push_back(condition.at("text"));
+  }
+  return join(parts, "; ");
+}
+
+RunsThatFailed failure_ratio_of(const Json& result) {
+  if (const Json ratio = result.value("failure_ratio", Json()); !ratio.is_null()) {
+    return {ratio.at("failed"), ratio.at("runs")};
+  }
+  return {result.at("symptom").at("failing_runs"), result["symptom"].at("runs")};
+}
+
+std::string proof_of(const Json& way_out) {
+  const std::string proof = way_out.at("proven_on");
+  return proof == "reproducer" ? "proven on the reproducer only" : "proven on your " + proof;
+}
+
+std::string duration_of(const Json& seconds) {
+  if (!seconds.is_number()) return "";
+  const double length = seconds;
+  if (length >= 99.95) return fmt::format("{:.0f} s", length);
+  if (length >= 0.9995) return fmt::format("{:.3g} s", length);
+  if (length >= 0.9995e-3) return fmt::format("{:.3g} ms", length * 1e3);
+  return fmt::format("{:.3g} \u00b5s", length * 1e6);
+}
+
+std::string speed_of(const Json& way_out, const Json& result) {
+  const Json speeds = result.value("speeds", Json());
+  if (speeds.is_null() || way_out.at("seconds").is_null()) return "";
+  std::vector<std::string> parts = {duration_of(way_out["seconds"]) + " cured"};
+  for (const auto& [side, name] : {std::pair{"compiled", " faulty"}, {"eager", " eager"}}) {
+    if (speeds.at(side).is_number()) parts.push_back(duration_of(speeds[side]) + name);
+  }
+  return fmt::format("{} ({})", join(parts, ", "), text_of(speeds.at("of")));
+}
+
+Json common_fields(const Json& result) {
+  const auto texts = [](const auto& conditions) {
     Json items = Json::array();
-    for (const auto& item : result.at(list)) items.push_back(item.at("text"));
+    for (const auto& item : conditions) items.push_back(item.at("text"));
     return items;
   };
-  Json fields = {{"title", title_of(result)},
-                 {"summary", result.at("message")},
-                 {"before", size("before")},
-                 {"after", size("after")},
-                 {"values", values_of(symptom)},
-                 {"conditions", texts("conditions")},
-                 {"has_conditions", !result["conditions"].empty()},
-                 {"does_not_matter", texts("does_not_matter")},
-                 {"has_does_not_matter", !result["does_not_matter"].empty()},
-                 {"has_stages", !result.at("stages").empty()},
-                 {"unfinished", result.at("status") != "finished"},
-                 {"rate", nullptr},
-                 {"same", nullptr}};
+  const auto triggers = ordered_triggers(result);
+  const auto [expected, actual] = expected_and_actual(result);
+  const auto [failed, runs] = failure_ratio_of(result);
+  Json fields = {
+      {"title", title_of(result)},
+      {"summary", result.at("message")},
+      {"before", size_of(result, "before", " and ")},
+      {"after", size_of(result, "after", " and ")},
+      {"expected", expected},
+      {"actual", actual},
+      {"ratio", fmt::format("{} of {}", failed, counted(runs, "run"))},
+      {"is_unsteady", failed < runs},
+      {"stage", stage_of(result)},
+      {"releases", releases_of(result)},
+      {"precision_casts", effect_of_precision_casts(result)},
+      {"values", values_of(result.at("symptom"))},
+      {"trigger", !triggers.empty() && is_specific(triggers[0]) ? triggers[0].at("text") : Json()},
+      {"conditions", texts(triggers)},
+      {"has_conditions", !triggers.empty()},
+      {"idle_factors", idle_factors_of(result)},
+      {"does_not_matter", texts(result.at("does_not_matter"))},
+      {"has_stages", !result.at("stages").empty()},
+      {"unfinished", result.at("status") != "finished"},
+      {"same", nullptr}};
   for (const char* name :
-       {"pytorch", "device", "reproducer", "backward_reproducer", "stages", "subsystem",
-        "application", "first_failing_stage", "uses_own_data", "uses_data_file", "notes",
-        "sanitizer", "workaround", "kernel", "environment", "companions"}) {
+       {"pytorch", "device", "reproducer", "backward_reproducer", "stages", "uses_own_data",
+        "uses_data_file", "notes", "sanitizer", "kernel", "environment", "companions"}) {
     fields[name] = result.at(name);
-  }
-  if (symptom.at("failing_runs") != symptom.at("runs")) {
-    fields["rate"] =
-        fmt::format("{} of {} runs", to_text(symptom["failing_runs"]), to_text(symptom["runs"]));
   }
   if (const Json& same = result.at("dynamo_says_same"); same.is_boolean()) {
     fields["same"] = same == true ? "True" : "False";

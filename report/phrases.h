@@ -1,14 +1,35 @@
 #pragma once
 
-// What both reports say in the same words.
+// What the summary and the reports say in the same words. All take the content of result.json, of
+// this version or an earlier one, and give an empty text where it does not tell.
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
 namespace torch_reduce {
 
-/// Names the compiler, the ops, the symptom and the trigger, in one line.
+/// Names the compiler, the ops, the symptom and the most specific trigger, in one line.
 std::string title_of(const nlohmann::json& result);
+/// `when` is "before" or "after".
+std::string size_of(const nlohmann::json& result, const char* when, const char* separator);
+/// "inductor > lowerings > argmin".
+std::string stage_of(const nlohmann::json& result);
+/// The factors that make no difference.
+std::string idle_factors_of(const nlohmann::json& result);
+/// What other releases of PyTorch do.
+std::string releases_of(const nlohmann::json& result);
+
+struct RunsThatFailed {
+  int failed = 0;
+  int runs = 0;
+};
+RunsThatFailed failure_ratio_of(const nlohmann::json& result);
+
+std::string proof_of(const nlohmann::json& way_out);
+/// Against the faulty program's and eager's.
+std::string speed_of(const nlohmann::json& way_out, const nlohmann::json& result);
+/// "1.2 ms".
+std::string duration_of(const nlohmann::json& seconds);
 
 /// The fields that both templates show, as plain text.
 nlohmann::json common_fields(const nlohmann::json& result);

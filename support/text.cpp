@@ -56,6 +56,12 @@ std::string first_line(std::string_view text) {
   return std::string(text.substr(0, text.find('\n')));
 }
 
+std::string shortened(const std::string& text, size_t limit, std::string_view ending) {
+  if (text.size() <= limit) return text;
+  while (limit > 0 && (static_cast<unsigned char>(text[limit]) & 0xC0U) == 0x80U) --limit;
+  return text.substr(0, limit).append(ending);
+}
+
 int64_t count_lines(std::string_view text) {
   return std::ranges::count_if(split(text, '\n'), [](const std::string& line) {
     return line.find_first_not_of(" \t\r") != std::string::npos;

@@ -17,6 +17,8 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string replace_all(std::string text, std::string_view from, std::string_view to);
 std::string indent(std::string_view text, int spaces);
 std::string first_line(std::string_view text);
+/// At most that many bytes, never a part of a character, and then `ending` if any is left out.
+std::string shortened(const std::string& text, size_t limit, std::string_view ending = "...");
 /// Those that are not blank.
 int64_t count_lines(std::string_view text);
 std::string last_lines(std::string_view text, size_t count);

@@ -70,6 +70,7 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
                         spelled(call.arguments[i]),
                         {},
                         kArgumentWorkaroundRank};
+      question.when = name + (is_axis(parameter) ? " is over {}" : " has {}");
       for (const auto& other : others) {
         Program changed = program;
         changed.calls[index].arguments[i] = other;

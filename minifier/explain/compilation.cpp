@@ -30,6 +30,15 @@ std::vector<Question> ask_about_settings(const Program& program, const Backend& 
                          spelled(setting),
                          {{kDefault, std::move(without)}},
                          kOptionWorkaroundRank});
+    questions.back().when = setting.scope == Setting::Scope::marks ? "sizes are dynamic" : "{}";
+  }
+  for (const auto& config : backend.switches) {
+    const auto name = config.substr(config.rfind('.') + 1);
+    const auto is_it = [&](const Setting& setting) { return setting.name.ends_with(name); };
+    if (std::ranges::any_of(program.settings, is_it)) continue;
+    Program switched = program;
+    switched.settings.push_back({Setting::Scope::statement, config, config + " = True"});
+    questions.push_back({"option", name, "", {{name + "=True", std::move(switched)}}});
   }
   for (const auto& option : backend.options) {
     if (std::ranges::count(program.settings, option.name, &Setting::name) > 0) continue;

@@ -28,6 +28,8 @@ struct Question {
   std::string present;  ///< How it is now, to follow "fails with"; empty at the default.
   std::vector<Variation> variations;
   std::optional<int> workaround_rank;
+  /// For a title, with {} for the values that fail. Empty if `present` is too usual to be news.
+  std::string when = subject + " is {}";
 };
 
 /// Nothing if no trial passed or showed the fault.

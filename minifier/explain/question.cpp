@@ -30,7 +30,7 @@ std::optional<Condition> condition_from(const Question& question,
                       trials};
   if (matters && !question.present.empty()) {
     failing.insert(failing.begin(), question.present);
-    condition.when = question.subject + " is " + in_words(failing, "or");
+    condition.when = replace_all(question.when, "{}", in_words(failing, "or"));
   }
   return condition;
 }

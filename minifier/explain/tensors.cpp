@@ -29,6 +29,7 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
          fmt::format("strides [{}], which are not contiguous", fmt::join(type.strides, ", ")),
          {laid_out("contiguous", contiguous, type.offset)},
          kLayoutWorkaroundRank});
+    questions.back().when = name + " is not contiguous";
   } else if (type.elements() > 1) {
     Sizes spaced = contiguous;
     for (int64_t& stride : spaced) stride *= 2;
@@ -37,12 +38,14 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
                          "a contiguous tensor",
                          {laid_out("a strided view", spaced, type.offset)},
                          kLayoutWorkaroundRank});
+    questions.back().when.clear();
   }
   Question offsets{"layout",
                    "the storage offset of " + name,
                    fmt::format("offset {}", type.offset),
                    {},
                    kLayoutWorkaroundRank};
+  offsets.when = type.offset == 0 ? "" : name + " has storage {}";
   for (const int64_t offset : type.offset == 0 ? Sizes{1} : Sizes{0, 1, 2, 4, 16}) {
     if (offset == type.offset) continue;
     offsets.variations.push_back(laid_out(fmt::format("offset {}", offset), type.strides, offset));
@@ -57,6 +60,7 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
                "memory shared with another input",
                {laid_out("a copy", type.strides, type.offset)},
                kLayoutWorkaroundRank};
+    offsets.when = name + " shares memory with another input";
   }
   questions.push_back(std::move(offsets));
 }
@@ -89,6 +93,7 @@ Program filled(Program program, ValueId base, const Fill& fill) {
 
 Question ask_about_values(const Program& program, const Base& base, const std::string& name) {
   Question question{"value", "the value of " + name, describe(base.fill), {}, kValueWorkaroundRank};
+  question.when = base.fill.kind == Fill::Kind::constant ? name + " is {}" : "";
   const bool is_inexact = dtype_named(base.dtype).is_inexact();
   for (const Fill& fill :
        {Fill{.low = 1}, Fill{.low = 0},

@@ -36,7 +36,8 @@ void explain_source(const FailingSource& failing, SourceOracle& oracle, search::
   const Json& names = variations.at("names");
   for (size_t i = 0; i < results.size();) {
     const Json& first = names[i];
-    const Question question{first.at("factor"), first.at("subject"), first.at("present")};
+    Question question{first.at("factor"), first.at("subject"), first.at("present")};
+    if (question.factor == "size") question.when.clear();  // It would say that 3 is 3.
     std::vector<Trial> trials;
     for (; i < results.size() && names[i].at("subject") == question.subject; ++i) {
       trials.push_back({names[i].at("change"), results[i], 0,

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     grad: bool
     setup: PathLike
     python: PathLike | Sequence[PathLike]
+    versions: str
     rtol: float
     atol: float
     test: str

@@ -10,6 +10,8 @@ import subprocess
 import sys
 from typing import Callable
 
+from .releases.installer import find_uv
+
 
 def package(name: str) -> Callable[[], str]:
     return lambda: importlib.metadata.version(name)
@@ -64,6 +66,7 @@ PROBES: dict[str, tuple[Callable[[], str], str]] = {
         "--sanitize needs the CUDA Toolkit on the PATH",
     ),
     "TVM": (package("apache-tvm"), "--backend tvm needs it: pip install apache-tvm"),
+    "uv": (lambda: first_line_of(find_uv(), "--version"), "--versions needs it: pip install uv"),
     "Ray": (package("ray"), "batch --ray needs it: pip install ray"),
 }
 

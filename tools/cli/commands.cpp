@@ -47,7 +47,7 @@ Result run_and_print(Result (*action)(const Options&), const Words& words, Reque
     request.options.on_progress = [&](const Progress& progress) { console.show(progress); };
     result = action(request.options);
   }
-  fmt::print("{}", request.json ? in_ascii(result.json) : summary(result));
+  fmt::print("{}", request.json ? in_ascii(result.json) : result.summary);
   return result;
 }
 

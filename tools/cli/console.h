@@ -35,7 +35,6 @@ class Console {
 };
 
 /// A few lines for a person.
-std::string summary(const Result& result);
 std::string summary(const BatchResult& result, const std::filesystem::path& folder);
 
 }  // namespace torch_reduce::cli

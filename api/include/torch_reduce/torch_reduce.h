@@ -31,6 +31,7 @@ struct Progress {
   int64_t checks = 0;
   double seconds = 0;
   bool is_milestone = false;  ///< A new step, or a smaller program; not just one more check.
+  bool is_notice = false;     ///< `phase` is a message that should stay in view.
 };
 
 /// Interpreters and compiled kernels that stay warm from one call to the next. Calls that share
@@ -81,6 +82,8 @@ struct Options {
   /// The flags that were given, even if at their default, so that a resumed run obeys or refuses
   /// those too. The command and the Python library fill it in.
   std::set<std::string> named;
+
+  std::string versions;  ///< Such as "2.8..2.14".
 };
 
 struct Trigger {
@@ -103,6 +106,7 @@ struct Result {
   std::vector<std::string> notes;
   std::filesystem::path reproducer;  ///< Empty if none was written.
   std::string json;
+  std::string summary;  ///< At most 12 lines for a person, as the command prints them.
 
   [[nodiscard]] bool found_fault() const { return verdict == "mismatch"; }
 };

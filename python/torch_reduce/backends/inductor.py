@@ -5,6 +5,7 @@ call: torch.compile(f{options})
 stages: [eager, aot_eager, aot_eager_decomp_partition, inductor]
 subsystems: [pre_grad_passes, joint_graph_passes, post_grad_passes, cudagraphs, lowerings]
 neighbours: [cudagraphs]
+switches: [torch._inductor.config.emulate_precision_casts]
 builds_kernels: true
 align_random: torch._inductor.config.fallback_random = True
 own_arguments: [mode, options]

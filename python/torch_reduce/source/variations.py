@@ -10,7 +10,8 @@ from .compiling import backend_of, compile_calls, with_option
 from .editing import Situation
 from .layout import lay_out
 from .passes.sizes import spelled_sizes
-from .syntax import dotted, expression, find, last_name, rewritten, text_of
+from .reproducers.common import after_opening
+from .syntax import but, dotted, expression, find, last_name, rewritten, statements, text_of
 
 MOST_SIZES = 3
 HALF_TYPES = ("torch.float16", "torch.bfloat16", "torch.half")
@@ -26,7 +27,7 @@ class Variation(NamedTuple):
 
 
 def variations(program: Situation) -> Iterator[Variation]:
-    for family in (options, devices, types, modes, sizes):
+    for family in (options, precision_casts, devices, types, modes, sizes):
         yield from family(program)
 
 
@@ -46,6 +47,16 @@ def options(program: Situation) -> Iterator[Variation]:
         if (name := dotted(statement.targets[0])).startswith("torch."):
             text = lay_out(rewritten(program.tree, {statement: []}))
             yield Variation("option", name, text_of(statement.value), "the default", text)
+
+
+def precision_casts(program: Situation) -> Iterator[Variation]:
+    """Triage asks whether this switch changes the fault."""
+    name = "emulate_precision_casts"
+    if backend_of(program.tree) != "inductor" or name in program.text:
+        return
+    switch = statements(f"import torch._inductor.config\ntorch._inductor.config.{name} = True")
+    tree = but(program.tree, body=after_opening(program.tree.body, switch))
+    yield Variation("option", name, "", f"{name}=True", lay_out(tree))
 
 
 def devices(program: Situation) -> Iterator[Variation]:

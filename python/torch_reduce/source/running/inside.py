@@ -26,7 +26,7 @@ from ...watch.trial import exception_fault
 from ..compiling import OBSERVE, SURVEY
 from ..gathering.commands import gather
 from ..libraries import with_library_code
-from . import sandbox
+from . import audit, landlock, sandbox
 from .job import SCRIPT, Job, Mode, Setting
 from .observations import Observations
 from .recorder import Recorder
@@ -150,7 +150,11 @@ def main(folder: str) -> None:
     os.chdir(work)
     sys.path.insert(0, str(work))
     known = set(sys.modules)
-    sandbox.guard(root, Path(setting.cache), lambda action: notes.tell("denied", action=action))
+    audit.Guard(
+        sandbox.writable_places(root, Path(setting.cache)),
+        has_landlock=landlock.version() > 0,
+        on_denial=lambda action: notes.tell("denied", action=action),
+    ).install()
     notes.tell("began")
     if job.mode is Mode.GATHER:
         end = gather(job.command, Path(setting.folder))

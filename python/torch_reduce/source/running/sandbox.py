@@ -16,7 +16,7 @@ import traceback
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from . import audit, landlock
+from . import landlock
 
 MOST_ENTRIES = 400
 MOST_COPIED_BYTES = 16 << 20
@@ -80,11 +80,6 @@ def confine(root: Path, cache: Path) -> None:
     sys.dont_write_bytecode = True
     if landlock.version():
         landlock.restrict(writable_places(root, cache))
-
-
-def guard(root: Path, cache: Path, on_denial: Callable[[str], object]) -> None:
-    places = writable_places(root, cache)
-    audit.Guard(places, has_landlock=landlock.version() > 0, on_denial=on_denial).install()
 
 
 def resident_bytes(pid: int) -> int:

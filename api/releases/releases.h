@@ -1,0 +1,18 @@
+#pragma once
+
+// --versions: the releases of PyTorch in which the fault came or went.
+
+#include "api/monitor.h"
+#include "workers/site.h"
+
+namespace torch_reduce {
+
+/// Throws Error if the index has nothing in the range, so that no one learns that an hour later.
+void require_releases(const Options& options, const Site& site, const Monitor& monitor);
+
+/// Bisects with the reproducer in `folder`. What keeps it from that becomes a note.
+/// `users_folder` is where the command ran, if the reproducer was made of its source.
+void find_releases(const fs::path& folder, const fs::path& users_folder, const Options& options,
+                   const Site& site, Monitor& monitor, Findings& findings);
+
+}  // namespace torch_reduce

@@ -1,0 +1,82 @@
+#include "report/excerpt.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr int kLinesBefore = 9;
+constexpr int kLinesAfter = 5;
+constexpr size_t kLongestSourceLine = 400;
+
+/// What a comment in the first two lines declares, by the name that iconv knows.
+std::string declared_encoding(const std::vector<std::string>& lines) {
+  for (size_t i = 0; i < std::min<size_t>(lines.size(), 2); ++i) {
+    const std::string& line = lines[i];
+    const size_t mark = std::min(line.find("coding:"), line.find("coding="));
+    if (mark == std::string::npos || !first_line(line).starts_with('#')) continue;
+    std::string name;
+    std::istringstream(line.substr(mark + std::size("coding"))) >> name;
+    return replace_all(replace_all(name, "iso_", "iso-"), "latin_", "latin-");
+  }
+  return "";
+}
+
+std::string in_utf8(std::string line, const std::string& encoding) {
+  if (encoding.empty()) return line;
+  iconv_t converter = iconv_open("UTF-8", replace_all(encoding, "latin-", "latin").c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) return line;
+  std::string converted(4 * line.size(), '\0');
+  char* from = line.data();
+  char* to = converted.data();
+  size_t left = line.size();
+  size_t room = converted.size();
+  iconv(converter, &from, &left, &to, &room);
+  iconv_close(converter);
+  return left == 0 ? converted.substr(0, converted.size() - room) : line;
+}
+
+std::string with_spaces_for_tabs(const std::string& line) {
+  return replace_all(line, "\t", "    ");
+}
+
+}  // namespace
+
+TORCH_REDUCE_FIELDS(Excerpt, file, line, first_line, lines)
+
+std::optional<Excerpt> excerpt_of(const std::string& file, int line) {
+  std::error_code missing;
+  if (ending_of(file) != ".py" || !fs::is_regular_file(file, missing)) return std::nullopt;
+  std::ostringstream content;
+  content << std::ifstream(file).rdbuf();
+  auto text = replace_all(replace_all(content.str(), "\r\n", "\n"), "\r", "\n");
+  if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) {
+    text.erase(0, kMark.size());
+  }
+  const auto lines = split(text, '\n');
+  if (line < 1 || line > std::ssize(lines)) return std::nullopt;
+  const auto encoding = declared_encoding(lines);
+  Excerpt excerpt{file, line, std::max(line - kLinesBefore, 1)};
+  const auto last = std::min<ptrdiff_t>(line + kLinesAfter, std::ssize(lines));
+  for (int number = excerpt.first_line; number <= last; ++number) {
+    const auto decoded = with_spaces_for_tabs(in_utf8(lines[number - 1], encoding));
+    excerpt.lines.push_back(printable(shortened(decoded, kLongestSourceLine)));
+  }
+  return excerpt;
+}
+
+std::optional<Excerpt> saved_excerpt(const fs::path& folder) {
+  std::ifstream file(folder / "result.json");
+  const Json result = Json::parse(file, nullptr, false);
+  if (!result.is_object()) return std::nullopt;
+  return result.value("excerpt", Json()).get<std::optional<Excerpt>>();
+}
+
+}  // namespace torch_reduce

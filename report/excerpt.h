@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+
+namespace torch_reduce {
+
+/// The user's own source around one line, in UTF-8.
+struct Excerpt {
+  std::string file;
+  int line = 0;
+  int first_line = 0;
+  std::vector<std::string> lines;
+};
+
+/// Nothing if that is not a line of a Python file on this machine.
+std::optional<Excerpt> excerpt_of(const std::string& file, int line);
+
+/// The one in the result.json of that run, if any.
+std::optional<Excerpt> saved_excerpt(const fs::path& folder);
+
+void to_json(nlohmann::json& out, const Excerpt& excerpt);
+void from_json(const nlohmann::json& in, Excerpt& excerpt);
+
+}  // namespace torch_reduce

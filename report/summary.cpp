@@ -1,0 +1,220 @@
+#include "report/summary.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "report/phrases.h"
+#include "report/trigger_order.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr size_t kLongestQuote = 200;
+constexpr size_t kMostTriggerLines = 2;
+constexpr size_t kMostPastedLines = 2;
+
+/// Where there are too many lines, the least needed go first.
+enum class Need : uint8_t { spare, useful, always };
+
+class Summary {
+ public:
+  void add(std::string label, const std::string& text, Need need = Need::always) {
+    if (!text.empty()) lines_.push_back({std::move(label), replace_all(text, "\n", " "), need});
+  }
+
+  /// As many as there is room for once the spare lines have gone, and at least one.
+  void add_notes(const std::vector<std::string>& notes, size_t lines_to_come, const char* rest) {
+    const size_t taken = lines_to_come + std::ranges::count_if(lines_, [](const Line& line) {
+                           return line.need != Need::spare;
+                         });
+    const size_t shown = std::min(notes.size(), kMostSummaryLines - std::min(taken, kMostSummaryLines - 1));
+    for (size_t i = 0; i < shown; ++i) add("note", notes[i]);
+    if (shown < notes.size()) {
+      lines_.back().text += fmt::format(" ({} more in {})", notes.size() - shown, rest);
+    }
+  }
+
+  std::string text() && {
+    while (lines_.size() > kMostSummaryLines) {
+      const auto least = std::ranges::min_element(lines_.rbegin(), lines_.rend(), {}, &Line::need);
+      lines_.erase(std::next(least).base());
+    }
+    std::string text;
+    for (const Line& line : lines_) text += fmt::format("{:<10}{}\n", line.label, line.text);
+    return printable(text);
+  }
+
+ private:
+  struct Line {
+    std::string label;
+    std::string text;
+    Need need;
+  };
+  std::vector<Line> lines_;
+};
+
+std::string figures(const Json& errors) {
+  const auto figure = [&](const char* name) { return errors.at(name).get<double>(); };
+  if (errors.at("has_fp64") == false) {
+    return fmt::format(
+        "largest difference {:.2g}; fp64 cannot run, so eager with perturbed rounding "
+        "was the measure",
+        figure("difference"));
+  }
+  return fmt::format(
+      "largest difference {:.2g}; largest error against fp64: {:.2g} eager, {:.2g} compiled",
+      figure("difference"), figure("reference"), figure("subject"));
+}
+
+std::string shown_path(const fs::path& path) {
+  std::error_code problem;
+  const auto nearby = fs::proximate(path, problem).string();
+  return problem || nearby.starts_with("..") ? path.string() : nearby;
+}
+
+/// For a command that the reader will paste.
+std::string shell_word(const std::string& text) {
+  const bool is_plain = std::ranges::all_of(text, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || contains("/._-+", std::string(1, char(letter)));
+  });
+  return is_plain ? text : "'" + replace_all(text, "'", R"('\'')") + "'";
+}
+
+std::string where(const Json& location) {
+  std::vector<std::string> parts;
+  const auto text = [&](const char* name) { return location.at(name).get<std::string>(); };
+  if (!text("file").empty()) {
+    parts.push_back(fmt::format("{}:{}", shown_path(text("file")), location.at("line").get<int>()));
+  }
+  if (!text("module").empty() && text("module") != text("function")) {
+    parts.push_back("in " + text("module"));
+  }
+  if (const int64_t call = location.at("call"); call > 0) {
+    parts.push_back(fmt::format("{}call {} of {}",
+                                location.at("in_backward") == true ? "the backward of " : "", call,
+                                text("function")));
+  }
+  if (!text("process").empty()) parts.push_back(text("process"));
+  return join(parts, ", ");
+}
+
+std::string what_was_compared(const Json& compared) {
+  const auto count = [&](const char* name) { return compared.at(name).get<int64_t>(); };
+  return fmt::format(
+      "{} and {} backward pass{} of {} in {} process{}{}", counted(count("calls"), "call"),
+      count("backward_passes"), count("backward_passes") == 1 ? "" : "es",
+      counted(count("graphs"), "graph"), count("processes"), count("processes") == 1 ? "" : "es",
+      count("skipped") > 0 ? fmt::format("; {} not compared", count("skipped")) : "");
+}
+
+void add_verdict(const Json& result, Summary& summary) {
+  const std::string message = result.at("message");
+  if (result.at("verdict") == "match") {
+    summary.add("match", message.empty() ? "no mismatch: both sides give the same results" : message);
+  } else if (result["verdict"] == "noise") {
+    summary.add("noise", "no fault: " + message);
+    summary.add("", figures(result.at("errors")));
+  } else {
+    const Json& symptom = result.at("symptom");
+    const auto [failed, runs] = failure_ratio_of(result);
+    summary.add("mismatch", fmt::format("{}: {}{}", symptom.at("kind").get<std::string>(), message,
+                                        failed < runs ? fmt::format(" (in {} of {} runs)", failed, runs) : ""));
+    if (symptom.at("is_rounding") == true) {
+      summary.add("", figures(result.at("errors")), Need::useful);
+    }
+  }
+}
+
+void add_place(const Json& result, Summary& summary) {
+  if (const Json& location = result.at("location"); !location.is_null()) {
+    summary.add("where", where(location));
+  }
+  if (const Json excerpt = result.value("excerpt", Json()); !excerpt.is_null()) {
+    const int index = excerpt.at("line").get<int>() - excerpt.at("first_line").get<int>();
+    const std::string line = excerpt.at("lines").at(index);
+    summary.add("", shortened(first_line(line), kLongestQuote), Need::useful);
+  }
+}
+
+/// One line for each kind of factor. Without files to hold the rest, all that fit.
+void add_triggers(const Json& result, bool has_files, Summary& summary) {
+  std::set<std::string> factors = {"version", "backend"};  // Other lines tell of these.
+  size_t shown = 0;
+  for (const Json& condition : ordered_triggers(result)) {
+    const bool is_new = factors.insert(condition.at("factor")).second;
+    const bool is_wanted = shown == 0 || (shown < kMostTriggerLines && is_specific(condition));
+    if (condition["factor"] == "version" || (has_files && !(is_new && is_wanted))) continue;
+    summary.add(shown == 0 ? "trigger" : "", condition.at("text"),
+                shown == 0 ? Need::always : Need::spare);
+    ++shown;
+  }
+  summary.add("no effect", idle_factors_of(result), Need::useful);
+}
+
+void add_way_out(const Json& result, const fs::path& folder, Summary& summary) {
+  const Json ways = result.value("ways_out", Json::array());
+  if (ways.empty()) {
+    const auto tried = std::ssize(result.value("ways_tried", Json::array()));
+    if (tried > 0) summary.add("way out", fmt::format("none found in {}", counted(tried, "trial")));
+    return;
+  }
+  const Json& best = ways.front();
+  summary.add("way out", fmt::format("{} ({})", best.at("change").get<std::string>(), proof_of(best)));
+  auto pasted = split(best.at("lines").get<std::string>(), '\n');
+  std::erase(pasted, "");
+  if (best.at("in_patch") == true) {
+    summary.add("", "patch -p1 < " + shell_word(shown_path(folder / "workaround.patch")),
+                Need::useful);
+  } else if (pasted.size() <= kMostPastedLines) {
+    for (const auto& line : pasted) summary.add("", line, Need::useful);
+  } else {
+    summary.add("", "the lines to paste are in report.html", Need::useful);
+  }
+  summary.add("speed", speed_of(best, result), Need::spare);
+}
+
+std::string files_of(const Json& result, const fs::path& folder) {
+  std::vector<std::string> files = {shown_path(folder / "repro.py")};
+  if (result.at("backward_reproducer") != "") files.emplace_back("repro_backward.py");
+  if (std::ranges::any_of(result.value("ways_out", Json::array()),
+                          [](const Json& way) { return way.at("in_patch") == true; })) {
+    files.emplace_back("workaround.patch");
+  }
+  files.insert(files.end(), {"report.md", "report.html"});
+  return in_words(files);
+}
+
+}  // namespace
+
+std::string summary_of(const Json& result, const fs::path& folder) {
+  const std::string status = result.at("status");
+  if (result.at("verdict").is_null()) return "Stopped (" + status + ") before there was a verdict.\n";
+  const bool has_files = !result.value("reproducer", "").empty();
+  Summary summary;
+  add_verdict(result, summary);
+  add_place(result, summary);
+  if (result["verdict"] != "mismatch") {
+    summary.add("compared", what_was_compared(result.at("compared")));
+  }
+  add_triggers(result, has_files, summary);
+  summary.add("stage", stage_of(result));
+  summary.add("releases", releases_of(result));
+  add_way_out(result, folder, summary);
+  if (status != "finished") summary.add("stopped", status + "; this is the best so far");
+  summary.add_notes(result.at("notes"), has_files ? 2 : 0, has_files ? "report.html" : "--json");
+  if (has_files) {
+    summary.add("reduced",
+                fmt::format("{} -> {} ({}, {:.0f} s)", size_of(result, "before", ", "),
+                            size_of(result, "after", ", "), counted(result.at("checks"), "check"),
+                            result.at("seconds").get<double>()),
+                Need::useful);
+    summary.add("wrote", files_of(result, folder));
+  }
+  return std::move(summary).text();
+}
+
+}  // namespace torch_reduce
