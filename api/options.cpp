@@ -56,8 +56,8 @@ void check_versions(const Options& options) {
   const auto is_release = [](const std::string& text) {
     const auto parts = split(text, '.');
     return parts.size() <= 3 && !text.ends_with('.') && std::ranges::all_of(parts, [](auto& part) {
-      return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos;
-    });
+             return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos;
+           });
   };
   const size_t dots = range.find("..");
   require(dots != std::string::npos && is_release(range.substr(0, dots)) &&

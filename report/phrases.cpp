@@ -73,7 +73,8 @@ Json values_of(const Json& symptom) {
     return fmt::format("{:.3g}", errors.at(name).get<double>());
   };
   const bool has_elements = symptom.at("kind") != "metadata";
-  const auto place = difference.at("worst").empty() ? "value" : "at " + to_text(difference["worst"]);
+  const auto place =
+      difference.at("worst").empty() ? "value" : "at " + to_text(difference["worst"]);
   return {{"place", has_elements ? place : text_of(symptom["signature"])},
           {"expected", difference.at("expected")},
           {"actual", difference.at("actual")},

@@ -31,7 +31,8 @@ class Summary {
     const size_t taken = lines_to_come + std::ranges::count_if(lines_, [](const Line& line) {
                            return line.need != Need::spare;
                          });
-    const size_t shown = std::min(notes.size(), kMostSummaryLines - std::min(taken, kMostSummaryLines - 1));
+    const size_t shown =
+        std::min(notes.size(), kMostSummaryLines - std::min(taken, kMostSummaryLines - 1));
     for (size_t i = 0; i < shown; ++i) add("note", notes[i]);
     if (shown < notes.size()) {
       lines_.back().text += fmt::format(" ({} more in {})", notes.size() - shown, rest);
@@ -114,15 +115,17 @@ std::string what_was_compared(const Json& compared) {
 void add_verdict(const Json& result, Summary& summary) {
   const std::string message = result.at("message");
   if (result.at("verdict") == "match") {
-    summary.add("match", message.empty() ? "no mismatch: both sides give the same results" : message);
+    summary.add("match",
+                message.empty() ? "no mismatch: both sides give the same results" : message);
   } else if (result["verdict"] == "noise") {
     summary.add("noise", "no fault: " + message);
     summary.add("", figures(result.at("errors")));
   } else {
     const Json& symptom = result.at("symptom");
     const auto [failed, runs] = failure_ratio_of(result);
-    summary.add("mismatch", fmt::format("{}: {}{}", symptom.at("kind").get<std::string>(), message,
-                                        failed < runs ? fmt::format(" (in {} of {} runs)", failed, runs) : ""));
+    summary.add("mismatch",
+                fmt::format("{}: {}{}", symptom.at("kind").get<std::string>(), message,
+                            failed < runs ? fmt::format(" (in {} of {} runs)", failed, runs) : ""));
     if (symptom.at("is_rounding") == true) {
       summary.add("", figures(result.at("errors")), Need::useful);
     }
@@ -163,7 +166,8 @@ void add_way_out(const Json& result, const fs::path& folder, Summary& summary) {
     return;
   }
   const Json& best = ways.front();
-  summary.add("way out", fmt::format("{} ({})", best.at("change").get<std::string>(), proof_of(best)));
+  summary.add("way out",
+              fmt::format("{} ({})", best.at("change").get<std::string>(), proof_of(best)));
   auto pasted = split(best.at("lines").get<std::string>(), '\n');
   std::erase(pasted, "");
   if (best.at("in_patch") == true) {
@@ -192,7 +196,8 @@ std::string files_of(const Json& result, const fs::path& folder) {
 
 std::string summary_of(const Json& result, const fs::path& folder) {
   const std::string status = result.at("status");
-  if (result.at("verdict").is_null()) return "Stopped (" + status + ") before there was a verdict.\n";
+  if (result.at("verdict").is_null())
+    return "Stopped (" + status + ") before there was a verdict.\n";
   const bool has_files = !result.value("reproducer", "").empty();
   Summary summary;
   add_verdict(result, summary);

@@ -30,7 +30,8 @@ Specificity specificity_of(const Json& condition) {
     });
     return is_rule ? size_rule : slight;
   }
-  if (std::ranges::any_of(trials, [](const Json& trial) { return trial.at("result") == "fails"; })) {
+  if (std::ranges::any_of(trials,
+                          [](const Json& trial) { return trial.at("result") == "fails"; })) {
     return factor == "value" ? slight : several;
   }
   if (factor == "argument") return one_argument;

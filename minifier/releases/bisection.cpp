@@ -117,9 +117,8 @@ void to_json(Json& out, const ReleaseHistory& history) {
          {"first_bad", nullptr},   {"last_bad", nullptr},    {"first_fixed", nullptr}};
   auto clauses = describe_changes(history, out);
   if (clauses.empty()) clauses.push_back(without_change(history));
-  for (const auto& [result, remark] :
-       {std::pair{Trial::Result::invalid, "cannot run it"},
-        {Trial::Result::other_fault, "another fault"}}) {
+  for (const auto& [result, remark] : {std::pair{Trial::Result::invalid, "cannot run it"},
+                                       {Trial::Result::other_fault, "another fault"}}) {
     if (const auto skipped = versions_that(history, result); !skipped.empty()) {
       clauses.push_back(fmt::format("skipped {} ({})", in_words(skipped), remark));
     }

@@ -73,7 +73,9 @@ class Installer:
 
     def run(self, *words: str, given: str = "") -> str:
         command = [self.uv, "--quiet", "--color=never", "--no-python-downloads", *words]
-        done = subprocess.run(command, input=given.encode(), capture_output=True, env=self.variables)
+        done = subprocess.run(
+            command, input=given.encode(), capture_output=True, env=self.variables
+        )
         if done.returncode:
             problem = " ".join(os.fsdecode(done.stderr).split()).removeprefix("error: ")
             raise (NoSolution if done.returncode == NO_SOLUTION else Failure)(problem)
