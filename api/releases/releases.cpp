@@ -35,7 +35,7 @@ std::string forecast(const ReleaseList& list, const ReleaseIndex& index) {
       if (is_made) continue;
       return fmt::format("{}; each that is not yet in {} downloads {}{}{}", opening, list.cache,
                          bytes ? "about " : "", bytes_in_words(bytes),
-                         bytes ? ", so " + bytes_in_words(*bytes * most) + " in all at worst" : "");
+                         bytes ? ", so roughly " + bytes_in_words(*bytes * most) + " if all are needed" : "");
     } catch (const Error&) {
       continue;  // The search names it, if it comes to it.
     }

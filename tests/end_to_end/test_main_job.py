@@ -13,7 +13,7 @@ def reduced(tmp_path_factory, cache):
     folder = tmp_path_factory.mktemp("a model é")
     assert run_python(ROOT / "samples/models/nearest_code.py", folder).returncode == 0
     arguments = ["model.pt", "--inputs", "inputs.pt", "--device", "cpu", "--cache", cache]
-    command(*arguments, cwd=folder)
+    (folder / "summary.txt").write_text(command(*arguments, cwd=folder).stdout)
     return folder / "reduced"
 
 
@@ -35,6 +35,18 @@ def test_result_json_has_the_promised_fields(reduced):
     assert result["verified"]
 
 
+def test_the_summary_is_short_and_names_the_layout_not_a_size(reduced):
+    lines = (reduced.parent / "summary.txt").read_text().splitlines()
+    said = {line[:10].strip(): line[10:] for line in lines}
+    assert len(lines) <= 12
+    assert "nearest_code.py:16" in said["where"]
+    assert ".argmin()" in lines[2]
+    assert "not contiguous" in said["trigger"]
+    assert "the dtype" in said["no effect"]
+    assert said["stage"].startswith("inductor")
+    assert said["wrote"].startswith("reduced/repro.py")
+
+
 def test_the_reduced_model_runs_on_the_reduced_inputs(reduced):
     model = torch.jit.load(reduced / "model.pt")
     assert model(*torch.load(reduced / "inputs.pt")).dtype == torch.int64
@@ -48,8 +60,11 @@ def test_the_report_is_complete_and_private(reduced):
         "PyTorch version",
         "| inductor | fails |\n\n",
         "extern",
+        "when x is not contiguous\n",
+        "`emulate_precision_casts`:** makes no difference",
     ):
         assert part in report
+    assert "self.scores" not in report
     assert str(ROOT) not in report
     assert str(reduced) not in report
 
@@ -66,3 +81,4 @@ def test_the_page_works_offline_in_a_browser(reduced):
     with opened_page(reduced) as page:
         assert "argmin" in page.inner_text("h1")
         assert "nearest_code.py" in page.inner_text("body")
+        assert "self.scores(" in page.inner_text("mark")

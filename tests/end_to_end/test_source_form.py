@@ -15,6 +15,7 @@ import package_case
 import programs
 import pytest
 from helpers import COMMAND, ROOT, command, opened_page, result_of
+from stand_ins import SOUND, index_of
 
 from torch_reduce.source.running.job import Setting
 from torch_reduce.source.service import Service
@@ -28,7 +29,7 @@ def assert_stands_alone(needs, most_lines, folder="reduced"):
     assert sum(bool(line.strip()) for line in repro.read_text().splitlines()) <= most_lines
 
 
-def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache):
+def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache, monkeypatch):
     package_case.write(Path())
     files = {file: file.read_bytes() for file in Path().rglob("*.py")}
     words = [COMMAND, "--cache", cache, "--", sys.executable, "-m", "pytest", "-q"]
@@ -38,7 +39,9 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     killed = json.loads(Path("reduced/result.json").read_text())
     assert killed["status"] == "running"
 
-    result = result_of("reduced", "--cache", cache)
+    with index_of({"90.0.0": SOUND}, monkeypatch):
+        result = result_of("reduced", "--cache", cache, "--versions", "2.0..")
+    assert result["releases"]["first_fixed"] == "90.0.0"
     assert (result["form"], result["status"], result["verified"]) == ("source", "finished", True)
     assert result["before"]["lines"] >= 1000
     assert result["after"]["lines"] < killed["after"]["lines"]
@@ -49,6 +52,11 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     assert "a program of" in Path("reduced/report.md").read_text()
     with opened_page("reduced") as page:
         assert "test_model.py" in page.inner_text("body")
+        where = result["location"]
+        assert (
+            page.inner_text("mark")
+            == Path(where["file"]).read_text().split("\n")[where["line"] - 1]
+        )
 
 
 @pytest.fixture(scope="module")

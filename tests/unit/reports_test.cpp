@@ -1,0 +1,126 @@
+#include <gmock/gmock.h>
+
+#include "report/findings.h"
+#include "report/markdown_report.h"
+#include "report/phrases.h"
+#include "report/summary.h"
+#include "support/json.h"
+#include "support/text.h"
+#include "tests/unit/fixture.h"
+
+namespace torch_reduce::testing {
+namespace {
+
+using ::testing::EndsWith;
+
+Condition condition(const std::string& factor, const std::string& when, int64_t passing_size = 0) {
+  return {factor, factor, factor + " matters", true, {{"", Trial::Result::passes, 0, passing_size}},
+          when};
+}
+
+class Reports : public ProgramTest {
+ protected:
+  Reports() {
+    findings.status = "finished";
+    findings.target.backend = "inductor";
+    findings.has_verdict = true;
+    findings.outcome.verdict = Verdict::mismatch;
+    findings.failing = {program("return x.exp()", {"f32[3]"}), {.message = "it is wrong"}};
+    findings.reproducer = "import torch\n";
+    findings.explanation.first_failing_stage = "inductor";
+  }
+
+  Json result() { return to_result(findings, store); }
+  std::string title_with(std::vector<Condition> conditions) {
+    findings.explanation.conditions = std::move(conditions);
+    return title_of(result());
+  }
+  void locate_in(const std::string& source, int line) {
+    write_file(folder.path() / "train.py", source);
+    for (Call& call : findings.failing->program.calls) call.origin = {};
+    findings.location = Place{.file = folder.path() / "train.py", .line = line};
+  }
+
+  Findings findings;
+};
+
+TEST_F(Reports, TheTitleNamesTheMostSpecificTrigger) {
+  const auto above_one = condition("size", "n > 1", 1);
+  const auto remainder = condition("size", "n % 4 != 0", 8);
+  const auto axis = condition("argument", "softmax is over axis -2");
+  const auto dtype = condition("dtype", "the dtype is float16");
+  EXPECT_THAT(title_with({above_one, remainder, dtype, axis}), EndsWith("over axis -2"));
+  EXPECT_THAT(title_with({above_one, dtype, remainder}), EndsWith("when n % 4 != 0"));
+  EXPECT_THAT(title_with({above_one, dtype}), EndsWith("float16"));
+  EXPECT_THAT(title_with({above_one}), EndsWith("gives wrong values"));
+}
+
+TEST_F(Reports, TheSummaryKeepsWhatMattersInTwelveLines) {
+  locate_in("y = x.exp()\n", 1);
+  findings.status = "time limit";
+  findings.failing->symptom = {.message = "two\nlines", .is_rounding = true};
+  for (const auto* factor : {"size", "layout", "dtype", "argument"}) {
+    findings.explanation.conditions.push_back(condition(factor, "it is so", 8));
+    findings.explanation.conditions.push_back({factor, "idle " + std::string(factor)});
+  }
+  findings.releases = {
+      "1..2", {{"1.0", Trial::Result::passes}, {"2.0", Trial::Result::fails}}, true};
+  findings.ways_out = {{.change = "set a = 1", .lines = "import b\na = 1\n", .seconds = 0.5}};
+  findings.speeds = {0.4, 1.5, "one call"};
+  for (int notes = 0; notes < 20; ++notes) {
+    const auto summary = summary_of(result(), "reduced");
+    EXPECT_LE(split(summary, '\n').size(), 12) << summary;
+    for (const auto* part : {"two lines", "train.py:1", "trigger   argument", "stage     inductor",
+                             "came in 2.0", "set a = 1", "time limit", "reduced/repro.py"}) {
+      EXPECT_THAT(summary, HasSubstr(part));
+    }
+    EXPECT_EQ(contains(summary, "more in report.html"), notes > 1) << summary;
+    findings.notes.emplace_back("A note.");
+  }
+}
+
+TEST_F(Reports, FactorsThatMakeNoDifferenceShareALine) {
+  findings.explanation.conditions = {
+      {"size", "x.size(0)"}, {"size", "x.size(1)"}, {"dtype", "the dtype"}};
+  EXPECT_THAT(summary_of(result(), "reduced"), HasSubstr("\nno effect sizes, the dtype\n"));
+}
+
+TEST_F(Reports, TheUsersSourceIsReadHoweverItWasSaved) {
+  for (const std::string source :
+       {"#\nif a:\n    b = 'é'\n", "\xEF\xBB\xBF#\r\nif a:\r\n\tb = 'é'", "#\rif a:\r    b = 'é'\r",
+        "# -*- coding: latin-1 -*-\nif a:\n    b = '\xE9'\n",
+        "# coding=cp1252\nif a:\n    b = '\xE9'"}) {
+    locate_in(source, 3);
+    const Json lines = result().at("excerpt").at("lines");
+    EXPECT_THAT(lines.get<std::vector<std::string>>(),
+                ElementsAre(::testing::StartsWith("#"), "if a:", "    b = 'é'"));
+  }
+  locate_in("too_short()\n", 3);
+  EXPECT_TRUE(result().at("excerpt").is_null());
+}
+
+TEST_F(Reports, AResumedRunShowsTheSourceAsItWas) {
+  locate_in("guilty()\n", 1);
+  write_file(folder.path() / "result.json", to_text(result()));
+  locate_in("# patched\nguilty()\n", 1);
+  findings.earlier_excerpt = saved_excerpt(folder.path());
+  EXPECT_EQ(result().at("excerpt").at("lines"), Json::array({"guilty()"}));
+}
+
+TEST_F(Reports, TriageComesFirstAndTheUsersSourceStaysOut) {
+  locate_in("secret_sauce(x)\n", 1);
+  findings.ways_out = {{.change = "clone secret_sauce",
+                        .kind = WayOut::Kind::edit,
+                        .lines = "secret_sauce(x.clone())"}};
+  findings.explanation.conditions = {condition("option", "")};
+  findings.explanation.conditions[0].subject = "emulate_precision_casts";
+  const auto report = markdown_report(result(), Installation::find());
+  EXPECT_THAT(report, Not(HasSubstr("secret")));
+  for (const auto* part : {"import torch", "Expected:", "Actual:", "1 of 1 run",
+                           "Stage:** inductor", "Versions:", "casts`:** makes the fault go away"}) {
+    EXPECT_THAT(report.substr(0, report.find("<details>")), HasSubstr(part));
+  }
+}
+
+}  // namespace
+}  // namespace torch_reduce::testing
