@@ -14,6 +14,7 @@
 
 namespace torch_reduce {
 
+/// Of result.json and index.json, which only ever gain fields.
 constexpr int kFormat = 1;
 
 struct Extent {
