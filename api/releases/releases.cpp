@@ -33,9 +33,10 @@ std::string forecast(const ReleaseList& list, const ReleaseIndex& index) {
     try {
       const auto [is_made, bytes] = index.plan(release);
       if (is_made) continue;
-      return fmt::format("{}; each that is not yet in {} downloads {}{}{}", opening, list.cache,
-                         bytes ? "about " : "", bytes_in_words(bytes),
-                         bytes ? ", so roughly " + bytes_in_words(*bytes * most) + " if all are needed" : "");
+      return fmt::format(
+          "{}; each that is not yet in {} downloads {}{}{}", opening, list.cache,
+          bytes ? "about " : "", bytes_in_words(bytes),
+          bytes ? ", so roughly " + bytes_in_words(*bytes * most) + " if all are needed" : "");
     } catch (const Error&) {
       continue;  // The search names it, if it comes to it.
     }

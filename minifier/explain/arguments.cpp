@@ -17,9 +17,16 @@ constexpr int64_t kMostOpsVaried = 12;
 List other_axes(int64_t axis, int64_t rank) {
   List others;
   for (int64_t other = 0; other < rank; ++other) {
-    if (other != axis && other != axis + rank) others.push_back({other});
+    if (other != axis && other != axis + rank) others.push_back({other - (axis < 0 ? rank : 0)});
   }
   return others;
+}
+
+bool makes_view(const Program& program, const Call& call) {
+  const auto operands = call.operands();
+  const auto results = call.defined();
+  return call.written().empty() && !operands.empty() && !results.empty() &&
+         program.type(results[0]).storage == program.type(operands[0]).storage;
 }
 
 List alternatives(const Program& program, const Call& call, size_t index) {
@@ -70,7 +77,12 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
                         spelled(call.arguments[i]),
                         {},
                         kArgumentWorkaroundRank};
-      question.when = name + (is_axis(parameter) ? " is over {}" : " has {}");
+      question.when = name + " has {}";
+      if (is_axis(parameter)) {
+        // Another axis for a view only hands the ops after it another tensor.
+        question.when = makes_view(program, call) ? "" : name + " is over {}";
+        question.unless = name + " is not over {}";
+      }
       for (const auto& other : others) {
         Program changed = program;
         changed.calls[index].arguments[i] = other;

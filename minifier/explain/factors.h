@@ -32,6 +32,7 @@ struct Question {
   std::optional<int> workaround_rank;
   /// For a title, with {} for the values that fail. Empty if `present` is too usual to be news.
   std::string when = subject + " is {}";
+  std::string unless;  ///< The same for the value that passes, where all others fail.
 };
 
 /// Nothing if no trial passed or showed the fault.

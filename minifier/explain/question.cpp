@@ -31,6 +31,11 @@ std::optional<Condition> condition_from(const Question& question,
   if (matters && !question.present.empty()) {
     failing.insert(failing.begin(), question.present);
     condition.when = replace_all(question.when, "{}", in_words(failing, "or"));
+    const auto passing = changes_with(trials, Trial::Result::passes);
+    if (!question.when.empty() && !question.unless.empty() && passing.size() == 1 &&
+        failing.size() > 2) {
+      condition.when = replace_all(question.unless, "{}", passing.front());
+    }
   }
   return condition;
 }

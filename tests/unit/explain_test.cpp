@@ -65,6 +65,19 @@ TEST_F(Explaining, NamesAnAxis) {
   EXPECT_THAT(factors_that_matter(found), ElementsAre("argument"));
 }
 
+TEST_F(Explaining, BlamesTheAxisOfAnOpAndNotThatOfAView) {
+  const auto failing = program("return x.transpose(1, 2).softmax(-2)", {"f32[2,2,2,2]"});
+  const auto found = explanation_of(failing, [](const Program& p) {
+    return *find_call(p, "softmax")->argument("dim")->as<int64_t>() != -1 &&
+           *find_call(p, "transpose")->argument("dim0")->as<int64_t>() == 1;
+  });
+  std::vector<std::string> for_titles;
+  for (const auto& condition : found.conditions) {
+    if (!condition.when.empty()) for_titles.push_back(condition.when);
+  }
+  EXPECT_THAT(for_titles, ElementsAre("softmax is not over axis -1"));
+}
+
 TEST_F(Explaining, SaysWhenNothingMatters) {
   const auto found = explanation_of(program("return x.exp()", {"f32[3]"}), has_ops({"exp"}));
   EXPECT_FALSE(found.conditions.empty());
