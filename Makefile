@@ -6,7 +6,7 @@ BIN := $(CURDIR)/.venv/bin
 BUILD_PACKAGES := g++ cmake ninja-build ccache python3-venv libcli11-dev libspdlog-dev \
   libyaml-cpp-dev nlohmann-json3-dev libuv1-dev libkainjow-mustache-dev libxxhash-dev \
   libgtest-dev libgmock-dev
-TEST_PACKAGES := chromium fonts-dejavu-core
+TEST_PACKAGES := chromium fonts-dejavu-core patch
 LINT_PACKAGES := clang-format-22 clang-tidy-22
 FUZZ_PACKAGES := clang-22 libclang-rt-22-dev
 

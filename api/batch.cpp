@@ -24,6 +24,8 @@ constexpr const char* kMarker = ".torch-reduce-batch";
 std::string folder_name(const Options& options, std::string (*digest)(std::string_view)) {
   constexpr size_t kLongestName = 48;
   Json identity = as_config(options);
+  // The folders of a batch from before that option must be found again.
+  if (options.workaround) identity.erase("no_workaround");
   for (const char* key : {"source", "inputs", "setup"}) {
     if (identity.contains(key)) identity[key] = digest(read_file(identity[key].get<std::string>()));
   }

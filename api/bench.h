@@ -13,6 +13,7 @@ namespace torch_reduce {
 struct Bench {
   std::shared_ptr<TemporaryFolder> captures;  ///< A program's backend may be among them.
   std::optional<SourceOrigin> origin;         ///< If the fault is that of the user's own command.
+  std::optional<Failing> model;               ///< Otherwise, what the search began with.
   std::optional<Crew> crew;
   std::optional<CompilerOracle> compiler_oracle;
   std::optional<FileOracle> own_oracle;

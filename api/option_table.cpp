@@ -66,7 +66,8 @@ std::span<const OptionSpec> option_table() {
       {"seed", &Options::seed, source, "N", "For random inputs and gradients (default: 0)"},
       {"cache", &Options::cache, call, "DIR",
        "Keep compiled kernels here, for a quicker start next time"},
-      {"no-explain", &Options::explain, report, "", "Do not look for the triggers"},
+      {"no-explain", &Options::explain, report, "", "Look for neither the triggers nor a way out"},
+      {"no-workaround", &Options::workaround, report, "", "Do not look for a way out"},
   };
   return table;
 }

@@ -73,6 +73,10 @@ bool has_own_oracle(const Options& options) {
   return options.predicate || !options.test.empty();
 }
 
+bool wants_ways_out(const Options& options) {
+  return options.explain && options.workaround && !has_own_oracle(options);
+}
+
 bool is_program(const Options& options) {
   return !options.command.empty() || ending_of(options.source) == ".py";
 }

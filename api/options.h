@@ -17,6 +17,7 @@ bool is_program(const Options& options);
 
 /// Whether a test or a predicate of the user's gives the verdicts.
 bool has_own_oracle(const Options& options);
+bool wants_ways_out(const Options& options);
 
 /// The options with their paths made absolute. Throws Error for what can be seen to be wrong
 /// before anything starts.

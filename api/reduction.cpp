@@ -6,13 +6,14 @@
 #include "api/source_reduction.h"
 #include "api/sources/examination.h"
 #include "api/triggers.h"
+#include "api/ways_out/ways_out.h"
 
 namespace torch_reduce {
 namespace {
 
 /// The main fields of result.json.
-Result result_from(const Findings& findings, const Store& store) {
-  const Json json = to_result(findings, store);
+Result result_from(const Findings& findings) {
+  const Json json = to_result(findings);
   const auto text = [](const Json& field) {
     return field.is_string() ? field.get<std::string>() : "";
   };
@@ -33,6 +34,9 @@ Result result_from(const Findings& findings, const Store& store) {
                 .json = to_text(json, 2)};
   for (const auto& condition : json.at("conditions")) {
     result.conditions.push_back({condition.at("factor"), condition.at("text")});
+  }
+  for (const auto& way : json.at("ways_out")) {
+    result.ways_out.push_back({way.at("change"), way.at("lines"), way.at("proven_on")});
   }
   return result;
 }
@@ -78,6 +82,7 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     if (saved.is_null()) {
       Examination(machine, options, bench, monitor, findings)
           .diagnose(Sequel::reduction, /*needs_graph=*/true);
+      remember_patient(context, folder, bench);
     } else {
       lineage = confirm_saved_fault(saved, folder, options, machine, bench, monitor, findings);
     }
@@ -98,14 +103,20 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
   });
 
   const bool has_reproducer = !findings.reproducer.empty();
+  if (has_reproducer && findings.status == "finished" && wants_ways_out(options)) {
+    monitor.attempt([&] { find_ways_out(context, folder, bench); });
+  }
   const bool found_nothing =
       saved.is_null() && findings.has_verdict && !findings.failing && !bench.origin;
   if (found_nothing && RunFolder::can_resume(folder.path())) {
     findings.notes.emplace_back("The folder's reproducer and reports are those of an earlier run.");
   }
   if (has_reproducer || found_nothing) publish_results(findings, folder, machine.site());
-  Result result = result_from(findings, machine.site().store());
+  Result result = result_from(findings);
   if (has_reproducer) result.reproducer = folder.path() / "repro.py";
+  if (std::ranges::any_of(findings.ways_out, &WayOut::in_patch)) {
+    result.patch = folder.path() / "workaround.patch";
+  }
   return result;
 }
 
@@ -137,6 +148,7 @@ Result examine_on(Machine& machine, const Options& given, bool explains) {
   Options options = checked(given);
   // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
   if (!explains) options.jobs = 1;
+  options.workaround = false;
   if (fs::is_directory(options.source)) {
     throw Error(options.source.string() + " is a folder. Give the model.pt and inputs.pt in it.");
   }
@@ -152,7 +164,7 @@ Result examine_on(Machine& machine, const Options& given, bool explains) {
     if (!explains || !findings.failing) return;
     find_triggers(nullptr, options, machine, *bench.crew, *bench.checker, monitor, findings);
   });
-  return result_from(findings, machine.site().store());
+  return result_from(findings);
 }
 
 }  // namespace torch_reduce

@@ -14,7 +14,7 @@ constexpr int64_t kMostOpsOfOriginal = 40;
 }  // namespace
 
 void write_results(const Findings& findings, const fs::path& folder, const Site& site) {
-  const Json result = to_result(findings, site.store());
+  const Json result = to_result(findings);
   write_file(folder / "result.json", to_text(result, 2) + "\n");
   if (!findings.reproducer.empty()) write_report_files(result, folder, site.installation());
 }

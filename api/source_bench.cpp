@@ -16,6 +16,17 @@ namespace {
 /// From this version on, Landlock also keeps a process from the network and from signals.
 constexpr int kFullLandlock = 6;
 
+std::string guard_warning(int landlock) {
+  if (landlock == 0) {
+    return "This kernel has no Landlock, so only Python's audit hooks guarded the candidates. "
+           "Native code was not guarded.";
+  }
+  return "This kernel's Landlock is an older one, so only Python's audit hooks kept the "
+         "candidates from the network and from other processes.";
+}
+
+}  // namespace
+
 ForkServer& server_for_source(const SourceContext& context) {
   const auto& pythons = context.options.pythons;
   ForkServer& server = context.machine.server_for(pythons.empty() ? "" : pythons.front(),
@@ -41,17 +52,6 @@ int jobs_for_source(const SourceContext& context) {
   const int64_t bytes = context.findings.before.elements * int64_t{sizeof(float)};
   return context.machine.affordable_jobs(context.findings.device, bytes, context.monitor.stop());
 }
-
-std::string guard_warning(int landlock) {
-  if (landlock == 0) {
-    return "This kernel has no Landlock, so only Python's audit hooks guarded the candidates. "
-           "Native code was not guarded.";
-  }
-  return "This kernel's Landlock is an older one, so only Python's audit hooks kept the "
-         "candidates from the network and from other processes.";
-}
-
-}  // namespace
 
 SourceBench::SourceBench(const SourceContext& context, const fs::path& folder,
                          const fs::path& setup, SourceEvents events)

@@ -11,6 +11,8 @@ struct SourceOrigin {
   std::vector<std::string> command;
   fs::path folder;  ///< Where it runs.
   CallFault fault;
+  fs::path events;    ///< What the watch told of its run.
+  int64_t calls = 0;  ///< Of compiled code, until the fault.
 };
 
 /// What work on source runs with, and reports to.
@@ -20,6 +22,11 @@ struct SourceContext {
   Monitor& monitor;
   Findings& findings;
 };
+
+/// Also notes its version of PyTorch in the findings.
+ForkServer& server_for_source(const SourceContext& context);
+SourceSetting setting_for(const Options& options, const fs::path& folder, const fs::path& setup);
+int jobs_for_source(const SourceContext& context);
 
 /// The workers that run source, and the search over them.
 class SourceBench {

@@ -18,6 +18,7 @@ class CompilerOracle : public Oracle {
   /// The limit for compiling, and for each run.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
   void start_workers(int count) { pool_.start_ahead(count); }
+  void end_workers() { pool_.clear(); }
 
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
 

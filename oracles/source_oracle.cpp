@@ -125,6 +125,13 @@ bool SourceOracle::verify(const Source& reproducer, const Symptom& symptom, bool
   return found.kind == symptom.kind || found.kind == Kind::crash;
 }
 
+std::pair<Outcome, bool> SourceOracle::run_as(const std::string& question, const Source& source,
+                                              const Json& arguments, const std::stop_token& stop) {
+  const Reply reply = run(question, source, arguments, stop);
+  return {outcome_of_run(reply),
+          reply.message.is_object() && reply.message.value("is_check", false)};
+}
+
 Json SourceOracle::ask(const std::string& question, const Json& arguments,
                        const std::stop_token& stop) {
   auto worker =

@@ -32,6 +32,9 @@ class SourceOracle {
   /// Whether it shows the symptom as its reader will run it: unwatched, in a new interpreter.
   bool verify(const Source& reproducer, const Symptom& symptom, bool has_users_files,
               const std::stop_token& stop);
+  /// Another question that runs it once. With whether it ends by its own assertion.
+  std::pair<Outcome, bool> run_as(const std::string& question, const Source& source,
+                                  const Json& arguments, const std::stop_token& stop);
   /// A question about syntax. One worker takes them all, and remembers the edits that it listed
   /// last. For one thread. Throws Error.
   Json ask(const std::string& question, const Json& arguments, const std::stop_token& stop);

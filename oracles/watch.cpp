@@ -17,7 +17,8 @@ namespace torch_reduce {
 TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, compiles, backend, setup, store, captures, surveys,
-                                   capture_at, max_calls, rtol, atol)
+                                   capture_at, max_calls, rtol, atol, profiles, timed, served,
+                                   unpatched)
 
 namespace {
 
@@ -179,6 +180,7 @@ Watched watch_command(Command command, const WatchRequest& request, const fs::pa
   }
   Watched watched = watch.watched();
   watched.exit = exit;
+  watched.events = folder / "events.jsonl";
   watched.last_words = last_lines(read_file(folder / "log"), 1);
   return watched;
 }

@@ -47,6 +47,10 @@ struct WatchRequest {
   int64_t max_calls = 0;
   std::optional<double> rtol;
   std::optional<double> atol;
+  bool profiles = false;  ///< Tell where the compiled code lies, and time the call that differs.
+  std::optional<Place> timed;                    ///< To be timed instead.
+  std::map<std::string, std::string> served;     ///< The patched files, by the real ones.
+  std::map<std::string, std::string> unpatched;  ///< What plain runs take their functions from.
 };
 
 struct CallFault {
@@ -90,6 +94,7 @@ struct Watched {
   bool reached_max_calls = false;
   std::string failure;  ///< Our own, or the machine's.
   std::string last_words;
+  fs::path events;  ///< The file of all that was told.
   std::optional<CallFault> fault;
   std::optional<Unfinished> unfinished;
   std::vector<CallFault> raised;  ///< The first exception of each type from each function.

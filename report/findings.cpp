@@ -56,24 +56,23 @@ Json describe_program(const Program& program) {
   return description;
 }
 
-Json describe_explanation(const Explanation& explanation, const Store& store) {
+Json describe_explanation(const Explanation& explanation) {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json description = {{"conditions", Json::array()},
                       {"does_not_matter", Json::array()},
                       {"stages", explanation.stages},
                       {"first_failing_stage", or_null(explanation.first_failing_stage)},
                       {"subsystem", or_null(explanation.subsystem)},
-                      {"application", or_null(explanation.application)},
-                      {"workaround", nullptr}};
+                      {"application", or_null(explanation.application)}};
   for (const auto& condition : explanation.conditions) {
     description[condition.matters ? "conditions" : "does_not_matter"].push_back(condition);
   }
-  if (const auto& workaround = explanation.workaround) {
-    const PythonText text = to_python(workaround->program, store);
-    description["workaround"] = {{"change", workaround->change},
-                                 {"code", text.function + "\n" + text.inputs}};
-  }
   return description;
+}
+
+/// The best way out, under the key that the first release had.
+Json describe_workaround(const std::vector<WayOut>& ways) {
+  return ways.empty() ? Json() : Json{{"change", ways[0].change}, {"code", ways[0].lines}};
 }
 
 /// The ops that are left say more than the call does.
@@ -107,7 +106,7 @@ std::vector<std::string> notes_of(const Findings& findings) {
 
 }  // namespace
 
-Json to_result(const Findings& findings, const Store& store) {
+Json to_result(const Findings& findings) {
   const SourceProgress& source = findings.source_progress;
   Json result = {
       {"format", kFormat},
@@ -128,14 +127,17 @@ Json to_result(const Findings& findings, const Store& store) {
       {"cost",
        {{"checks_for_ops", findings.checks_for_ops},
         {"seconds_for_ops", findings.seconds_for_ops},
-        {"checking_seconds", findings.checking_seconds}}},
+        {"checking_seconds", findings.checking_seconds},
+        {"checks_for_ways_out", findings.checks_for_ways_out},
+        {"runs_for_ways_out", findings.runs_for_ways_out}}},
       {"compared", findings.compared},
       {"location", location_of(findings)},
       {"ways_out", findings.ways_out},
+      {"workaround", describe_workaround(findings.ways_out)},
       {"ways_tried", findings.ways_tried},
       {"speeds", findings.speeds},
       {"notes", notes_of(findings)}};
-  result.update(describe_explanation(findings.explanation, store));
+  result.update(describe_explanation(findings.explanation));
   if (!findings.failing && findings.outcome.symptoms.empty()) return result;
 
   const Symptom& symptom =

@@ -61,6 +61,8 @@ struct Findings {
   std::vector<WayOut> ways_out;         ///< The best first.
   std::vector<std::string> ways_tried;  ///< A line for each candidate that did not cure.
   std::optional<Speeds> speeds;
+  int64_t checks_for_ways_out = 0;
+  int64_t runs_for_ways_out = 0;  ///< Of the user's command or model, with a candidate.
 
   std::string kernel;
   std::optional<bool> dynamo_says_same;
@@ -73,7 +75,7 @@ struct Findings {
 };
 
 /// The content of result.json; docs/formats.md describes it. The reports are made from it alone.
-nlohmann::json to_result(const Findings& findings, const Store& store);
+nlohmann::json to_result(const Findings& findings);
 
 /// What a resumed run keeps of the verdict on the user's program.
 nlohmann::json saved_findings(const Findings& findings);

@@ -18,9 +18,9 @@ namespace {
 /// Format 2 added kept calls and steps to a program. One of format 1 reads as one without them.
 constexpr int kStateFormat = 2;
 constexpr const char* kState = ".torch-reduce";
-constexpr std::array kFilesOfARun = {"repro.py",         "repro_backward.py", "data.pt",
-                                     "data_backward.pt", "model.pt",          "inputs.pt",
-                                     "report.md",        "report.html",       "result.json"};
+constexpr std::array kFilesOfARun = {
+    "repro.py",  "repro_backward.py", "data.pt",     "data_backward.pt", "model.pt",
+    "inputs.pt", "report.md",         "report.html", "result.json",      "workaround.patch"};
 
 }  // namespace
 
@@ -137,6 +137,15 @@ Json RunFolder::load_state() const {
                     path_.string(), to_text(state["format"]), kStateFormat));
   }
   return state;
+}
+
+void RunFolder::save_patient(const Json& patient) const {
+  write_file(state_ / "original.json", to_text(patient));
+}
+
+Json RunFolder::load_patient() const {
+  const auto file = state_ / "original.json";
+  return fs::exists(file) ? Json::parse(read_file(file), nullptr, false) : Json();
 }
 
 void RunFolder::restore_tensors(const Store& store) const {

@@ -36,6 +36,9 @@ class RunFolder {
   /// Throws Error.
   [[nodiscard]] nlohmann::json load_state() const;
   void restore_tensors(const Store& store) const;
+  /// How to run the user's own command or model again. No object if the folder does not say.
+  void save_patient(const nlohmann::json& patient) const;
+  [[nodiscard]] nlohmann::json load_patient() const;
 
   void forget_checks() const;
   void log_check(const std::string& key, const Outcome& outcome) const;

@@ -13,38 +13,6 @@
 namespace torch_reduce {
 namespace {
 
-Command command_of(const Options& options, const Installation& installation) {
-  Command command{options.command};
-  if (options.command.empty()) {
-    command.arguments = {options.pythons.empty() ? installation.python : options.pythons.front(),
-                         options.source};
-    std::ranges::copy(options.script_arguments, std::back_inserter(command.arguments));
-  }
-  // PyTorch's caches of whole graphs do not know what a setup file changes.
-  if (!options.setup.empty()) {
-    command.environment = {{"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
-                           {"TORCHINDUCTOR_AUTOGRAD_CACHE", "0"}};
-  }
-  return command;
-}
-
-/// The backend to put in the place of the program's; empty for none.
-std::string backend_in_program(const Options& options) {
-  if (replaces_compiler(options)) return "eager";
-  return options.backend == Options{}.backend ? "" : options.backend;
-}
-
-bool ends_well(const Watched& run) {
-  return !run.timed_out && (!run.exit || run.exit->succeeded());
-}
-
-std::string how_it_ends(const Watched& run, Seconds timeout) {
-  if (run.timed_out) return fmt::format("no result after {:g} s", timeout.count());
-  if (run.uncaught) return run.uncaught->symptom.message;
-  return fmt::format("it ends with {}{}{}", run.exit.value_or(Exit{}).name(),
-                     run.last_words.empty() ? "" : ": ", run.last_words);
-}
-
 std::string type_of(const Symptom& exception) {
   return exception.message.substr(0, exception.message.find(':'));
 }
@@ -114,6 +82,37 @@ void add_notes(const Options& options, ProgramVerdict& verdict) {
 
 }  // namespace
 
+Command command_of(const Options& options, const Installation& installation) {
+  Command command{options.command};
+  if (options.command.empty()) {
+    command.arguments = {options.pythons.empty() ? installation.python : options.pythons.front(),
+                         options.source};
+    std::ranges::copy(options.script_arguments, std::back_inserter(command.arguments));
+  }
+  // PyTorch's caches of whole graphs do not know what a setup file changes.
+  if (!options.setup.empty()) {
+    command.environment = {{"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
+                           {"TORCHINDUCTOR_AUTOGRAD_CACHE", "0"}};
+  }
+  return command;
+}
+
+std::string backend_in_program(const Options& options) {
+  if (replaces_compiler(options)) return "eager";
+  return options.backend == Options{}.backend ? "" : options.backend;
+}
+
+bool ends_well(const Watched& run) {
+  return !run.timed_out && (!run.exit || run.exit->succeeded());
+}
+
+std::string how_it_ends(const Watched& run, Seconds timeout) {
+  if (run.timed_out) return fmt::format("no result after {:g} s", timeout.count());
+  if (run.uncaught) return run.uncaught->symptom.message;
+  return fmt::format("it ends with {}{}{}", run.exit.value_or(Exit{}).name(),
+                     run.last_words.empty() ? "" : ": ", run.last_words);
+}
+
 bool replaces_compiler(const Options& options) {
   return has_own_oracle(options) || !Backend::named(options.backend).uses_dynamo;
 }
@@ -136,7 +135,8 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
                        .surveys = goes_beyond_program(options) || !options.device.empty(),
                        .max_calls = options.max_calls,
                        .rtol = options.rtol,
-                       .atol = options.atol};
+                       .atol = options.atol,
+                       .profiles = wants_captures && wants_ways_out(options)};
   const auto watch = [&](const char* name) {
     const auto folder = verdict.files->path() / name;
     fs::create_directory(folder);

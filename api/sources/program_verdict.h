@@ -17,6 +17,12 @@ struct ProgramVerdict {
   std::shared_ptr<TemporaryFolder> files;  ///< Of the captures.
 };
 
+Command command_of(const Options& options, const Installation& installation);
+/// The backend to put in the place of the program's; empty for none.
+std::string backend_in_program(const Options& options);
+bool ends_well(const Watched& run);
+std::string how_it_ends(const Watched& run, Seconds timeout);
+
 /// Whether the options put something other than the program's own compiler under test.
 bool replaces_compiler(const Options& options);
 /// Whether they ask for more than the program does, so that each of its graphs must be examined.

@@ -44,7 +44,7 @@ void Examination::examine_program(bool needs_graph) {
   if (!run.fault) return;
   const CallFault fault = *run.fault;
   findings_.location = fault.location;
-  bench_.origin = {options_.command, fs::current_path(), fault};
+  bench_.origin = {options_.command, fs::current_path(), fault, run.events, run.compared.calls};
   if (options_.command.empty()) {
     bench_.origin->command = {"python", options_.source};
     std::ranges::copy(options_.script_arguments, std::back_inserter(bench_.origin->command));

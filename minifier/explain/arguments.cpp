@@ -10,7 +10,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr int kArgumentWorkaroundRank = 5;
 // Each question costs compiles of the whole program.
 constexpr int64_t kMostOpsVaried = 12;
 
@@ -68,8 +67,7 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
       Question question{"argument",
                         fmt::format("{} of {}", parameter.name, name),
                         spelled(call.arguments[i]),
-                        {},
-                        kArgumentWorkaroundRank};
+                        {}};
       for (const auto& other : others) {
         Program changed = program;
         changed.calls[index].arguments[i] = other;

@@ -6,8 +6,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr int kOptionWorkaroundRank = 0;
-
 std::string spelled(const Setting& setting) {
   if (setting.scope == Setting::Scope::marks) return "dynamic sizes";
   return setting.scope == Setting::Scope::statement ? setting.python
@@ -25,11 +23,8 @@ std::vector<Question> ask_about_settings(const Program& program, const Backend& 
     if (setting.scope == Setting::Scope::environment) continue;
     Program without = program;
     std::erase(without.settings, setting);
-    questions.push_back({"option",
-                         setting.name,
-                         spelled(setting),
-                         {{kDefault, std::move(without)}},
-                         kOptionWorkaroundRank});
+    questions.push_back(
+        {"option", setting.name, spelled(setting), {{kDefault, std::move(without)}}});
   }
   for (const auto& option : backend.options) {
     if (std::ranges::count(program.settings, option.name, &Setting::name) > 0) continue;
@@ -39,8 +34,7 @@ std::vector<Question> ask_about_settings(const Program& program, const Backend& 
         })) {
       std::ranges::copy(option.slow_values, std::back_inserter(values));
     }
-    Question& question =
-        questions.emplace_back(Question{"option", option.subject, "", {}, kOptionWorkaroundRank});
+    Question& question = questions.emplace_back(Question{"option", option.subject, "", {}});
     for (const auto& value : values)
       question.variations.push_back(with_argument(program, option.name, value));
   }

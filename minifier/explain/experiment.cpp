@@ -43,14 +43,6 @@ Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted) {
   return ran ? Trial::Result::passes : Trial::Result::invalid;
 }
 
-void Experiment::offer_workaround(int rank, const std::string& change, const Program& program) {
-  if (workaround_ && workaround_rank_ <= rank) return;
-  if (auto valid = validated(program, tools_.evaluator)) {
-    workaround_ = {change, std::move(*valid)};
-    workaround_rank_ = rank;
-  }
-}
-
 std::vector<std::string> changes_with(const std::vector<Trial>& trials, Trial::Result result) {
   std::vector<std::string> changes;
   for (const auto& trial : trials) {

@@ -16,7 +16,7 @@ struct Variation {
   std::optional<Target> target;  ///< Where that is what changed.
 };
 
-/// Checks variations against one symptom, and remembers the best workaround among them.
+/// Checks variations against one symptom.
 class Experiment {
  public:
   Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom);
@@ -30,17 +30,11 @@ class Experiment {
   Outcome outcome_of(const Program& program, const Target& target);
   [[nodiscard]] Trial::Result result_of(const Outcome& outcome) const;
 
-  /// The lower the rank, the less a user would have to change.
-  void offer_workaround(int rank, const std::string& change, const Program& program);
-  [[nodiscard]] const std::optional<Workaround>& workaround() const { return workaround_; }
-
  private:
   GraphChecker& checker_;
   Toolkit tools_;
   Target target_;
   Symptom symptom_;
-  std::optional<Workaround> workaround_;
-  int workaround_rank_ = 0;
 };
 
 Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted);

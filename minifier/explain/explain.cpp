@@ -12,7 +12,6 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   Experiment experiment(checker, tools, target, request.failing.symptom);
   const auto add = [&](std::vector<Condition> conditions) {
     std::ranges::move(conditions, std::back_inserter(explanation.conditions));
-    explanation.workaround = experiment.workaround();
   };
   if (request.varies_compilation) explain_stage(program, experiment, explanation);
   // Each variation that hangs costs the whole timeout.
@@ -25,9 +24,7 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
     add(explain_compilation(program, request.other_device, experiment));
   }
   if (request.original != nullptr) {
-    // An experiment of its own, so that the workaround stays one of the small program.
-    Experiment at_full_size(checker, tools, target, request.failing.symptom);
-    add(explain_sizes(*request.original, "at the original sizes", at_full_size));
+    add(explain_sizes(*request.original, "at the original sizes", experiment));
   }
 }
 

@@ -28,18 +28,12 @@ struct Condition {
   std::string when;  ///< The trigger in a few words, for a title; empty if it has no short form.
 };
 
-struct Workaround {
-  std::string change;
-  Program program;
-};
-
 struct Explanation {
   std::vector<Condition> conditions;
   std::vector<Trial> stages;  ///< Each backend on the way to Inductor.
   std::string first_failing_stage;
   std::string subsystem;    ///< The part of that stage without which the fault is gone.
   std::string application;  ///< Its first pass, decomposition or lowering that the fault needs.
-  std::optional<Workaround> workaround;
 };
 
 }  // namespace torch_reduce

@@ -29,7 +29,6 @@ struct Question {
   std::string subject;
   std::string present;  ///< How it is now, to follow "fails with"; empty at the default.
   std::vector<Variation> variations;
-  std::optional<int> workaround_rank;
 };
 
 /// Nothing if no trial passed or showed the fault.

@@ -47,13 +47,6 @@ std::vector<Condition> answer(const std::vector<Question>& questions, Experiment
     const std::vector<Trial> trials(next, next + std::ssize(question.variations));
     next += std::ssize(trials);
     if (auto condition = condition_from(question, trials)) conditions.push_back(*condition);
-    for (size_t i = 0; i < trials.size(); ++i) {
-      const auto& program = question.variations[i].program;
-      if (question.workaround_rank && program && trials[i].result == Trial::Result::passes) {
-        experiment.offer_workaround(*question.workaround_rank,
-                                    question.subject + ": " + trials[i].change, *program);
-      }
-    }
   }
   return conditions;
 }

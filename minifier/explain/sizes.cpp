@@ -11,7 +11,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr int kSizeWorkaroundRank = 3;
 constexpr int64_t kAffordableElements = 2'000'000;
 
 /// A dim of an input, and the slot that moves it.
@@ -115,17 +114,6 @@ class Sweep {
     return !changes_with(experiment_.run(variations), Trial::Result::fails).empty();
   }
 
-  /// Padding is what a user can do, so the next larger size that passes comes first.
-  void offer_workaround() const {
-    std::optional<int64_t> nearest;
-    for (const auto& [size, trial] : trials_) {
-      if (trial.result == Trial::Result::passes && nearest.value_or(0) < present()) nearest = size;
-    }
-    if (const auto program = nearest ? resized(*nearest) : std::nullopt) {
-      experiment_.offer_workaround(kSizeWorkaroundRank, trials_.at(*nearest).change, *program);
-    }
-  }
-
  private:
   [[nodiscard]] std::optional<Program> resized(int64_t size) const {
     const int64_t elements = program_.input_elements();
@@ -196,7 +184,6 @@ Condition rule_of_size(Sweep& sweep, const Axis& axis) {
     condition.text = fmt::format("{} does not matter: it fails at {}", axis.name, failing);
   }
   condition.text += growth_of_error(condition.trials);
-  sweep.offer_workaround();
   return condition;
 }
 

@@ -11,10 +11,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr int kLayoutWorkaroundRank = 1;
-constexpr int kDtypeWorkaroundRank = 2;
-constexpr int kValueWorkaroundRank = 6;
-
 void ask_about_layout(const Program& program, ValueId input, const std::string& name, Toolkit tools,
                       std::vector<Question>& questions) {
   const TensorType& type = program.type(input);
@@ -27,22 +23,17 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
         {"layout",
          "the layout of " + name,
          fmt::format("strides [{}], which are not contiguous", fmt::join(type.strides, ", ")),
-         {laid_out("contiguous", contiguous, type.offset)},
-         kLayoutWorkaroundRank});
+         {laid_out("contiguous", contiguous, type.offset)}});
   } else if (type.elements() > 1) {
     Sizes spaced = contiguous;
     for (int64_t& stride : spaced) stride *= 2;
     questions.push_back({"layout",
                          "the layout of " + name,
                          "a contiguous tensor",
-                         {laid_out("a strided view", spaced, type.offset)},
-                         kLayoutWorkaroundRank});
+                         {laid_out("a strided view", spaced, type.offset)}});
   }
-  Question offsets{"layout",
-                   "the storage offset of " + name,
-                   fmt::format("offset {}", type.offset),
-                   {},
-                   kLayoutWorkaroundRank};
+  Question offsets{
+      "layout", "the storage offset of " + name, fmt::format("offset {}", type.offset), {}};
   for (const int64_t offset : type.offset == 0 ? Sizes{1} : Sizes{0, 1, 2, 4, 16}) {
     if (offset == type.offset) continue;
     offsets.variations.push_back(laid_out(fmt::format("offset {}", offset), type.strides, offset));
@@ -55,8 +46,7 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
     offsets = {"layout",
                "the memory of " + name,
                "memory shared with another input",
-               {laid_out("a copy", type.strides, type.offset)},
-               kLayoutWorkaroundRank};
+               {laid_out("a copy", type.strides, type.offset)}};
   }
   questions.push_back(std::move(offsets));
 }
@@ -66,7 +56,7 @@ Question ask_about_dtype(const Program& program, const std::string& dtype, const
   const auto others = dtype_named(dtype).is_inexact()
                           ? Dtypes{"float32", "float64", "float16", "bfloat16"}
                           : Dtypes{"int64", "int32", "int16", "int8", "uint8", "float32"};
-  Question question{"dtype", "the dtype", dtype, {}, kDtypeWorkaroundRank};
+  Question question{"dtype", "the dtype", dtype, {}};
   for (const auto& other : others) {
     if (other == dtype) continue;
     Program cast = program;
@@ -88,7 +78,7 @@ Program filled(Program program, ValueId base, const Fill& fill) {
 }
 
 Question ask_about_values(const Program& program, const Base& base, const std::string& name) {
-  Question question{"value", "the value of " + name, describe(base.fill), {}, kValueWorkaroundRank};
+  Question question{"value", "the value of " + name, describe(base.fill), {}};
   const bool is_inexact = dtype_named(base.dtype).is_inexact();
   for (const Fill& fill :
        {Fill{.low = 1}, Fill{.low = 0},

@@ -13,11 +13,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(WayOut::Proof, {{WayOut::Proof::reproducer, "reprod
                                              {WayOut::Proof::model, "model"},
                                              {WayOut::Proof::command, "command"}})
 
-void to_json(Json& out, const WayOut& way) {
-  out = {{"change", way.change},     {"kind", way.kind},      {"lines", way.lines},
-         {"file", way.file},         {"line", way.line},      {"proven_on", way.proven_on},
-         {"in_patch", way.in_patch}, {"seconds", way.seconds}};
-}
+TORCH_REDUCE_FIELDS(WayOut, change, kind, lines, file, line, proven_on, in_patch, seconds, calls,
+                    ran_to_end)
 
 void to_json(Json& out, const Speeds& speeds) {
   out = {{"compiled", speeds.compiled}, {"eager", speeds.eager}, {"of", speeds.of}};

@@ -27,6 +27,8 @@ struct WayOut {
   Proof proven_on = Proof::reproducer;
   bool in_patch = false;
   std::optional<double> seconds;  ///< Of what `Speeds::of` names.
+  std::optional<int64_t> calls;   ///< Of compiled code, that the proof on a command compared.
+  bool ran_to_end = true;         ///< False if that command was stopped after those.
 };
 
 /// What the time of a way out is to be held against.
@@ -37,6 +39,7 @@ struct Speeds {
 };
 
 void to_json(nlohmann::json& out, const WayOut& way);
+void from_json(const nlohmann::json& in, WayOut& way);
 void to_json(nlohmann::json& out, const Speeds& speeds);
 
 }  // namespace torch_reduce

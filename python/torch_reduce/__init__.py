@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from .api import Options, assert_compiled_close, check, explain, reduce
-from .results import Condition, Error, Progress, Result, Size
+from .results import Condition, Cure, Error, Progress, Result, Size
 
 # For CMAKE_PREFIX_PATH, so that find_package(TorchReduce) finds the C++ library.
 cmake_prefix_path = str(Path(__file__).parent)
 
 __all__ = [
     "Condition",
+    "Cure",
     "Error",
     "Options",
     "Progress",

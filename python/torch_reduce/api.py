@@ -43,6 +43,7 @@ class Options(TypedDict, total=False):
     max_calls: int
     seed: int
     explain: bool
+    workaround: bool
     cache: PathLike
     on_progress: Callable[[Progress], None]
 
@@ -52,8 +53,8 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
 
     config = {name: value for name, value in options.items() if value is not None}
     on_progress = config.pop("on_progress", None)
-    if "explain" in config:
-        config["no_explain"] = not config.pop("explain")
+    for step in {"explain", "workaround"} & config.keys():
+        config[f"no_{step}"] = not config.pop(step)
     config["compile_option"] = dict(config.pop("compile_options", {}))
     if "device" in config:
         config["device"] = str(config["device"])
@@ -107,6 +108,7 @@ def assert_compiled_close(
         raise Error("the time limit passed before there was a verdict")
     if result.found_fault:
         lines = [f"{result.kind}: {result.message}", *(entry.text for entry in result.conditions)]
+        lines += [f"Way out: {way.change}" for way in result.ways_out[:1]]
         raise AssertionError("\n".join([*lines, f"Reproducer: {result.reproducer}"]))
 
 

@@ -33,6 +33,13 @@ class Condition:
 
 
 @dataclass(frozen=True)
+class Cure:
+    change: str
+    lines: str  # Python to paste.
+    proven_on: str  # "command", "model" or "reproducer".
+
+
+@dataclass(frozen=True)
 class Result:
     """The main fields of result.json, which `json` holds whole."""
 
@@ -52,6 +59,21 @@ class Result:
     @property
     def found_fault(self) -> bool:
         return self.verdict == "mismatch"
+
+    @property
+    def ways_out(self) -> list[Cure]:
+        """The best first."""
+        ways = self.json.get("ways_out", [])
+        return [Cure(way["change"], way["lines"], way["proven_on"]) for way in ways]
+
+    @property
+    def patch(self) -> Path | None:
+        is_written = any(way["in_patch"] for way in self.json.get("ways_out", []))
+        return (
+            self.reproducer.with_name("workaround.patch")
+            if self.reproducer and is_written
+            else None
+        )
 
 
 def result_from(json: dict[str, Any], reproducer: str) -> Result:

@@ -47,13 +47,11 @@ class Explaining : public ProgramTest {
   }
 };
 
-TEST_F(Explaining, NamesTheDtypeAndAWorkaround) {
+TEST_F(Explaining, NamesTheDtype) {
   const auto found = explanation_of(program("return x.exp()", {"f16[3]"}), [](const Program& p) {
     return operand_of(p, "exp")->dtype == "float16";
   });
   EXPECT_THAT(factors_that_matter(found), ElementsAre("dtype"));
-  ASSERT_TRUE(found.workaround);
-  EXPECT_NE(operand_of(found.workaround->program, "exp")->dtype, "float16");
 }
 
 TEST_F(Explaining, NamesAnAxis) {

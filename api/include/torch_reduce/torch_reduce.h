@@ -81,11 +81,20 @@ struct Options {
   /// The flags that were given, even if at their default, so that a resumed run obeys or refuses
   /// those too. The command and the Python library fill it in.
   std::set<std::string> named;
+
+  bool workaround = true;  ///< Look for a way out, if `explain` is on too.
 };
 
 struct Trigger {
   std::string factor;
   std::string text;
+};
+
+/// A change with which the fault is gone; docs/ways-out.md has the details.
+struct Cure {
+  std::string change;
+  std::string lines;      ///< Python to paste.
+  std::string proven_on;  ///< "command", "model" or "reproducer".
 };
 
 /// The main fields of result.json, which `json` holds whole.
@@ -103,6 +112,8 @@ struct Result {
   std::vector<std::string> notes;
   std::filesystem::path reproducer;  ///< Empty if none was written.
   std::string json;
+  std::vector<Cure> ways_out;   ///< The best first.
+  std::filesystem::path patch;  ///< Of the first; empty if none was written.
 
   [[nodiscard]] bool found_fault() const { return verdict == "mismatch"; }
 };

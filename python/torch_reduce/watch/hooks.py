@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Callable
 
 import torch
 from torch import fx
-from torch._dynamo import eval_frame, output_graph
+from torch._dynamo import eval_frame, output_graph, symbolic_convert
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from ..capture.compilation import compilation_of
@@ -99,8 +99,26 @@ def at_exit(watcher: Watcher, repeats: Repeats) -> None:
         repeats.run()
 
 
+def watch_tracing(watcher: Watcher) -> None:
+    translator = symbolic_convert.InstructionTranslatorBase
+    begin = translator.__init__
+
+    def begin_and_note(self: Any, *args: Any, **kwargs: Any) -> None:
+        begin(self, *args, **kwargs)
+        watcher.profiler.note_traced(self.f_code)
+        watcher.originals.functions = None  # It may be a function that is new.
+
+    translator.__init__ = begin_and_note  # type: ignore[method-assign]
+    if watcher.request.tells_steps:
+        from .inductor_steps import tell_steps
+
+        tell_steps(watcher.profiler.tell_once)
+
+
 def watch_compiles(watch: Callable[[], Watcher]) -> None:
     watcher = watch()
+    if watcher.request.profiles:
+        watch_tracing(watcher)
     repeats = Repeats(watcher)
     atexit.register(at_exit, watcher, repeats)
     optimise = eval_frame.OptimizeContext.__call__
@@ -116,7 +134,9 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
         if not is_ours or is_pytorchs_own_compile(sys._getframe(1)):
             return compiled
         with watcher.own_work("a compile"):
-            return watched(Site(function, compiled, compilation_of(context)), watcher)
+            site = Site(function, compiled, compilation_of(context))
+            watcher.profiler.note_compile_call(site)
+            return watched(site, watcher)
 
     def compile_and_watch(output: Any, module: fx.GraphModule, *examples: Any) -> Any:
         mode = watcher.switch.mode if watcher.is_inside_call() else None
@@ -124,6 +144,8 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
             return call_compiler(output, module, *examples)
         watcher.compiles += 1
         with watcher.own_work(watcher.site.name):
+            if mode is Mode.REAL:
+                watcher.profiler.note_graph(watcher.site, module)
             if watcher.request.backend:
                 output.compiler_fn = chosen_backend(watcher.request.backend)
             graph = Graph(

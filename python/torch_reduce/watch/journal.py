@@ -26,6 +26,11 @@ class Request:
     max_calls: int = 0
     rtol: float | None = None
     atol: float | None = None
+    profiles: bool = False  # Tell where the compiled code lies, and time the call that differs.
+    timed: dict[str, Any] | None = None  # A place, to be timed instead.
+    tells_steps: bool = False  # Also what Inductor does with the graphs.
+    served: dict[str, str] = field(default_factory=dict)  # The patched files, by the real ones.
+    unpatched: dict[str, str] = field(default_factory=dict)  # What those held before.
 
 
 @dataclass

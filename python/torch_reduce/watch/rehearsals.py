@@ -24,7 +24,8 @@ from .tensors import Change
 class Switch:
     """Tells the compiled callables and graphs inside a watched call what to do."""
 
-    def __init__(self) -> None:
+    def __init__(self, around_plain: Callable[[], Any] = contextlib.nullcontext) -> None:
+        self.around_plain = around_plain
         self.mode: Mode | None = None  # None between watched calls.
         self.graphs: list[Graph] = []  # Those that have run since the mode was set.
         self.record: Callable[[Graph, Any], None] = lambda _graph, _args: None
@@ -34,7 +35,8 @@ class Switch:
         outside = self.mode, self.graphs
         self.mode, self.graphs = mode, []
         try:
-            yield self.graphs
+            with self.around_plain() if mode is Mode.PLAIN else contextlib.nullcontext():
+                yield self.graphs
         finally:
             self.mode, self.graphs = outside
 

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any, Callable
 
+from . import patched
 from .journal import Journal, Request
 
 FOLDER_VARIABLE = "TORCH_REDUCE_WATCH"
@@ -100,5 +101,10 @@ def start(request: Request, journal: Journal) -> None:
 
 def start_from_environment() -> None:
     folder = Path(os.environ[FOLDER_VARIABLE])
+    request = Request(**json.loads((folder / "request.json").read_text()))
+    if request.served:
+        patched.restart_if_script_is_among(request.served)
+        patched.serve(request.served)
+        after_import("_pytest.assertion.rewrite", lambda: patched.keep_from_pytest(request.served))
     end_with_the_reducer(folder)
-    start(Request(**json.loads((folder / "request.json").read_text())), Journal(folder))
+    start(request, Journal(folder))

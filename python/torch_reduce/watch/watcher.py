@@ -20,7 +20,9 @@ from .capturing import Captures
 from .differences import Judgement
 from .graphs import Mode
 from .journal import Fault, Journal, Place, Request
+from .patched import Originals
 from .places import process_name, users_line
+from .profile import Profiler
 from .rehearsals import Switch
 from .sites import Site
 from .state import CannotCompare
@@ -54,11 +56,13 @@ class Watcher:
         self.set_by_setup: dict[str, Any] = {}
         self.site: Site | None = None  # The innermost compiled callable that is running.
         self.place = Place()  # Of the latest call.
+        self.profiler = Profiler(request, journal)
+        self.originals = Originals(request.unpatched, request.served)
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.switch = Switch()
+        self.switch = Switch(self.originals.restored)
         self.waiting = Waiting()
         self.turn = threading.Lock()
         self.thread: int | None = None  # Whose turn it is.
@@ -290,6 +294,8 @@ class Watcher:
     def conclude(self, trial: Trial, place: Place, judgement: Judgement) -> None:
         if judgement.fault is not None:
             self.report(trial, place, judgement.fault)
+        else:
+            self.profiler.note_call(trial, place, is_faulty=False)
         if judgement.noise and not self.has_noise:
             self.has_noise = True
             self.journal.tell("noise", **judgement.noise)
@@ -299,6 +305,7 @@ class Watcher:
         self.journal.set_status("judging", place)
         self.journal.tell("fault", place=place, fault=fault, size=size_of(trial))
         self.capture(trial.call, gradients=place.in_backward)
+        self.profiler.note_call(trial, place, is_faulty=True)
         self.journal.halt()
 
     def capture(self, call: Call, *, gradients: bool) -> None:

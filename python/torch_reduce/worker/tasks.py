@@ -15,7 +15,7 @@ from torch.utils import collect_env
 from ..capture.exported import capture_archive
 from ..common.errors import Unusable, cause_of, spoils_device, summary
 from ..common.protocol import Channel
-from ..source.service import Service
+from ..ways_out.service import WaysOutService
 from . import warming
 from .checking import Checker
 from .evaluating import evaluate
@@ -45,7 +45,7 @@ def serve(connection: socket.socket, warm_device: str) -> None:
     tasks: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
         "check": Checker(Path(start["folder"]), channel).check,
         "evaluate": evaluate,
-        "source": Service(Path(start["folder"])).answer,
+        "source": WaysOutService(Path(start["folder"])).answer,
         "archive": capture_archive,
         "environment": lambda _: {"text": collect_env.get_pretty_env_info()},
     }

@@ -104,7 +104,8 @@ def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> d
 def run_program(job: Job, setting: Setting, notes: Notes, root: Path) -> dict[str, Any]:
     if job.mode is not Mode.AS_IT_IS:
         compiles = job.mode is Mode.WATCHED
-        watch.start(Request(compiles=compiles, rtol=setting.rtol, atol=setting.atol), notes)
+        request = Request(compiles=compiles, rtol=setting.rtol, atol=setting.atol, **job.watch)
+        watch.start(request, notes)
     use_empty_caches(root / "tmp")
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     module.__file__ = notes.script

@@ -29,6 +29,8 @@ class Job:
     in_new_interpreter: bool = False
     has_users_files: bool = True
     command: dict[str, Any] = field(default_factory=dict)
+    # Further fields of the watch's request.
+    watch: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass

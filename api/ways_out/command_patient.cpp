@@ -1,0 +1,171 @@
+#include <fmt/format.h>
+
+#include "api/options.h"
+#include "api/sources/program_verdict.h"
+#include "api/ways_out/patient.h"
+#include "graph/python/literal.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+// The first run ended at the fault. A cured one would go on, perhaps for days.
+constexpr int64_t kLeastCallsOfProof = 200;
+constexpr int64_t kCallsPerCallToFault = 3;
+
+/// The lines that the ops of a reduced graph came from.
+Json suspects_in(const Findings& findings) {
+  Json suspects = Json::array();
+  for (const Call& call :
+       findings.failing ? findings.failing->program.calls : std::vector<Call>{}) {
+    if (call.origin.file.empty()) continue;
+    suspects.push_back({call.op->base_name(), call.origin.file, call.origin.line});
+  }
+  return suspects;
+}
+
+class CommandPatient : public Patient {
+ public:
+  CommandPatient(UsersCommand command, const std::optional<SourceOrigin>& origin,
+                 const SourceContext& context, Workshop& workshop)
+      : command_(std::move(command)), context_(context), workshop_(workshop) {
+    const auto [fault, events, calls] =
+        origin ? FirstRun{origin->fault, origin->events, origin->calls} : run_as_it_is();
+    fault_ = fault;
+    faulty_ = workshop.measures(events);
+    if (command_.max_calls == 0) {
+      command_.max_calls = std::max(kLeastCallsOfProof, kCallsPerCallToFault * calls);
+    }
+    workshop.ask(
+        "adopt_command",
+        {{"events", events}, {"place", fault.place}, {"suspects", suspects_in(context.findings)}});
+  }
+
+  std::optional<Attempt> attempt(const Idea& idea, size_t number, int variant) override {
+    const fs::path folder = workshop_.new_folder();
+    const Json change = workshop_.ask("change", {{"idea", number},
+                                                 {"variant", variant},
+                                                 {"reason", reason_for_change(context_.findings)},
+                                                 {"folder", command_.command.folder},
+                                                 {"into", folder}});
+    if (change.empty()) return std::nullopt;
+    context_.monitor.announce("proving a way out");
+    Attempt attempt{way_of(idea, change, WayOut::Proof::command)};
+    WatchRequest request = first_request();
+    request.timed = fault_.place;
+    change.at("served").get_to(request.served);
+    for (const auto& [file, served] : request.served) request.unpatched[file] = file;
+    if (request.served.empty()) request.setup = setup_with(attempt.way.lines, folder);
+
+    const Watched run = watch(request);
+    const Measures measures = workshop_.measures(run.events);
+    attempt.flaw = flaw_of(run, measures);
+    attempt.fault_stays = run.fault && run.fault->symptom.kind == fault_.symptom.kind;
+    attempt.way.seconds = measures.compiled;
+    attempt.way.calls = run.compared.calls;
+    attempt.way.ran_to_end = !run.reached_max_calls;
+    attempt.eager_seconds = measures.eager;
+    if (attempt.flaw.empty() && !request.served.empty()) {
+      patches_[attempt.way.change] = {folder / "patch", change.at("root")};
+    }
+    return attempt;
+  }
+
+  [[nodiscard]] Speeds speeds() const override {
+    const Place& place = fault_.place;
+    return {faulty_.compiled, faulty_.eager,
+            fmt::format("call {} of {}{}", place.call, place.function,
+                        place.in_backward ? ", with its backward" : "")};
+  }
+
+  [[nodiscard]] std::optional<Patch> patch_of(const WayOut& way) const override {
+    const auto patch = patches_.find(way.change);
+    return patch == patches_.end() ? std::nullopt : std::optional(patch->second);
+  }
+
+ private:
+  struct FirstRun {
+    CallFault fault;
+    fs::path events;
+    int64_t calls = 0;
+  };
+
+  [[nodiscard]] WatchRequest first_request() const {
+    const Options& options = context_.options;
+    return {.backend = command_.backend,
+            .setup = options.setup,
+            .store = context_.machine.site().store().folder(),
+            .max_calls = command_.max_calls,
+            .rtol = options.rtol,
+            .atol = options.atol,
+            .profiles = true};
+  }
+
+  [[nodiscard]] Seconds timeout() const {
+    return Seconds(context_.options.timeout.value_or(kDefaultTimeout));
+  }
+
+  Watched watch(const WatchRequest& request) {
+    return watch_command(command_.command, request, workshop_.new_folder(),
+                         context_.machine.site().installation(), timeout(),
+                         context_.monitor.stop());
+  }
+
+  /// The user's files may have changed since the run that is being resumed.
+  FirstRun run_as_it_is() {
+    if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
+    context_.monitor.announce("running the program");
+    const Watched run = watch(first_request());
+    if (run.fault) return {*run.fault, run.events, run.compared.calls};
+    const auto& location = context_.findings.location;
+    if (ends_well(run) || !location || run.python.empty()) {
+      throw Error("it no longer shows the fault");
+    }
+    return {{*location, fault_of(context_.findings)}, run.events, run.compared.calls};
+  }
+
+  /// For a command that has no file of the user's to put the lines in.
+  [[nodiscard]] fs::path setup_with(const std::string& lines, const fs::path& folder) const {
+    const fs::path& own = context_.options.setup;
+    const auto first =
+        fmt::format("import runpy\nrunpy.run_path({})\n", python_string(own.string()));
+    write_file(folder / "setup.py", (own.empty() ? "" : first) + lines + "\n");
+    return folder / "setup.py";
+  }
+
+  [[nodiscard]] std::string flaw_of(const Watched& run, const Measures& measures) const {
+    if (!run.failure.empty()) return "the command cannot be checked: " + first_line(run.failure);
+    if (run.fault) return "the command still fails: " + first_line(run.fault->symptom.message);
+    if (!ends_well(run)) return "the command fails: " + first_line(how_it_ends(run, timeout()));
+    if (run.unfinished)
+      return "a process of the command ends in " + in_words(run.unfinished->place);
+    for (const SkippedCall& call : run.skipped) {
+      if (!call.plain_raises.empty()) return "the plain code then raises " + call.plain_raises;
+    }
+    // The making of an AOTInductor package is no call, so its own calls stand for it.
+    const bool has_graphs = faulty_.ops || faulty_.ops_of_last_graph > 0 || measures.ops;
+    const bool is_compared = measures.place || (!has_graphs && run.compared.calls > 0);
+    if (!is_compared || run.compared.graphs == 0) {
+      return "the call that failed is then not compiled and compared";
+    }
+    return flaw_in_compiling(measures, faulty_);
+  }
+
+  UsersCommand command_;
+  SourceContext context_;
+  Workshop& workshop_;
+  CallFault fault_;
+  Measures faulty_;
+  std::map<std::string, Patch> patches_;  // By the change.
+};
+
+}  // namespace
+
+std::unique_ptr<Patient> command_patient(const UsersCommand& command,
+                                         const std::optional<SourceOrigin>& origin,
+                                         const SourceContext& context, Workshop& workshop) {
+  return std::make_unique<CommandPatient>(command, origin, context, workshop);
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,162 @@
+#include "minifier/ways_out/way_search.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr int64_t kMostRunsOfProgram = 8;
+constexpr int kMostVariants = 3;
+constexpr int64_t kMostChecksForRival = 12;
+/// Each check that hangs costs the whole timeout.
+constexpr int64_t kMostChecksOfHang = 8;
+constexpr int kMostChecksAhead = 4;
+constexpr size_t kMostUnproven = 2;
+constexpr double kLeastNoise = 0.15;
+
+class WaySearch {
+ public:
+  WaySearch(const std::vector<Idea>& ideas, const Symptom& symptom, search::Checker& checker,
+            const Prover& prove, WaysFound& found)
+      : ideas_(ideas), symptom_(symptom), checker_(checker), prove_(prove), found_(found) {
+    if (symptom.kind == Kind::hang) most_checks_ = kMostChecksOfHang;
+    note_eager(found.speeds.eager);
+  }
+
+  void run() {
+    for (size_t i = 0; i < ideas_.size() && !is_done(); ++i) {
+      const Idea& idea = ideas_[i];
+      if (idea.group && useless_groups_.contains(*idea.group)) {
+        found_.tried.push_back(idea.way.change + ": the fault stays, with this among others");
+      } else if (is_wanted(i)) {
+        take(i, screen(i));
+      }
+    }
+    checker_.cancel_all();
+  }
+
+ private:
+  [[nodiscard]] bool is_wanted(size_t index) const {
+    return !cured_families_.contains(ideas_[index].family);
+  }
+
+  [[nodiscard]] bool is_done() const {
+    if (checks_ >= most_checks_ || found_.runs >= most_runs_) return true;
+    if (proven_.empty()) return unproven_.size() >= kMostUnproven && found_.runs == 0;
+    const auto& [compiled, eager, of] = found_.speeds;
+    return is_as_fast(found_.ways.front().seconds, compiled ? compiled : eager);
+  }
+
+  /// Other jobs meanwhile take the next ideas whose check no answer can make needless.
+  Outcome screen(size_t index) {
+    const auto pending = checker_.start(ideas_[index].check);
+    int ahead = std::min(checker_.jobs(), kMostChecksAhead) - 1;
+    for (size_t i = index + 1; i < ideas_.size() && ahead > 0; ++i) {
+      const auto group = ideas_[i].group;
+      if (!is_wanted(i) || (group && (*group >= index || useless_groups_.contains(*group))))
+        continue;
+      checker_.start(ideas_[i].check);
+      --ahead;
+    }
+    ++checks_;
+    return pending.outcome.get();
+  }
+
+  void take(size_t index, const Outcome& outcome) {
+    const Idea& idea = ideas_[index];
+    if (idea.is_group) {
+      if (outcome.find(symptom_) != nullptr) useless_groups_.insert(index);
+    } else if (const auto flaw = flaw_in(outcome, symptom_); !flaw.empty()) {
+      found_.tried.push_back(idea.way.change + ": " + flaw);
+    } else {
+      prove(index);
+      rank();
+    }
+  }
+
+  void prove(size_t index) {
+    for (int variant = 0; variant < kMostVariants && found_.runs < most_runs_; ++variant) {
+      const auto attempt = prove_(index, variant);
+      if (!attempt && variant == 0 && unproven_.size() < kMostUnproven) {
+        unproven_.push_back(ideas_[index].way);
+      }
+      if (!attempt) return;
+      ++found_.runs;
+      if (attempt->flaw.empty()) return accept(index, *attempt);
+      found_.tried.push_back(attempt->way.change + ": it cures the reproducer, but " +
+                             attempt->flaw);
+      if (!attempt->fault_stays) return;
+    }
+  }
+
+  void accept(size_t index, const Attempt& attempt) {
+    if (proven_.empty()) {
+      most_runs_ = found_.runs + 1;
+      most_checks_ = std::min(most_checks_, checks_ + kMostChecksForRival);
+    }
+    if (!ideas_[index].family.empty()) cured_families_.insert(ideas_[index].family);
+    proven_.push_back(attempt.way);
+    note_eager(attempt.eager_seconds);
+  }
+
+  /// Each run times the same eager code, so what those differ by is the noise.
+  void note_eager(std::optional<double> seconds) {
+    if (!seconds) return;
+    slowest_eager_ = std::max(slowest_eager_, *seconds);
+    found_.speeds.eager = std::min(found_.speeds.eager.value_or(*seconds), *seconds);
+    noise_ = std::max(kLeastNoise, (slowest_eager_ / *found_.speeds.eager) - 1);
+  }
+
+  [[nodiscard]] bool is_as_fast(std::optional<double> one, std::optional<double> other) const {
+    return !one || !other || *one <= *other * (1 + noise_);
+  }
+
+  /// Within the noise, the earlier idea is the smaller change.
+  void rank() {
+    found_.ways.clear();
+    for (auto left = proven_; !left.empty();) {
+      const auto best = std::ranges::find_if(left, [&](const WayOut& way) {
+        return std::ranges::all_of(
+            left, [&](const WayOut& other) { return is_as_fast(way.seconds, other.seconds); });
+      });
+      found_.ways.push_back(*best);
+      left.erase(best);
+    }
+    std::ranges::copy(unproven_, std::back_inserter(found_.ways));
+  }
+
+  const std::vector<Idea>& ideas_;
+  const Symptom& symptom_;
+  search::Checker& checker_;
+  const Prover& prove_;
+  WaysFound& found_;
+  std::vector<WayOut> proven_;
+  std::vector<WayOut> unproven_;  // The user's program has no place for them, or is not at hand.
+  std::set<size_t> useless_groups_;
+  std::set<std::string> cured_families_;
+  int64_t checks_ = 0;
+  int64_t most_checks_ = std::numeric_limits<int64_t>::max();
+  int64_t most_runs_ = kMostRunsOfProgram;
+  double slowest_eager_ = 0;
+  double noise_ = kLeastNoise;
+};
+
+}  // namespace
+
+std::string flaw_in(const Outcome& outcome, const Symptom& fault) {
+  if (outcome.verdict == Verdict::match || outcome.verdict == Verdict::noise) return "";
+  if (outcome.find(fault) != nullptr) return "the fault stays";
+  if (outcome.symptoms.empty()) return "it cannot be checked (" + first_line(outcome.message) + ")";
+  return "it fails in another way (" + first_line(outcome.symptoms.front().message) + ")";
+}
+
+void search_ways_out(const std::vector<Idea>& ideas, const Symptom& symptom,
+                     search::Checker& checker, const Prover& prove, WaysFound& found) {
+  WaySearch(ideas, symptom, checker, prove, found).run();
+}
+
+}  // namespace torch_reduce

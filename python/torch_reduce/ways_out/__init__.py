@@ -1,0 +1,1 @@
+"""Lists what might cure a fault, and writes each as an edit of a program's text."""

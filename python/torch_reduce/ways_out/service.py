@@ -1,0 +1,112 @@
+"""The reducer's questions about ways out. One worker takes all but `run`, and remembers."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..source.oracle import Answer, failure_of, obstacle
+from ..source.running.job import SCRIPT, Job, Mode
+from ..source.service import Service, described
+from .files import unified_diff
+from .ideas import Change, Idea
+from .order import ideas_for
+from .profile import Op, Profile
+from .programs import Program
+
+
+class WaysOutService(Service):
+    user: Program | None = None
+    ideas: list[Idea]
+
+    def run(self, text: str, unpatched: str, watch: dict[str, Any], events: str) -> Answer:
+        """Watches a program in the sandbox. What the watch tells goes to `events`, if named."""
+        with tempfile.NamedTemporaryFile(dir=self.folder) as before:
+            Path(before.name).write_bytes(unpatched.encode())
+            watch = {**watch, "profiles": True, "unpatched": {SCRIPT: before.name}}
+            job = Job(Mode.WATCHED, text, watch=watch)
+            with self.oracle.runner.run(job, self.oracle.libraries(text)) as run:
+                if events:
+                    script = json.dumps(str(run.notes.parent / "work" / SCRIPT))
+                    told = "".join(json.dumps(event) + "\n" for event in run.events)
+                    Path(events).write_text(told.replace(script, json.dumps(SCRIPT)))
+                answer = obstacle(run) or failure_of(run)
+                return {**answer, "is_check": run.first("ended").get("is_check", False)}
+
+    def describe(self, text: str) -> Answer:
+        return described(text)
+
+    def measures(self, events: str) -> Answer:
+        return Profile(Path(events)).measures()
+
+    def adopt_command(self, events: str, place: dict[str, Any], suspects: list[Any]) -> Answer:
+        self.user = Program.of_user(Profile(Path(events)), place)
+        self.user.suspects = [Op(*each) for each in suspects]
+        return {}
+
+    def adopt_model(self, events: str, text: str) -> Answer:
+        self.user = Program.of_text(text, Profile(Path(events)))
+        self.user.is_generated = True
+        return {}
+
+    def list_ideas(self, text: str, events: str, stage: str, device: str) -> Answer:
+        """Each as the reproducer with it. A group comes before its members, which name it."""
+        reproducer = Program.of_text(text, Profile(Path(events)))
+        self.ideas = []
+        listed: list[Answer] = []
+
+        def add(idea: Idea, group: int | None) -> None:
+            change = next(iter(idea.changes(reproducer)), Change(""))
+            edited = change.edited(reproducer, "A way out.") if change.lines else {}
+            for content in edited.values():
+                self.ideas.append(idea)
+                listed.append(
+                    {
+                        "way": {"change": change.summary, "lines": change.lines, "kind": idea.kind},
+                        **{"family": idea.family, "group": group, "is_group": bool(idea.members)},
+                        "source": described(content.decode()),
+                    }
+                )
+                number = len(listed) - 1
+                for member in idea.members:
+                    add(member, number)
+
+        for idea in ideas_for(reproducer, self.user, stage, device):
+            add(idea, None)
+        return {"ideas": listed}
+
+    def change(self, idea: int, variant: int, reason: str, folder: str, into: str) -> Answer:
+        """Applies it to the user's program, and writes the new files and the patch `into` a folder.
+        Empty if the idea has no such variant there."""
+        assert self.user is not None
+        program = self.user
+        changes = (
+            (each, each.edited(program, reason)) for each in self.ideas[idea].changes(program)
+        )
+        # Without a file of the user's, lines for the whole process can still be run first.
+        usable = (pair for pair in changes if pair[1] or not pair[0].splices)
+        change, edited = next(itertools.islice(usable, variant, None), (None, {}))
+        if change is None:
+            return {}
+        answer: Answer = {"change": change.summary, "lines": change.lines, "served": {}}
+        if program.is_generated:
+            return {**answer, "source": described(next(iter(edited.values())).decode())}
+        for number, (file, content) in enumerate(edited.items()):
+            served = answer["served"][file.path] = f"{into}/{number}.py"
+            Path(served).write_bytes(content)
+        if edited:
+            # `patch` refuses a path that leads out of the folder where it runs.
+            root = Path(os.path.commonpath([os.path.realpath(folder), *answer["served"]]))
+            Path(into, "patch").write_bytes(unified_diff(edited, root))
+            file = change.spot.file if change.spot else next(iter(edited))
+            line = change.spot.node.lineno if change.spot else line_of(file.at_top(""))
+            answer.update(root=str(root), file=file.path, line=line)
+        return answer
+
+
+def line_of(splice: Any) -> int:
+    return max(1, int(splice.file.starts.index(splice.start)))
