@@ -180,7 +180,11 @@ RunsThatFailed failure_ratio_of(const Json& result) {
 
 std::string proof_of(const Json& way_out) {
   const std::string proof = way_out.at("proven_on");
-  return proof == "reproducer" ? "proven on the reproducer only" : "proven on your " + proof;
+  if (proof == "reproducer") return "proven on the reproducer only";
+  const bool is_partial = !way_out.value("ran_to_end", true) && way_out.at("calls").is_number();
+  return fmt::format("proven on {}your {}",
+                     is_partial ? "the first " + counted(way_out["calls"], "call") + " of " : "",
+                     proof);
 }
 
 std::string duration_of(const Json& seconds) {

@@ -28,6 +28,7 @@ std::optional<Condition> condition_from(const Question& question,
   if (!matters && failing.empty()) return std::nullopt;
   Condition condition{question.factor, question.subject, statement(question, trials), matters,
                       trials};
+  condition.call = question.call;
   if (matters && !question.present.empty()) {
     failing.insert(failing.begin(), question.present);
     condition.when = replace_all(question.when, "{}", in_words(failing, "or"));
@@ -52,13 +53,6 @@ std::vector<Condition> answer(const std::vector<Question>& questions, Experiment
     const std::vector<Trial> trials(next, next + std::ssize(question.variations));
     next += std::ssize(trials);
     if (auto condition = condition_from(question, trials)) conditions.push_back(*condition);
-    for (size_t i = 0; i < trials.size(); ++i) {
-      const auto& program = question.variations[i].program;
-      if (question.workaround_rank && program && trials[i].result == Trial::Result::passes) {
-        experiment.offer_workaround(*question.workaround_rank,
-                                    question.subject + ": " + trials[i].change, *program);
-      }
-    }
   }
   return conditions;
 }

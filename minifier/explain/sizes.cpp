@@ -10,8 +10,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr int kSizeWorkaroundRank = 3;
-
 class Sweep {
  public:
   Sweep(const Axes& axes, size_t axis, Experiment& experiment)
@@ -70,17 +68,6 @@ class Sweep {
       variations.push_back({trial.change, std::move(program)});
     }
     return !changes_with(experiment_.run(variations), Trial::Result::fails).empty();
-  }
-
-  /// Padding is what a user can do, so the next larger size that passes comes first.
-  void offer_workaround() const {
-    std::optional<int64_t> nearest;
-    for (const auto& [size, trial] : trials_) {
-      if (trial.result == Trial::Result::passes && nearest.value_or(0) < present()) nearest = size;
-    }
-    if (const auto program = nearest ? resized(*nearest) : std::nullopt) {
-      experiment_.offer_workaround(kSizeWorkaroundRank, trials_.at(*nearest).change, *program);
-    }
   }
 
  private:
@@ -151,7 +138,6 @@ SizeCondition rule_of_size(Sweep& sweep, const Axis& axis) {
     condition.text = fmt::format("{} does not matter: it fails at {}", axis.name, failing);
   }
   condition.text += growth_of_error(condition.trials);
-  sweep.offer_workaround();
   return {condition, rule ? rule->most.has_value() : !needs_values};
 }
 

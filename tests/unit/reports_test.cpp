@@ -30,7 +30,7 @@ class Reports : public ProgramTest {
     findings.explanation.first_failing_stage = "inductor";
   }
 
-  Json result() { return to_result(findings, store); }
+  Json result() { return to_result(findings); }
   std::string title_with(std::vector<Condition> conditions) {
     findings.explanation.conditions = std::move(conditions);
     return title_of(result());
@@ -77,6 +77,18 @@ TEST_F(Reports, TheSummaryKeepsWhatMattersInTwelveLines) {
     EXPECT_EQ(contains(summary, "more in report.html"), notes > 1) << summary;
     findings.notes.emplace_back("A note.");
   }
+}
+
+TEST_F(Reports, TheGuiltyLineIsThatOfTheOpWhichTheExplanationNames) {
+  Program& three = findings.failing->program =
+      program("return x.exp().softmax(0).sin()", {"f32[3]"});
+  for (int i = 0; i < 3; ++i) three.calls.at(i).origin = {"", "train.py", i + 1};
+  EXPECT_EQ(result().at("location").at("line"), 3);
+  findings.explanation.conditions = {condition("argument", "softmax is over axis 0")};
+  findings.explanation.conditions[0].call = 1;
+  EXPECT_EQ(result().at("location").at("line"), 2);
+  findings.explanation.application = "exp";
+  EXPECT_EQ(result().at("location").at("line"), 1);
 }
 
 TEST_F(Reports, FactorsThatMakeNoDifferenceShareALine) {
