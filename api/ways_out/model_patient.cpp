@@ -42,7 +42,9 @@ class ModelPatient : public Patient {
       return attempt;
     }
     const Measures measures = workshop_.measures(events);
-    attempt.flaw = flaw_in_compiling(measures, faulty_);
+    attempt.flaw = faulty_.ops_of_last_graph > 0 && !measures.place
+                       ? "the model is then not compiled and compared"
+                       : flaw_in_compiling(measures, faulty_);
     attempt.way.seconds = measures.compiled;
     attempt.eager_seconds = measures.eager;
     return attempt;

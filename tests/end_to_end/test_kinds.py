@@ -67,7 +67,9 @@ def test_an_error_from_kernels_compiled_side_by_side_is_the_same_fault_later(dev
 
 
 def test_a_size_rule_is_found(cache):
-    result = torch_reduce.reduce(**corpus_options("vector_tail", "mlp"), cache=cache)
+    result = torch_reduce.reduce(
+        **corpus_options("vector_tail", "mlp"), workaround=False, cache=cache
+    )
     assert result.after == torch_reduce.Size(ops=1, elements=17)
     assert "above 16 and not a multiple of 4" in conditions(result, "size")
 

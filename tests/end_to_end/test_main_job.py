@@ -13,7 +13,7 @@ def reduced(tmp_path_factory, cache):
     folder = tmp_path_factory.mktemp("a model é")
     assert run_python(ROOT / "samples/models/nearest_code.py", folder).returncode == 0
     arguments = ["model.pt", "--inputs", "inputs.pt", "--device", "cpu", "--cache", cache]
-    command(*arguments, cwd=folder)
+    command(*arguments, "--no-workaround", cwd=folder)
     return folder / "reduced"
 
 

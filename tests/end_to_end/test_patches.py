@@ -76,6 +76,7 @@ import torch.nn.functional as F
 
 import torch
 
+
 @torch.compiler.disable
 def uncompiled(function, /, *args, **kwargs):
     return function(*args, **kwargs)
@@ -97,7 +98,9 @@ def test_the_line_that_the_op_came_from_is_edited_first():
 
 def test_edits_of_an_op():
     program = program_of("import torch\ndef f(x, y):\n    return torch.softmax(x, dim=0).add_(y)\n")
-    ideas = edits.edit_ideas(spot_of(program, "softmax"), {"torch.float16"}, only_of_graph=True)
+    graph = {"event": "graph", "dtypes": ["torch.float16"], "is_contiguous": False}
+    program.profile.events.append(graph)
+    ideas = edits.edit_ideas(spot_of(program, "softmax"), program.profile, only_of_graph=True)
     assert [next(idea.changes(program)).shown for idea in ideas] == [
         "x.log_softmax(dim=0).exp()",
         "torch.softmax(x.contiguous(), dim=0)",
@@ -105,7 +108,7 @@ def test_edits_of_an_op():
         "torch.softmax(x.float(), dim=0).to(x.dtype)",
     ]
     # A copy would take the write.
-    for idea in edits.edit_ideas(spot_of(program, "add"), {"torch.float16"}, only_of_graph=False):
+    for idea in edits.edit_ideas(spot_of(program, "add"), program.profile, only_of_graph=False):
         assert not list(idea.changes(program))
 
 

@@ -57,7 +57,7 @@ def test_a_file_that_does_not_import_is_named_and_the_result_stays(run, name):
 @pytest.mark.parametrize("name", ["mine.py", "prepare.py"])
 def test_earlier_verdicts_are_used_only_with_the_same_files(run, name):
     def checks():
-        return torch_reduce.reduce(run, explain=True, jobs=1).checks
+        return torch_reduce.reduce(run, explain=True, workaround=False, jobs=1).checks
 
     first, remembered = checks(), checks()
     assert remembered < first - 5
@@ -83,7 +83,7 @@ def test_an_option_that_would_change_the_fault_is_refused_by_name(run, given):
 
 def test_the_other_options_are_obeyed(run):
     Path("mine.py").write_text(BACKEND.format("f(*args) + 2"))
-    result = torch_reduce.reduce(run, backend="mine.py", seed=0, explain=True)
+    result = torch_reduce.reduce(run, backend="mine.py", seed=0, explain=True, workaround=False)
     assert result.json["errors"]["difference"] == pytest.approx(2)
     assert result.json["does_not_matter"]
     assert (run / "mine.py").read_text() == Path("mine.py").read_text()

@@ -38,7 +38,7 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     killed = json.loads(Path("reduced/result.json").read_text())
     assert killed["status"] == "running"
 
-    result = result_of("reduced", "--cache", cache)
+    result = result_of("reduced", "--no-workaround", "--cache", cache)
     assert (result["form"], result["status"], result["verified"]) == ("source", "finished", True)
     assert result["before"]["lines"] >= 1000
     assert result["after"]["lines"] < killed["after"]["lines"]

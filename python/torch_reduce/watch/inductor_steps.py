@@ -61,7 +61,7 @@ def tell_lowerings(tell: Tell) -> None:
 
     def tell_and_lower(self: Any, target: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(target, torch._ops.OpOverload) and target not in lowering.fallbacks:
-            tell("step", kind="view" if target.is_view else "lowering", name=str(target))
+            tell("step", kind="lowering", name=str(target))
         return lower(self, target, args, kwargs)
 
     graph.GraphLowering.call_function = tell_and_lower  # type: ignore[method-assign]

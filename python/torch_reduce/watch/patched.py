@@ -103,11 +103,11 @@ class Originals:
             self.functions = [
                 each
                 for each in (gc.get_objects() if self.before else ())
-                if type(each) is FunctionType
-                and each.__code__ in self.before
-                and real_path(each.__code__.co_filename) in self.files
+                if type(each) is FunctionType and real_path(each.__code__.co_filename) in self.files
             ]
-        return [function for function in self.functions if function.__code__ in self.before]
+        # Dynamo's rewritten code keeps the file's name, and need not be hashable.
+        edited = list(self.before)
+        return [function for function in self.functions if function.__code__ in edited]
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
+import re
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -32,6 +35,19 @@ def library_class_of(node: fx.Node) -> list[str]:
         kinds and isinstance(kinds[-1], type) and not is_users_module(kinds[-1].__module__)
     )
     return [kinds[-1].__module__, kinds[-1].__qualname__] if is_librarys else []
+
+
+def count_ops(module: fx.GraphModule) -> int:
+    """All that one call of a function of PyTorch's makes, such as flex_attention, is one op."""
+    inside = str(Path(torch.__file__).parent) + "/"
+    callers: list[object] = []
+    for node in module.graph.nodes:
+        if node.op.startswith("call_"):
+            frames = re.findall(r'File "(.*?)", line (\d+)', node.meta.get("stack_trace") or "")
+            last = max((i for i, f in enumerate(frames) if not f[0].startswith(inside)), default=-1)
+            in_function = 0 <= last < len(frames) - 1 and "/nn/modules/" not in frames[last + 1][0]
+            callers.append(frames[: last + 1] if in_function else node)
+    return len(list(itertools.groupby(callers)))
 
 
 def best_seconds(trial: Trial, modes: list[Mode]) -> list[float | None]:
@@ -101,6 +117,8 @@ class Profiler:
                 function=site.name,
                 ops=[[name_of(n), *origin_of(n)[1:], *library_class_of(n)] for n in calls],
                 dtypes=sorted({str(x.dtype) for x in tensors}),
+                count=count_ops(module),
+                is_contiguous=all(x.is_contiguous() for x in static),
                 is_dynamic=len(static) < len(tensors),
             )
 
@@ -117,7 +135,7 @@ class Profiler:
             if (timed["call"], timed["in_backward"]) != (place.call, place.in_backward):
                 return
         has_graphs = trial.call.site.has_graphs
-        ops = sum(graph.ops for graph in trial.graphs) if has_graphs else None
+        ops = sum(count_ops(graph.module) for graph in trial.graphs) if has_graphs else None
         self.journal.tell("reached", place=place, ops=ops)
         # One rank cannot repeat a collective, nor may a package's or a CUDA graph's state move on.
         if has_graphs and not trial.rehearsals.groups and "timed" not in self.told:

@@ -11,6 +11,7 @@ import torch
 
 from ..source.syntax import dotted, last_name
 from .ideas import Change, Idea, Respell, Text, change_at
+from .profile import Profile
 from .programs import Program, Spot, op_name
 
 NAMESPACES = ("torch", "F", "nn", "functional")
@@ -115,7 +116,7 @@ def editing(
             yield change_at(fitting, summary.format(op_name(spot.node)), respell)
 
 
-def edit_ideas(spot: Spot, dtypes: set[str], *, only_of_graph: bool) -> Iterator[Idea]:
+def edit_ideas(spot: Spot, profile: Profile, *, only_of_graph: bool) -> Iterator[Idea]:
     def idea(summary: str, respell: Any, fits: Callable[[Any], bool] = lambda _: True) -> Idea:
         return Idea("edit", functools.partial(editing, spot, summary, respell, fits), "edit")
 
@@ -124,11 +125,11 @@ def edit_ideas(spot: Spot, dtypes: set[str], *, only_of_graph: bool) -> Iterator
         in_other_words,
         functools.partial(has_spelling, only_of_graph=only_of_graph),
     )
-    for method in ("contiguous", "clone"):
+    for method in ("clone",) if profile.is_contiguous else ("contiguous", "clone"):
         respell = functools.partial(with_first, suffix=f".{method}()")
         yield idea(f"call .{method}() on the input of {{}}", respell)
     # The operand is named twice, so it must be no more than a name.
-    for method in [method for method, narrow in WIDER.items() if narrow & dtypes][:1]:
+    for method in [method for method, narrow in WIDER.items() if narrow & profile.dtypes][:1]:
         respell = functools.partial(widened, method)
         yield idea(
             f"compute {{}} with .{method}()", respell, lambda n: bool(dotted(operands_of(n)[0]))

@@ -46,7 +46,7 @@ class Change:
             header = self.header if is_needed else ""
             uses_torch = any("torch." in text for text in (header, *(s.text for s in splices)))
             if uses_torch and not file.names_torch and not header.startswith("import torch"):
-                header = f"import torch\n\n{header}".strip()
+                header = f"import torch\n\n\n{header}".strip()
             if self.spot and file is home:
                 splices.insert(0, file.above(file.statement_of(self.spot.node), f"# {reason}"))
             elif file is home:

@@ -34,7 +34,9 @@ def setting(name: str, value: str | None, program: Program) -> Iterator[Change]:
     calls = [call for call in program.compile_calls if value or name in keywords_of(call)]
     splices = [with_keywords(call, {name: value}) for call in calls]
     if splices:
-        summary = f"compile with {name}={value}" if value else f"compile without {name}="
+        summary = (
+            f"compile with {name}={value}" if value else f"compile without the argument {name}"
+        )
         yield Change(summary, splices, shown=splices[0].text, spot=calls[0])
 
 

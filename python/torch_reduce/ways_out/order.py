@@ -48,7 +48,7 @@ def ideas_for(reproducer: Program, user: Program | None, stage: str, device: str
     if uses_dynamo:
         yield from tracing_ideas(reproducer)
     for spot in spots[:MOST_SPOTS_TO_EDIT]:
-        yield from edit_ideas(spot, profile.dtypes, only_of_graph=uses_inductor)
+        yield from edit_ideas(spot, profile, only_of_graph=uses_inductor)
     if uses_dynamo:
         yield from uncompiled_ideas(reproducer, spots)
     if uses_inductor:

@@ -40,11 +40,17 @@ class Profile:
     def is_dynamic(self) -> bool:
         return any(graph["is_dynamic"] for graph in self.all("graph"))
 
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether every tensor is known to be."""
+        graphs = self.all("graph")
+        return bool(graphs) and all(g["is_contiguous"] and not g["is_dynamic"] for g in graphs)
+
     def measures(self) -> dict[str, Any]:
         """Of the call that was timed. One that raised or died has the ops of its last graph."""
         reached, timed = self.all("reached"), (self.all("timed") or [{}])[0]
         ops = [each["ops"] for each in reached if each["ops"] is not None]
-        last = [len(graph["ops"]) for graph in self.all("graph")[-1:]]
+        last = [graph["count"] for graph in self.all("graph")[-1:]]
         return {
             "place": reached[0]["place"] if reached else None,
             "ops": max(ops) if ops else None,

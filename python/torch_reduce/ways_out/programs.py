@@ -106,19 +106,17 @@ class Program:
 
     @functools.cached_property
     def functions(self) -> list[Spot]:
-        """Those that Dynamo has read; all, for a compiler that does without it."""
+        """Those that Dynamo has read. Without Dynamo, a graph's `f` and each `forward`."""
         traced = {(key_of(each["file"]), each["line"]) for each in self.profile.all("traced")}
-        return [
+        spots = [
             Spot(file, node)
             for file in self.files.values()
             for node in find(file.tree, ast.AST)
             if isinstance(node, (*FUNCTIONS, ast.Lambda))
-            and (
-                (file.path, first_line_of(node)) in traced
-                if traced
-                else getattr(node, "name", "") == "f" or file.path != SCRIPT
-            )
         ]
+        if not traced:
+            return [spot for spot in spots if spot.name in ("f", "forward")]
+        return [spot for spot in spots if (spot.file.path, first_line_of(spot.node)) in traced]
 
     @functools.cached_property
     def spots(self) -> list[Spot]:

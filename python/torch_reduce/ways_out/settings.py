@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import importlib
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -153,12 +154,16 @@ def pass_ideas(reproducer: Program) -> list[Idea]:
     return [Idea("setting", functools.partial(without_pass, name), "pass") for name in names]
 
 
-def own_kernels(ops: Sequence[str], decomposed: Sequence[str], _: Program) -> Iterator[Change]:
+def overload(op: str) -> Any:
+    return operator.attrgetter(op)(torch.ops)
+
+
+def own_kernels(ops: Sequence[str], _: Program) -> Iterator[Change]:
     """The graph stays whole: Inductor calls the op as it does a matrix product."""
     lines = ["import torch._inductor.lowering"]
     table = "torch._inductor.decomposition"
     for op in ops:
-        if op in decomposed:
+        if overload(op) in importlib.import_module(table).decompositions:
             lines.append(f"{table}.decompositions.pop(torch.ops.{op})")
             lines.append(f"{table}.fast_random_decomps.cache_clear()")
         lines.append(f"torch._inductor.lowering.make_fallback(torch.ops.{op}, warn=False)")
@@ -173,14 +178,12 @@ def own_kernels(ops: Sequence[str], decomposed: Sequence[str], _: Program) -> It
 
 def kernel_ideas(reproducer: Program) -> Iterator[Idea]:
     steps = reproducer.profile.steps
-    decomposed = steps("decomposition")
     # A reduced program's last op is the likeliest, since the others may only feed it.
-    ops = [*reversed(decomposed), *reversed(steps("lowering")), *reversed(steps("view"))]
-    ops = list(dict.fromkeys(ops))[:MOST_OPS]
+    ops = list(dict.fromkeys([*reversed(steps("decomposition")), *reversed(steps("lowering"))]))
+    ops = sorted(ops, key=lambda op: overload(op).is_view)[:MOST_OPS]
 
     def idea(chosen: list[str], members: Sequence[Idea] = ()) -> Idea:
-        changes = functools.partial(own_kernels, chosen, decomposed)
-        return Idea("setting", changes, "kernel", members)
+        return Idea("setting", functools.partial(own_kernels, chosen), "kernel", members)
 
     if len(ops) > 2:
         yield idea(ops, [idea([op]) for op in ops])

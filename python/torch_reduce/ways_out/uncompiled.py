@@ -55,6 +55,8 @@ def calls_outside(spots: list[Spot], name: str) -> Iterator[Change]:
     if calls := [spot for spot in spots if isinstance(spot.node, (ast.Call, ast.BinOp))]:
         helper, definition = helper_for(calls)
         respell = functools.partial(call_outside, helper)
+        if (callee := dotted(getattr(calls[0].node, "func", calls[0].node))).startswith("self."):
+            name = callee
         yield change_at(calls, f"keep {name} out of the compiler", respell, definition)
 
 
