@@ -7,6 +7,7 @@
 #include "api/source_reduction.h"
 #include "api/sources/examination.h"
 #include "api/triggers.h"
+#include "api/ways_out/ways_out.h"
 #include "graph/footprint.h"
 #include "report/summary.h"
 
@@ -14,8 +15,8 @@ namespace torch_reduce {
 namespace {
 
 /// The main fields of result.json.
-Result result_from(const Findings& findings, const Store& store, const fs::path& folder = {}) {
-  const Json json = to_result(findings, store);
+Result result_from(const Findings& findings, const fs::path& folder = {}) {
+  const Json json = to_result(findings);
   const auto text = [](const Json& field) {
     return field.is_string() ? field.get<std::string>() : "";
   };
@@ -36,8 +37,14 @@ Result result_from(const Findings& findings, const Store& store, const fs::path&
                 .json = to_text(json, 2),
                 .summary = summary_of(json, folder)};
   if (!findings.reproducer.empty()) result.reproducer = folder / "repro.py";
+  if (std::ranges::any_of(findings.ways_out, &WayOut::in_patch)) {
+    result.patch = folder / "workaround.patch";
+  }
   for (const auto& condition : json.at("conditions")) {
     result.conditions.push_back({condition.at("factor"), condition.at("text")});
+  }
+  for (const auto& way : json.at("ways_out")) {
+    result.ways_out.push_back({way.at("change"), way.at("lines"), way.at("proven_on")});
   }
   return result;
 }
@@ -99,6 +106,7 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     if (saved.is_null()) {
       Examination(machine, options, bench, monitor, findings)
           .diagnose(Sequel::reduction, /*needs_graph=*/true);
+      remember_patient(context, folder, bench);
     } else {
       lineage = confirm_saved_fault(saved, folder, options, machine, bench, monitor, findings);
     }
@@ -122,6 +130,9 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
   });
 
   const bool has_reproducer = !findings.reproducer.empty();
+  if (has_reproducer && findings.status == "finished" && wants_ways_out(options)) {
+    monitor.attempt([&] { find_ways_out(context, folder, bench); });
+  }
   const bool found_nothing =
       saved.is_null() && findings.has_verdict && !findings.failing && !bench.origin;
   if (found_nothing && RunFolder::can_resume(folder.path())) {
@@ -135,7 +146,7 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     });
     publish_results(findings, folder, machine.site());
   }
-  return result_from(findings, machine.site().store(), folder.path());
+  return result_from(findings, folder.path());
 }
 
 }  // namespace
@@ -166,6 +177,7 @@ Result examine_on(Machine& machine, const Options& given, bool explains) {
   Options options = checked(given);
   // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
   if (!explains) options.jobs = 1;
+  options.workaround = false;
   if (fs::is_directory(options.source)) {
     throw Error(options.source.string() + " is a folder. Give the model.pt and inputs.pt in it.");
   }
@@ -184,7 +196,7 @@ Result examine_on(Machine& machine, const Options& given, bool explains) {
   if (!options.versions.empty()) {
     findings.notes.emplace_back("--versions needs a reproducer, so only a reduction uses it.");
   }
-  return result_from(findings, machine.site().store());
+  return result_from(findings);
 }
 
 }  // namespace torch_reduce

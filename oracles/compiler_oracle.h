@@ -21,6 +21,7 @@ class CompilerOracle : public Oracle {
   /// Checks run side by side only as far as their tensors fit in that many bytes.
   void set_room(int64_t bytes) { room_.resize(bytes); }
   void start_workers(int count) { pool_.start_ahead(count); }
+  void end_workers() { pool_.clear(); }
 
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
 

@@ -92,7 +92,9 @@ std::string where(const Json& location) {
     parts.push_back(fmt::format("{}:{}", shown_path(text("file")), location.at("line").get<int>()));
   }
   if (!text("module").empty() && text("module") != text("function")) {
-    parts.push_back("in " + text("module"));
+    // A Sequential names its layers by number.
+    const bool is_number = std::isdigit(static_cast<unsigned char>(text("module")[0])) != 0;
+    parts.push_back((is_number ? "in module " : "in ") + text("module"));
   }
   if (const int64_t call = location.at("call"); call > 0) {
     parts.push_back(fmt::format("{}call {} of {}",

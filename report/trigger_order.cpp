@@ -26,7 +26,7 @@ Specificity specificity_of(const Json& condition) {
   if (condition.value("when", "").empty()) return slight;
   if (factor == "size") {
     const bool is_rule = std::ranges::any_of(trials, [](const Json& trial) {
-      return trial.at("result") == "passes" && trial.at("size") > 1;
+      return trial.at("result") == "passes" && trial.at("size") != 1;
     });
     return is_rule ? size_rule : slight;
   }

@@ -10,7 +10,6 @@
 namespace torch_reduce {
 namespace {
 
-constexpr int kArgumentWorkaroundRank = 5;
 // Each question costs compiles of the whole program.
 constexpr int64_t kMostOpsVaried = 12;
 
@@ -75,8 +74,8 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
       Question question{"argument",
                         fmt::format("{} of {}", parameter.name, name),
                         spelled(call.arguments[i]),
-                        {},
-                        kArgumentWorkaroundRank};
+                        {}};
+      question.call = index;
       question.when = name + " has {}";
       if (is_axis(parameter)) {
         // Another axis for a view only hands the ops after it another tensor.

@@ -12,7 +12,6 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   Experiment experiment(checker, tools, target, request.failing.symptom);
   const auto add = [&](std::vector<Condition> conditions) {
     std::ranges::move(conditions, std::back_inserter(explanation.conditions));
-    explanation.workaround = experiment.workaround();
   };
   if (request.varies_compilation) explain_stage(program, experiment, explanation);
   // Each variation that hangs costs the whole timeout.
@@ -27,9 +26,7 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   // Varied one at a time, related sizes would each get a false rule.
   if (request.original != nullptr &&
       std::ranges::none_of(explanation.conditions, &Condition::is_relation)) {
-    // An experiment of its own, so that the workaround stays one of the small program.
-    Experiment at_full_size(checker, tools, target, request.failing.symptom);
-    add(explain_sizes(*request.original, "at the original sizes", at_full_size));
+    add(explain_sizes(*request.original, "at the original sizes", experiment));
   }
 }
 

@@ -26,12 +26,8 @@ struct Condition {
   bool matters = false;
   std::vector<Trial> trials;
   std::string when;  ///< The trigger in a few words, for a title; empty if it has no short form.
-  bool is_relation = false;  ///< It is about several sizes that must move together.
-};
-
-struct Workaround {
-  std::string change;
-  Program program;
+  bool is_relation = false;    ///< It is about several sizes that must move together.
+  std::optional<size_t> call;  ///< The one whose argument it is about.
 };
 
 struct Explanation {
@@ -40,7 +36,6 @@ struct Explanation {
   std::string first_failing_stage;
   std::string subsystem;    ///< The part of that stage without which the fault is gone.
   std::string application;  ///< Its first pass, decomposition or lowering that the fault needs.
-  std::optional<Workaround> workaround;
 };
 
 }  // namespace torch_reduce

@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     max_calls: int
     seed: int
     explain: bool
+    workaround: bool
     cache: PathLike | Literal[False]
     on_progress: Callable[[Progress], None]
 
@@ -53,8 +54,8 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
 
     config = {name: value for name, value in options.items() if value is not None}
     on_progress = config.pop("on_progress", None)
-    if "explain" in config:
-        config["no_explain"] = not config.pop("explain")
+    for step in {"explain", "workaround"} & config.keys():
+        config[f"no_{step}"] = not config.pop(step)
     if config.get("cache") is False:
         config["no_cache"] = not config.pop("cache")
     config["compile_option"] = dict(config.pop("compile_options", {}))
@@ -110,6 +111,7 @@ def assert_compiled_close(
         raise Error("the time limit passed before there was a verdict")
     if result.found_fault:
         lines = [f"{result.kind}: {result.message}", *(entry.text for entry in result.conditions)]
+        lines += [f"Way out: {way.change}" for way in result.ways_out[:1]]
         raise AssertionError("\n".join([*lines, f"Reproducer: {result.reproducer}"]))
 
 

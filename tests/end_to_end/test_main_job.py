@@ -13,7 +13,8 @@ def reduced(tmp_path_factory, cache):
     folder = tmp_path_factory.mktemp("a model é")
     assert run_python(ROOT / "samples/models/nearest_code.py", folder).returncode == 0
     arguments = ["model.pt", "--inputs", "inputs.pt", "--device", "cpu", "--cache", cache]
-    (folder / "summary.txt").write_text(command(*arguments, cwd=folder).stdout)
+    said = command(*arguments, "--no-workaround", cwd=folder).stdout
+    (folder / "summary.txt").write_text(said)
     return folder / "reduced"
 
 

@@ -40,7 +40,7 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     assert killed["status"] == "running"
 
     with index_of({"90.0.0": SOUND}, monkeypatch):
-        result = result_of("reduced", "--cache", cache, "--versions", "2.0..")
+        result = result_of("reduced", "--no-workaround", "--cache", cache, "--versions", "2.0..")
     assert result["releases"]["first_fixed"] == "90.0.0"
     assert (result["form"], result["status"], result["verified"]) == ("source", "finished", True)
     assert result["before"]["lines"] >= 1000

@@ -85,13 +85,21 @@ struct Options {
   /// those too. The command and the Python library fill it in.
   std::set<std::string> named;
 
+  bool workaround = true;     ///< Look for a way out, if `explain` is on too.
   bool lasting_cache = true;  ///< Without `cache`, keep kernels in the user's cache folder.
-  std::string versions;  ///< Such as "2.8..2.14".
+  std::string versions;       ///< Such as "2.8..2.14".
 };
 
 struct Trigger {
   std::string factor;
   std::string text;
+};
+
+/// A change with which the fault is gone; docs/ways-out.md has the details.
+struct Cure {
+  std::string change;
+  std::string lines;      ///< Python to paste.
+  std::string proven_on;  ///< "command", "model" or "reproducer".
 };
 
 /// The main fields of result.json, which `json` holds whole.
@@ -109,7 +117,9 @@ struct Result {
   std::vector<std::string> notes;
   std::filesystem::path reproducer;  ///< Empty if none was written.
   std::string json;
-  std::string summary;  ///< At most 12 lines for a person, as the command prints them.
+  std::vector<Cure> ways_out;   ///< The best first.
+  std::filesystem::path patch;  ///< Of the first; empty if none was written.
+  std::string summary;          ///< At most 12 lines for a person, as the command prints them.
 
   [[nodiscard]] bool found_fault() const { return verdict == "mismatch"; }
 };

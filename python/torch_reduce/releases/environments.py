@@ -16,13 +16,17 @@ from .installer import Installer
 LIST_OF_WHEELS = "wheels.txt"
 
 
+def cache_folder() -> Path:
+    return cache_home() / "releases"
+
+
 class Environment:
     def __init__(self, release: str, installer: Installer) -> None:
         self.release, self.installer = release, installer
         self.wheels = index.wheels(release, installer)
         torch = next(wheel.place for wheel in self.wheels if wheel.package == "torch")
         key = hashlib.sha256(os.fsencode(f"{Path(installer.python).resolve()} {torch}")).hexdigest()
-        self.folder = cache_home() / "releases" / f"{release}-{key[:8]}"
+        self.folder = cache_folder() / f"{release}-{key[:8]}"
 
     def is_made(self) -> bool:
         return (self.folder / LIST_OF_WHEELS).exists()
