@@ -85,8 +85,16 @@ bool Examination::survey(const Watched& run) {
       goes_beyond || (!options_.device.empty() && device_type(options_.device) != run.device);
   for (const CapturedCall& call : run.surveys) {
     if (!is_asked_for && !call.is_loud) continue;
-    if (const auto program = adopt(call, options_.grad || trains)) {
-      examine(*program, GradMode::known);
+    try {
+      if (const auto program = adopt(call, options_.grad || trains)) {
+        examine(*program, GradMode::known);
+      }
+    } catch (const Error& problem) {
+      // The program itself has its verdict.
+      if (is_asked_for || problem.cause() != Cause::input) throw;
+      findings_.notes.push_back(fmt::format(
+          "The noise of {} could hide a fault, and no search for one could be made: {}.",
+          in_words(call.place), first_line(problem.what())));
     }
     // Only a wrong number can hide in noise. The program's own layouts were compared.
     if (!is_asked_for && findings_.failing && findings_.failing->symptom.kind == Kind::metadata) {

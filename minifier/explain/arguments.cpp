@@ -51,6 +51,20 @@ List alternatives(const Program& program, const Call& call, size_t index) {
   return others;
 }
 
+Question ask_about_body(const Program& program, size_t index, size_t argument) {
+  const Op& op = *program.calls[index].op;
+  const auto& body = op.parameters[argument].name;
+  Program without = program;
+  without.calls[index].arguments[argument] = {};
+  Question question{"argument",
+                    fmt::format("{} of {}", body, op.base_name()),
+                    "this " + body,
+                    {{"none", std::move(without)}}};
+  question.call = index;
+  question.when = op.base_name() + " has {}";
+  return question;
+}
+
 }  // namespace
 
 std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment) {
@@ -60,11 +74,17 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
   for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
     const Call& call = program.calls[index];
     // A result is named after its op, with a number where the op repeats.
-    const auto name = call.defined().empty() || !call.written().empty()
+    const auto name = call.defined().empty() || !call.written().empty() || call.op->is_kept()
                           ? call.op->base_name()
                           : names.at(call.defined()[0]);
     for (size_t i = 0; i < call.arguments.size(); ++i) {
       const Parameter& parameter = call.op->parameters[i];
+      if (!call.bodies.empty() && parameter.optional && !call.arguments[i].is_none()) {
+        questions.push_back(ask_about_body(program, index, i));
+        continue;
+      }
+      // The lengths of a mask, say, only follow the tensors.
+      if (!call.bodies.empty() && !parameter.keyword_only) continue;
       const auto spelled = [&](const Argument& argument) {
         const auto text = python_argument(argument, {});
         return is_axis(parameter) ? "axis " + text : parameter.name + "=" + text;

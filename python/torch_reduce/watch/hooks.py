@@ -94,8 +94,9 @@ def at_exit(watcher: Watcher, repeats: Repeats) -> None:
     if isinstance(error, Exception) and watcher.calls:
         watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
     elif watcher.journal.activity == "idle":
-        with watcher.taking_turn():
-            watcher.report_overwriting()
+        if watcher.overwriting is not None:
+            with watcher.taking_turn():
+                watcher.report_overwriting()
         repeats.run()
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 
+import torch
 from torch import Tensor, nn
 
 from ..capture.recorder import tensors_in
@@ -18,6 +21,21 @@ FIRST_KINDS, LATEST_KINDS = 4, 8
 MOST_TIMES = 1000
 MARKS = ("_dynamo_dynamic_indices", "_dynamo_weak_dynamic_indices")
 Json = dict[str, Any]
+
+
+@contextlib.contextmanager
+def unseen_by_subclasses() -> Iterator[None]:
+    with torch._C.DisableTorchFunction():
+        yield
+
+
+def recogniser(tensor: Tensor) -> Callable[[Tensor], bool]:
+    """For a later tensor with the same id. PyTorch cannot swap a parameter that has a weakref."""
+    if isinstance(tensor, nn.Parameter):
+        address = tensor._cdata
+        return lambda other: bool(other._cdata == address)
+    reference = weakref.ref(tensor)
+    return lambda other: reference() is other
 
 
 @dataclass(frozen=True)
@@ -106,19 +124,20 @@ ALL_RESULTS: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDiction
 class Timeline:
     def __init__(self) -> None:
         self.earlier: list[Earlier] = []
-        self.tensors: dict[int, tuple[weakref.ref[Tensor], int]] = {}  # With their versions.
+        self.tensors: dict[int, tuple[Callable[[Tensor], bool], int]] = {}  # With versions.
         self.results: list[weakref.ref[Tensor]] = []
         self.made: set[int] = set()
 
     def held_results(self) -> list[Tensor]:
         return [result for reference in self.results if (result := reference()) is not None]
 
+    @unseen_by_subclasses()
     def begin(self, call: int, state: State) -> Past:
         past = Past(call, tuple(self.earlier), {}, set(), {}, set(), bool(self.held_results()))
         places = {id(reference()): place for place, reference in enumerate(self.results)}
         for key, kept in state.tensors.items():
-            reference, version = self.tensors.get(key, (None, 0))
-            if reference is not None and reference() is kept.tensor:
+            is_same, version = self.tensors.get(key, (None, 0))
+            if is_same is not None and is_same(kept.tensor):
                 past.changed |= {key} if version != kept.version else set()
                 past.made |= {key} & self.made
             elif is_dense(kept.tensor):
@@ -130,12 +149,13 @@ class Timeline:
         self.made = past.made
         return past
 
+    @unseen_by_subclasses()
     def end(self, past: Past, state: State, result: Any) -> None:
         results = tensors_in(result)
         self.results = list(map(weakref.ref, results))
         ALL_RESULTS.update({id(tensor): tensor for tensor in results})
         self.tensors = {
-            key: (weakref.ref(kept.tensor), kept.present_version())
+            key: (recogniser(kept.tensor), kept.present_version())
             for key, kept in state.tensors.items()
         }
         shapes = {path: tuple(state.tensors[key].tensor.shape) for key, path in past.new.items()}
