@@ -231,7 +231,7 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
   const Options& options = context.options;
   if (!findings.failing || findings.verified != true) return std::nullopt;
   // Source is run once for each check, which would lose a race, or leave it without its loop.
-  if (runs_to_show(findings.failing->symptom) > 1) return;
+  if (runs_to_show(findings.failing->symptom) > 1) return std::nullopt;
   const int64_t lines = count_lines(findings.reproducer);
   const bool has_source =
       to_python(findings.failing->program, context.machine.site().store()).has_source;
