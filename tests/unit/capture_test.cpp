@@ -2,6 +2,7 @@
 
 #include "graph/serialise.h"
 #include "graph/view_steps.h"
+#include "oracles/candidate_text.h"
 #include "tests/unit/fixture.h"
 
 namespace torch_reduce::testing {
@@ -66,6 +67,18 @@ TEST_F(Capturing, FactoryCallsFollowAProgramToAnotherDevice) {
   const auto captured = program("return torch.zeros_like(x) + torch.arange(2)", {"f32[2]"});
   EXPECT_THAT(text(moved_to(captured, "cuda")),
               HasSubstr("zeros_like(x); arange = arange(2, device=\"cuda\")"));
+}
+
+TEST_F(Capturing, FactoryCallsFollowEachSideOfTwoDevices) {
+  const auto text_of = [&](const char* body) {
+    const CandidateText candidate(program(body, {"f32[2]"}),
+                                  {.backend = "none", .reference_device = "cuda"}, store);
+    return candidate.text.function + candidate.make_inputs;
+  };
+  EXPECT_THAT(text_of("return x + torch.arange(2)"), HasSubstr("(2, device=x.device)"));
+  const auto alone = text_of("return torch.arange(2).sin()");
+  EXPECT_THAT(alone, HasSubstr("(2, device=like.device)"));
+  EXPECT_THAT(alone, HasSubstr("like = torch.zeros(1).to(device)\n    return [like]"));
 }
 
 TEST_F(Capturing, FactoryCallsFollowAScriptToAnotherDevice) {
