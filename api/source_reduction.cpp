@@ -21,6 +21,8 @@ constexpr int64_t kMostLinesOfReproducer = 40;
 /// No graph pass has shortened the text of a kernel or a class.
 constexpr int64_t kMostLinesWithSource = 20;
 constexpr ptrdiff_t kMostReproducersVerified = 3;
+/// One in a worker, and one in a fresh process.
+constexpr int kRunsOfVerified = 2;
 
 /// Keeps the run's folder up to date, so that it can resume after any moment.
 class SourceRun {
@@ -147,6 +149,7 @@ class SourceRun {
               "kept.");
         }
         findings_.verified = true;
+        each->symptom.runs = each->symptom.failing_runs = kRunsOfVerified;
         shipped_.erase(each.base(), shipped_.end());
         publish();
         return;
@@ -225,6 +228,8 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
   Findings& findings = context.findings;
   const Options& options = context.options;
   if (!findings.failing || findings.verified != true) return;
+  // Source is run once for each check, which would lose a race, or leave it without its loop.
+  if (runs_to_show(findings.failing->symptom) > 1) return;
   const int64_t lines = count_lines(findings.reproducer);
   const bool has_source =
       to_python(findings.failing->program, context.machine.site().store()).has_source;
@@ -249,6 +254,7 @@ void tidy_reproducer(const SourceContext& context, const RunFolder& folder,
       [&](const fs::path& staging) { write_file(staging / "repro.py", better->source.text); });
   findings.reproducer = better->source.text;
   findings.failing->symptom = better->symptom;
+  findings.failing->symptom.runs = findings.failing->symptom.failing_runs = kRunsOfVerified;
 }
 
 }  // namespace torch_reduce

@@ -134,10 +134,27 @@ class CommandPatient : public Patient {
     return folder / "setup.py";
   }
 
-  [[nodiscard]] std::string flaw_of(const Watched& run, const Measures& measures) const {
+  /// A test suite, say, may have other failures that no compiler is to blame for.
+  bool ends_as_without_compiler(const Watched& run) {
+    if (run.timed_out || run.unfinished) return false;
+    if (!plain_) {
+      WatchRequest request = first_request();
+      request.compiles = false;
+      plain_ = watch(request);
+    }
+    const auto ending = [](const Watched& each) {
+      return each.exit.value_or(Exit{}).name() +
+             (each.uncaught ? each.uncaught->symptom.message : "");
+    };
+    return plain_->failure.empty() && ending(*plain_) == ending(run);
+  }
+
+  std::string flaw_of(const Watched& run, const Measures& measures) {
     if (!run.failure.empty()) return "the command cannot be checked: " + first_line(run.failure);
     if (run.fault) return "the command still fails: " + first_line(run.fault->symptom.message);
-    if (!ends_well(run)) return "the command fails: " + first_line(how_it_ends(run, timeout()));
+    if (!ends_well(run) && !ends_as_without_compiler(run)) {
+      return "the command fails: " + first_line(how_it_ends(run, timeout()));
+    }
     if (run.unfinished)
       return "a process of the command ends in " + in_words(run.unfinished->place);
     for (const SkippedCall& call : run.skipped) {
@@ -157,6 +174,7 @@ class CommandPatient : public Patient {
   Workshop& workshop_;
   CallFault fault_;
   Measures faulty_;
+  std::optional<Watched> plain_;
   std::map<std::string, Patch> patches_;  // By the change.
 };
 

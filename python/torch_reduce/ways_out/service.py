@@ -16,7 +16,7 @@ from .files import unified_diff
 from .ideas import Change, Idea
 from .order import ideas_for
 from .profile import Op, Profile
-from .programs import Program
+from .programs import Program, op_name
 
 
 class WaysOutService(Service):
@@ -94,7 +94,8 @@ class WaysOutService(Service):
             return {}
         answer: Answer = {"change": change.summary, "lines": change.lines, "served": {}}
         if program.is_generated:
-            return {**answer, "source": described(next(iter(edited.values())).decode())}
+            op = op_name(change.spot.node) if change.spot and len(change.splices) == 1 else ""
+            return {**answer, "op": op, "source": described(next(iter(edited.values())).decode())}
         for number, (file, content) in enumerate(edited.items()):
             served = answer["served"][file.path] = f"{into}/{number}.py"
             Path(served).write_bytes(content)
