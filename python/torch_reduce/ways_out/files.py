@@ -141,9 +141,9 @@ def unified_diff(edited: dict[File, bytes], root: Path) -> bytes:
     for file, content in edited.items():
         name = os.fsencode(Path(file.path).relative_to(root))
         # The tab ends a name that has spaces.
-        names = [side + name + b"\t" * (b" " in name) for side in (b"a/", b"b/")]
+        before, after = [side + name + b"\t" * (b" " in name) for side in (b"a/", b"b/")]
         old, new = (io.BytesIO(each).readlines() for each in (file.content, content))
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, *names):
+        for line in difflib.diff_bytes(difflib.unified_diff, old, new, before, after):
             is_open = not line.endswith(b"\n")
             patch.append(line + b"\n\\ No newline at end of file\n" * is_open)
     return b"".join(patch)

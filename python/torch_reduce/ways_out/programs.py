@@ -70,9 +70,9 @@ class Spot(NamedTuple):
 
     def likeness(self, other: Spot) -> float:
         """A reduction keeps the names of what it leaves, and much of its text."""
-        texts = (ast.unparse(spot.node) for spot in (self, other))
+        texts = difflib.SequenceMatcher(None, ast.unparse(self.node), ast.unparse(other.node))
         shared = len(set(self.scope) & set(other.scope))
-        return difflib.SequenceMatcher(None, *texts).ratio() + shared / 2
+        return texts.ratio() + shared / 2
 
 
 def key_of(file: str) -> str:
