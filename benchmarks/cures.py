@@ -33,7 +33,7 @@ import make  # noqa: E402
 from programs import COMPILATION_OFF  # noqa: E402
 
 LEAST_SHARE, MOST_CHECKS, MOST_RUNS = 0.9, 30, 2
-LONGEST_RUN = 900
+LONGEST_RUN = 3600
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
 TIMES = re.compile(r"'\w+(_runtime|_per_second)': [^,}]+")
 
