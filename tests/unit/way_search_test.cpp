@@ -9,8 +9,8 @@
 namespace torch_reduce {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 class WaySearching : public ::testing::Test {
  protected:
