@@ -99,7 +99,7 @@ class WaySearch {
       most_checks_ = std::min(most_checks_, checks_ + kMostChecksForRival);
     }
     if (!ideas_[index].family.empty()) cured_families_.insert(ideas_[index].family);
-    proven_.push_back(attempt.way);
+    proven_.push_back(attempt);
     note_eager(attempt.eager_seconds);
   }
 
@@ -115,10 +115,22 @@ class WaySearch {
     return !one || !other || *one <= *other * (1 + noise_);
   }
 
+  /// As on the machine at its quietest. Eager code took turns with it, and so was slowed alike.
+  [[nodiscard]] std::optional<double> evened(std::optional<double> seconds,
+                                             std::optional<double> eager_then) const {
+    const auto& eager = found_.speeds.eager;
+    return seconds && eager_then && eager ? *seconds * *eager / *eager_then : seconds;
+  }
+
   /// Within the noise, the earlier idea is the smaller change.
   void rank() {
+    found_.speeds.compiled = evened(faulty_.compiled, faulty_.eager);
+    std::vector<WayOut> left;
+    for (const Attempt& attempt : proven_) {
+      left.emplace_back(attempt.way).seconds = evened(attempt.way.seconds, attempt.eager_seconds);
+    }
     found_.ways.clear();
-    for (auto left = proven_; !left.empty();) {
+    while (!left.empty()) {
       const auto best = std::ranges::find_if(left, [&](const WayOut& way) {
         return std::ranges::all_of(
             left, [&](const WayOut& other) { return is_as_fast(way.seconds, other.seconds); });
@@ -134,7 +146,8 @@ class WaySearch {
   search::Checker& checker_;
   const Prover& prove_;
   WaysFound& found_;
-  std::vector<WayOut> proven_;
+  const Speeds faulty_ = found_.speeds;
+  std::vector<Attempt> proven_;
   std::vector<WayOut> unproven_;  // The user's program has no place for them, or is not at hand.
   std::set<size_t> useless_groups_;
   std::set<std::string> cured_families_;

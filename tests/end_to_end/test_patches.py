@@ -118,7 +118,9 @@ def test_an_option_goes_into_a_bare_decorator_and_a_break_drops_fullgraph():
     text = "import torch\ndef f(x):\n    x += 1\n    return x\ntorch.compile(f, fullgraph=True)\n"
     program = program_of(text, compiled_at=[5])
     edited = applied(*uncompiled.break_after(spot_of(program, "add"), program), program)
-    assert edited.endswith(b"graph_break()\n    return x\ntorch.compile(f)\n")
+    assert edited.endswith(
+        b"    # Why.\n    torch._dynamo.graph_break()\n    return x\ntorch.compile(f)\n"
+    )
 
 
 def test_a_setting_replaces_the_programs_own():

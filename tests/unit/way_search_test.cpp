@@ -80,8 +80,9 @@ TEST_F(WaySearching, WithinTheNoiseTheSmallerChangeWins) {
   add("+small");
   add("+large");
   // Eager code took half as long again in the second run, so a third is no difference.
-  on_program = {{"+small", {cure(4)}}, {"+large", {cure(3, /*eager=*/3)}}};
+  on_program = {{"+small", {cure(4)}}, {"+large", {cure(4.5, /*eager=*/3)}}};
   EXPECT_THAT(search(), ElementsAre("+small", "+large"));
+  EXPECT_EQ(found.ways[1].seconds, 3);
 }
 
 TEST_F(WaySearching, AGroupThatDoesNotHelpSparesItsMembers) {

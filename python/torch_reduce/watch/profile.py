@@ -109,7 +109,9 @@ class Profiler:
         if not self.request.profiles:
             return
         calls = [node for node in module.graph.nodes if node.op.startswith("call_")]
-        tensors = tensors_in([example_of(node) for node in module.graph.nodes])
+        examples = [example_of(node) for node in module.graph.nodes]
+        tensors = tensors_in(examples)
+        has_symbols = any(isinstance(each, (torch.SymInt, torch.SymFloat)) for each in examples)
         static = [x for x in tensors if all(isinstance(size, int) for size in x.shape)]
         with torch._C.DisableTorchFunction():
             self.journal.tell(
@@ -119,7 +121,7 @@ class Profiler:
                 dtypes=sorted({str(x.dtype) for x in tensors}),
                 count=count_ops(module),
                 is_contiguous=all(x.is_contiguous() for x in static),
-                is_dynamic=len(static) < len(tensors),
+                is_dynamic=has_symbols or len(static) < len(tensors),
             )
 
     def note_call(self, trial: Trial, place: Place, *, is_faulty: bool) -> None:

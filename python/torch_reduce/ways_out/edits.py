@@ -20,8 +20,9 @@ WIDER = {
     "long": {"torch.int8", "torch.uint8", "torch.int16", "torch.int32"},
     "double": {"torch.float32"},
 }
-# The result depends on where the operand lies in memory.
+# The result depends on how the operand lies in memory, and a copy may lie otherwise.
 READS_MEMORY = ("as_strided", "view", "stride", "storage_offset", "data_ptr")
+READS_NO_VALUES = ("size", "dim", "numel")
 # From the first operand and the other arguments.
 SPELLINGS = {
     "softmax": "{x}.log_softmax({rest}).exp()",
@@ -101,7 +102,9 @@ def can_be_edited(node: Any) -> bool:
     )
     operands = operands_of(node)
     is_number = bool(operands) and isinstance(operands[0], ast.Constant)
-    return bool(operands) and not (writes or is_number or op_name(node) in READS_MEMORY)
+    return bool(operands) and not (
+        writes or is_number or op_name(node) in READS_MEMORY + READS_NO_VALUES
+    )
 
 
 def editing(

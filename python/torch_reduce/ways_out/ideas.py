@@ -47,7 +47,9 @@ class Change:
             uses_torch = any("torch." in text for text in (header, *(s.text for s in splices)))
             if uses_torch and not file.names_torch and not header.startswith("import torch"):
                 header = f"import torch\n\n\n{header}".strip()
-            if self.spot and file is home:
+            if self.spot and file is home and splices[0].start == splices[0].end:
+                splices[0] = commented(splices[0], reason)
+            elif self.spot and file is home:
                 splices.insert(0, file.above(file.statement_of(self.spot.node), f"# {reason}"))
             elif file is home:
                 header = f"# {reason}\n{header}"
@@ -57,6 +59,12 @@ class Change:
             except SyntaxError:
                 return {}
         return edited
+
+
+def commented(new_line: Splice, reason: str) -> Splice:
+    comment = f"# {reason}{new_line.file.newline}"
+    text = re.sub(r"[ \t]*(?=\S)", lambda gap: gap[0] + comment + gap[0], new_line.text, count=1)
+    return new_line._replace(text=text)
 
 
 @dataclass
