@@ -29,4 +29,8 @@ Edits arguments(const Situation& situation);
 Edits values(const Situation& situation);
 Edits spelling(const Situation& situation);
 
+/// With `ties`, those that make one size of two that could shrink apart, as `x @ x` does of
+/// `x @ y`; without, the rest.
+Edits merges_of_inputs(const Situation& situation, bool ties);
+
 }  // namespace torch_reduce::passes

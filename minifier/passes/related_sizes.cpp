@@ -14,8 +14,6 @@
 namespace torch_reduce::passes {
 namespace {
 
-/// With more, the program is still large for another reason, and each check of it is slow.
-constexpr int64_t kMostSizesLeft = 48;
 /// A slightly larger divisor can have a smaller multiple: 25 and 5, for 28 and 4.
 constexpr int64_t kMostLeadGrowth = 4;
 
@@ -83,6 +81,8 @@ class RelatedEdits {
     const auto relations =
         find_relations(present, leads, [&](const Sizes& sizes) { return answer_for(sizes); });
     if (!probes_.empty()) return probes_;
+    // Only now: earlier they would keep sizes from shrinking apart, or hide a relation.
+    if (relations.empty()) return merges_of_inputs(situation_, /*ties=*/true);
     Edits edits;
     for (const Relation& relation : relations) {
       for (const Sizes& sizes : moves_of(relation, present, situation_.symptom)) {
@@ -135,12 +135,7 @@ class RelatedEdits {
 }  // namespace
 
 Edits related_sizes(const Situation& situation) {
-  const auto left = std::ranges::count_if(size_slots(situation.program), [&](const SizeSlot& slot) {
-    return slot.of(situation.program) > 1;
-  });
-  if (left < 2 || left > kMostSizesLeft) return {};
-  // Their probes would be most of the compiles that such a program costs.
-  if (situation.program.has_kept_calls()) return {};
+  if (!may_have_related_sizes(situation.program)) return {};
   return RelatedEdits(situation).list();
 }
 

@@ -8,6 +8,15 @@
 
 namespace torch_reduce {
 
+bool may_have_related_sizes(const Program& program) {
+  // With more, the program is still large for another reason, and each check of it is slow.
+  constexpr int64_t kMostSizesLeft = 48;
+  const auto left = std::ranges::count_if(
+      size_slots(program), [&](const SizeSlot& slot) { return slot.of(program) > 1; });
+  // Probes would be most of the compiles that a program with kept calls costs.
+  return left >= 2 && left <= kMostSizesLeft && !program.has_kept_calls();
+}
+
 Axes::Axes(const Program& program, const std::vector<ValueId>& inputs, Toolkit tools)
     : program_(program), unchanged_(program, tools) {
   std::vector<bool> covered(unchanged_.slots().size());

@@ -18,6 +18,9 @@ struct Axis {
   int64_t step = 1;  ///< How far the slot must move for the dim to move by 1.
 };
 
+/// Whether it has sizes above 1 that are worth the checks to try them against each other.
+bool may_have_related_sizes(const Program& program);
+
 /// The axes of a program, which must outlive this.
 class Axes {
  public:

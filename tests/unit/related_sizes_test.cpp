@@ -134,6 +134,24 @@ TEST_F(RelatedSizes, ThatAreEqualByChanceAreNotTied) {
             "[5,32,5]; x.size(-3) == x.size(-1) and x.size(-3) > 4; x.size(-2) == 32");
 }
 
+TEST_F(RelatedSizes, InputsOfOneTypeAreMergedOnlyWhereThatTiesNothingThatMatters) {
+  const auto sizes_after = [&](const std::function<bool(int64_t, int64_t, int64_t)>& holds) {
+    const auto fault = [&](const Program& candidate) {
+      const Call* call = find_call(candidate, "mm");
+      if (call == nullptr) return false;
+      const Sizes& result = candidate.type(call->defined()[0]).sizes;
+      return holds(result[0], operand_of(candidate, "mm")->sizes[1], result[1]);
+    };
+    std::vector<Sizes> sizes;
+    const auto start = program("return x.mm(y)", {"f32[24,24]", "f32[24,24]"});
+    for (const Base& base : reduce(start, fault).bases) sizes.push_back(base.sizes);
+    return to_text(Json(sizes));
+  };
+  EXPECT_EQ(sizes_after([](auto m, auto, auto n) { return m == n && m > 6; }), "[[7,1],[1,7]]");
+  EXPECT_EQ(sizes_after([](auto, auto k, auto) { return k > 16; }), "[[1,17],[17,1]]");
+  EXPECT_EQ(sizes_after([](auto m, auto k, auto n) { return std::min({m, k, n}) > 2; }), "[[3,3]]");
+}
+
 TEST_F(RelatedSizes, AnInequalityIsNotCalledAMultiple) {
   EXPECT_THAT(of_two(64, 32, [](auto x, auto y) { return x >= y && y > 8; }),
               HasSubstr("[9][9]; x.size(-1) and y.size(-1) matter together, by no simple rule"));
