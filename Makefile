@@ -17,9 +17,8 @@ CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 .PHONY: demo build test test-all test-tools lint format sanitize fuzz
 
 demo: build
-	$(BIN)/python samples/models/nearest_code.py build/demo
-	rm -rf build/demo/reduced
-	$(BIN)/torch-reduce build/demo/model.pt --inputs build/demo/inputs.pt -o build/demo/reduced
+	rm -rf build/demo
+	$(BIN)/torch-reduce samples/match_codes.py -o build/demo
 
 build: .venv/requirements.done
 	tools/install_packages.sh $(BUILD_PACKAGES)

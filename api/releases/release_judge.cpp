@@ -56,11 +56,12 @@ ReleaseTrial ReleaseJudge::judge(const std::string& version,
   }
   if (found.succeeded()) return {version, Trial::Result::passes};
   // What fails without the compiler as well is no fault of the compiler's.
-  if (const Finished plain = run(release, /*compiles=*/false);
-      !plain.succeeded() && passes_uncompiled_at_home()) {
+  const Finished plain = run(release, /*compiles=*/false);
+  const bool is_alike = ends_alike(known_, found, reproducer_.symptom);
+  if (!plain.succeeded() && (!is_alike || passes_uncompiled_at_home())) {
     return {version, Trial::Result::invalid, last_words_of(plain)};
   }
-  if (ends_alike(known_, found, reproducer_.symptom)) return {version, Trial::Result::fails};
+  if (is_alike) return {version, Trial::Result::fails};
   return {version, found.exit ? Trial::Result::other_fault : Trial::Result::invalid,
           last_words_of(found)};
 }

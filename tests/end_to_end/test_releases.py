@@ -22,12 +22,11 @@ def model():
     return [*save(torch.tanh, torch.ones(1)), "--backend", backend, "--device", "cpu"]
 
 
-def test_a_finished_run_learns_where_its_fault_came_and_went(model, monkeypatch):
-    command(*model, "--no-explain")
+def test_a_run_learns_where_its_fault_came_and_went(model, monkeypatch):
     releases = {"2.0.0": SOUND, "2.1.0": BROKEN, "2.2.0": FAULTY}
     releases |= {"90.0.0": OTHER_FAULT, "90.1.0": SOUND, "90.2.0": None, "91.0.0": FAULTY}
     with index_of(releases, monkeypatch):
-        run = command("reduced", "--versions", "2.0..90")
+        run = command(*model, "--no-explain", "--versions", "2.0..90")
     result = json.loads(Path("reduced/result.json").read_text())
     found = result["releases"]
     sides = [found[name] for name in ("last_good", "first_bad", "last_bad", "first_fixed")]

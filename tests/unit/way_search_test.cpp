@@ -9,10 +9,10 @@
 namespace torch_reduce {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
-class WaySearching : public testing::Test {
+class WaySearching : public ::testing::Test {
  protected:
   /// An idea whose name starts with "+" cures the reproducer.
   Idea& add(const std::string& name) {
