@@ -37,6 +37,8 @@ class ModelPatient : public Patient {
             .outcome.get();
     context_.monitor.add_cost(1, {});
     Attempt attempt{way_of(idea, change, WayOut::Proof::model)};
+    attempt.way.lines = idea.way.lines;  // The reproducer spells its ops as a person would.
+    locate(change.at("op"), attempt.way);
     if (const auto flaw = flaw_in(outcome, fault_); !flaw.empty()) {
       attempt.flaw = "in the model " + flaw;
       return attempt;
@@ -57,6 +59,15 @@ class ModelPatient : public Patient {
   }
 
  private:
+  void locate(const std::string& op, WayOut& way) const {
+    const auto& failing = context_.findings.failing;
+    for (const Call& call : failing ? failing->program.calls : std::vector<Call>{}) {
+      if (call.op->base_name() != op || call.origin.file.empty()) continue;
+      way.file = call.origin.file;
+      way.line = call.origin.line;
+    }
+  }
+
   SourceContext context_;
   Workshop& workshop_;
   std::optional<Workshop> runs_;  // In the folder of the model's data.
