@@ -19,9 +19,13 @@ FAULTY = AS_INSTALLED
 SOUND = AS_INSTALLED + "torch.compile = lambda f, **_: f"
 BROKEN = "raise ImportError('libcudart.so.1: cannot open shared object file')"
 # It ends with the type of exception that a reproducer's own check raises.
-OTHER_FAULT = (
-    AS_INSTALLED + "def compile(f, **_): assert False, 'no lowering'\ntorch.compile = compile"
-)
+OTHER_FAULT = f"""{AS_INSTALLED}
+import os
+def compile(f, **_):
+    assert "TORCHDYNAMO_DISABLE" in os.environ, "no lowering"
+    return f
+torch.compile = compile
+"""
 
 
 def write_wheel(folder, version, code, tag):
