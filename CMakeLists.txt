@@ -12,9 +12,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/Dependencies.cmake)
-include(cmake/LibTorch.cmake)
+# A wheel finds its interpreter where it is installed.
+set(DEFAULT_PYTHON python3)
+if(NOT SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  set(DEFAULT_PYTHON ${Python_EXECUTABLE})
+endif()
 
-# The time goes into compilers and LibTorch's kernels, so a quick build is worth more than -O2.
+# The time goes into compilers and PyTorch's kernels, so a quick build is worth more than -O2.
 if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
 endif()
@@ -34,11 +39,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PACKAGE}/bin)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
-# A layer is its folder. What includes LibTorch is in the layer's libtorch/ and is built apart:
-# it runs only in worker processes, and LibTorch's copy of fmt must not meet the system's.
+# A layer is its folder.
 function(add_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/${name}/libtorch/")
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN} nlohmann_json::nlohmann_json
                         PRIVATE fmt::fmt-header-only)
@@ -47,12 +50,9 @@ endfunction()
 add_layer(support)
 target_link_libraries(support PRIVATE libuv mustache xxhash ${CMAKE_DL_LIBS})
 set_source_files_properties(support/installation.cpp PROPERTIES
-  COMPILE_DEFINITIONS "TORCH_REDUCE_BUILD_PYTHON=\"${Python_EXECUTABLE}\"")
+  COMPILE_DEFINITIONS "TORCH_REDUCE_BUILD_PYTHON=\"${DEFAULT_PYTHON}\"")
 add_layer(graph support)
-set_source_files_properties(graph/small_floats.cpp PROPERTIES
-  COMPILE_OPTIONS "-isystem;${TORCH_FOLDER}/include")
 add_layer(workers graph)
-target_compile_definitions(workers PUBLIC TORCH_REDUCE_TORCH_VERSION="${TORCH_MINOR_VERSION}")
 add_layer(oracles workers)
 target_link_libraries(oracles PRIVATE yaml-cpp::yaml-cpp)
 add_layer(minifier oracles)
@@ -89,14 +89,6 @@ foreach(file ${package_files})
     file(CREATE_LINK ${file} ${PACKAGE}/${name} SYMBOLIC)
   endif()
 endforeach()
-
-file(GLOB native_sources CONFIGURE_DEPENDS graph/libtorch/*.cpp workers/libtorch/*.cpp)
-add_library(native OBJECT ${native_sources})
-target_link_libraries(native PUBLIC workers TorchReduce::libtorch)
-add_library(torch_reduce_native SHARED)
-target_link_libraries(torch_reduce_native PRIVATE native)
-add_executable(torch-reduce-native tools/native_worker.cpp)
-target_link_libraries(torch-reduce-native PRIVATE torch_reduce_native)
 
 include(cmake/Install.cmake)
 if(TORCH_REDUCE_TESTS)

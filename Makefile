@@ -12,9 +12,11 @@ FUZZ_PACKAGES := clang-22 libclang-rt-22-dev
 
 CONFIGURE := cmake -S . -G Ninja -DTORCH_REDUCE_TESTS=ON -DPython_EXECUTABLE=$(BIN)/python
 CCACHE = -DCMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
+# So that the build folders share their objects.
+export CCACHE_BASEDIR := $(CURDIR)
 CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 
-.PHONY: demo build test test-all test-tools lint format sanitize fuzz
+.PHONY: demo build wheel test test-all test-tools lint format sanitize fuzz
 
 demo: build
 	rm -rf build/demo
@@ -27,7 +29,15 @@ build: .venv/requirements.done
 	ln -sf $(CURDIR)/build/torch_reduce/bin/torch-reduce $(BIN)/torch-reduce
 	echo $(CURDIR)/build > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/torch_reduce.pth"
 
-test: build test-tools
+# The oldest glibc that it may need is that of Ubuntu 22.04. auditwheel refuses a newer one.
+wheel: .venv/requirements-wheel.done
+	tools/install_packages.sh $(BUILD_PACKAGES)
+	rm -rf dist build-wheel/*.whl
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-wheel . \
+	  -C build-dir=build-wheel -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+	PATH="$(BIN):$$PATH" auditwheel repair --plat manylinux_2_35_$$(uname -m) -w dist build-wheel/*.whl
+
+test: build wheel test-tools
 	build/torch_reduce/bin/unit-tests --gtest_brief=1
 	$(BIN)/pytest -m 'not slow' -rs --numprocesses 2
 

@@ -154,7 +154,7 @@ class BatchRun {
       message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
     }
     const Scratch scratch;
-    Worker driver({{installation_.python, "-m", "torch_reduce.ray_batch", batch_.ray}},
+    Worker driver({{installation_.own_python, "-m", "torch_reduce.ray_batch", batch_.ray}},
                   scratch.path());
     for (; done_ < left_.size(); message = Json::object()) {
       announce({.phase = "waiting for Ray", .is_milestone = true});

@@ -4,6 +4,7 @@
 #include "api/reproducer_files.h"
 #include "graph/footprint.h"
 #include "oracles/candidate_text.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -35,11 +36,17 @@ std::string start_checking(Bench& bench, const Program& program, const Options& 
   const ReproducerStyle style = style_for(options);
   const Seconds timeout(style.timeout);
   Oracle* oracle = nullptr;
-  std::string pytorch;
+  const std::string& pytorch = crew.pytorch();
   if (has_own_oracle(options)) {
-    const auto write = [&crew, style](const Program& candidate, const Target& target,
-                                      const fs::path& folder) {
-      write_model_files(candidate, folder, crew);
+    const auto write = [&crew, style, format = options.candidate_format](
+                           const Program& candidate, const Target& target, const fs::path& folder) {
+      if (format != "pt2") write_model_files(candidate, folder, crew);
+      try {
+        if (format != "pt") write_exported_files(candidate, folder, crew);
+      } catch (const Error& problem) {
+        // A test that reads model.pt must not depend on what torch.export takes.
+        if (format == "pt2" || problem.cause() != Cause::input) throw;
+      }
       write_reproducer_files({candidate, {.kind = Kind::custom}}, target, style,
                              folder / "repro.py", crew);
     };
@@ -50,9 +57,8 @@ std::string start_checking(Bench& bench, const Program& program, const Options& 
       };
     }
     oracle = &bench.own_oracle.emplace(crew.site(), write, still_fails);
-    pytorch = crew.native().describe("").version;
   } else {
-    pytorch = crew.server().greeting(crew.stop()).version;
+    crew.server().greeting(crew.stop());
     oracle = &bench.compiler_oracle.emplace(crew.site(), crew.server(), options.setup);
     bench.compiler_oracle->set_timeout(timeout);
     bench.compiler_oracle->set_room(room);

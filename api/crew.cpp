@@ -4,26 +4,20 @@
 
 #include "api/options.h"
 #include "oracles/backend.h"
-#include "workers/python_evaluator.h"
 
 namespace torch_reduce {
 
 Crew::Crew(Machine& machine, const Options& options, std::stop_token stop)
     : machine_(machine),
-      python_(options.pythons.empty() ? "" : options.pythons.front()),
+      python_(python_of(options, machine.site().installation())),
       setup_(options.setup),
       stop_(std::move(stop)),
-      native_(machine.site(), stop_) {
+      server_(start_servers(machine, options)),
+      greeting_(machine.eager_server(python_).greeting(stop_)),
+      eager_(machine.site(), machine.eager_server(python_), setup_, stop_) {
   const auto backend = Backend::named(options.backend);
-  if (!has_own_oracle(options)) {
-    const auto device = options.device.empty() ? "auto" : options.device;
-    server_ = &machine.server(python_, backend.builds_kernels ? device : "");
-  }
-  native_.set_fallback(std::make_unique<PythonEvaluator>([this] { return start_python_worker(); },
-                                                         site().store(), stop_));
-  // This also finds a LibTorch that no longer loads, before it can be taken for a missing device.
-  const std::string by_default = has_cuda() ? "cuda" : "cpu";
-  device_ = usual_name(options.device.empty() ? by_default : options.device);
+  device_ = has_cuda() ? "cuda" : "cpu";
+  if (!options.device.empty()) device_ = usual_name(options.device);
   if (!options.reference_device.empty()) reference_device_ = usual_name(options.reference_device);
   if (reference_device_ == device_) {
     if (!backend.compiles) {
@@ -37,21 +31,25 @@ Crew::Crew(Machine& machine, const Options& options, std::stop_token stop)
   }
 }
 
+ForkServer* Crew::start_servers(Machine& machine, const Options& options) {
+  const auto python = python_of(options, machine.site().installation());
+  machine.eager_server(python);
+  if (has_own_oracle(options)) return nullptr;
+  const auto device = options.device.empty() ? "auto" : options.device;
+  return &machine.server(python, Backend::named(options.backend).builds_kernels ? device : "");
+}
+
 std::string Crew::usual_name(const std::string& device) {
   if (device_type(device) == "cuda" && !has_cuda()) {
     throw Error(
         "no CUDA GPU is available to PyTorch here. Use --device cpu, or see torch-reduce doctor.");
   }
+  if (device == "cpu" || device == "cuda") return device;
   try {
-    return native_.describe(device).device;
+    return eager_.require({{"task", "device"}, {"device", device}}).at("device");
   } catch (const Error& problem) {
     throw Error(fmt::format("cannot use the device '{}': {}", device, problem.what()));
   }
-}
-
-bool Crew::has_cuda() {
-  return native_.describe("").has_cuda &&
-         (python_.empty() || server_ == nullptr || server_->greeting(stop_).cuda_devices > 0);
 }
 
 ForkServer& Crew::server() {
@@ -60,22 +58,15 @@ ForkServer& Crew::server() {
 
 std::unique_ptr<Worker> Crew::start_python_worker() {
   server().greeting(stop_);
-  return server().start_worker(setup_);
+  return server().start_worker(setup_, ForkServer::Use::forks);
 }
 
-void Crew::use_setup_ops() {
-  if (std::exchange(has_setup_ops_, true)) return;
-  auto& own = machine_.server("", "");
-  own.greeting(stop_);
-  native_.host_in(own, setup_);
-}
-
-void Crew::prepare_for(const Program& program) {
-  const auto is_custom = [](const Call& call) {
-    return !call.op->is_aten() && !call.op->is_kept();
-  };
-  if (!setup_.empty() && python_.empty() && std::ranges::any_of(program.calls, is_custom)) {
-    use_setup_ops();
+void Crew::save_exported(const Program& program, const fs::path& file) {
+  Json request = file_request("save_exported", program, site().store(), file);
+  if (server_ == nullptr) {
+    eager_.require(std::move(request), /*needs_setup=*/true);
+  } else {  // That one has imported Dynamo already, which takes seconds.
+    start_python_worker()->ask(request, {}, stop_).required();
   }
 }
 

@@ -3,47 +3,47 @@
 #include "api/machine.h"
 #include "minifier/pass.h"
 #include "torch_reduce/torch_reduce.h"
-#include "workers/native_client.h"
+#include "workers/eager_client.h"
 
 namespace torch_reduce {
 
 /// The workers of one run, and the devices that they use.
 class Crew {
  public:
-  /// Throws Error if a device is not there.
+  /// Waits for the import of PyTorch. Throws Error if that fails, or if a device is not there.
   Crew(Machine& machine, const Options& options, std::stop_token stop);
+  /// Starts the servers that it will need, and returns at once: the compiler's, if there is one.
+  static ForkServer* start_servers(Machine& machine, const Options& options);
 
   [[nodiscard]] const Site& site() const { return machine_.site(); }
   [[nodiscard]] const std::stop_token& stop() const { return stop_; }
-  [[nodiscard]] NativeClient& native() { return native_; }
-  [[nodiscard]] Toolkit tools() { return {native_, site().store()}; }
+  [[nodiscard]] EagerClient& eager() { return eager_; }
+  [[nodiscard]] Toolkit tools() { return {eager_, site().store()}; }
 
-  /// Of the interpreter under test. It starts at the first call, unless a compiler needs it.
+  /// For the compiler under test. It starts at the first call, if the user has their own oracle.
   ForkServer& server();
   /// One of its workers, after the setup file.
   [[nodiscard]] std::unique_ptr<Worker> start_python_worker();
-  /// Moves the native workers into Python, where the setup file defines its ops.
-  void use_setup_ops();
-  /// Does that if the program needs it, and if the setup file is meant for this PyTorch.
-  void prepare_for(const Program& program);
+  /// Writes an archive of `torch.export`. Throws Error if that refuses the program.
+  void save_exported(const Program& program, const fs::path& file);
 
+  [[nodiscard]] const std::string& pytorch() const { return greeting_.version; }
+  [[nodiscard]] bool has_cuda() const { return greeting_.cuda_devices > 0; }
   /// The one that the user named, or the default.
   [[nodiscard]] const std::string& device() const { return device_; }
   /// Empty if it is the same.
   [[nodiscard]] const std::string& reference_device() const { return reference_device_; }
-  /// Whether both LibTorch and the interpreter under test can use a GPU.
-  [[nodiscard]] bool has_cuda();
 
  private:
   std::string usual_name(const std::string& device);
 
   Machine& machine_;
-  std::string python_;  // Empty for the installation's own.
+  std::string python_;
   fs::path setup_;
   std::stop_token stop_;
-  ForkServer* server_ = nullptr;
-  NativeClient native_;
-  bool has_setup_ops_ = false;
+  ForkServer* server_;
+  ForkServer::Greeting greeting_;
+  EagerClient eager_;
   std::string device_;
   std::string reference_device_;
 };

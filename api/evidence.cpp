@@ -97,7 +97,7 @@ void reduce_backward(RunRecord& record, Crew& crew, GraphChecker& checker, Findi
   target.gradients = false;
   Program backward;
   try {
-    backward = crew.native().backward_of(forward.program);
+    backward = crew.eager().backward_of(forward.program);
   } catch (const Error& problem) {
     findings.notes.push_back(fmt::format("No repro_backward.py: {}.", problem.what()));
     return;

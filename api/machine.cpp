@@ -34,6 +34,12 @@ ForkServer& Machine::server(const std::string& python, const std::string& warm_d
   return *server;
 }
 
+ForkServer& Machine::eager_server(const std::string& python) {
+  auto& server = eager_servers_[python];
+  if (!server) server = std::make_unique<ForkServer>(site_, python, std::nullopt);
+  return *server;
+}
+
 ForkServer& Machine::server_for(const std::string& python, const std::string& device,
                                 const std::stop_token& stop) {
   if (python.empty()) return server_for(site_.installation().python, device, stop);
@@ -49,7 +55,7 @@ Machine::Capacity Machine::capacity(const std::string& device, int wanted, int64
   const auto gpu = free_gpu_bytes(device, site_.scratch(), stop);
   const int64_t free = gpu.value_or(host.free_bytes);
   const int64_t per_worker = gpu ? kGpuBytesPerJob : kHostBytesPerJob;
-  // On a GPU, one share is for the native workers.
+  // On a GPU, one share is for the eager workers.
   const int64_t affordable = std::min({kMostJobs, host.cores, host.free_bytes / kHostBytesPerJob,
                                        (free / (per_worker + bytes_per_job)) - (gpu ? 1 : 0)});
   const int jobs = wanted > 0 ? wanted : static_cast<int>(std::max<int64_t>(affordable, 1));

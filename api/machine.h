@@ -16,6 +16,8 @@ class Machine {
   /// Starts the server at the first call, and does not wait for it. An empty `python` is the
   /// installation's own.
   ForkServer& server(const std::string& python, const std::string& warm_device);
+  /// The same for the server that runs no compiler.
+  ForkServer& eager_server(const std::string& python);
   /// One that is warm for Inductor on that device, or else a new one. Throws Error.
   ForkServer& server_for(const std::string& python, const std::string& device,
                          const std::stop_token& stop);
@@ -32,6 +34,7 @@ class Machine {
  private:
   Site site_;
   std::map<std::pair<std::string, std::string>, std::unique_ptr<ForkServer>> servers_;
+  std::map<std::string, std::unique_ptr<ForkServer>> eager_servers_;
 };
 
 struct Workers {

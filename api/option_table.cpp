@@ -57,6 +57,8 @@ std::span<const OptionSpec> option_table() {
       {"atol", &Options::atol, verdict, "X", "Your own absolute tolerance"},
       {"test", &Options::test, verdict, "COMMAND",
        "Your own oracle; exit 0 means that it still fails"},
+      {"candidate-format", &Options::candidate_format, report, "FORMAT",
+       "Give your own oracle only model.pt (pt) or model.pt2 (pt2), which is quicker"},
       {"sanitize", &Options::sanitize, report, "TOOL",
        "Run the reproducer under compute-sanitizer: memcheck, initcheck or racecheck"},
       {"jobs", &Options::jobs, call, "N", "Checks at once (default: what cores and memory allow)",

@@ -46,6 +46,8 @@ void check_limits(const Options& options) {
   require(options.timeout.value_or(1) > 0 && options.time_limit.value_or(1) > 0,
           "--timeout and --time-limit must be above 0 seconds");
   require(options.seed >= 0, "--seed must not be negative");
+  const std::set<std::string> formats = {"", "pt", "pt2"};
+  require(formats.contains(options.candidate_format), "--candidate-format takes pt or pt2");
   const std::set<std::string> tools = {"", "memcheck", "initcheck", "racecheck"};
   require(tools.contains(options.sanitize), "--sanitize takes memcheck, initcheck or racecheck");
 }
@@ -92,6 +94,10 @@ void set_value(const OptionSpec& spec, Options& options, const Json& value) {
 
 bool has_own_oracle(const Options& options) {
   return options.predicate || !options.test.empty();
+}
+
+std::string python_of(const Options& options, const Installation& installation) {
+  return options.pythons.empty() ? installation.python : options.pythons.front();
 }
 
 bool wants_ways_out(const Options& options) {

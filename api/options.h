@@ -5,6 +5,7 @@
 #include "graph/program.h"
 #include "oracles/oracle.h"
 #include "support/files.h"
+#include "support/installation.h"
 #include "torch_reduce/torch_reduce.h"
 
 namespace torch_reduce {
@@ -17,6 +18,8 @@ bool is_program(const Options& options);
 
 /// Whether a test or a predicate of the user's gives the verdicts.
 bool has_own_oracle(const Options& options);
+/// The interpreter whose PyTorch is under test.
+std::string python_of(const Options& options, const Installation& installation);
 bool wants_ways_out(const Options& options);
 
 /// The options with their paths made absolute. Throws Error for what can be seen to be wrong

@@ -13,5 +13,7 @@ std::string write_reproducer_files(const Failing& failing, const Target& target,
 
 /// Writes model.pt and inputs.pt.
 void write_model_files(const Program& program, const fs::path& folder, Crew& crew);
+/// Writes model.pt2, and inputs.pt if that is not there.
+void write_exported_files(const Program& program, const fs::path& folder, Crew& crew);
 
 }  // namespace torch_reduce

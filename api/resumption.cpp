@@ -22,8 +22,7 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
   folder.restore_tensors(crew.site().store());
   const auto restored = [&](const Json& json) {
     Program program = parse_program(to_text(json));
-    crew.prepare_for(program);
-    auto evaluation = crew.native().evaluate(program, {});
+    auto evaluation = crew.eager().evaluate(program, {});
     if (const auto& failure = evaluation.failure) {
       throw Error("the program saved in " + folder.path().string() +
                   " does not run here: " + failure->message);

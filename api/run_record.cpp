@@ -71,6 +71,17 @@ void RunRecord::settle_on(size_t index, const ReproducerStyle& style) {
   publish_best(/*is_final=*/true);
 }
 
+void RunRecord::publish_exported() {
+  try {
+    folder_.publish([&](const fs::path& staging) {
+      write_exported_files(history_.back().program, staging, crew_);
+    });
+  } catch (const Error& problem) {
+    if (problem.cause() == Cause::cannot_write) throw;
+    findings_.why_no_archive = problem.what();
+  }
+}
+
 const Program* RunRecord::original() const {
   const auto& [original, changed_tensors] = lineage_;
   const bool differs = original && changed_tensors &&

@@ -23,6 +23,8 @@ class RunRecord {
   void accept(const Failing& failing, bool changes_tensors);
   /// Drops the programs after that one, and writes its reproducer in that style.
   void settle_on(size_t index, const ReproducerStyle& style);
+  /// Adds model.pt2, which takes too long to write for each edit.
+  void publish_exported();
 
   /// Forgets heavy programs between the first and the best, and removes the files of tensors that
   /// no other needs. No check may be running.

@@ -43,7 +43,7 @@ void write_reports(const std::filesystem::path& folder) {
 }
 
 std::string version() {
-  return TORCH_REDUCE_VERSION " (for PyTorch " TORCH_REDUCE_TORCH_VERSION ")";
+  return TORCH_REDUCE_VERSION;
 }
 
 }  // namespace torch_reduce

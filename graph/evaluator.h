@@ -33,7 +33,6 @@ struct Evaluation {
   struct Failure {
     size_t call = 0;
     std::string message;
-    bool is_unknown_op = false;
     bool is_out_of_memory = false;  ///< Then it says nothing about the program.
   };
   std::optional<Failure> failure;

@@ -6,12 +6,13 @@
 #include <charconv>
 
 #include "graph/dtype.h"
-#include "graph/limits.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace torch_reduce {
 namespace {
+
+constexpr int64_t kMostTensorBytes = int64_t{64} << 30;
 
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
@@ -65,6 +66,17 @@ Base parse(std::string_view spec) {
 }
 
 }  // namespace
+
+Program inputs_from_specs(const std::vector<std::string>& specs, int64_t seed) {
+  Program inputs{.seed = seed};
+  for (const auto& spec : specs) {
+    Base& base = inputs.bases.emplace_back(parse_input_spec(spec));
+    base.id = static_cast<ValueId>(inputs.bases.size());
+    base.device = "cpu";
+    inputs.outputs.push_back(base.id);
+  }
+  return inputs;
+}
 
 Base parse_input_spec(std::string_view spec) {
   try {

@@ -36,8 +36,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Definition, name, python)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Body, parameter, name, signature, returns, wrapper, reads, graph)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, call, times, sizes, runs_backward, is_kept)
 TORCH_REDUCE_FIELDS(Steps, last_call, earlier, lasting, changed, fed, made, accumulates)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message, is_unknown_op,
-                                   is_out_of_memory)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Evaluation::Failure, call, message, is_out_of_memory)
 
 namespace {
 
@@ -223,19 +222,9 @@ TORCH_REDUCE_FIELDS(TensorType, dtype, device, sizes, strides, offset, storage, 
 TORCH_REDUCE_FIELDS(Recorded, id, type, file, role, name)
 TORCH_REDUCE_FIELDS(Probe, value, before_call)
 TORCH_REDUCE_FIELDS(Evaluation, failure, types, recorded)
-TORCH_REDUCE_FIELDS(TorchScriptSource, model, inputs, specs, device, seed, keep_size_expressions,
-                    exposes_what_is_read)
+TORCH_REDUCE_FIELDS(TorchScriptSource, model, inputs, device, seed, keep_size_expressions,
+                    exposes_what_is_read, restore_numbers)
 TORCH_REDUCE_FIELDS(Capture, program, inputs)
-
-Json with_types(const Program& program) {
-  return {{"program", program}, {"types", program.types}};
-}
-
-Program typed_program(const Json& message) {
-  auto program = message.at("program").get<Program>();
-  message.at("types").get_to(program.types);
-  return program;
-}
 
 Program parse_program(std::string_view text) {
   const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {

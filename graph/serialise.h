@@ -29,10 +29,6 @@ void from_json(const nlohmann::json& in, TorchScriptSource& source);
 void to_json(nlohmann::json& out, const Capture& capture);
 void from_json(const nlohmann::json& in, Capture& capture);
 
-/// Between processes a program travels with its types, which spares an evaluation.
-nlohmann::json with_types(const Program& program);
-Program typed_program(const nlohmann::json& message);
-
 /// Reads a stored program. Throws Error unless it is well formed and defines each value once,
 /// before its use.
 Program parse_program(std::string_view text);

@@ -8,7 +8,7 @@
 
 namespace torch_reduce {
 
-/// A contiguous tensor's elements, for the edits that need no LibTorch.
+/// A contiguous tensor's elements, for the edits that need no PyTorch.
 class TensorData {
  public:
   TensorData(const Dtype& dtype, Sizes sizes);

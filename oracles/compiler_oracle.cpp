@@ -8,7 +8,7 @@
 #include "oracles/signature.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "workers/python_evaluator.h"
+#include "workers/step_request.h"
 
 namespace torch_reduce {
 namespace {

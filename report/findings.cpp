@@ -122,7 +122,12 @@ std::vector<std::string> notes_of(const Findings& findings) {
     const auto note = fmt::format("{} ({}).", what, why);
     if (!why.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
   };
-  add("No model.pt: TorchScript cannot hold this program", findings.why_no_model);
+  if (findings.why_no_archive == findings.why_no_model) {
+    add("No model.pt or model.pt2: they cannot hold this program", findings.why_no_model);
+  } else {
+    add("No model.pt: TorchScript cannot hold this program", findings.why_no_model);
+    add("No model.pt2: torch.export cannot hold this program", findings.why_no_archive);
+  }
   add("A smaller program may exist, since some could not be checked", findings.why_unchecked);
   return notes;
 }

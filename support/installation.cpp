@@ -30,18 +30,25 @@ mustache::data to_template_data(const Json& json) {
   return {json.is_string() ? json.get<std::string>() : json.dump()};
 }
 
+std::string variable_or(const char* name, const std::string& otherwise) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : otherwise;
+}
+
 }  // namespace
 
 Installation Installation::find() {
   Dl_info code{};
   dladdr(reinterpret_cast<const void*>(&Installation::find), &code);
   const auto package = fs::canonical(code.dli_fname).parent_path().parent_path();
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
-  if (const char* launcher = std::getenv("TORCH_REDUCE_PYTHON")) return {package, launcher};
   // An installed package lies in PREFIX/lib/python3.X/site-packages.
   const auto version = package.parent_path().parent_path();
   const auto beside = version.parent_path().parent_path() / "bin" / version.filename();
-  return {package, fs::is_regular_file(beside) ? beside.string() : TORCH_REDUCE_BUILD_PYTHON};
+  const auto python = variable_or("TORCH_REDUCE_PYTHON", fs::is_regular_file(beside)
+                                                             ? beside.string()
+                                                             : TORCH_REDUCE_BUILD_PYTHON);
+  return {package, python, variable_or("TORCH_REDUCE_OWN_PYTHON", python)};
 }
 
 std::string Installation::render(const std::string& name, const Json& data) const {

@@ -10,7 +10,8 @@ namespace torch_reduce {
 /// Where the files that ship with the library are: all in one Python package folder.
 struct Installation {
   fs::path package;
-  std::string python;  ///< The interpreter whose PyTorch this build links to.
+  std::string python;      ///< The interpreter whose PyTorch is tested unless another is named.
+  std::string own_python;  ///< The one that the package is installed for.
 
   /// Finds the package from the place of the running code.
   static Installation find();

@@ -1,18 +1,13 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_library(unit_libtorch OBJECT unit/libtorch/bridge.cpp)
-target_link_libraries(unit_libtorch PRIVATE native)
-add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp
-               $<TARGET_OBJECTS:unit_libtorch> $<TARGET_OBJECTS:native>)
-# LibTorch's include folder stays out of the tests, as it does out of the product.
-target_link_libraries(unit-tests PRIVATE report options $<LINK_ONLY:TorchReduce::libtorch>
-                      -L${TORCH_FOLDER}/lib -Wl,-rpath,${TORCH_FOLDER}/lib
-                      GTest::gmock GTest::gtest_main)
+add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp)
+target_link_libraries(unit-tests PRIVATE report options GTest::gmock GTest::gtest_main)
 target_compile_options(unit-tests PRIVATE -O0)
-target_compile_options(unit_libtorch PRIVATE -O0)
-target_compile_definitions(unit-tests PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
+target_compile_definitions(unit-tests PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds"
+                           UNIT_TASKS="${CMAKE_CURRENT_SOURCE_DIR}/unit/tasks.py")
 add_test(NAME unit COMMAND unit-tests)
 
 # For clang-tidy. A test builds it against an installed copy.
+include(../cmake/LibTorch.cmake)
 add_library(sample_harness OBJECT EXCLUDE_FROM_ALL ../samples/cpp_harness/harness.cpp)
 target_link_libraries(sample_harness PRIVATE torch_reduce TorchReduce::libtorch)
 

@@ -12,7 +12,7 @@ namespace torch_reduce {
 /// workers from that state.
 class ForkServer {
  public:
-  /// A worker that forks must not start CUDA, so it is not warmed on a GPU.
+  /// One that forks must not start CUDA, so it is not warmed on a GPU. Nor need it be for a chore.
   enum class Use : uint8_t { compiles, forks };
 
   struct Greeting {
@@ -22,8 +22,8 @@ class ForkServer {
   };
 
   /// Returns at once. `warm_device` is where Inductor will run: empty for nowhere, "auto" for
-  /// CUDA if there is any.
-  ForkServer(const Site& site, std::string python, const std::string& warm_device);
+  /// CUDA if there is any. Without one, its workers are those of an EagerClient.
+  ForkServer(const Site& site, std::string python, const std::optional<std::string>& warm_device);
 
   [[nodiscard]] const std::string& python() const { return python_; }
   /// Waits for the import. Throws Error if the interpreter cannot do it.

@@ -1,7 +1,5 @@
 #include "workers/protocol.h"
 
-#include <array>
-
 namespace torch_reduce {
 
 using Stage = Announcement::Stage;
@@ -13,7 +11,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Stage, {{Stage::start, "start"},
                                      {Stage::judging, "judging"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Cause, {{Cause::tool, "tool"},
                                      {Cause::input, "input"},
-                                     {Cause::unreadable_inputs, "unreadable_inputs"},
                                      {Cause::unknown_op, "unknown_op"},
                                      {Cause::invalid_program, "invalid_program"},
                                      {Cause::out_of_memory, "out_of_memory"},
@@ -22,13 +19,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Announcement, stage, run)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, body, spoiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message, spoiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Exit, status, signal)
-
-Json write_message(const Message& message) {
-  constexpr std::array kTypes = {"announcement", "answer", "failure", "exit"};
-  Json json = std::visit([](const auto& content) { return Json(content); }, message);
-  json["type"] = kTypes.at(message.index());
-  return json;
-}
 
 Message read_message(const Json& json) {
   try {

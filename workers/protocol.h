@@ -33,7 +33,6 @@ struct Failure {
 /// A fork server sends the Exit, in the name of a worker that has died.
 using Message = std::variant<Announcement, Answer, Failure, Exit>;
 
-Json write_message(const Message& message);
 /// What is no message is a Failure of this tool.
 Message read_message(const Json& json);
 

@@ -1,5 +1,6 @@
 #include "api/releases/release_index.h"
 
+#include "api/options.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -8,7 +9,7 @@ namespace torch_reduce {
 
 ReleaseIndex::ReleaseIndex(const Site& site, const Options& options, std::stop_token stop)
     : site_(site),
-      python_(options.pythons.empty() ? site.installation().python : options.pythons.front()),
+      python_(python_of(options, site.installation())),
       stop_(std::move(stop)) {}
 
 ReleaseList ReleaseIndex::list(const std::string& range, const std::string& own_build) const {
@@ -29,7 +30,7 @@ ReleaseEnvironment ReleaseIndex::make(const std::string& release) const {
 Json ReleaseIndex::ask(std::vector<std::string> question) const {
   question.insert(question.begin(), python_);
   const Command command =
-      site_.python_command(site_.installation().python, "releases.service", question);
+      site_.python_command(site_.installation().own_python, "releases.service", question);
   // A slow line is no failure, and uv gives up on one that is dead.
   const Finished run = run_command(command, site_.scratch(), Seconds::max(), stop_);
   const auto last = last_lines(run.output, 1);

@@ -29,6 +29,13 @@ Crew& Examination::crew() {
   return *bench_.crew;
 }
 
+void Examination::name_pytorch(const std::string& version) {
+  const Installation& installation = machine_.site().installation();
+  const fs::path python = python_of(options_, installation);
+  if (python.parent_path() == fs::path(installation.own_python).parent_path()) return;
+  monitor_.notify("testing PyTorch " + version + " of " + python.string());
+}
+
 void Examination::diagnose(Sequel sequel, bool needs_graph) {
   // A user's own oracle must accept the original before it is shown anything else.
   sequel_ = has_own_oracle(options_) ? Sequel::none : sequel;
@@ -43,6 +50,7 @@ void Examination::diagnose(Sequel sequel, bool needs_graph) {
 
 void Examination::examine_saved_model() {
   findings_.device = crew().device();
+  name_pytorch(crew().pytorch());
   monitor_.announce("loading");
   const Program model = load_model(options_, crew());
   if (model.op_count() == 0) {

@@ -19,6 +19,8 @@ class Examination {
  private:
   /// Starts the workers at the first call.
   Crew& crew();
+  /// Says which is under test, unless it is that of the package's own environment.
+  void name_pytorch(const std::string& version);
   void examine_saved_model();
   void examine_program(bool needs_graph);
   /// Whether some graph of a program is at fault under options that the program does not have.

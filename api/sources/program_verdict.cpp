@@ -85,8 +85,7 @@ void add_notes(const Options& options, ProgramVerdict& verdict) {
 Command command_of(const Options& options, const Installation& installation) {
   Command command{options.command};
   if (options.command.empty()) {
-    command.arguments = {options.pythons.empty() ? installation.python : options.pythons.front(),
-                         options.source};
+    command.arguments = {python_of(options, installation), options.source};
     std::ranges::copy(options.script_arguments, std::back_inserter(command.arguments));
   }
   // PyTorch's caches of whole graphs do not know what a setup file changes.

@@ -1,11 +1,8 @@
 #include "api/sources/source.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "api/options.h"
-#include "api/reproducer_files.h"
 #include "api/sources/program_verdict.h"
 #include "graph/input_spec.h"
 #include "graph/inputs.h"
@@ -18,60 +15,29 @@
 namespace torch_reduce {
 namespace {
 
-/// Has Python rewrite the inputs as the plain `torch.save` file that LibTorch reads.
-fs::path converted_inputs(const Options& options, Crew& crew, const TemporaryFolder& folder) {
-  const Site& site = crew.site();
-  const fs::path& inputs = options.inputs;
-  auto file = folder.path() / "inputs.pt";
-  const auto run = run_command(
-      site.python_command(site.installation().python, "capture.input_files", {inputs, file}),
-      folder.path(), Seconds(600), crew.stop());
-  if (run.succeeded()) return file;
-  throw Error(
-      fmt::format("cannot read the inputs {}: {}", inputs.string(), last_lines(run.output, 1)));
+/// The inputs of `--inputs` or `--input` as a file; empty if there are none.
+fs::path inputs_file(const Options& options, Crew& crew, const TemporaryFolder& folder) {
+  if (!options.inputs.empty()) return options.inputs;
+  if (options.input_specs.empty()) return {};
+  const Program inputs = inputs_from_specs(options.input_specs, options.seed);
+  crew.eager().save_inputs(inputs, folder.path() / "inputs.pt");
+  return folder.path() / "inputs.pt";
 }
 
 Program load_torchscript(const Options& options, Crew& crew) {
   const auto settings = settings_of(options);
   const bool is_dynamic =
       std::ranges::count(settings, Setting{Setting::Scope::argument, "dynamic", "True"}) > 0;
-  TorchScriptSource source{options.source, options.inputs, options.input_specs,
-                           crew.device(),  options.seed,   is_dynamic};
-  // A user's own oracle expects the model's own outputs.
-  source.exposes_what_is_read = !has_own_oracle(options);
   const TemporaryFolder folder(crew.site().scratch());
-  // Python is slow to start, so it helps only where LibTorch has failed.
-  for (bool has_setup_ops = false;;) {
-    try {
-      Program program = crew.native().capture(source);
-      program.settings = settings;
-      return program;
-    } catch (const Error& problem) {
-      if (problem.cause() == Cause::unreadable_inputs && source.inputs == options.inputs) {
-        source.inputs = converted_inputs(options, crew, folder);
-      } else if (problem.cause() == Cause::unknown_op && !options.setup.empty() &&
-                 !std::exchange(has_setup_ops, true)) {
-        crew.use_setup_ops();
-      } else {
-        throw;
-      }
-    }
-  }
-}
-
-/// The inputs of `--inputs` or `--input` as a `torch.save` file; empty if there are none.
-fs::path inputs_file(const Options& options, Crew& crew, const TemporaryFolder& folder) {
-  if (!options.inputs.empty()) return converted_inputs(options, crew, folder);
-  if (options.input_specs.empty()) return {};
-  Program inputs{.seed = options.seed};
-  for (const auto& spec : options.input_specs) {
-    Base& base = inputs.bases.emplace_back(parse_input_spec(spec));
-    base.id = static_cast<ValueId>(inputs.bases.size());
-    base.device = "cpu";
-    inputs.outputs.push_back(base.id);
-  }
-  write_model_files(inputs, folder.path(), crew);
-  return folder.path() / "inputs.pt";
+  Program program = crew.eager().capture({.model = options.source,
+                                          .inputs = inputs_file(options, crew, folder),
+                                          .device = crew.device(),
+                                          .seed = options.seed,
+                                          .keep_size_expressions = is_dynamic,
+                                          // A user's own oracle expects the model's own outputs.
+                                          .exposes_what_is_read = !has_own_oracle(options)});
+  program.settings = settings;
+  return program;
 }
 
 Capture capture_exported(const fs::path& file, const Options& options, Crew& crew) {
@@ -127,13 +93,12 @@ Program accept_capture(Capture capture, const Options& options, Crew& crew) {
   }
   // Only torch.compile reads the Python of a kept call.
   if (replaces_compiler(options)) inline_kept_calls(capture.program);
-  crew.prepare_for(capture.program);
-  Program program = assemble(std::move(capture), crew.site().store(), crew.native());
+  Program program = assemble(std::move(capture), crew.site().store(), crew.eager());
 
   // A saved model goes to the default device. A live one is tested where it runs.
   const bool stays = options.device.empty() && kind_of(options.source) != SourceKind::exported;
   if (stays || device_of(program) == crew.device()) return program;
-  if (auto moved = crew.native().typed(moved_to(program, crew.device()))) return *moved;
+  if (auto moved = crew.eager().typed(moved_to(program, crew.device()))) return *moved;
   throw Error("the model does not run on " + crew.device() + ". Choose another with --device.");
 }
 

@@ -17,7 +17,12 @@ namespace torch_reduce {
 void Examination::examine_program(bool needs_graph) {
   const Installation& installation = machine_.site().installation();
   // The workers warm up meanwhile. Only its run tells which interpreter a command has.
-  if (needs_graph || !options_.device.empty()) crew();
+  if (needs_graph) Crew::start_servers(machine_, options_);
+  try {
+    if (!options_.device.empty()) crew();
+  } catch (const Error& problem) {
+    if (problem.cause() != Cause::no_pytorch || options_.command.empty()) throw;
+  }
   monitor_.announce("running the program");
   ProgramVerdict verdict = judge_program(options_, machine_.site(), needs_graph, monitor_.stop());
   Watched& run = verdict.run;
@@ -28,6 +33,8 @@ void Examination::examine_program(bool needs_graph) {
     options_.pythons = {run.python};
     bench_.crew.reset();
   }
+  if (!run.pytorch.empty()) name_pytorch(run.pytorch);
+  if (!options_.device.empty() || (needs_graph && run.fault)) crew();
   findings_.compared = run.compared;
   findings_.notes = verdict.notes;
   findings_.before = {run.ops, run.elements};

@@ -149,11 +149,18 @@ PythonSteps to_python_steps(const Program& program, const Store& store) {
   Names names;
   PythonSteps steps;
   const auto name = [&](ValueId value) { return names[value] = fmt::format("v{}", value); };
+  // A base that requires grad would hand that on to its views, so it waits for the last of them.
+  std::set<ValueId> viewed;
+  for (size_t i = 0; i < program.first_op(); ++i) viewed.insert(program.calls[i].operands().at(0));
+  const auto mark = [&](PythonStep& step, ValueId value) {
+    if (program.differentiable.contains(value)) step.code += name(value) + ".requires_grad_()\n";
+  };
   const auto step_for = [&](std::string code, const std::vector<ValueId>& defined) {
+    PythonStep step{std::move(code), defined};
     for (const ValueId value : defined) {
-      if (program.differentiable.contains(value)) code += name(value) + ".requires_grad_()\n";
+      if (!viewed.contains(value)) mark(step, value);
     }
-    return PythonStep{code, defined};
+    return step;
   };
   for (const auto& base : program.bases) {
     const auto code = fmt::format("{} = {}.to({})\n", name(base.id),
@@ -165,6 +172,12 @@ PythonSteps to_python_steps(const Program& program, const Store& store) {
     call.readable = false;
     std::ranges::for_each(call.defined(), name);
     steps.calls.push_back(step_for(printer.statements(call, names), call.defined()));
+  }
+  for (const ValueId value : viewed) {
+    if (!program.differentiable.contains(value)) continue;
+    PythonStep& last = steps.calls.at(program.first_op() - 1);
+    mark(last, value);
+    last.defines.push_back(value);
   }
   return steps;
 }

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 PathLike = Union[str, "os.PathLike[str]"]
-# Given a candidate as a TorchScript module, and its arguments: whether it still fails.
+# Given a candidate and its arguments: whether it still fails. The candidate is a TorchScript
+# module, or with candidate_format="pt2" an ExportedProgram.
 Predicate = Callable[[Any, "tuple[Any, ...]"], bool]
 
 
@@ -37,6 +38,7 @@ class Options(TypedDict, total=False):
     rtol: float
     atol: float
     test: str
+    candidate_format: Literal["pt", "pt2"]
     sanitize: str
     jobs: int
     timeout: float
@@ -93,8 +95,8 @@ def reduce(
 ) -> Result:
     """Checks, reduces, explains and reports into the folder `output`, by default "reduced"."""
     # The caller's code need not expect several threads.
-    one_job = {"jobs": 1} if predicate else {}
-    return run("reduce", model, args, predicate, {**one_job, **options, "output": output})
+    defaults = {"jobs": 1, "candidate_format": "pt"} if predicate else {}
+    return run("reduce", model, args, predicate, {**defaults, **options, "output": output})
 
 
 def assert_compiled_close(

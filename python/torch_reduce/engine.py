@@ -21,7 +21,7 @@ OnProgress = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 
 class Engine:
     def __init__(self) -> None:
-        os.environ["TORCH_REDUCE_PYTHON"] = sys.executable
+        os.environ["TORCH_REDUCE_PYTHON"] = os.environ["TORCH_REDUCE_OWN_PYTHON"] = sys.executable
         self.library = ctypes.CDLL(str(Path(__file__).parent / "lib/libtorch_reduce_python.so"))
         self.library.torch_reduce_open.restype = ctypes.c_void_p
         self.library.torch_reduce_run.restype = ctypes.c_char_p

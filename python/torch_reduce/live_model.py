@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+from torch.jit._serialization import load  # PyTorch 2.16 has no public name for it.
 
 from .capture.compilation import Compilation, taken_apart
 from .capture.definitions import NoSource
@@ -28,8 +29,10 @@ TORCHSCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 
 
 def load_candidate(folder: Path) -> tuple[Any, tuple[Any, ...]]:
-    module = torch.jit.load(folder / "model.pt")
-    return module, torch.load(folder / "inputs.pt", weights_only=True)
+    inputs = torch.load(folder / "inputs.pt", weights_only=True)
+    if (folder / "model.pt").exists():
+        return load(folder / "model.pt"), inputs
+    return torch.export.load(folder / "model.pt2"), inputs
 
 
 class LiveModel:
@@ -47,7 +50,7 @@ class LiveModel:
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns the options, with those that name the files."""
         if isinstance(self.model, TORCHSCRIPT):
-            torch.jit.save(self.model, str(folder / "model.pt"))
+            self.model.save(str(folder / "model.pt"))
             torch.save(self.args, folder / "inputs.pt")
             devices = [str(x.device) for x in tensors_in(self.args) if not x.is_cpu]
             files = {"source": folder / "model.pt", "inputs": folder / "inputs.pt"}

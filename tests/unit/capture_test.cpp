@@ -56,7 +56,7 @@ TEST_F(Capturing, ComparesWhatTheModelTurnsIntoNumbers) {
 
 TEST_F(Capturing, KeepsTheElementsOfALiteralTensor) {
   const auto captured = program("return x * 0 + torch.tensor([1.5, 2.5])", {"f32[2]"});
-  EXPECT_THAT(results_of(captured, store), ElementsAre(ElementsAre(1.5, 2.5)));
+  EXPECT_EQ(results_of(captured).dump(), "[[1.5,2.5]]");
 }
 
 TEST_F(Capturing, FollowsAValueThroughItsData) {
@@ -82,20 +82,15 @@ TEST_F(Capturing, FactoryCallsFollowEachSideOfTwoDevices) {
 }
 
 TEST_F(Capturing, FactoryCallsFollowAScriptToAnotherDevice) {
-  EXPECT_THAT(devices_of_results("def forward(self, x):\n  return x + torch.arange(2), "
+  EXPECT_THAT(devices_of_results("def forward(x):\n  return x + torch.arange(2), "
                                  "torch.ones([x.size(0)]), torch.tensor([1, 2])\n",
-                                 {"f32[2]"}, "meta", store),
+                                 {"f32[2]"}, "meta"),
               ElementsAre("meta", "meta", "meta"));
 }
 
 TEST_F(Capturing, NamesInputsThatDoNotFit) {
   EXPECT_THAT(error_of([&] { program("return x @ y", {"f32[2,3]", "f32[2,3]"}); }),
               HasSubstr("the inputs do not fit the model"));
-}
-
-TEST_F(Capturing, RefusesAnEndlessLoop) {
-  EXPECT_THAT(error_of([&] { program("while True:\n  x = x + 1\nreturn x", {"f32[1]"}); }),
-              HasSubstr("loop"));
 }
 
 TEST_F(Capturing, RefusesSparseTensorsByName) {
@@ -108,7 +103,7 @@ TEST_F(Capturing, SurvivesItsSerialisedForm) {
       "return torch.cat([x, x.t()], 1).to(dtype=5).clamp(float('-inf'), 0.1)", {"f32[2,2]"});
   const auto read = parse_program(nlohmann::json(captured).dump());
   EXPECT_EQ(text(read), text(captured));
-  EXPECT_EQ(results_of(read, store), results_of(captured, store));
+  EXPECT_EQ(results_of(read), results_of(captured));
 }
 
 TEST_F(Capturing, AFailingOpIsAFailureAndNoMore) {

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <regex>
 
+#include "graph/input_spec.h"
 #include "graph/python/printer.h"
+#include "graph/serialise.h"
 #include "minifier/editing/rewrite.h"
+#include "workers/step_request.h"
 
 namespace torch_reduce::testing {
 namespace {
@@ -49,12 +52,52 @@ std::string error_of(const std::function<void()>& action) {
   return "";
 }
 
+const Site& shared_site() {
+  static const Site site;
+  return site;
+}
+
+EagerClient& shared_client() {
+  static ForkServer server(shared_site(), shared_site().installation().python, std::nullopt);
+  static EagerClient client(shared_site(), server, UNIT_TASKS, {});
+  return client;
+}
+
 Program ProgramTest::program(const std::string& body, const std::vector<std::string>& specs,
                              bool keep_size_expressions) {
-  std::string source = "def forward(self";
-  for (const char name : std::string("xyz").substr(0, specs.size())) source += {',', name};
+  std::string source = "def forward(";
+  for (const char name : std::string("xyz").substr(0, specs.size())) source += {name, ','};
   source += "):\n  " + std::regex_replace(body, std::regex("; |\n"), "\n  ") + "\n";
-  return capture_source(source, specs, store, keep_size_expressions);
+  TorchScriptSource model = saved(source, specs);
+  model.keep_size_expressions = keep_size_expressions;
+  return evaluator->capture(model);
+}
+
+TorchScriptSource ProgramTest::saved(const std::string& source,
+                                     const std::vector<std::string>& specs) {
+  TorchScriptSource model{folder.path() / "model.pt", folder.path() / "inputs.pt"};
+  evaluator->require({{"task", "script"}, {"text", source}, {"file", model.model}}, true);
+  evaluator->save_inputs(inputs_from_specs(specs, 0), model.inputs);
+  return model;
+}
+
+std::vector<std::string> ProgramTest::devices_of_results(const std::string& source,
+                                                         const std::vector<std::string>& specs,
+                                                         const std::string& device) {
+  TorchScriptSource model = saved(source, specs);
+  model.device = device;
+  return evaluator->require({{"task", "devices"}, {"source", model}}, true).at("devices");
+}
+
+Json ProgramTest::results_of(const Program& program) {
+  return evaluator->require(step_request("results", program, store), true).at("results");
+}
+
+Program ProgramTest::through_torchscript(const Program& program) {
+  const TorchScriptSource model{folder.path() / "model.pt", folder.path() / "inputs.pt"};
+  evaluator->save_torchscript(*evaluator->typed(program), model.model);
+  evaluator->save_inputs(program, model.inputs);
+  return evaluator->capture(model);
 }
 
 std::string ProgramTest::text(Program program) {

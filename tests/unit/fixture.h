@@ -4,7 +4,7 @@
 
 #include "minifier/graph_form.h"
 #include "support/error.h"
-#include "tests/unit/libtorch/bridge.h"
+#include "workers/eager_client.h"
 
 namespace torch_reduce::testing {
 
@@ -34,6 +34,10 @@ Fault has_ops(std::vector<std::string> ops);
 /// The message of the Error that `action` throws; empty if it throws none.
 std::string error_of(const std::function<void()>& action);
 
+/// All tests share them, since an import of PyTorch takes seconds.
+const Site& shared_site();
+EagerClient& shared_client();
+
 class ProgramTest : public ::testing::Test {
  protected:
   /// `body` is TorchScript over the arguments x, y and z, which have those specs.
@@ -46,11 +50,23 @@ class ProgramTest : public ::testing::Test {
   Program reduce(const Program& start, const Fault& fault,
                  const std::vector<std::string>& passes = {}, int jobs = 1);
 
+  /// Where a model with that TorchScript leaves its results, once it is loaded for that device.
+  std::vector<std::string> devices_of_results(const std::string& source,
+                                              const std::vector<std::string>& specs,
+                                              const std::string& device);
+  /// The elements of each output, as JSON, in which NaN equals itself.
+  Json results_of(const Program& program);
+  /// The program after a trip through model.pt and inputs.pt.
+  Program through_torchscript(const Program& program);
+
   TemporaryFolder folder{fs::temp_directory_path()};
-  Store store{folder.path()};
-  std::unique_ptr<Evaluator> evaluator = make_evaluator(store);
+  const Store& store = shared_site().store();
+  EagerClient* evaluator = &shared_client();
   Toolkit tools{*evaluator, store};
   int64_t checks = 0;  ///< Of the last `reduce`.
+
+ private:
+  TorchScriptSource saved(const std::string& source, const std::vector<std::string>& specs);
 };
 
 }  // namespace torch_reduce::testing

@@ -58,7 +58,7 @@ TEST_F(Passes, CutGivesAnIntermediateItsRecordedValue) {
   const auto before = program("return x.sin().cos()", {"f32[4]"});
   const auto after = reduce(before, has_ops({"cos"}), {"cut"});
   EXPECT_EQ(after.op_count(), 1);
-  EXPECT_EQ(results_of(after, store), results_of(before, store));
+  EXPECT_EQ(results_of(after), results_of(before));
 }
 
 TEST_F(Passes, BypassReconnectsAcrossAChangeOfShape) {

@@ -55,9 +55,7 @@ TEST_P(RandomPrograms, EveryCandidateIsValidSmallerAndSurvivesSaving) {
     EXPECT_EQ(pruned.calls.size(), candidate.calls.size()) << text(candidate);
     EXPECT_LT(size_of(candidate, store), best) << text(candidate);
     const auto stored = parse_program(nlohmann::json(candidate).dump());
-    EXPECT_EQ(nlohmann::json(results_of(through_torchscript(stored, store), store)).dump(),
-              nlohmann::json(results_of(candidate, store)).dump())
-        << text(candidate);
+    EXPECT_EQ(results_of(through_torchscript(stored)), results_of(candidate)) << text(candidate);
     return find_call(candidate, kept) != nullptr && random() % 3 != 0;
   });
   GraphChecker checker(oracle, store, 1, {});

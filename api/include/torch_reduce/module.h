@@ -52,6 +52,7 @@ inline Result reduce(const torch::jit::Module& module, const Inputs& inputs,
 /// Reduces under the caller's own oracle.
 inline Result reduce(const torch::jit::Module& module, const Inputs& inputs,
                      const ModulePredicate& still_fails, Options options = {}) {
+  options.candidate_format = "pt";
   options.predicate = [&](const std::filesystem::path& folder) {
     auto candidate = torch::jit::load((folder / "model.pt").string());
     std::ifstream file(folder / "inputs.pt", std::ios::binary);

@@ -58,8 +58,8 @@ struct Options {
   std::optional<double> rtol;
   std::optional<double> atol;
   std::string test;
-  /// The caller's own oracle: whether the candidate in this folder (model.pt, inputs.pt and
-  /// repro.py) still fails. With more than one job it is called from several threads at once.
+  /// The caller's own oracle: whether the candidate in this folder (model.pt, model.pt2,
+  /// inputs.pt and repro.py) still fails. With several jobs, several threads call it at once.
   std::function<bool(const std::filesystem::path&)> predicate;
   std::string sanitize;
 
@@ -88,6 +88,8 @@ struct Options {
   bool workaround = true;     ///< Look for a way out, if `explain` is on too.
   bool lasting_cache = true;  ///< Without `cache`, keep kernels in the user's cache folder.
   std::string versions;       ///< Such as "2.8..2.14".
+  /// "pt" or "pt2", for only that model file in the folder of a candidate. Empty for both.
+  std::string candidate_format;
 };
 
 struct Trigger {

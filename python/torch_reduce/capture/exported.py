@@ -10,11 +10,12 @@ from torch.utils._pytree import tree_leaves
 
 from ..common.errors import Unusable, first_line
 from .fx_graph import record_graph
+from .input_files import read_inputs
 from .recorder import Recorder
 
 
 def saved_arguments(file: str, example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    saved = torch.load(file, map_location="cpu", weights_only=True)
+    saved = read_inputs(Path(file), torch.device("cpu"))
     if isinstance(saved, dict):
         return (), saved
     takes_one_container = example and len(example[0]) == 1 and type(example[0][0]) is type(saved)

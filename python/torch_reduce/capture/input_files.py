@@ -1,14 +1,14 @@
-"""Rewrites saved inputs as a plain `torch.save` file. No pickled code is run."""
+"""Reads saved inputs. No pickled code is run."""
 
 from __future__ import annotations
 
 import pickle
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.jit import _pickle
 from torch.utils._pytree import tree_map_only
 
 from ..common.errors import Unusable, first_line
@@ -27,7 +27,7 @@ def from_array(array: Any) -> torch.Tensor:
     return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="K"))
 
 
-def read(file: Path) -> object:
+def read(file: Path, device: torch.device | None) -> object:
     suffix = file.suffix.lower()
     if suffix == ".safetensors":
         from safetensors.torch import load_file
@@ -40,26 +40,32 @@ def read(file: Path) -> object:
         if isinstance(loaded, numpy.ndarray):
             return from_array(loaded)
         return by_position_or_name({name: from_array(loaded[name]) for name in loaded.files})
-    saved = torch.load(file, map_location="cpu", weights_only=True)
+    # LibTorch's `pickle_save` wraps its lists in these.
+    tags = [value for name, value in vars(_pickle).items() if name.startswith(("build_", "restore_"))]
+    getattr(torch.serialization, "add_safe_globals", list)(tags)  # From PyTorch 2.4.
+    saved = torch.load(file, map_location=device, weights_only=True)
     return dict(saved) if isinstance(saved, dict) else saved
 
 
-def plain(tensor: torch.Tensor) -> torch.Tensor:
-    require_dense(tensor)
-    return tensor.detach().requires_grad_(tensor.requires_grad)
+def read_inputs(file: Path, device: torch.device | None) -> Any:
+    """Without a device, each tensor goes where it was saved."""
+    plain: dict[int, torch.Tensor] = {}
 
+    def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+        require_dense(tensor)
+        return plain.setdefault(id(tensor), tensor.detach().requires_grad_(tensor.requires_grad))
 
-def main(source: str, destination: str) -> None:
     try:
-        torch.save(tree_map_only(torch.Tensor, plain, read(Path(source))), destination)
+        return tree_map_only(torch.Tensor, unwrapped, read(file, device))
     except pickle.UnpicklingError as error:
         found = re.search(r"GLOBAL (\S+)", str(error))
-        sys.exit(
+        problem = (
             f"it holds a {found[1]}, and loading that would run pickled code. Save only tensors."
             if found
             else "it is not a file of torch.save, NumPy or safetensors, or it is damaged"
         )
-    except Unusable as problem:
-        sys.exit(str(problem))
+    except (Unusable, ImportError) as error:
+        problem = str(error)
     except Exception as error:
-        sys.exit(f"it is damaged or cut short ({first_line(error) or type(error).__name__})")
+        problem = f"it is damaged or cut short ({first_line(error) or type(error).__name__})"
+    raise Unusable(f"cannot read the inputs {file}: {problem}")

@@ -20,7 +20,7 @@ from .definitions import Definitions
 from .encoding import describe_op, encode
 from .sheet import FunctionSheet, Json, Sheet, storage_of
 
-MOST_OPS = 200_000  # As in graph/limits.h.
+MOST_OPS = 200_000
 OWN_DTYPE = ("aten::randint", "aten::full", "aten::tril_indices", "aten::triu_indices")
 Origin = Callable[[], "tuple[str, str, int]"]  # The module, file and line of the present call.
 
@@ -153,7 +153,9 @@ class Recorder(TorchDispatchMode):
         return arguments
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        return self.record(func, args, kwargs or {})
+
+    def record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         schema = func._schema
         # What is left out, such as `item`, only steers the model; its effect is in later calls.
         if func is torch.ops.aten.lift_fresh.default or not (
@@ -178,7 +180,10 @@ class Recorder(TorchDispatchMode):
     def append(self, key: Any, op: Json, arguments: Any, results: list[Any], **rest: Any) -> None:
         sheet = self.sheet
         if len(sheet.calls) >= MOST_OPS:
-            raise Unusable(f"the model makes more than {MOST_OPS} op calls, which is the limit")
+            raise Unusable(
+                f"the model makes more than {MOST_OPS} op calls, which is the limit; "
+                "it may loop without end"
+            )
         self.was_grad_enabled = torch.is_grad_enabled()
         sheet.calls.append(
             {

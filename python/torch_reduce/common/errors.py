@@ -42,8 +42,14 @@ def first_line(error: BaseException) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line)
 
 
+def is_removed_torchscript(error: BaseException) -> bool:
+    return isinstance(error, AttributeError) and "module 'torch.jit' has no" in str(error)
+
+
 def summary(error: BaseException) -> str:
     cause = root_cause(error)
+    if is_removed_torchscript(cause):
+        return f"{cause}, since PyTorch 2.16 removed it. Use torch.export, or an older --python."
     return f"{type(cause).__name__}: {first_line(cause)}"
 
 
@@ -65,6 +71,8 @@ def cause_of(error: BaseException) -> Cause | None:
     error = root_cause(error)
     if isinstance(error, Unusable):
         return error.cause
+    if is_removed_torchscript(error):
+        return "input"
     missing = ("InvalidCxxCompiler", "TritonMissing", "GPUTooOldForTriton", "InvalidBackend")
     if isinstance(error, ModuleNotFoundError) or type(error).__name__ in missing:
         return "input"

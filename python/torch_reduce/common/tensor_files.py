@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -75,3 +76,9 @@ class SavedTensors:
         with Path(description["file"]).open("rb") as file:
             file.readinto(memory_of(tensor))
         return tensor
+
+    def mapped(self, index: int) -> Tensor:
+        """Without a copy in memory. It must not be empty."""
+        description = self.descriptions[index]
+        sizes, dtype = description["sizes"], getattr(torch, description["dtype"])
+        return torch.from_file(description["file"], False, math.prod(sizes), dtype=dtype).view(sizes)

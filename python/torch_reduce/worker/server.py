@@ -1,95 +1,27 @@
-"""Imports PyTorch once, then forks a worker for each socket that the reducer sends."""
+"""The fork server that imports PyTorch and warms its compiler, once."""
 
 from __future__ import annotations
 
-import array
-import contextlib
-import gc
-import os
-import select
-import signal
-import socket
-import subprocess
+import functools
 from pathlib import Path
 
 import torch
 
 from ..common.folders import cache_home
-from ..common.protocol import Channel
 from . import lasting_cache
-
-CONTROL = 3
-LIFELINE = 4  # Closes when the reducer ends, however it ends.
-POLL_MILLISECONDS = 20
-
-
-class Server:
-    def __init__(self, control: socket.socket, warm_device: str) -> None:
-        self.control = control
-        self.warm_device = warm_device
-        self.workers: dict[int, socket.socket] = {}
-
-    def run(self) -> None:
-        while True:
-            poller = select.poll()
-            poller.register(self.control, select.POLLIN)
-            for connection in self.workers.values():
-                poller.register(connection, select.POLLRDHUP)
-            ready = dict(poller.poll(POLL_MILLISECONDS))
-            for pid, connection in list(self.workers.items()):
-                self.look_after(pid, abandoned=connection.fileno() in ready)
-            if CONTROL in ready:
-                _, attached, _, _ = self.control.recvmsg(1, socket.CMSG_SPACE(4))
-                if not attached:
-                    return
-                self.fork(socket.socket(fileno=array.array("i", attached[0][2])[0]))
-
-    def look_after(self, pid: int, *, abandoned: bool) -> None:
-        """Ends a worker that is no longer wanted, and reports one that has died."""
-        if not abandoned and not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            return
-        os.killpg(pid, signal.SIGKILL)
-        status = os.waitpid(pid, 0)[1]
-        killer = os.WTERMSIG(status) if os.WIFSIGNALED(status) else 0
-        with self.workers.pop(pid) as connection, contextlib.suppress(OSError):
-            Channel(connection).report_exit(os.WEXITSTATUS(status), killer)
-
-    def fork(self, connection: socket.socket) -> None:
-        from .tasks import serve
-
-        connection.set_inheritable(False)
-        pid = os.fork()
-        if pid:
-            os.setpgid(pid, pid)
-            self.workers[pid] = connection
-            return
-        try:
-            os.setpgid(0, 0)
-            for other in (self.control, *self.workers.values()):
-                other.close()
-            # A thread could not do this while native code holds the interpreter.
-            subprocess.Popen(["/bin/sh", "-c", "read -r _; kill -9 0"], stdin=LIFELINE)
-            serve(connection, self.warm_device)
-        finally:
-            os._exit(1)
+from .forking import Server, greet
 
 
 def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
-    control = socket.socket(fileno=CONTROL)
-    control.set_inheritable(False)
-    cuda_devices = torch.cuda.device_count()
     variables = lasting_cache.move_in(cache_home() / "kernels") if has_lasting_cache else {}
-    greeting = {"version": torch.__version__, "cuda_devices": cuda_devices, "variables": variables}
-    Channel(control).answer(greeting)
+    control = greet(variables)
     if warm_device == "auto":
-        warm_device = "cuda" if cuda_devices else "cpu"
+        warm_device = "cuda" if torch.cuda.device_count() else "cpu"
 
     # Imported only now, since the reducer waits for the greeting.
-    from . import warming
+    from . import tasks, warming
 
     if variables:
         lasting_cache.guard(Path(scratch))
     warming.warm_server(warm_device)
-    # Otherwise each worker's first collection would copy every page.
-    gc.freeze()
-    Server(control, warm_device).run()
+    Server(control, functools.partial(tasks.make_tasks, warm_device)).run()

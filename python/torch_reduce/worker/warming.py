@@ -18,7 +18,6 @@ problems: dict[str, str] = {}
 
 def warm_server(device: str) -> None:
     """Does what is safe before a fork."""
-    importlib.import_module("torch_reduce.worker.tasks")
     # Where there is a GPU, any compile initialises CUDA, which does not survive a fork.
     may_compile = not torch.cuda.is_available()
     if not device:

@@ -1,4 +1,4 @@
-#include "workers/python_evaluator.h"
+#include "workers/step_request.h"
 
 #include "graph/footprint.h"
 #include "graph/python/printer.h"
@@ -6,6 +6,23 @@
 
 namespace torch_reduce {
 namespace {
+
+/// Types may be stale, so the bases and the arguments tell.
+std::string device_in_use(const Program& program) {
+  std::string device = "cpu";
+  for (const Base& base : program.bases) {
+    if (base.device != "cpu") return base.device;
+  }
+  for (const Call& call : program.calls) {
+    for (const Argument& argument : call.arguments) {
+      const auto* named = argument.as<Constant>();
+      if (named != nullptr && named->kind == Constant::Kind::device && named->name != "cpu") {
+        device = named->name;
+      }
+    }
+  }
+  return device;
+}
 
 /// Large weights are loaded for their first use, and every value goes after its last.
 Json schedule(const Program& program, const PythonSteps& steps, const std::vector<Probe>& probes) {
@@ -26,22 +43,22 @@ Json schedule(const Program& program, const PythonSteps& steps, const std::vecto
     return listed.emplace_back(
         Json{{"call", call}, {"code", step.code}, {"defines", step.defines}});
   };
-  const PythonStep seeding{"torch.manual_seed(" + std::to_string(program.seed) + ")"};
+  const PythonStep seeding{"seed(" + std::to_string(program.seed) + ")"};
   std::map<ValueId, const PythonStep*> unloaded;
   add(0, seeding);
   for (size_t i = 0; i < program.bases.size(); ++i) {
-    if (is_loaded_late(program.bases[i])) {
+    if (is_loaded_late(program.bases[i]) && last_use.contains(program.bases[i].id)) {
       unloaded[program.bases[i].id] = &steps.bases[i];
     } else {
       add(0, steps.bases[i]);
     }
   }
-  add(0, seeding);
   for (size_t call = 0; call <= end; ++call) {
+    if (call == program.first_op()) add(call, seeding);
     std::set<ValueId> freed;
     for (const ValueId value : used[call]) {
       if (const auto base = unloaded.extract(value)) add(call, *base.mapped());
-      if (last_use[value] == call) freed.insert(value);
+      if (last_use[value] == call && call >= program.first_op()) freed.insert(value);
     }
     add(call, call < end ? steps.calls[call] : PythonStep{})
         .update({{"probes", probed[call]}, {"frees", freed}});
@@ -60,22 +77,17 @@ Json describe_files(const std::vector<Base>& saved, const Store& store) {
   return files;
 }
 
-Evaluation evaluation_in(Reply reply) {
-  if (reply.end == Reply::End::died) return {.failure = Evaluation::Failure{0, reply.problem}};
-  return std::move(reply).required();
-}
-
-Evaluation PythonEvaluator::evaluate(const Program& program, const std::vector<Probe>& probes) {
-  const PythonSteps steps = to_python_steps(program, store_);
-  const Json listed = schedule(program, steps, probes);
+Json step_request(const std::string& task, const Program& program, const Store& store,
+                  const std::vector<Probe>& probes) {
+  const PythonSteps steps = to_python_steps(program, store);
   std::string definitions;
   for (const auto& definition : program.definitions) definitions += definition.python + "\n";
-  return evaluation_in(pool_.ask({{"task", "evaluate"},
-                                  {"definitions", definitions},
-                                  {"steps", listed},
-                                  {"saved", describe_files(steps.saved, store_)},
-                                  {"store", store_.folder()}},
-                                 stop_));
+  return {{"task", task},
+          {"definitions", definitions},
+          {"steps", schedule(program, steps, probes)},
+          {"outputs", program.outputs},
+          {"device", device_in_use(program)},
+          {"saved", describe_files(steps.saved, store)}};
 }
 
 }  // namespace torch_reduce

@@ -1,0 +1,134 @@
+#include "workers/eager_client.h"
+
+#include <algorithm>
+
+#include "graph/inputs.h"
+#include "graph/python/printer.h"
+#include "graph/serialise.h"
+#include "graph/size_expression.h"
+#include "support/error.h"
+#include "support/slot.h"
+#include "support/text.h"
+#include "workers/step_request.h"
+
+namespace torch_reduce {
+namespace {
+
+bool has_own_ops(const Program& program) {
+  return std::ranges::any_of(program.calls, [](const Call& call) { return !call.op->is_aten(); });
+}
+
+/// ATen has no one type of exception for it.
+bool names_bad_index(const std::string& message) {
+  return contains(message, "out of bounds") || contains(message, "out of range");
+}
+
+}  // namespace
+
+EagerClient::EagerClient(const Site& site, ForkServer& server, fs::path setup, std::stop_token stop)
+    : store_(site.store()), setup_(std::move(setup)), stop_(std::move(stop)), pool_([&, this] {
+        server.greeting(stop_);
+        return server.start_worker({});
+      }) {}
+
+Reply EagerClient::ask(Json request, bool needs_setup) {
+  request["store"] = store_.folder();
+  if (needs_setup) request["setup"] = setup_;
+  const Slot slot(free_workers_, stop_);
+  Reply reply = pool_.ask(request, stop_);
+  if (reply.end == Reply::End::died) reply.problem = "in eager PyTorch, " + reply.problem;
+  return reply;
+}
+
+Json EagerClient::require(Json request, bool needs_setup) {
+  return ask(std::move(request), needs_setup).required();
+}
+
+Evaluation EagerClient::run(const Program& program, const std::vector<Probe>& probes) {
+  Reply reply = ask(step_request("evaluate", program, store_, probes), has_own_ops(program));
+  // An op that kills its worker is a failure of the program.
+  if (reply.end == Reply::End::died) return {.failure = Evaluation::Failure{0, reply.problem}};
+  return std::move(reply).required();
+}
+
+Evaluation EagerClient::evaluate(const Program& program, const std::vector<Probe>& probes) {
+  // On a GPU a bad index costs a new process and context. Where edits make those, the CPU is asked.
+  if (has_met_bad_index_ && probes.empty() && !program.has_kept_calls()) {
+    auto on_cpu = run(moved_to(program, "cpu"), {});
+    if (on_cpu.failure && names_bad_index(on_cpu.failure->message)) return on_cpu;
+  }
+  auto evaluation = run(program, probes);
+  if (evaluation.failure && contains(evaluation.failure->message, "device-side assert")) {
+    has_met_bad_index_ = true;
+  }
+  return evaluation;
+}
+
+Program EagerClient::capture(TorchScriptSource source) {
+  bool needs_setup = false;
+  for (const bool restore_numbers : {true, false}) {
+    source.restore_numbers = restore_numbers;
+    const Json request = {{"task", "capture"}, {"source", source}};
+    Reply reply = ask(request, needs_setup);
+    if (reply.cause == Cause::unknown_op) reply = ask(request, needs_setup = true);
+    auto capture = std::move(reply).required().get<Capture>();
+    capture.program.seed = source.seed;
+    Program program = assemble(std::move(capture), store_, *this);
+    // Memory that nothing wrote has no right value to prove.
+    if (std::ranges::any_of(program.calls, &Call::allocates_without_writing)) return program;
+    Json comparison = step_request("compare", program, store_);
+    comparison["source"] = source;
+    if (require(std::move(comparison), needs_setup || has_own_ops(program)).at("same") == true) {
+      return program;
+    }
+  }
+  throw Error("the captured calls do not give the results of " + source.model +
+              " itself, so nothing said about them would hold for the model");
+}
+
+Program EagerClient::backward_of(const Program& program) {
+  Json request = step_request("backward", program, store_);
+  auto leaves = program.inputs();
+  std::erase_if(leaves, [&](ValueId input) { return !program.differentiable.contains(input); });
+  request.update({{"leaves", leaves}, {"seed", program.seed}});
+  auto capture = require(std::move(request), has_own_ops(program)).get<Capture>();
+  capture.program.settings = program.settings;
+  capture.program.seed = program.seed;
+  return assemble(std::move(capture), store_, *this);
+}
+
+void EagerClient::save_bases(const std::vector<Base>& bases, const fs::path& file) {
+  require({{"task", "save_data"}, {"saved", describe_files(bases, store_)}, {"file", file}});
+}
+
+void EagerClient::save_inputs(const Program& program, const fs::path& file) {
+  require(file_request("save_inputs", program, store_, file));
+}
+
+void EagerClient::save_torchscript(Program program, const fs::path& file) {
+  for (Call& call : program.calls) {
+    for (Argument& argument : call.arguments) {
+      argument = fold_sizes(argument, [&](ValueId id) { return program.type(id).sizes; });
+    }
+  }
+  const Names names = name_values(program);
+  Json arguments = Json::array();
+  for (const ValueId input : program.inputs()) arguments.push_back({input, names.at(input)});
+  require(
+      {{"task", "save_torchscript"}, {"program", program}, {"arguments", arguments}, {"file", file}},
+      has_own_ops(program));
+}
+
+Json file_request(const std::string& task, Program program, const Store& store,
+                  const fs::path& file) {
+  program.settings.clear();  // Marks for Dynamo would be saved with the tensors.
+  const PythonText text = to_python(program, store);
+  return {{"task", task},
+          {"function", text.imports + text.function},
+          {"inputs", text.inputs},
+          {"arguments", text.arguments},
+          {"saved", describe_files(text.saved, store)},
+          {"file", file}};
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <semaphore>
+
+#include "graph/evaluator.h"
+#include "graph/torchscript_source.h"
+#include "workers/fork_server.h"
+
+namespace torch_reduce {
+
+/// The PyTorch under test without its compiler. Each request goes to a worker that may die of it.
+class EagerClient : public Evaluator {
+ public:
+  /// The setup file runs only for a program that has ops of its own.
+  EagerClient(const Site& site, ForkServer& server, fs::path setup, std::stop_token stop);
+
+  Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) override;
+
+  // These throw Error when the worker fails.
+  Json require(Json request, bool needs_setup = false);
+  /// The calls that a TorchScript module makes, proven to give the module's own results.
+  Program capture(TorchScriptSource source);
+  /// The calls that autograd makes for the program's gradients, as a program of their own.
+  Program backward_of(const Program& program);
+  /// Writes those bases, on the CPU, as a tuple for `torch.load`.
+  void save_bases(const std::vector<Base>& bases, const fs::path& file);
+  /// Writes the function's arguments, with their layouts, as a tuple for `torch.load`.
+  void save_inputs(const Program& program, const fs::path& file);
+  void save_torchscript(Program program, const fs::path& file);
+
+ private:
+  // Requests are short, and each worker holds a GPU context.
+  static constexpr int kMostWorkers = 4;
+
+  Reply ask(Json request, bool needs_setup);
+  Evaluation run(const Program& program, const std::vector<Probe>& probes);
+
+  const Store& store_;
+  fs::path setup_;
+  std::stop_token stop_;
+  std::atomic<bool> has_met_bad_index_ = false;
+  WorkerPool pool_;
+  std::counting_semaphore<kMostWorkers> free_workers_{kMostWorkers};
+};
+
+/// For a task that makes the program's arguments and its function, and writes that file.
+Json file_request(const std::string& task, Program program, const Store& store,
+                  const fs::path& file);
+
+}  // namespace torch_reduce
