@@ -35,8 +35,9 @@ ForkServer* Crew::start_servers(Machine& machine, const Options& options) {
   const auto python = python_of(options, machine.site().installation());
   machine.eager_server(python);
   if (has_own_oracle(options)) return nullptr;
+  const auto backend = Backend::named(options.backend);
   const auto device = options.device.empty() ? "auto" : options.device;
-  return &machine.server(python, Backend::named(options.backend).builds_kernels ? device : "");
+  return &machine.server(python, backend.builds_kernels ? device : backend.warm_up.string());
 }
 
 std::string Crew::usual_name(const std::string& device) {

@@ -71,6 +71,23 @@ void check_versions(const Options& options) {
           "--versions runs repro.py on each release, and that does not hold your own test");
 }
 
+void check_against(const Backend& backend, const Options& options) {
+  require(!options.grad || !backend.only_values,
+          fmt::format("--grad: --backend {} computes no gradients", backend.name));
+  if (backend.accepts.empty()) return;
+  std::vector<std::string> names;
+  for (const auto& argument : backend.accepts) names.push_back(argument.first);
+  for (const auto& [key, text] : options.compile_options) {
+    require(backend.accepts.contains(key), fmt::format("--compile-option: {} takes {}, not '{}'",
+                                                       backend.name, join(names, ", "), key));
+    const auto& values = backend.accepts.at(key);
+    const Json value = option_value(key, text);
+    require(values.empty() || std::ranges::count(values, value.is_string() ? value.get<std::string>()
+                                                                           : value.dump()) > 0,
+            fmt::format("--compile-option {} takes {}, not {}", key, join(values, ", "), text));
+  }
+}
+
 std::string key_of(const OptionSpec& spec) {
   return replace_all(spec.name, "-", "_");
 }
@@ -136,6 +153,7 @@ Options checked(Options options) {
   }
   require(backend.compiles || !options.reference_device.empty(),
           "--backend none compares two devices: give --reference-device too");
+  check_against(backend, options);
   std::set<fs::path> names = {"repro.py", "repro_backward.py", "torch.py"};
   for (const auto& file : companion_files(options.setup, options.backend)) {
     require(names.insert(file.filename()).second,

@@ -125,6 +125,7 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
         has_own_oracle(options) ? std::nullopt : tidy_reproducer(context, folder, bench.origin);
     announce_reproducer(monitor, folder);
     record.publish_exported();
+    if (bench.compiler_oracle) record.publish_backend_files(*bench.compiler_oracle);
     if (options.explain)
       find_triggers(record.original(), options, machine, crew, checker, monitor, findings);
     if (of_text) findings.failing->symptom = *of_text;

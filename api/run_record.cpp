@@ -3,8 +3,10 @@
 #include "api/options.h"
 #include "graph/footprint.h"
 #include "graph/serialise.h"
+#include "oracles/backend.h"
 #include "oracles/serialise.h"
 #include "report/reports.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
@@ -79,6 +81,21 @@ void RunRecord::publish_exported() {
   } catch (const Error& problem) {
     if (problem.cause() == Cause::cannot_write) throw;
     findings_.why_no_archive = problem.what();
+  }
+}
+
+void RunRecord::publish_backend_files(CompilerOracle& oracle) {
+  for (const auto& file : Backend::named(findings_.target.backend).files) {
+    try {
+      folder_.publish([&](const fs::path& staging) {
+        oracle.write_file(history_.back().program, findings_.target, file.second,
+                          staging / fs::path(file.first).filename(), crew_.stop());
+      });
+      findings_.backend_files.push_back(file.first);
+    } catch (const Error& problem) {
+      if (problem.cause() == Cause::cannot_write) throw;
+      findings_.notes.push_back("No " + file.first + ": " + first_line(problem.what()));
+    }
   }
 }
 

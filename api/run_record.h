@@ -2,6 +2,7 @@
 
 #include "api/monitor.h"
 #include "api/reproducer_files.h"
+#include "oracles/compiler_oracle.h"
 #include "report/run_folder.h"
 
 namespace torch_reduce {
@@ -25,6 +26,8 @@ class RunRecord {
   void settle_on(size_t index, const ReproducerStyle& style);
   /// Adds model.pt2, which takes too long to write for each edit.
   void publish_exported();
+  /// Adds those that the backend describes, such as model.onnx.
+  void publish_backend_files(CompilerOracle& oracle);
 
   /// Forgets heavy programs between the first and the best, and removes the files of tensors that
   /// no other needs. No check may be running.

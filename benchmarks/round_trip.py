@@ -43,7 +43,7 @@ def trace_sample(op: Any) -> tuple[torch.jit.ScriptFunction, tuple[torch.Tensor,
         return tuple(tensors_in(op(first, *args, **kwargs)))
 
     inputs = tuple(tensors_in(leaves))
-    traced = torch.jit.trace(call, tuple(x.clone() for x in inputs), check_trace=False)
+    traced = torch.jit._trace.trace(call, tuple(x.clone() for x in inputs), check_trace=False)
     if not any(node.kind().startswith("aten::") for node in traced.graph.nodes()):
         raise ValueError("the trace holds no op")
     return traced, inputs
@@ -77,7 +77,7 @@ def main() -> int:
             continue
         try:
             traced, inputs = trace_sample(op)
-            torch.jit.save(traced, io.BytesIO())
+            torch.jit._serialization.save(traced, io.BytesIO())
         except Exception:  # Only the ops that trace count.
             continue
         tried += 1

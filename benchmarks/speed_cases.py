@@ -38,7 +38,7 @@ def build(case: str, host: str, device: str) -> tuple[torch.nn.Module, tuple[Any
 def write(case: str, host: str, device: str, folder: Path) -> None:
     """model.pt, inputs.pt and setup.py."""
     model, args = build(case, host, device)
-    torch.jit.trace(model, args, check_trace=False).save(folder / "model.pt")
+    torch.jit._trace.trace(model, args, check_trace=False).save(folder / "model.pt")
     torch.save(args, folder / "inputs.pt")
     if host in LARGE:
         shutil.copy(HERE / f"faults/{case}.py", folder / "setup.py")

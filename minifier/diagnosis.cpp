@@ -5,6 +5,7 @@
 #include "minifier/editing/rewrite.h"
 #include "minifier/editing/selection.h"
 #include "minifier/head_start.h"
+#include "oracles/backend.h"
 #include "support/error.h"
 
 namespace torch_reduce {
@@ -19,7 +20,9 @@ std::vector<Program> forms_of(const Program& model, const Target& target, Evalua
   if (target.gradients || model.differentiable.empty()) return {model};
   Program inference = model;
   inference.differentiable.clear();
-  return {evaluator.typed(inference).value_or(model), model};
+  std::vector forms = {evaluator.typed(inference).value_or(model)};
+  if (!Backend::named(target.backend).only_values) forms.push_back(model);
+  return forms;
 }
 
 std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,

@@ -11,9 +11,24 @@
 namespace torch_reduce {
 namespace {
 
+/// What follows it in a file serves only its stages and its files.
+constexpr std::string_view kEndOfHelper = "# A reproducer ends here.";
+
 template <typename Field>
 void read_key(const YAML::Node& map, const char* key, Field& field) {
   if (map[key]) field = map[key].as<Field>();
+}
+
+Backend::Stage read_stage(const YAML::Node& entry, const Backend& backend) {
+  if (entry.IsScalar()) return {entry.Scalar(), entry.Scalar()};
+  Backend::Stage stage{entry["name"].as<std::string>(),
+                       backend.name + "@" + entry["function"].as<std::string>()};
+  read_key(entry, "subsystems", stage.subsystems);
+  if (const auto project = entry["project"]) {
+    read_key(project, "name", stage.project);
+    read_key(project, "issues", stage.issues);
+  }
+  return stage;
 }
 
 /// The description is the YAML that follows a line `---` in the file's docstring. Returns the code.
@@ -27,7 +42,18 @@ std::string describe(Backend& backend, const fs::path& file) {
   try {
     const auto map = YAML::Load(source.substr(start, end - start));
     read_key(map, "call", backend.call);
-    read_key(map, "stages", backend.stages);
+    for (const auto& entry : map["stages"]) backend.stages.push_back(read_stage(entry, backend));
+    for (const auto& entry : map["ways_out"]) {
+      auto& remedy = backend.remedies.emplace_back();
+      read_key(entry, "subsystem", remedy.subsystem);
+      read_key(entry, "arguments", remedy.arguments);
+      read_key(entry, "change", remedy.change);
+      read_key(entry, "lines", remedy.lines);
+    }
+    if (map["warms_up"].as<bool>(false)) backend.warm_up = file;
+    read_key(map, "only_values", backend.only_values);
+    read_key(map, "accepts", backend.accepts);
+    read_key(map, "files", backend.files);
     read_key(map, "subsystems", backend.subsystems);
     read_key(map, "neighbours", backend.neighbours);
     read_key(map, "switches", backend.switches);
@@ -55,6 +81,18 @@ std::string describe(Backend& backend, const fs::path& file) {
 }  // namespace
 
 Backend Backend::named(const std::string& text) {
+  const size_t at = text.rfind('@');
+  const bool names_part = at != std::string::npos && is_python_name(text.substr(at + 1));
+  Backend backend = whole(names_part ? text.substr(0, at) : text);
+  if (names_part) {
+    backend.call = replace_all(backend.call, "compile_function", text.substr(at + 1));
+  } else if (const size_t end = backend.helper.find(kEndOfHelper); end != std::string::npos) {
+    backend.helper.resize(end);
+  }
+  return backend;
+}
+
+Backend Backend::whole(const std::string& text) {
   Backend backend{.name = text};
   std::string callee;
   const size_t colon = text.rfind(".py:");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,16 +19,34 @@ struct Backend {
     std::vector<std::string> slow_ops;
   };
 
+  /// A rung of the ladder that tells whose fault it is.
+  struct Stage {
+    std::string name;
+    std::string backend;  ///< Another one, or `BACKEND@FUNCTION` for a function of the same file.
+    std::vector<std::string> subsystems;  ///< Of such a function.
+    std::string project;                  ///< Who is at fault there, if the file says.
+    std::string issues;                   ///< Where they take reports.
+  };
+
+  /// Other arguments for the call, which may cure a fault.
+  struct Remedy {
+    std::string subsystem;  ///< If not empty, only for a fault there; it may name `{application}`.
+    std::map<std::string, std::string> arguments;  ///< In Python.
+    std::string change;
+    std::string lines;
+  };
+
   std::string name;
   /// The user's file, which must lie beside the reproducer, and the function named in it.
   fs::path companion;
   std::string function;
   std::string helper;  ///< Code that the reproducer must hold.
-  /// Python for the compiled `f`, with a place for `{options}` and perhaps for `{inputs}`.
+  /// Python for the compiled `f`, with a place for `{options}` and perhaps for `{inputs}` and for
+  /// `{weights}`, the positions of those among them.
   std::string call;
   bool uses_dynamo = false;
 
-  std::vector<std::string> stages;      ///< The backends that do a part of its work, and itself.
+  std::vector<Stage> stages;            ///< Each does a part of its work, and the last all.
   std::vector<std::string> subsystems;  ///< Of its last stage, as PyTorch's bisector names them.
   std::vector<std::string> neighbours;  ///< Other backends that are worth a try.
   std::vector<Option> options;
@@ -38,9 +57,20 @@ struct Backend {
   std::string otherwise;                   ///< What to say then.
   bool builds_kernels = false;             ///< It gains from warming up, and from several cores.
   bool compiles = true;
+  /// It knows neither layouts, nor writes to inputs, nor gradients.
+  bool only_values = false;
+  fs::path warm_up;  ///< Its file, if that has a `warm_up` for the fork server.
+  /// If not empty, all its arguments, each with its values where those are few.
+  std::map<std::string, std::vector<std::string>> accepts;
+  /// For the output folder: each name, and the function that gives its bytes.
+  std::map<std::string, std::string> files;
+  std::vector<Remedy> remedies;
 
   /// From the text of `--backend`. Throws Error if a description is damaged.
   static Backend named(const std::string& text);
+
+ private:
+  static Backend whole(const std::string& text);
 };
 
 }  // namespace torch_reduce

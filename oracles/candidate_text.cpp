@@ -21,6 +21,15 @@ std::string keywords(const Program& program) {
   return options.empty() ? text : text + ", options={" + join(options, ", ") + "}";
 }
 
+std::string positions_of_weights(const Program& program) {
+  const auto inputs = program.inputs();
+  std::vector<std::string> positions;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (program.base_of(inputs[i]).role == Role::weight) positions.push_back(std::to_string(i));
+  }
+  return "[" + join(positions, ", ") + "]";
+}
+
 }  // namespace
 
 std::string device_of(const Program& program) {
@@ -49,6 +58,7 @@ CandidateText::CandidateText(const Program& program, const Target& target, const
   }
   compiles_from_inputs = contains(backend.call, "{inputs}");
   compiled = fmt::format(fmt::runtime(backend.call), fmt::arg("options", keywords(program)),
+                         fmt::arg("weights", positions_of_weights(program)),
                          fmt::arg("inputs", "make_inputs(" + subject_device + ")"));
   make_inputs =
       fmt::format("def make_inputs({}):\n{}", subject_device.empty() ? "" : "device",

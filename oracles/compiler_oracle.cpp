@@ -40,6 +40,10 @@ Json python_request(const Program& program, const Target& target, const Site& si
     seen += to_text({type.dtype, type.device, type.sizes, type.strides, type.offset, type.storage,
                      type.requires_grad});
   }
+  if (contains(backend.call, "{weights}")) {  // Their values are compiled in.
+    seen += candidate.make_inputs;
+    for (const Base& base : candidate.text.saved) seen += base.fill.file;
+  }
   for (const auto& setting : program.settings) seen += setting.python;
   seen += to_text({target.backend, target.gradients, target.details, Json(target).at("bisection")});
   std::set<std::string> ops;
@@ -63,6 +67,7 @@ Json python_request(const Program& program, const Target& target, const Site& si
           {"here", backend.companion.parent_path()},
           {"uses_dynamo", backend.uses_dynamo},
           {"builds_kernels", backend.builds_kernels},
+          {"only_values", backend.only_values},
           {"has_compiled", backend.has_compiled},
           {"otherwise", backend.otherwise},
           {"saved", describe_files(candidate.text.saved, site.store())},
@@ -116,6 +121,14 @@ CompilerOracle::CompilerOracle(const Site& site, ForkServer& server, const fs::p
     : site_(site),
       start_worker_([&server, setup] { return server.start_worker(setup); }),
       pool_(start_worker_) {}
+
+void CompilerOracle::write_file(const Program& program, Target target, const std::string& function,
+                                const fs::path& file, const std::stop_token& stop) {
+  target.backend += "@" + function;
+  Json request = python_request(program, target, site_);
+  request.update({{"task", "write"}, {"file", file}});
+  start_worker_()->ask(request, timeout_, stop).required();
+}
 
 Outcome CompilerOracle::check(const Program& program, const Target& target,
                               const std::stop_token& stop) {

@@ -24,6 +24,9 @@ class CompilerOracle : public Oracle {
   void end_workers() { pool_.clear(); }
 
   Outcome check(const Program& program, const Target& target, const std::stop_token& stop) override;
+  /// Writes the bytes that a function of the backend's file gives for the program. Throws Error.
+  void write_file(const Program& program, Target target, const std::string& function,
+                  const fs::path& file, const std::stop_token& stop);
 
  private:
   const Site& site_;

@@ -64,6 +64,9 @@ Json describe_explanation(const Explanation& explanation) {
                       {"first_failing_stage", or_null(explanation.first_failing_stage)},
                       {"subsystem", or_null(explanation.subsystem)},
                       {"application", or_null(explanation.application)}};
+  description["project"] = explanation.project.empty()
+                               ? Json()
+                               : Json{{"name", explanation.project}, {"issues", explanation.issues}};
   for (const auto& condition : explanation.conditions) {
     description[condition.matters ? "conditions" : "does_not_matter"].push_back(condition);
   }
@@ -200,6 +203,7 @@ Json to_result(const Findings& findings) {
                  {"uses_data_file", std::ranges::any_of(program.bases, needs_data_file)},
                  {"backward_reproducer", findings.backward_reproducer},
                  {"companions", findings.companions},
+                 {"backend_files", findings.backend_files},
                  {"kernel", findings.kernel},
                  {"dynamo_says_same", findings.dynamo_says_same},
                  {"environment", findings.environment},

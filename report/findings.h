@@ -75,6 +75,7 @@ struct Findings {
   std::string shortage;  ///< A note on running out of memory.
   std::string why_no_model;
   std::string why_no_archive;
+  std::vector<std::string> backend_files;
   std::string why_unchecked;  ///< Why the search had to pass over a candidate.
 
   std::optional<ReleaseHistory> releases;

@@ -225,6 +225,8 @@ Json common_fields(const Json& result) {
       {"ratio", fmt::format("{} of {}", failed, counted(runs, "run"))},
       {"is_unsteady", failed < runs},
       {"stage", stage_of(result)},
+      {"project", result.value("project", Json())},
+      {"backend_files", result.value("backend_files", Json::array())},
       {"releases", releases_of(result)},
       {"precision_casts", effect_of_precision_casts(result)},
       {"values", values_of(result.at("symptom"))},

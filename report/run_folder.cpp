@@ -19,7 +19,7 @@ namespace {
 constexpr int kStateFormat = 2;
 constexpr const char* kState = ".torch-reduce";
 constexpr std::array kFilesOfARun = {
-    "repro.py",  "repro_backward.py", "data.pt",     "data_backward.pt", "model.pt", "model.pt2",
+    "repro.py",  "repro_backward.py", "data.pt",     "data_backward.pt", "model.pt", "model.pt2", "model.onnx",
     "inputs.pt", "report.md",         "report.html", "result.json",      "workaround.patch"};
 
 }  // namespace

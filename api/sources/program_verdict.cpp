@@ -150,6 +150,12 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
     return watched;
   };
   Watched& run = verdict.run = watch("compiled");
+  if (replaces_compiler(options) && run.compared.calls == 0 && !run.archives.empty()) {
+    if (!ends_well(run)) verdict.failure = how_it_ends(run, timeout);
+    verdict.notes.emplace_back(
+        "What the program exports was compiled with the options given here, not with its own.");
+    return verdict;
+  }
   const bool plain_raises =
       std::ranges::any_of(run.skipped, [](auto& call) { return !call.plain_raises.empty(); });
   if (run.fault || (ends_well(run) && !run.unfinished && !plain_raises)) {

@@ -12,6 +12,7 @@ struct ProgramVerdict {
   /// nothing: see `require_comparison`.
   Watched run;
   /// The program failed in our own code, and passes unwatched. Only a capture can prove the fault.
+  std::string failure;  ///< How it ends badly after it has exported models, which may be why.
   bool is_doubtful = false;
   std::vector<std::string> notes;
   std::shared_ptr<TemporaryFolder> files;  ///< Of the captures.

@@ -8,6 +8,7 @@
 #include "api/sources/program_verdict.h"
 #include "api/sources/source.h"
 #include "graph/serialise.h"
+#include "oracles/backend.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -45,6 +46,10 @@ void Examination::examine_program(bool needs_graph) {
 
   if (!run.fault || replaces_compiler(options_)) {
     if (survey(run)) return;
+    if (!verdict.failure.empty()) {
+      throw Error("the models that the program exports show no fault, but it fails: " +
+                  verdict.failure);
+    }
     const bool has_only_archives = run.compared.calls == 0 && !run.archives.empty();
     if (!run.fault && (!has_only_archives || !run.skipped.empty())) require_comparison(run);
   }
@@ -78,7 +83,8 @@ std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradien
   Program program =
       accept_capture(Json::parse(read_file(call.file)).get<Capture>(), options_, crew());
   target_.backend = backend;
-  target_.gradients = gradients && !program.differentiable.empty();
+  target_.gradients =
+      gradients && !program.differentiable.empty() && !Backend::named(backend).only_values;
   return program.op_count() > 0 ? std::optional(std::move(program)) : std::nullopt;
 }
 

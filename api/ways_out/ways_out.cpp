@@ -7,7 +7,9 @@
 #include "api/sources/program_verdict.h"
 #include "api/sources/source.h"
 #include "api/ways_out/patient.h"
+#include "graph/python/literal.h"
 #include "minifier/diagnosis.h"
+#include "oracles/backend.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -49,6 +51,23 @@ std::unique_ptr<Patient> patient_of(const SourceContext& context, const RunFolde
   context.findings.notes.push_back(
       fmt::format("Ways out could not be proven on the original: {}.", first_line(problem.what())));
   return nullptr;
+}
+
+Json remedies_for(const Findings& findings) {
+  const Explanation& explanation = findings.explanation;
+  const auto filled = [&](const std::string& text) {
+    return replace_all(text, "{application}", python_string(explanation.application));
+  };
+  Json remedies = Json::array();
+  for (auto remedy : Backend::named(findings.target.backend).remedies) {
+    const bool fits = remedy.subsystem == explanation.subsystem && !explanation.application.empty();
+    if (!remedy.subsystem.empty() && !fits) continue;
+    for (auto& argument : remedy.arguments) argument.second = filled(argument.second);
+    remedies.push_back({{"arguments", remedy.arguments},
+                        {"change", filled(remedy.change)},
+                        {"lines", filled(remedy.lines)}});
+  }
+  return remedies;
 }
 
 /// The search in one workshop.
@@ -99,7 +118,8 @@ class WaysOutRun {
         workshop_.ask("list_ideas", {{"text", findings_.reproducer},
                                      {"events", events_},
                                      {"stage", findings_.explanation.first_failing_stage},
-                                     {"device", device_type(findings_.device)}});
+                                     {"device", device_type(findings_.device)},
+                                     {"remedies", remedies_for(findings_)}});
     std::vector<Idea> ideas;
     for (const Json& idea : answer.at("ideas")) {
       ideas.push_back(

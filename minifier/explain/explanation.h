@@ -36,6 +36,8 @@ struct Explanation {
   std::string first_failing_stage;
   std::string subsystem;    ///< The part of that stage without which the fault is gone.
   std::string application;  ///< Its first pass, decomposition or lowering that the fault needs.
+  std::string project;      ///< Whose that stage is, if the backend says.
+  std::string issues;       ///< Where they take reports.
 };
 
 }  // namespace torch_reduce

@@ -7,7 +7,8 @@
 namespace torch_reduce {
 namespace {
 
-void bisect(const Variation& stage, Experiment& experiment, Explanation& explanation) {
+void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
+            Experiment& experiment, Explanation& explanation) {
   if (!stage.program || !stage.target) return;
   const auto limited = [&](const std::string& subsystem, int enabled) {
     Target target = *stage.target;
@@ -15,7 +16,7 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
     return target;
   };
   std::vector<Variation> without;
-  for (const auto& subsystem : Backend::named(stage.change).subsystems) {
+  for (const auto& subsystem : subsystems) {
     without.push_back({subsystem, stage.program, limited(subsystem, 0)});
   }
   const auto cures = changes_with(experiment.run(without), Trial::Result::passes);
@@ -53,15 +54,27 @@ void bisect(const Variation& stage, Experiment& experiment, Explanation& explana
 void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation) {
   const Target& target = experiment.target();
   explanation.first_failing_stage = target.backend;
+  const auto ladder = Backend::named(target.backend).stages;
   std::vector<Variation> stages;
-  for (const auto& backend : Backend::named(target.backend).stages) {
-    stages.push_back(with_backend(program, backend, target));
+  for (const auto& stage : ladder) {
+    stages.push_back(with_backend(program, stage.backend, target));
+    stages.back().change = stage.name;
   }
-  explanation.stages = experiment.run(stages);
-  const auto first = std::ranges::find(explanation.stages, Trial::Result::fails, &Trial::result);
-  if (first == explanation.stages.end()) return;
-  explanation.first_failing_stage = first->change;
-  bisect(stages[first - explanation.stages.begin()], experiment, explanation);
+  const auto& trials = explanation.stages = experiment.run(stages);
+  size_t first = ladder.size();
+  for (size_t i = ladder.size(); i-- > 0;) {
+    // Such a rung has an evaluator of its own, whose faults a later rung that passes does not share.
+    if (trials[i].result == Trial::Result::passes && ladder[i].backend != ladder[i].name) break;
+    if (trials[i].result == Trial::Result::fails) first = i;
+  }
+  if (first == ladder.size()) return;
+  const Backend::Stage& stage = ladder[first];
+  explanation.first_failing_stage = stage.name;
+  explanation.project = stage.project;
+  explanation.issues = stage.issues;
+  bisect(stages[first],
+         stage.backend == stage.name ? Backend::named(stage.name).subsystems : stage.subsystems,
+         experiment, explanation);
 }
 
 }  // namespace torch_reduce

@@ -49,7 +49,7 @@ def vector_isa() -> str:
 # Each with its fix.
 PROBES: dict[str, tuple[Callable[[], str], str]] = {
     "Interpreter": (lambda: f"{sys.executable} ({platform.python_version()})", ""),
-    "PyTorch": (pytorch, "pip install torch"),
+    "PyTorch": (pytorch, "activate the environment that has it, or give --python PATH"),
     "Devices": (devices, "install PyTorch first"),
     "C++ compiler": (
         lambda: first_line_of(os.environ.get("CXX", "g++"), "--version"),
@@ -66,6 +66,10 @@ PROBES: dict[str, tuple[Callable[[], str], str]] = {
         "--sanitize needs the CUDA Toolkit on the PATH",
     ),
     "TVM": (package("apache-tvm"), "--backend tvm needs it: pip install apache-tvm"),
+    "ONNX Runtime": (
+        lambda: ", ".join(f"{name} {package(name)()}" for name in ("onnxruntime", "onnxscript")),
+        "--backend onnxruntime needs it: pip install onnxruntime onnxscript",
+    ),
     "uv": (lambda: first_line_of(find_uv(), "--version"), "--versions needs it: pip install uv"),
     "Ray": (package("ray"), "batch --ray needs it: pip install ray"),
 }

@@ -11,5 +11,5 @@ def save(model: torch.nn.Module, *inputs: torch.Tensor) -> None:
     warnings.simplefilter("ignore")  # TorchScript is deprecated.
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
     folder.mkdir(parents=True, exist_ok=True)
-    torch.jit.trace(model, inputs, check_trace=False).save(folder / "model.pt")
+    torch.jit._trace.trace(model, inputs, check_trace=False).save(folder / "model.pt")
     torch.save(inputs, folder / "inputs.pt")

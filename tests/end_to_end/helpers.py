@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 FAULTS = Path(__file__).parent / "faults"
 COMMAND = Path(torch_reduce.__file__).parent / "bin/torch-reduce"
 # An oracle that needs no compiler, for tests of everything around the oracle.
-HAS_TANH = ["--test", "grep -q tanh repro.py", "--device", "cpu"]
+HAS_TANH = ["--test", "grep -q tanh repro.py", "--candidate-format", "pt", "--device", "cpu"]
 
 
 def command(*arguments, status=0, timeout=900, **options):
@@ -40,7 +40,7 @@ def save(function, *inputs, folder="."):
     """Traces the function, and returns the arguments that name its files."""
     folder = Path(folder)
     folder.mkdir(exist_ok=True)
-    torch.jit.trace(function, inputs, check_trace=False).save(str(folder / "model.pt"))
+    torch.jit._trace.trace(function, inputs, check_trace=False).save(str(folder / "model.pt"))
     torch.save(inputs, folder / "inputs.pt")
     return [folder / "model.pt", "--inputs", folder / "inputs.pt"]
 

@@ -74,7 +74,7 @@ class Endless(torch.nn.Module):
 
 
 def test_an_endless_loop():
-    torch.jit.script(Endless()).save("model.pt")
+    torch.jit._script.script(Endless()).save("model.pt")
     assert "more than" in refusal("model.pt", "--input", "f32[2]", *HAS_TANH)
 
 

@@ -68,7 +68,7 @@ def chatty(x):
 
 
 def test_a_script_may_talk_and_a_fault_before_tolist_is_found():
-    torch.jit.script(chatty).save("model.pt")
+    torch.jit._script.script(chatty).save("model.pt")
     model = {"model": "model.pt", "input": ["f32[2,2]"]}
     assert torch_reduce.check(**model, backend="eager").verdict == "match"
     assert torch_reduce.check(**model, backend=WRONG_TANH).kind == "value"

@@ -1,5 +1,7 @@
 """Wrong numbers against rounding. A second function stands for the first one compiled."""
 
+import types
+
 import pytest
 import torch
 
@@ -13,11 +15,14 @@ def judge(eager, compiled, *inputs, is_random=False, **target):
     request = {
         "target": {**defaults, "rtol": None, "atol": None, **target},
         **{"seed": 0, "device": "cpu", "arguments": "xy", "ops": [], "dtypes": []},
+        **dict.fromkeys(["has_steps", "accumulates", "has_kept_calls", "only_values"], False),
         "is_random": is_random,
     }
-    runner = Runner(
-        lambda: [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs], request
-    )
+
+    def make_inputs():
+        return [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
+
+    runner = Runner(types.SimpleNamespace(make_inputs=make_inputs), request)
     reference, subject = Runs(), Runs()
     reference.add(runner.run(eager, -1, is_reference=True))
     for number, function in enumerate(compiled):

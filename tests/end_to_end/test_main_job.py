@@ -49,7 +49,7 @@ def test_the_summary_is_short_and_names_the_layout_not_a_size(reduced):
 
 
 def test_the_reduced_model_runs_on_the_reduced_inputs(reduced):
-    model = torch.jit.load(reduced / "model.pt")
+    model = torch.jit._serialization.load(reduced / "model.pt")
     assert model(*torch.load(reduced / "inputs.pt")).dtype == torch.int64
 
 

@@ -35,7 +35,7 @@ class Pair(torch.nn.Module):
 
 
 def test_control_flow_and_containers():
-    torch.jit.script(Scripted()).save("model.pt")
+    torch.jit._script.script(Scripted()).save("model.pt")
     torch.save(((torch.randn(3), torch.randn(3)), {"scale": torch.randn(3)}, 4), "inputs.pt")
     result = result_of("model.pt", "--inputs", "inputs.pt", *HAS_TANH)
     assert (result["before"]["ops"], result["after"]["ops"]) == (7, 1)
@@ -51,13 +51,13 @@ def test_control_flow_and_containers():
     ],
 )
 def test_saved_inputs(name, write):
-    torch.jit.script(Pair()).save("model.pt")
+    torch.jit._script.script(Pair()).save("model.pt")
     write(torch.randn(2, 3), torch.randn(3), name)
     assert result_of("model.pt", "--inputs", name, *HAS_TANH)["before"]["elements"] == 9
 
 
 def test_input_specs():
-    torch.jit.script(Pair()).save("model.pt")
+    torch.jit._script.script(Pair()).save("model.pt")
     result = result_of("model.pt", "--input", "f32[2, 3]", "--input", "i64[3]", *HAS_TANH)
     assert result["before"]["elements"] == 9
 

@@ -28,10 +28,20 @@ class Unusable(Exception):
 
 
 def root_cause(error: BaseException) -> BaseException:
-    """What Dynamo's and Inductor's wrappers wrap."""
+    """What the wrappers of Dynamo, Inductor and the ONNX exporter wrap."""
     while (inner := getattr(error, "inner_exception", None)) is not None:
         error = inner
-    return error
+    is_onnx_wrapper = type(error).__module__.startswith("torch.onnx") and error.__cause__
+    return root_cause(error.__cause__ or error) if is_onnx_wrapper else error
+
+
+def unexported_op(error: BaseException | None) -> str:
+    """The op at which the ONNX exporter gave up, if it did. No field of its errors holds that."""
+    while error is not None and type(error).__module__.startswith("torch.onnx"):
+        if named := re.search(r"(?:target=torch\.ops\.|op=')(\w+\.\w+)", str(error)):
+            return named[1]
+        error = error.__cause__
+    return ""
 
 
 def first_line(error: BaseException) -> str:
@@ -61,7 +71,7 @@ def describe(error: BaseException, stage: str) -> dict[str, str]:
     return {
         "stage": stage if cause is error else "compile",
         "type": type(cause).__name__,
-        "place": frames[-1].name if in_pytorch else "-",
+        "place": unexported_op(error) or (frames[-1].name if in_pytorch else "-"),
         "message": first_line(cause),
     }
 

@@ -45,6 +45,25 @@ def watch_archives(watch: Watch) -> None:
     export.save = save_and_tell
 
 
+def watch_onnx_exports(watch: Watch) -> None:
+    onnx: Any = sys.modules["torch.onnx"]
+    export = onnx.export
+
+    @functools.wraps(export)
+    def tell_and_export(model: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
+        exporting, journal, program = sys.modules["torch.export"], watch().journal, model
+        if not isinstance(model, exporting.ExportedProgram):
+            given = args if isinstance(args, tuple) else (args,)
+            program = exporting.export(model, given, options.get("kwargs"), strict=False)
+        file = Path(tempfile.mkdtemp(dir=journal.folder), "model.pt2")
+        save_unwatched(program, file)
+        journal.set_status("idle")
+        journal.tell("archive", file=str(file), place=watch().place_of("torch.onnx.export", 1))
+        return export(model, args, *rest, **options)
+
+    onnx.export = tell_and_export
+
+
 def reference_file(watcher: Watcher, package: Any) -> Path:
     """By content, since a package may be moved, and loaded by another process."""
     content = Path(package).read_bytes() if is_path(package) else package.getvalue()

@@ -96,6 +96,8 @@ def start(request: Request, journal: Journal) -> None:
 
     after_import("torch._dynamo", lambda: hook(".hooks", "watch_compiles"))
     after_import("torch._inductor", lambda: hook(".packages", "watch_packages"))
+    if request.surveys and request.backend == "eager":  # Another compiler is under test.
+        after_import("torch.onnx", lambda: hook(".packages", "watch_onnx_exports"))
     after_import("torch", after_torch)
 
 

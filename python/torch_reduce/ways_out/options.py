@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 from ..source.syntax import find, last_name
 from .files import Splice
@@ -84,3 +85,17 @@ def option_ideas(reproducer: Program) -> Iterator[Idea]:
         yield Idea("option", functools.partial(without_entry, str(constant(key))))
     if reproducer.profile.is_dynamic or constant(given.get("dynamic")):
         yield Idea("option", static_shapes, "dynamic")
+
+
+def remedy_idea(remedy: dict[str, Any]) -> Idea:
+    """Other arguments for the `compile_function` of a backend's file, as that file proposes."""
+
+    def changes(program: Program) -> Iterator[Change]:
+        for file in program.files.values():
+            for call in find(file.tree, ast.Call):
+                if last_name(call.func) == "compile_function":
+                    spot = Spot(file, call)
+                    splice = with_keywords(spot, remedy["arguments"])
+                    yield Change(remedy["change"], [splice], shown=remedy["lines"], spot=spot)
+
+    return Idea("option", changes, ",".join(remedy["arguments"]))

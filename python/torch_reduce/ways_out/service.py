@@ -14,6 +14,7 @@ from ..source.running.job import SCRIPT, Job, Mode
 from ..source.service import Service, described
 from .files import unified_diff
 from .ideas import Change, Idea
+from .options import remedy_idea
 from .order import ideas_for
 from .profile import Op, Profile
 from .programs import Program, op_name
@@ -53,7 +54,7 @@ class WaysOutService(Service):
         self.user.is_generated = True
         return {}
 
-    def list_ideas(self, text: str, events: str, stage: str, device: str) -> Answer:
+    def list_ideas(self, text: str, events: str, stage: str, device: str, remedies: list[Any]) -> Answer:
         """Each as the reproducer with it. A group comes before its members, which name it."""
         reproducer = Program.of_text(text, Profile(Path(events)))
         self.ideas = []
@@ -75,7 +76,7 @@ class WaysOutService(Service):
                 for member in idea.members:
                     add(member, number)
 
-        for idea in ideas_for(reproducer, self.user, stage, device):
+        for idea in [*map(remedy_idea, remedies), *ideas_for(reproducer, self.user, stage, device)]:
             add(idea, None)
         return {"ideas": listed}
 

@@ -131,9 +131,14 @@ class Checker:
             reply["dynamo_says_same"] = same
         return reply
 
-    def compile(self, request: dict[str, Any]) -> Callable[..., Any]:
+    def write(self, request: dict[str, Any]) -> dict[str, Any]:
+        self.load(request)
+        Path(request["file"]).write_bytes(self.compile(request))
+        return {}
+
+    def compile(self, request: dict[str, Any]) -> Any:
         try:
-            compiled: Callable[..., Any] = eval(request["compiled"], vars(self.module))
+            return eval(request["compiled"], vars(self.module))
         except Exception as error:
             # torch.compile itself compiles nothing yet; it only looks at its arguments.
             if request["uses_dynamo"] and not cause_of(error):
@@ -141,7 +146,6 @@ class Checker:
                     f"torch.compile refuses its arguments: {first_line(error)}"
                 ) from error
             raise
-        return compiled
 
     def run_subject(self, runner: Runner, request: dict[str, Any]) -> Runs:
         target = request["target"]

@@ -23,5 +23,9 @@ def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
 
     if variables:
         lasting_cache.guard(Path(scratch))
-    warming.warm_server(warm_device)
+    if warm_device.endswith(".py"):
+        warming.warm_backend(warm_device)
+        warm_device = ""
+    else:
+        warming.warm_server(warm_device)
     Server(control, functools.partial(tasks.make_tasks, warm_device)).run()

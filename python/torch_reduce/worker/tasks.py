@@ -20,8 +20,10 @@ def make_tasks(warm_device: str, start: dict[str, Any], channel: Channel) -> Tas
     if warm_device not in ("", "cpu") and not start["forks"]:
         warming.compile_once(warm_device)
     run_setup(start["setup"])
+    checker = Checker(Path(start["folder"]), channel)
     return {
-        "check": Checker(Path(start["folder"]), channel).check,
+        "check": checker.check,
+        "write": checker.write,
         "source": WaysOutService(Path(start["folder"])).answer,
         "archive": capture_archive,
         "save_exported": save_exported,

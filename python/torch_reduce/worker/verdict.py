@@ -62,7 +62,7 @@ class Judge:
         changed = {i for run in self.reference + self.subject for i in run.changed_inputs}
         places = [
             *(("outputs", i) for i in range(len(first.outputs))),
-            *(("inputs", i) for i in sorted(changed)),
+            *(("inputs", i) for i in sorted(changed) if not request["only_values"]),
             *(("gradients", i) for i in range(len(first.gradients))),
         ]
         self.tensors: dict[Place, Comparison] = {}
@@ -168,7 +168,7 @@ class Judge:
             tensor.impose_tolerance(target["rtol"] or 0, target["atol"] or 0)
 
         # Each device picks its own layouts.
-        layouts = not target["reference_device"]
+        layouts = not target["reference_device"] and not self.request["only_values"]
         symptoms = metadata_symptoms(self.reference[0], self.subject[0], layouts=layouts)
         for symptom in self.value_symptoms():
             place = 0 if symptom["kind"] == "nondeterministic" else len(symptoms)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
@@ -38,6 +39,14 @@ def warm_server(device: str) -> None:
     for module in ("triton", "torch._inductor.codegen.triton", "torch._inductor.kernel.mm"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+
+
+def warm_backend(file: str) -> None:
+    # The first check tells what is wrong. Where there is a GPU, tracing would initialise CUDA.
+    with contextlib.suppress(Exception):
+        backend = runpy.run_path(file)
+        if not torch.cuda.is_available():
+            backend["warm_up"]()
 
 
 def start_precompiling_headers() -> int:
