@@ -82,9 +82,10 @@ void check_against(const Backend& backend, const Options& options) {
                                                        backend.name, join(names, ", "), key));
     const auto& values = backend.accepts.at(key);
     const Json value = option_value(key, text);
-    require(values.empty() || std::ranges::count(values, value.is_string() ? value.get<std::string>()
-                                                                           : value.dump()) > 0,
-            fmt::format("--compile-option {} takes {}, not {}", key, join(values, ", "), text));
+    require(
+        values.empty() || std::ranges::count(values, value.is_string() ? value.get<std::string>()
+                                                                       : value.dump()) > 0,
+        fmt::format("--compile-option {} takes {}, not {}", key, join(values, ", "), text));
   }
 }
 

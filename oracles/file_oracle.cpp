@@ -48,8 +48,9 @@ FileOracle::StillFails shell_test(const Site& site, const std::string& command,
       throw Error("the test cannot be started: " + last_lines(run.output, 1));
     }
     if (!run.succeeded() && contains(run.output, "module 'torch.jit' has no attribute 'load'")) {
-      throw Error("PyTorch 2.16 removed torch.jit.load: have the test use torch.export.load on the "
-                  "model.pt2 beside model.pt");
+      throw Error(
+          "PyTorch 2.16 removed torch.jit.load: have the test use torch.export.load on the "
+          "model.pt2 beside model.pt");
     }
     return run.succeeded();
   };

@@ -64,9 +64,9 @@ Json describe_explanation(const Explanation& explanation) {
                       {"first_failing_stage", or_null(explanation.first_failing_stage)},
                       {"subsystem", or_null(explanation.subsystem)},
                       {"application", or_null(explanation.application)}};
-  description["project"] = explanation.project.empty()
-                               ? Json()
-                               : Json{{"name", explanation.project}, {"issues", explanation.issues}};
+  description["project"] = explanation.project.empty() ? Json()
+                                                       : Json{{"name", explanation.project},
+                                                              {"issues", explanation.issues}};
   for (const auto& condition : explanation.conditions) {
     description[condition.matters ? "conditions" : "does_not_matter"].push_back(condition);
   }

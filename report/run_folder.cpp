@@ -18,9 +18,10 @@ namespace {
 /// Format 2 added kept calls and steps to a program. One of format 1 reads as one without them.
 constexpr int kStateFormat = 2;
 constexpr const char* kState = ".torch-reduce";
-constexpr std::array kFilesOfARun = {
-    "repro.py",  "repro_backward.py", "data.pt",     "data_backward.pt", "model.pt", "model.pt2", "model.onnx",
-    "inputs.pt", "report.md",         "report.html", "result.json",      "workaround.patch"};
+constexpr std::array kFilesOfARun = {"repro.py",         "repro_backward.py", "data.pt",
+                                     "data_backward.pt", "model.pt",          "model.pt2",
+                                     "model.onnx",       "inputs.pt",         "report.md",
+                                     "report.html",      "result.json",       "workaround.patch"};
 
 }  // namespace
 

@@ -8,7 +8,7 @@ namespace torch_reduce {
 
 /// What code may do about a problem. It crosses processes with the message.
 enum class Cause : uint8_t {
-  input,              ///< Something that the user gave or set up.
+  input,  ///< Something that the user gave or set up.
   no_pytorch,
   unknown_op,
   invalid_program,  ///< It fails without any compiler, or gives the compiler nothing to do.

@@ -45,9 +45,9 @@ Installation Installation::find() {
   // An installed package lies in PREFIX/lib/python3.X/site-packages.
   const auto version = package.parent_path().parent_path();
   const auto beside = version.parent_path().parent_path() / "bin" / version.filename();
-  const auto python = variable_or("TORCH_REDUCE_PYTHON", fs::is_regular_file(beside)
-                                                             ? beside.string()
-                                                             : TORCH_REDUCE_BUILD_PYTHON);
+  const auto python =
+      variable_or("TORCH_REDUCE_PYTHON",
+                  fs::is_regular_file(beside) ? beside.string() : TORCH_REDUCE_BUILD_PYTHON);
   return {package, python, variable_or("TORCH_REDUCE_OWN_PYTHON", python)};
 }
 

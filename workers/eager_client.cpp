@@ -114,9 +114,11 @@ void EagerClient::save_torchscript(Program program, const fs::path& file) {
   const Names names = name_values(program);
   Json arguments = Json::array();
   for (const ValueId input : program.inputs()) arguments.push_back({input, names.at(input)});
-  require(
-      {{"task", "save_torchscript"}, {"program", program}, {"arguments", arguments}, {"file", file}},
-      has_own_ops(program));
+  require({{"task", "save_torchscript"},
+           {"program", program},
+           {"arguments", arguments},
+           {"file", file}},
+          has_own_ops(program));
 }
 
 Json file_request(const std::string& task, Program program, const Store& store,

@@ -7,15 +7,15 @@
 
 namespace torch_reduce {
 
-ForkServer::ForkServer(const Site& site, std::string python, const std::optional<std::string>& warm_device)
+ForkServer::ForkServer(const Site& site, std::string python,
+                       const std::optional<std::string>& warm_device)
     : site_(site), python_(std::move(python)), folder_(site.scratch()), control_(Descriptor()) {
   auto [ours, theirs] = Channel::open();
   control_ = std::move(ours);
   const std::string lasting = site.has_lasting_cache() ? "lasting" : "";
-  const Command command =
-      warm_device
-          ? site.python_command(python_, "worker.server", {*warm_device, folder_.path(), lasting})
-          : site.python_command(python_, "worker.eager", {});
+  const Command command = warm_device ? site.python_command(python_, "worker.server",
+                                                            {*warm_device, folder_.path(), lasting})
+                                      : site.python_command(python_, "worker.eager", {});
   process_ = std::make_unique<Process>(command, folder_.path() / "log", theirs.number());
 }
 
@@ -24,10 +24,11 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
   if (!greeting_) {
     Json message;
     if (control_.receive(message, after(Seconds(600)), stop) != Channel::Arrival::message) {
-      throw Error(fmt::format("cannot import PyTorch with {}: {}. Activate the environment that has "
-                              "it, or name its interpreter with --python.",
-                              python_, last_lines(read_file(folder_.path() / "log"), 1)),
-                  Cause::no_pytorch);
+      throw Error(
+          fmt::format("cannot import PyTorch with {}: {}. Activate the environment that has "
+                      "it, or name its interpreter with --python.",
+                      python_, last_lines(read_file(folder_.path() / "log"), 1)),
+          Cause::no_pytorch);
     }
     message = std::get<Answer>(read_message(message)).body;
     greeting_ = {message.at("version"), message.at("cuda_devices"), message.at("variables")};

@@ -22,7 +22,8 @@ class ForkServer {
   };
 
   /// Returns at once. `warm_device` is where Inductor will run: empty for nowhere, "auto" for
-  /// CUDA if there is any; or it is a backend's file to warm up. Without one, its workers are those of an EagerClient.
+  /// CUDA if there is any; or it is a backend's file to warm up. Without one, its workers are those
+  /// of an EagerClient.
   ForkServer(const Site& site, std::string python, const std::optional<std::string>& warm_device);
 
   [[nodiscard]] const std::string& python() const { return python_; }

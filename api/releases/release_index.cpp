@@ -8,9 +8,7 @@
 namespace torch_reduce {
 
 ReleaseIndex::ReleaseIndex(const Site& site, const Options& options, std::stop_token stop)
-    : site_(site),
-      python_(python_of(options, site.installation())),
-      stop_(std::move(stop)) {}
+    : site_(site), python_(python_of(options, site.installation())), stop_(std::move(stop)) {}
 
 ReleaseList ReleaseIndex::list(const std::string& range, const std::string& own_build) const {
   const Json answer = ask({"releases", range, own_build});

@@ -63,7 +63,8 @@ void explain_stage(const Program& program, Experiment& experiment, Explanation& 
   const auto& trials = explanation.stages = experiment.run(stages);
   size_t first = ladder.size();
   for (size_t i = ladder.size(); i-- > 0;) {
-    // Such a rung has an evaluator of its own, whose faults a later rung that passes does not share.
+    // Such a rung has an evaluator of its own, whose faults a later rung that passes does not
+    // share.
     if (trials[i].result == Trial::Result::passes && ladder[i].backend != ladder[i].name) break;
     if (trials[i].result == Trial::Result::fails) first = i;
   }

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
-from torch.jit._serialization import load  # PyTorch 2.16 has no public name for it.
+from torch.jit._serialization import load, save  # PyTorch 2.16 has no public names for them.
 
 from .capture.compilation import Compilation, taken_apart
 from .capture.definitions import NoSource
@@ -50,7 +50,7 @@ class LiveModel:
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns the options, with those that name the files."""
         if isinstance(self.model, TORCHSCRIPT):
-            self.model.save(str(folder / "model.pt"))
+            save(self.model, str(folder / "model.pt"))
             torch.save(self.args, folder / "inputs.pt")
             devices = [str(x.device) for x in tensors_in(self.args) if not x.is_cpu]
             files = {"source": folder / "model.pt", "inputs": folder / "inputs.pt"}

@@ -47,6 +47,8 @@ def test_each_candidate(seed, tmp_path):
     candidates = list(Path().glob("candidate-*"))
     assert len(candidates) > 10
     for folder in candidates:
-        expected = torch.jit._serialization.load(folder / "model.pt")(*torch.load(folder / "inputs.pt"))
+        expected = torch.jit._serialization.load(folder / "model.pt")(
+            *torch.load(folder / "inputs.pt")
+        )
         actual = printed_function(folder / "repro.py")(*torch.load(folder / "inputs.pt"))
         torch.testing.assert_close(actual, expected, equal_nan=True)

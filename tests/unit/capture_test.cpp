@@ -38,7 +38,7 @@ TEST_F(Capturing, KeepsSizesSymbolicOnRequest) {
 
 TEST_F(Capturing, PassesOverWarningsAssertsAndText) {
   const auto captured = program(
-      "torch.warn('old', 2); assert x.dim() == 1, '{} dims'.format(x.dim()); "
+      "torch.ops.aten.warn('old', 2); assert x.dim() == 1, '{} dims'.format(x.dim()); "
       "n = len('%d' % x.size(0)); return x * n",
       {"f32[12]"});
   EXPECT_EQ(text(captured), "return x * 2");
@@ -46,8 +46,7 @@ TEST_F(Capturing, PassesOverWarningsAssertsAndText) {
 
 TEST_F(Capturing, ComparesWhatTheModelTurnsIntoNumbers) {
   const auto listed = program(
-      "sizes: List[int] = torch.ones_like(x).long().tolist(); return x * sizes[1]",
-      {"f32[2]"});
+      "sizes: List[int] = torch.ones_like(x).long().tolist(); return x * sizes[1]", {"f32[2]"});
   EXPECT_THAT(text(listed), HasSubstr("mul = x * 1; return mul, to"));
   const auto steered =
       program("if x.abs().sum().item() >= 0:\n  x = x.sin()\nreturn x", {"f32[2]"});

@@ -41,7 +41,9 @@ def read(file: Path, device: torch.device | None) -> object:
             return from_array(loaded)
         return by_position_or_name({name: from_array(loaded[name]) for name in loaded.files})
     # LibTorch's `pickle_save` wraps its lists in these.
-    tags = [value for name, value in vars(_pickle).items() if name.startswith(("build_", "restore_"))]
+    tags = [
+        value for name, value in vars(_pickle).items() if name.startswith(("build_", "restore_"))
+    ]
     getattr(torch.serialization, "add_safe_globals", list)(tags)  # From PyTorch 2.4.
     saved = torch.load(file, map_location=device, weights_only=True)
     return dict(saved) if isinstance(saved, dict) else saved

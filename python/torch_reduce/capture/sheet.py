@@ -46,7 +46,8 @@ class Sheet:
     def define(self, tensor: Tensor) -> int:
         self.count += 1
         shape = () if isinstance(tensor, nn.Parameter) else tuple(tensor.shape)
-        self.values[tensor._cdata] = Known(self.count, shape, torch._C._WeakTensorRef(tensor))
+        reference = torch._C._WeakTensorRef(tensor)  # type: ignore[attr-defined]
+        self.values[tensor._cdata] = Known(self.count, shape, reference)
         self.by_layout[self.layout_of(tensor)] = self.count
         return self.count
 

@@ -81,4 +81,6 @@ class SavedTensors:
         """Without a copy in memory. It must not be empty."""
         description = self.descriptions[index]
         sizes, dtype = description["sizes"], getattr(torch, description["dtype"])
-        return torch.from_file(description["file"], False, math.prod(sizes), dtype=dtype).view(sizes)
+        return torch.from_file(description["file"], False, math.prod(sizes), dtype=dtype).view(
+            sizes
+        )

@@ -33,7 +33,7 @@ class Environment:
 
     def download(self) -> int | None:
         """In bytes, if the index tells. What another environment has is in uv's cache."""
-        lists = cache_home() / "releases".glob(f"*/{LIST_OF_WHEELS}")
+        lists = cache_folder().glob(f"*/{LIST_OF_WHEELS}")
         had = {place for file in lists for place in file.read_text().splitlines()}
         sizes = [wheel.size() for wheel in self.wheels if wheel.place not in had]
         return None if None in sizes else sum(filter(None, sizes))

@@ -47,7 +47,9 @@ def capture_module(request: dict[str, Any]) -> dict[str, Any]:
             recorder.label(tensor, "argument", parameter.name)
             recorder.value_of(tensor)
         box = Box.of(argument, parameter.type)
-        items.append(plain(content_of(box)) if walker.runner.is_plain(parameter.type) else Item(box))
+        items.append(
+            plain(content_of(box)) if walker.runner.is_plain(parameter.type) else Item(box)
+        )
     with running(source["seed"]), recorder.listening():
         try:
             [result] = walker.call_method("forward", None, items)

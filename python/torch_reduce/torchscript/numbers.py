@@ -62,7 +62,9 @@ def followed(name: str, inputs: Sequence[Item], number: Any) -> Any:
         # The list may have changed since.
         is_known = -len(first) <= index < len(first) and first[index] == number
         return first[index] if is_known else number
-    is_cast = name in ("NumToTensor", "ScalarImplicit") or (name == "Int" and isinstance(first, int))
+    is_cast = name in ("NumToTensor", "ScalarImplicit") or (
+        name == "Int" and isinstance(first, int)
+    )
     if is_cast and first is not None:
         return first
     function, count = FUNCTIONS.get(name, ("", 0))

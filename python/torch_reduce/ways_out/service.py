@@ -54,7 +54,9 @@ class WaysOutService(Service):
         self.user.is_generated = True
         return {}
 
-    def list_ideas(self, text: str, events: str, stage: str, device: str, remedies: list[Any]) -> Answer:
+    def list_ideas(
+        self, text: str, events: str, stage: str, device: str, remedies: list[Any]
+    ) -> Answer:
         """Each as the reproducer with it. A group comes before its members, which name it."""
         reproducer = Program.of_text(text, Profile(Path(events)))
         self.ideas = []
