@@ -20,7 +20,7 @@ CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 
 demo: build
 	rm -rf build/demo
-	$(BIN)/torch-reduce samples/match_codes.py -o build/demo
+	$(BIN)/torch-reduce samples/hash_tokens.py -o build/demo
 
 build: .venv/requirements.done
 	tools/install_packages.sh $(BUILD_PACKAGES)
@@ -30,10 +30,11 @@ build: .venv/requirements.done
 	echo $(CURDIR)/build > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/torch_reduce.pth"
 
 # The oldest glibc that it may need is that of Ubuntu 22.04. auditwheel refuses a newer one.
+# With the compiler named as CMake names it, ccache has the objects of `make build`.
 wheel: .venv/requirements-wheel.done
 	tools/install_packages.sh $(BUILD_PACKAGES)
 	rm -rf dist build-wheel/*.whl
-	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-wheel . \
+	CXX=$${CXX:-c++} $(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build-wheel . \
 	  -C build-dir=build-wheel -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 	PATH="$(BIN):$$PATH" auditwheel repair --plat manylinux_2_35_$$(uname -m) -w dist build-wheel/*.whl
 

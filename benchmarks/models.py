@@ -40,6 +40,16 @@ def vit(pretrained: bool = False) -> Sample:
     return FirstOutput(model).eval(), torch.randn(1, 3, 224, 224)
 
 
+def bert(pretrained: bool = False) -> Sample:
+    from transformers import BertConfig
+    from transformers import BertModel as Bert
+
+    torch.manual_seed(0)
+    name = "google-bert/bert-base-uncased"
+    model = Bert.from_pretrained(name) if pretrained else Bert(BertConfig())
+    return FirstOutput(model).eval(), torch.randint(30522, (2, 32))
+
+
 def gpt2(pretrained: bool = False) -> Sample:
     from transformers import GPT2Config
     from transformers import GPT2LMHeadModel as GPT2

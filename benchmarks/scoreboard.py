@@ -90,6 +90,9 @@ def judge(task: Task, case: make.Case, result: dict[str, Any], folder: Path) -> 
     smallest = getattr(case.bug, "SMALLEST", None) or {"ops": kernel_ops(case)}
     after = result["after"]
     misses = [f"too many {name}" for name, limit in smallest.items() if after[name] > limit]
+    stage = result["first_failing_stage"]
+    if task.options.explain and stage != getattr(case.bug, "STAGE", stage):
+        misses.append(f"blames {stage}")
     if not result["verified"]:
         misses.append("passes in a fresh process")
     if case.backend == "inductor" and not task.options.no_score:

@@ -11,7 +11,7 @@ import torch_reduce
 
 Step = Callable[[torch.Tensor], torch.Tensor]
 STEPS: list[Step] = [torch.sin, torch.abs, torch.t, lambda x: x * 2, lambda x: x.flip(0)]
-ENDS: list[Step] = [torch.sum, torch.amax, torch.argmin]
+ENDS: list[Step] = [torch.sum, torch.amax, torch.argmin, lambda x: x.gt(0).byte().any(0)]
 
 
 def random_chain(seed: int) -> Step:

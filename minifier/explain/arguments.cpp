@@ -47,7 +47,13 @@ List alternatives(const Program& program, const Call& call, size_t index) {
     others.push_back(*parameter.default_value);
   }
   if (const auto* real = argument.as<double>()) others.push_back({*real + 1.5});
-  if (list == nullptr && integer != nullptr) others.push_back({*integer + 1});
+  if (list == nullptr && integer != nullptr) {
+    others.push_back({*integer + 1});
+    // A larger one alone would hide a threshold.
+    if (const Argument half{*integer / 2}; *integer > 1 && parameter.default_value != half) {
+      others.push_back(half);
+    }
+  }
   return others;
 }
 

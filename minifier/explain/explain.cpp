@@ -23,8 +23,9 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   if (request.varies_compilation) {
     add(explain_compilation(program, request.other_device, experiment));
   }
-  // Varied one at a time, related sizes would each get a false rule.
-  if (request.original != nullptr &&
+  // Varied one at a time, related sizes would each get a false rule. So would those of
+  // inputs that the fault turned out not to need.
+  if (request.original != nullptr && !program.bases.empty() &&
       std::ranges::none_of(explanation.conditions, &Condition::is_relation)) {
     add(explain_sizes(*request.original, "at the original sizes", experiment));
   }

@@ -1,5 +1,5 @@
 """An encoder whose last attention normalises over the heads. Inductor takes it for the usual kind
-(pytorch#196468)."""
+(pytorch#196468, fixed by PyTorch 2.16)."""
 
 import torch
 from saving import save

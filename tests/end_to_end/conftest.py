@@ -1,4 +1,9 @@
 import os
+import shutil
+import site
+import subprocess
+import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -30,6 +35,25 @@ def cache(cache_folder):
     # That cache does not know of a planted fault.
     os.environ["TORCHINDUCTOR_FX_GRAPH_CACHE"] = "0"
     os.environ["TORCHINDUCTOR_AUTOGRAD_CACHE"] = "0"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    built = list(Path(__file__).parents[2].glob("dist/*.whl"))
+    assert len(built) == 1, "run `make wheel`"
+    return shutil.copy(built[0], tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="session")
+def wheel_environment(wheel, tmp_path_factory):
+    """It sees the tests' PyTorch, but not the build folder."""
+    folder = tmp_path_factory.mktemp("environment")
+    venv.create(folder)
+    packages = next(folder.glob("lib/python*/site-packages"))
+    (packages / "pytorch.pth").write_text(site.getsitepackages()[0])
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    subprocess.run([*pip, "install", "--no-index", wheel], check=True)
     return folder
 
 

@@ -16,8 +16,8 @@ COMMAND = Path(torch_reduce.__file__).parent / "bin/torch-reduce"
 HAS_TANH = ["--test", "grep -q tanh repro.py", "--candidate-format", "pt", "--device", "cpu"]
 
 
-def command(*arguments, status=0, timeout=900, **options):
-    words = [str(word) for word in (COMMAND, *arguments)]
+def command(*arguments, status=0, timeout=900, program=COMMAND, **options):
+    words = [str(word) for word in (program, *arguments)]
     run = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     assert run.returncode == status, run.stdout + run.stderr
     return run

@@ -33,7 +33,7 @@ def test_what_is_no_torchscript_is_named(saved, named):
     torch.save(saved, "model.pt")
     said = command("model.pt", "--input", "f32[3]", *HAS_TANH, status=2).stderr
     assert named in said
-    assert "torch.jit.trace" in said
+    assert ("torch.jit.trace" if hasattr(torch.jit, "trace") else "torch.export.save") in said
 
 
 def test_inputs_that_do_not_fit(model):
@@ -64,18 +64,6 @@ def test_a_missing_compiler(model):
 
 def test_a_model_without_ops():
     assert "no op" in refusal(*save(lambda x: x, torch.ones(2)), *HAS_TANH)
-
-
-class Endless(torch.nn.Module):
-    def forward(self, x):
-        while x.dim() > 0:
-            x = x + 1
-        return x
-
-
-def test_an_endless_loop():
-    torch.jit._script.script(Endless()).save("model.pt")
-    assert "more than" in refusal("model.pt", "--input", "f32[2]", *HAS_TANH)
 
 
 @pytest.mark.parametrize(

@@ -87,5 +87,5 @@ def test_the_build_folder_serves_as_the_package():
 
 def test_the_fuzz_loop(installed, cache):
     run = run_python(ROOT / "samples/fuzz_loop.py", env=installed)
-    assert re.match(r"seed \d+: value, [123] ops", run.stdout), run.stderr
-    assert "argmin" in Path("reduced/repro.py").read_text()
+    assert re.match(r"seed \d+: \w+, [123] ops", run.stdout), run.stderr
+    assert "any" in Path("reduced/repro.py").read_text()

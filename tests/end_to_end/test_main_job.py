@@ -1,4 +1,4 @@
-"""The command, from a model that really fails to its reproducer and reports."""
+"""The command of the installed wheel, from a model that really fails to its reproducer and reports."""
 
 import json
 
@@ -9,11 +9,12 @@ from helpers import ROOT, command, opened_page, run_python
 
 
 @pytest.fixture(scope="module")
-def reduced(tmp_path_factory, cache):
+def reduced(tmp_path_factory, cache, wheel_environment):
     folder = tmp_path_factory.mktemp("a model é")
-    assert run_python(ROOT / "samples/models/nearest_code.py", folder).returncode == 0
+    assert run_python(ROOT / "samples/models/hashed_embedding.py", folder).returncode == 0
     arguments = ["model.pt", "--inputs", "inputs.pt", "--device", "cpu", "--cache", cache]
-    said = command(*arguments, "--no-workaround", cwd=folder).stdout
+    program = wheel_environment / "bin/torch-reduce"
+    said = command(*arguments, "--no-workaround", program=program, cwd=folder).stdout
     (folder / "summary.txt").write_text(said)
     return folder / "reduced"
 
@@ -36,14 +37,14 @@ def test_result_json_has_the_promised_fields(reduced):
     assert result["verified"]
 
 
-def test_the_summary_is_short_and_names_the_layout_not_a_size(reduced):
+def test_the_summary_is_short_and_names_the_line_and_the_trigger(reduced):
     lines = (reduced.parent / "summary.txt").read_text().splitlines()
     said = {line[:10].strip(): line[10:] for line in lines}
     assert len(lines) <= 12
-    assert "nearest_code.py:16" in said["where"]
-    assert ".argmin()" in lines[2]
-    assert "not contiguous" in said["trigger"]
-    assert "the dtype" in said["no effect"]
+    assert "hashed_embedding.py:16" in said["where"]
+    assert "torch.arange(" in lines[2]
+    assert "arange" in said["trigger"]
+    assert "compile options" in said["no effect"]
     assert said["stage"].startswith("inductor")
     assert said["wrote"].startswith("reduced/repro.py")
 
@@ -56,16 +57,15 @@ def test_the_reduced_model_runs_on_the_reduced_inputs(reduced):
 def test_the_report_is_complete_and_private(reduced):
     report = (reduced / "report.md").read_text()
     for part in (
-        "argmin",
+        "arange",
         "torch.compile",
         "PyTorch version",
         "| inductor | fails |\n\n",
         "extern",
-        "when x is not contiguous\n",
         "`emulate_precision_casts`:** makes no difference",
     ):
         assert part in report
-    assert "self.scores" not in report
+    assert "salts" not in report
     assert str(ROOT) not in report
     assert str(reduced) not in report
 
@@ -80,6 +80,6 @@ def test_the_reports_are_written_again_alike(reduced):
 
 def test_the_page_works_offline_in_a_browser(reduced):
     with opened_page(reduced) as page:
-        assert "argmin" in page.inner_text("h1")
-        assert "nearest_code.py" in page.inner_text("body")
-        assert "self.scores(" in page.inner_text("mark")
+        assert "arange" in page.inner_text("h1")
+        assert "hashed_embedding.py" in page.inner_text("body")
+        assert "torch.arange(" in page.inner_text("mark")

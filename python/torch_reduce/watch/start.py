@@ -81,6 +81,7 @@ def start(request: Request, journal: Journal) -> None:
 
     @functools.cache
     def watch() -> Any:
+        importlib.import_module("torch._dynamo")  # Its hook must not meet half-imported modules.
         return part(".watcher", "Watcher")(request, journal)
 
     def hook(module: str, name: str) -> None:
