@@ -150,7 +150,6 @@ class BatchRun {
     for (const auto& [folder, options] : left_) {
       Json config = as_config(options, /*all=*/true);
       if (!options.cache.empty()) config["cache"] = fs::absolute(options.cache);
-      config["no-cache"] = !options.lasting_cache;
       message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
     }
     const Scratch scratch;

@@ -38,7 +38,7 @@ std::span<const OptionSpec> option_table() {
        "A seeded random argument, such as 'f32[1,3,224,224]'"},
       {"backend", &Options::backend, verdict, "NAME",
        "inductor (default), another torch.compile backend, FILE.py:FUNCTION, aoti, torchscript, "
-       "tvm, FILE.py or none",
+       "onnxruntime, tvm, FILE.py or none",
        ".py"},
       {"compile-option", &Options::compile_options, source, "KEY=JSON",
        "An argument for the backend, such as dynamic=true"},

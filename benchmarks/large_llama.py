@@ -15,7 +15,8 @@ SIZES = {
     "1.5B": (2048, 8192, 16, False),
     "8B": (4096, 14336, 32, False),
 }
-LENGTH, PROMPT, CHUNK = 1024, 516, 4
+# The fault is in the rows of the prompt, so the last logits must include some.
+LENGTH, PROMPT, CHUNK = 1024, 1020, 4
 size, job = sys.argv[1:]
 
 

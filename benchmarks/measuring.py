@@ -21,7 +21,7 @@ class Cost:
     wall: float
     cpu: float
     megabytes: int
-    own_cpu: float  # Of the command and its native workers alone.
+    own_cpu: float  # Of the reducer alone.
     own_megabytes: int
 
 

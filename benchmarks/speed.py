@@ -1,7 +1,7 @@
 """Runs the floor, PyTorch's minifier and torch-reduce on each case, and prints their cost.
 
 "For ops" is until the minifier's final op count, or without one until torch-reduce's own. "Own" is
-the reducer with its native workers. Rows also go to stderr as they finish.
+the reducer without its workers. Rows also go to stderr as they finish.
 """
 
 import argparse

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..common.errors import Unusable
 from .recorder import Recorder, tensors_in
 from .sheet import Json
 
@@ -60,7 +59,7 @@ class RespellingRecorder(Recorder):
         # For each argument of the next call, the number that it is, perhaps a tracked one.
         self.numbers: list[Any] = []
         self.computed: set[int] = set()
-        self.problem: Exception | None = None  # C++ on the way out keeps only its words.
+        self.problem: Exception | None = None  # TorchScript's interpreter drops it, words and all.
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -72,7 +71,7 @@ class RespellingRecorder(Recorder):
         has_data = any(x.dim() > 0 or self.is_computed(x) for x in operands)
         try:
             result = self.record(*respelled(func, args, kwargs or {}))
-        except (Unusable, OSError) as problem:
+        except Exception as problem:
             self.problem = problem
             raise
         if has_data:

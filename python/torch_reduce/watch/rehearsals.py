@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Container, Iterator
 from typing import Any, Callable
 
@@ -67,8 +68,9 @@ def collectives_so_far() -> dict[Any, int]:
 
 @contextlib.contextmanager
 def as_if_compiling() -> Iterator[None]:
-    flag = replaced(torch.compiler, "_is_compiling_flag", True)
-    with flag, replaced(torch.compiler, "is_dynamo_compiling", lambda: True):
+    before_2_16 = functools.partial(replaced, torch.compiler, "_is_compiling_flag", True)
+    flag = getattr(torch.compiler, "_compile_session_context", before_2_16)
+    with flag(), replaced(torch.compiler, "is_dynamo_compiling", lambda: True):
         yield
 
 

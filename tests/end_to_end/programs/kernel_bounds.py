@@ -31,4 +31,5 @@ with tempfile.TemporaryDirectory() as store:
         code = f"double_rows[({rows},)](torch.ones(2, 4), {step}, COLUMNS=4)"
         steps = [{"call": 0, "code": code, "defines": [], "probes": []}]
         request = {"definitions": definitions, "steps": steps, "saved": [], "store": store}
-        print((evaluate(request)["failure"] or {"message": "in bounds"})["message"])
+        reply = evaluate({**request, "device": "cpu"})
+        print((reply["failure"] or {"message": "in bounds"})["message"])
