@@ -3,7 +3,7 @@
     package_case.py FOLDER
     cd FOLDER && torch-reduce -- python -m pytest -q
 
-The fault is pytorch#197859: a submodule that is shadowed through the instance dict stays in use.
+The fault is pytorch#117758: a forward hook that is registered after the first call never runs.
 """
 
 import sys
@@ -74,9 +74,9 @@ class Classifier(nn.Module):
         return self.head(self.blocks(batch))
 
 
-def borrow(model, name, module):
-    """Uses a module without making it part of the state dict."""
-    vars(model)[name] = module
+def invert(module):
+    """Dynamo's guards miss a hook that comes after the first call (pytorch#117758)."""
+    module.register_forward_hook(lambda _module, _args, scores: 1 - scores.square())
 '''
 FIXTURES = """import pytest
 import torch
@@ -113,11 +113,11 @@ def test_shape(model, config):
 
 
 @pytest.mark.parametrize("rows", [4, 9])
-def test_a_borrowed_head_is_used(model, config, rows):
+def test_a_late_hook_is_used(model, config, rows):
     fast = torch.compile(model, backend="eager")
     batch = torch.randn(rows, config.width)
     before = top_3_share(fast(batch))
-    tagger.model.borrow(model, "head", torch.nn.Linear(config.width, config.classes))
+    tagger.model.invert(model.head)
     assert top_3_share(fast(batch)) != before
 """
 

@@ -27,7 +27,11 @@ Edits arguments(const Situation& situation) {
             program, fmt::format("{} {} in {}", what, parameter.name, label_of(call)),
             [index, i, simpler](Program& edited) { edited.calls[index].arguments[i] = simpler; }));
       };
-      if (parameter.default_value || parameter.optional) {
+      // Without it a factory call would go to the CPU, and so to another compiler.
+      const bool places = parameter.name == "device" && call.operands().empty() &&
+                          !call.defined().empty() &&
+                          program.type(call.defined()[0]).device != "cpu";
+      if ((parameter.default_value || parameter.optional) && !places) {
         propose("default", parameter.default_value.value_or(Argument{}));
       }
       propose("fixed",

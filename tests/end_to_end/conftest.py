@@ -10,6 +10,15 @@ import pytest
 import torch
 
 
+def pytest_configure():
+    """Test processes share out the cores, or each would speculate on the other's."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        count = int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        if cores := sorted(os.sched_getaffinity(0))[int(worker.removeprefix("gw")) :: count]:
+            os.sched_setaffinity(0, cores)
+            torch.set_num_threads(len(cores))
+
+
 def pytest_collection_modifyitems(items):
     if not torch.cuda.is_available():
         for item in items:

@@ -88,6 +88,7 @@ def test_a_second_run_on_one_folder_is_refused(stalled):
     assert "another" in refusal("reduced")
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_no_compiler_behind():
     model = save(around_tanh, torch.randn(4, 6))
     process = start(*model, "--device", "cpu")

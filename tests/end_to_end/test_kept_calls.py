@@ -61,6 +61,7 @@ def test_a_fault_in_a_body_ends_as_that_call(name, cache):
     )
 
 
+@pytest.mark.slow
 def test_a_run_with_a_body_resumes(cache):
     options = {"backend": IN_BODIES, "cache": cache, "explain": False, "jobs": 1}
     first = torch_reduce.reduce(model_with("scan"), inputs(), **options)
@@ -91,6 +92,7 @@ def test_source_passes_shorten_a_kept_class(cache):
     assert result["after"]["lines"] <= 22
 
 
+@pytest.mark.slow
 def test_a_custom_op_needs_no_setup_file():
     backend = f"{FAULTS}/backends.py:wrong_custom_op"
     result = torch_reduce.reduce(model_with("custom_op"), inputs(), backend=backend, explain=False)

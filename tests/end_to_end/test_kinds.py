@@ -40,8 +40,8 @@ def test_the_kind_is_named(case, kind, cache):
         ("two_errors", "atan2", 2),
         ("flaky", "sinh", 1),
         ("abort", "acos", 1),
-        ("lost_write", "copy_", 2),
-        ("times_one_returns_input", "mul", 1),
+        pytest.param("lost_write", "copy_", 2, marks=slow),
+        pytest.param("times_one_returns_input", "mul", 1, marks=slow),
         pytest.param("avg_pool_ceil_mode_gradient", "avg_pool2d", 25, marks=slow),
     ],
 )
@@ -55,6 +55,7 @@ def test_the_fault_is_kept_to_the_end(case, op, elements, cache):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@slow
 def test_an_error_from_kernels_compiled_side_by_side_is_the_same_fault_later(device, cache):
     def deep(x):
         for _ in range(60):
@@ -68,6 +69,7 @@ def test_an_error_from_kernels_compiled_side_by_side_is_the_same_fault_later(dev
     assert result["verified"]
 
 
+@slow
 def test_a_size_rule_is_found(cache):
     result = torch_reduce.reduce(
         **corpus_options("vector_tail", "mlp"), workaround=False, cache=cache
@@ -120,6 +122,7 @@ def test_a_strict_tolerance_turns_noise_into_a_mismatch_that_says_so(cache):
     assert "rounding" in result.message
 
 
+@slow
 def test_a_fault_beside_noise_is_the_one_reduced(cache):
     def model(half, x):
         return (half + 1000) - 1000, around_tanh(x)

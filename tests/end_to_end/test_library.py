@@ -85,6 +85,7 @@ def test_the_build_folder_serves_as_the_package():
     assert subprocess.run([*configure, f"-DPython_EXECUTABLE={sys.executable}"]).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_fuzz_loop(installed, cache):
     run = run_python(ROOT / "samples/fuzz_loop.py", env=installed)
     assert re.match(r"seed \d+: \w+, [123] ops", run.stdout), run.stderr

@@ -1,4 +1,4 @@
-"""The command of the installed wheel, from a model that really fails to its reproducer and reports."""
+"""The installed wheel, from a model that really fails to its reproducer and reports."""
 
 import json
 

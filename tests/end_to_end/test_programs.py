@@ -55,6 +55,7 @@ def test_watching_leaves_the_weights_bit_for_bit():
     assert Path("weights-0.txt").read_text() == unwatched
 
 
+@pytest.mark.slow
 def test_a_fault_at_step_500_of_a_module_run():
     result = result_of("check", "--", *PYTHON, "training", 600, 500, status=1)
     where = result["location"]

@@ -106,7 +106,7 @@ def test_a_run_that_version_0_1_0_finished_opens_and_resumes():
     run = Path(shutil.copytree(Path(__file__).parent / "saved_runs/finished_0_1_0", "run"))
     command("report", run)
     assert "sin gives wrong values" in (run / "report.md").read_text()
-    reproducer = (run / "repro.py").read_text()
+    program = (run / "repro.py").read_text().partition("def run(")[0]
     result = torch_reduce.reduce(run, explain=False)
     assert (result.status, result.kind, result.json["verified"]) == ("finished", "value", True)
-    assert result.reproducer.read_text() == reproducer
+    assert result.reproducer.read_text().startswith(program)

@@ -47,7 +47,7 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     assert result["after"]["lines"] < killed["after"]["lines"]
     assert result["first_failing_stage"] == "eager"
     assert any("dynamic" in entry["text"] for entry in result["does_not_matter"])
-    assert_stands_alone(r"vars\(", 30)
+    assert_stands_alone("register_forward_hook", 30)
     assert files == {file: file.read_bytes() for file in files}
     assert "a program of" in Path("reduced/report.md").read_text()
     with opened_page("reduced") as page:
@@ -104,7 +104,7 @@ def start_of(ask, text):
     ("name", "check"),
     [
         ("helper_object_loses_log", "assert actual == expected"),
-        ("own_generator_repeats_when_dynamic", "run(torch.compile)"),
+        ("../reports/late_forward_hook_is_ignored", "run(torch.compile)"),
     ],
 )
 def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, check):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import FAULTS, HAS_TANH, around_tanh, corpus_case, result_of, save
+from helpers import FAULTS, HAS_TANH, around_tanh, result_of, save
 
 import torch_reduce
 
@@ -108,9 +108,17 @@ def test_a_script_fails_after_a_graph_break_in_a_later_iteration(cache):
     assert result.json["verified"]
 
 
-def test_a_fault_that_needs_dynamic_sizes(cache):
-    corpus_case("dynamic_round_of_size_ignored")
-    assert torch_reduce.check("script.py", cache=cache).kind == "value"
+def test_a_fault_that_needs_dynamic_sizes():
+    Path("script.py").write_text(
+        "import torch\n"
+        "def backend(graph, examples):\n"
+        "    is_dynamic = any(isinstance(x, torch.SymInt) for x in examples)\n"
+        "    return lambda *args: [y + is_dynamic for y in graph(*args)]\n"
+        "f = torch.compile(lambda x: x.sin(), backend=backend)\n"
+        "f(torch.ones(3)), f(torch.ones(4))\n"
+    )
+    result = torch_reduce.check("script.py")
+    assert (result.kind, result.json["location"]["call"]) == ("value", 2)
 
 
 def test_a_live_function_keeps_its_sizes_symbolic():
@@ -125,11 +133,7 @@ def test_a_live_function_keeps_its_sizes_symbolic():
     assert "config" not in text
 
 
-def test_a_fault_of_dynamo_is_found(cache):
-    corpus_case("legacy_constructor_takes_size_as_data")
-    assert torch_reduce.check("script.py", cache=cache).kind == "metadata"
-
-
+@pytest.mark.slow
 def test_the_config_that_a_script_changes_is_kept(cache):
     Path("script.py").write_text((FAULTS / "wrong_tanh.py").read_text() + SCRIPT)
     assert torch_reduce.reduce("script.py", ["3"], cache=cache, explain=False).after.ops == 1

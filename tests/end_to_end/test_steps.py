@@ -19,6 +19,7 @@ def reduced(name, cache, *flags):
     return result
 
 
+@pytest.mark.slow
 def test_a_fault_at_call_60_ends_with_the_two_calls_that_it_needs(cache):
     result = reduced("wrong_at_a_new_size", cache)
     assert result["location"]["call"] == 60

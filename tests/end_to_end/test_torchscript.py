@@ -1,4 +1,4 @@
-"""Scripted modules keep their own results through capture, and a result is saved in both formats."""
+"""Scripted modules as sources, and the reduced program in both formats."""
 
 import enum
 import sys

@@ -64,6 +64,7 @@ def test_a_patch_for_a_script_of_two_files(cache):
     assert ".sin()" in cured.stderr and ".cos()" in cured.stderr
 
 
+@pytest.mark.slow
 def test_lines_for_a_live_model(cache):
     result = torch_reduce.reduce(around_tanh, [torch.randn(3, 2)], backend=WRONG_TANH, cache=cache)
     best = result.ways_out[0]

@@ -68,6 +68,11 @@ TEST_F(Capturing, FactoryCallsFollowAProgramToAnotherDevice) {
               HasSubstr("zeros_like(x); arange = arange(2, device=\"cuda\")"));
 }
 
+TEST_F(Capturing, AProgramWithoutInputsStaysOnItsDevice) {
+  const auto start = moved_to(program("return torch.arange(4) * 3", {"f32[2]"}), "meta");
+  EXPECT_THAT(text(reduce(start, has_ops({"arange"}), {"arguments"})), HasSubstr("meta"));
+}
+
 TEST_F(Capturing, FactoryCallsFollowEachSideOfTwoDevices) {
   const auto text_of = [&](const char* body) {
     const CandidateText candidate(program(body, {"f32[2]"}),
