@@ -101,14 +101,19 @@ def start_of(ask, text):
 
 
 @pytest.mark.parametrize(
-    ("name", "check"),
+    ("name", "opening", "check"),
     [
-        ("helper_object_loses_log", "assert actual == expected"),
-        ("../reports/late_forward_hook_is_ignored", "run(torch.compile)"),
+        ("helper_object_loses_log", "", "assert actual == expected"),
+        (
+            "../reports/late_forward_hook_is_ignored",
+            "import random\nown = random.Random(3)\n",
+            "run(torch.compile)",
+        ),
     ],
+    ids=["beside", "twice"],
 )
-def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, check):
-    text = start_of(ask, (CORPUS / f"{name}.py").read_text())
+def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, opening, check):
+    text = start_of(ask, opening + (CORPUS / f"{name}.py").read_text())
     answer = ask("check", text=text, checks_itself=False)
     fault = {key: answer["fault"][key] for key in ("kind", "signature", "message")}
     marked = ask("mark", text=text, lines=answer["lines"], kind=fault["kind"])["sources"][0]
