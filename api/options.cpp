@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "api/option_table.h"
 #include "graph/input_spec.h"
@@ -75,8 +76,8 @@ void check_against(const Backend& backend, const Options& options) {
   require(!options.grad || !backend.only_values,
           fmt::format("--grad: --backend {} computes no gradients", backend.name));
   if (backend.accepts.empty()) return;
-  std::vector<std::string> names;
-  for (const auto& argument : backend.accepts) names.push_back(argument.first);
+  const auto keys = std::views::keys(backend.accepts);
+  const std::vector<std::string> names(keys.begin(), keys.end());
   for (const auto& [key, text] : options.compile_options) {
     require(backend.accepts.contains(key), fmt::format("--compile-option: {} takes {}, not '{}'",
                                                        backend.name, join(names, ", "), key));

@@ -1,4 +1,4 @@
-"""Passes a sample of each op in PyTorch's OpInfo database through capture, native evaluation and
+"""Passes a sample of each op in PyTorch's OpInfo database through capture, evaluation and
 printing as Python, and lists those whose printed program gives another result."""
 
 import argparse

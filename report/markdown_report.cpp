@@ -64,7 +64,8 @@ std::string markdown_report(const Json& result, const Installation& installation
   fields["cures"] = impersonal_cures(result);
   fields["has_cures"] = !fields["cures"].empty();
   fields["has_details"] = fields["has_conditions"] == true || fields["has_stages"] == true ||
-                          fields["idle_factors"] != "" || fields["has_cures"] == true;
+                          !fields["idle_factors"].get<std::string>().empty() ||
+                          fields["has_cures"] == true;
   make_safe(fields, "");
   return installation.render("report.md.mustache", fields);
 }

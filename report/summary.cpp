@@ -185,7 +185,8 @@ void add_way_out(const Json& result, const fs::path& folder, Summary& summary) {
 
 std::string files_of(const Json& result, const fs::path& folder) {
   std::vector<std::string> files = {shown_path(folder / "repro.py")};
-  if (result.at("backward_reproducer") != "") files.emplace_back("repro_backward.py");
+  if (!result.at("backward_reproducer").get<std::string>().empty())
+    files.emplace_back("repro_backward.py");
   if (std::ranges::any_of(result.value("ways_out", Json::array()),
                           [](const Json& way) { return way.at("in_patch") == true; })) {
     files.emplace_back("workaround.patch");

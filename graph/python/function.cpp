@@ -95,7 +95,9 @@ std::string FunctionPrinter::calls_of(const Program& graph, const Names& names,
     const auto [bodies, expression] = spell(call, graph.types, naming);
     if (i + 1 == graph.calls.size() && graph.outputs.size() == 1 &&
         call.results == List{{Value{graph.outputs[0]}}}) {
-      return text + indent(bodies + "return " + filled(returns, {{"0", expression}}), depth);
+      const std::string returned = filled(returns, {{"0", expression}});
+      text += indent(fmt::format("{}return {}", bodies, returned), depth);
+      return text;
     }
     const bool is_used =
         std::ranges::any_of(call.defined(), [&](ValueId value) { return used.contains(value); });

@@ -164,7 +164,7 @@ class RuleFitter {
       }
     }
     const auto least = std::ranges::partition_point(
-        allowed, [&](const auto& entry) { return visit({entry.second})[0] == false; });
+        allowed, [&](const auto& entry) { return !visit({entry.second})[0].value_or(true); });
     if (least != allowed.begin()) multiple.least = least == allowed.end() ? present : least->first;
   }
 

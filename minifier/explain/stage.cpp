@@ -16,6 +16,7 @@ void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
     return target;
   };
   std::vector<Variation> without;
+  without.reserve(subsystems.size());
   for (const auto& subsystem : subsystems) {
     without.push_back({subsystem, stage.program, limited(subsystem, 0)});
   }
