@@ -28,13 +28,14 @@ torch.compile = compile
 """
 
 
-def write_wheel(folder, version, code, tag):
-    info = f"torch-{version}.dist-info"
-    with zipfile.ZipFile(folder / f"torch-{version}-{tag}.whl", "w") as wheel:
-        wheel.writestr("torch/__init__.py", code)
-        wheel.writestr("torch/padding", bytes(20_000))
+def write_wheel(root, name, version, code="", tag="py3-none-any"):
+    info = f"{name}-{version}.dist-info"
+    (root / name).mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(root / name / f"{name}-{version}-{tag}.whl", "w") as wheel:
+        wheel.writestr(f"{name}/__init__.py", code)
+        wheel.writestr(f"{name}/padding", bytes(20_000))
         wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}"
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
         )
         wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}")
         wheel.writestr(f"{info}/RECORD", "")
@@ -44,13 +45,12 @@ def write_wheel(folder, version, code, tag):
 def index_of(releases, monkeypatch):
     """Yields the paths that are fetched. A release whose code is None is for another Python."""
     root, fetched = Path("index").absolute(), []
-    (root / "torch").mkdir(parents=True)
     other_python = "cp313" if sys.version_info[:2] == (3, 10) else "cp310"
     for version, code in releases.items():
         tag = (
             "py3-none-any" if code else f"{other_python}-{other_python}-linux_{os.uname().machine}"
         )
-        write_wheel(root / "torch", version, code or "", tag)
+        write_wheel(root, "torch", version, code or "", tag)
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_message(self, *_):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import FAULTS, HAS_TANH, command, opened_page, refusal, save
-from stand_ins import BROKEN, FAULTY, OTHER_FAULT, SOUND, index_of
+from stand_ins import BROKEN, FAULTY, OTHER_FAULT, SOUND, index_of, write_wheel
 
 from torch_reduce.releases.service import Service
 
@@ -64,6 +64,12 @@ def test_an_environment_is_made_once_and_again_if_it_was_cut_short(monkeypatch):
         (folder / "wheels.txt").unlink()
         assert Path(service.make("90.0.0")["packages"], "torch").is_dir()
         assert not (folder / "mark").exists()
+
+
+def test_an_environment_has_the_setuptools_that_inductor_imports(monkeypatch):
+    with index_of({"90.0.0": SOUND}, monkeypatch):
+        write_wheel(Path("index"), "setuptools", "1.0")
+        assert Path(Service(sys.executable).make("90.0.0")["packages"], "setuptools").is_dir()
 
 
 def test_listing_follows_pips_index_and_fetches_no_wheel(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import importlib
 import os
 import shutil
@@ -88,4 +89,8 @@ class Installer:
     def make_environment(self, folder: Path, requirement: str) -> None:
         self.run("venv", "--no-project", "--python", self.python, str(folder))
         python = str(folder / "bin/python")
-        self.run("pip", "install", "--python", python, "--no-build", *self.options, requirement)
+        install = ("pip", "install", "--python", python, "--no-build", *self.options)
+        self.run(*install, requirement)
+        # Inductor imports it, but older releases do not require it. A folder of wheels may lack it.
+        with contextlib.suppress(NoSolution):
+            self.run(*install, "setuptools")
