@@ -1,6 +1,7 @@
-"""Time and GPU memory of reducing large Llamas, beside those of the program alone.
+"""Time and memory of reducing large Llamas, beside those of the program alone.
 
-Memory is what nvidia-smi counts for the whole card, so nothing else may use it.
+Memory is what nvidia-smi counts for the whole card, so nothing else may use it. On the CPU it is
+the host's, of all processes.
 """
 
 import argparse
@@ -18,8 +19,12 @@ CASES = ["1.2B:flex", "8B:infer", "1.5B:train"]
 READY = re.compile(r"is ready: .*?(\d+) s$", re.MULTILINE)
 
 
-def with_peak(command: list[object], cap: float) -> tuple[Cost, float]:
-    """And the GPU's peak, in GB."""
+def with_peak(command: list[object], cap: float, device: str) -> tuple[Cost, float]:
+    """And the device's peak, in GB."""
+    if device == "cpu":
+        with tempfile.TemporaryDirectory() as folder:
+            cost = measure(list(map(str, command)), Path(folder), cap)
+        return cost, cost.megabytes * 2**20 / 1e9
     query = [
         "nvidia-smi",
         "--query-gpu=memory.used",
@@ -39,19 +44,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES, help="SIZE:JOB")
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
+    parser.add_argument("--device", default="cuda")
     parser.add_argument("--jobs", default="6")
     parser.add_argument("--cap", type=float, default=1800, help="seconds for one run")
     parser.add_argument("--skip-program", action="store_true", help="do not run it alone")
     options = parser.parse_args()
     for case in options.cases:
         size, job = case.split(":")
-        program = [sys.executable, HERE / "large_llama.py", size, job]
+        program = [sys.executable, HERE / "large_llama.py", size, job, options.device]
         if not options.skip_program:
-            cost, peak = with_peak(program, options.cap)
+            cost, peak = with_peak(program, options.cap, options.device)
             print(f"{case} alone: {cost.wall:.0f} s, {peak:.1f} GB {cost.problem}", flush=True)
         flags = ["--no-explain", "--json", "--jobs", options.jobs, "--time-limit", options.cap]
         flags += ["--setup", HERE / "faults/wrong_erf.py"] if job != "flex" else []
-        cost, peak = with_peak([options.command, *flags, "--", *program], options.cap + 10)
+        cost, peak = with_peak(
+            [options.command, *flags, "--", *program], options.cap + 10, options.device
+        )
         result = json.loads(cost.output or "{}")
         ready = [f"ready after {seconds} s" for seconds in READY.findall(cost.log)]
         facts = [result.get(key) for key in ("status", "form", "before", "after", "checks")]

@@ -1,6 +1,8 @@
 """Large weights are held once. The CPU stands in for a GPU, with every tensor taken for large."""
 
 import json
+import os
+import weakref
 from pathlib import Path
 
 import pytest
@@ -8,9 +10,12 @@ import torch
 from helpers import FAULTS, run_python
 
 import torch_reduce
+from torch_reduce.capture import encoding
 from torch_reduce.capture.compilation import Compilation
 from torch_reduce.common.tensor_files import fingerprint
+from torch_reduce.judging import comparison
 from torch_reduce.watch import call as calls
+from torch_reduce.watch import differences, rehearsals
 from torch_reduce.watch.journal import Place
 from torch_reduce.watch.rehearsals import Switch
 from torch_reduce.watch.sites import Site
@@ -60,6 +65,145 @@ def test_parked_memory_is_judged_and_left_as_the_program_made_it(
     assert getattr(judgement.fault, "kind", None) == kind
     assert x.tolist() == [left] * 8
     assert memory.is_borrowed == (plain is compiled is reads)
+
+
+def test_a_large_tensor_is_stored_by_its_fingerprint_and_in_pieces(monkeypatch, tmp_path):
+    monkeypatch.setattr(encoding, "is_bulky", lambda _: True)
+    monkeypatch.setattr(encoding, "ELEMENTS_IN_A_PIECE", 7)
+    tensors = [torch.arange(30.0), torch.arange(30.0), torch.zeros(30), torch.zeros(31)]
+    names = [encoding.Inspector(tmp_path).record(0, x, "weight", "")["file"] for x in tensors]
+    assert names[0] == names[1]
+    assert [(tmp_path / name).read_bytes() for name in names] == [
+        x.numpy().tobytes() for x in tensors
+    ]
+
+
+def test_a_tensor_is_judged_in_blocks_as_it_is_whole(monkeypatch):
+    torch.manual_seed(0)
+    exact = torch.randn(10, 10, dtype=torch.float64)
+    expected = (exact + torch.randn(10, 10) * 1e-4).float()
+    actual = (exact + torch.randn(10, 10) * 1e-4).float()
+    actual[2, 3] += 1
+    actual[8, 8] += 2
+
+    def judged():
+        tensor = comparison.Comparison(expected, [actual], is_gradient=False)
+        tensor.allow_for_exact(exact)
+        tensor.allow_for_sample(exact, is_rough=True)
+        described = tensor.describe()
+        gap = differences.Gap.between(expected, actual)
+        return described, [*described.pop("errors").values(), gap.peak, gap.overall]
+
+    whole, figures = judged()
+    monkeypatch.setattr(comparison, "BLOCK", 7)
+    assert (whole["worst"], whole["wrong_elements"]) == ([8, 8], 2)
+    assert judged() == (whole, pytest.approx(figures))
+
+
+def judged_forward(plain, compiled, *args, has_large_activations=False):
+    site = Site(plain, compiled, Compilation())
+    site.history.activations.are_large = has_large_activations
+    trial = Trial(calls.Call(site, args, {}), Place(), Switch(), None)
+    return trial, *trial.forward(trial.call.real_run(compiled(*args), None), wants_figures=True)
+
+
+def tell(number):
+    """To `capfd`, since all that a rerun does in Python is undone."""
+    os.write(1, b"%d " % number)
+
+
+def layers(x, weights):
+    for weight in weights:
+        x = (x @ weight).tanh()
+    return x
+
+
+@pytest.mark.parametrize("wrong", [None, 0, 5])
+def test_large_gradients_are_judged_in_turns_with_few_weights_wide(wrong, monkeypatch, capfd):
+    monkeypatch.setattr(differences, "LEAST_ELEMENTS_IN_A_TURN", 0)
+    monkeypatch.setattr(rehearsals, "LARGE_INPUT", 100)
+    torch.manual_seed(0)
+    x = torch.randn(8, 64).bfloat16()
+    weights = [(torch.randn(64, 64) / 8).bfloat16().requires_grad_() for _ in range(6)]
+
+    def plain(x, weights):
+        tell(sum(weight.dtype == torch.float64 for weight in weights))
+        return layers(x, weights)
+
+    def compiled(x, weights):
+        return layers(x.float(), [weight.float() for weight in weights]).bfloat16()
+
+    trial, _, effects = judged_forward(plain, compiled, x, weights)
+    key, result = next(iter(effects.items()))
+    cotangent = torch.randn_like(result)
+    found = torch.autograd.grad(result, weights, cotangent)
+    if wrong is not None:
+        found[wrong][3, 3] += 4
+    keys = rehearsals.gradient_keys(trial.call)
+    gradients = {keys[id(weight)]: gradient for weight, gradient in zip(weights, found)}
+    judgement = trial.backward({key: cotangent}, gradients, set(), wants_figures=True)
+    name = None if wrong is None else keys[id(weights[wrong])].name
+    assert (judgement.fault and judgement.fault.message.split()[0]) == name
+    assert set(capfd.readouterr().out.split()) == {"0", "1"}
+
+
+def test_a_fault_is_found_after_a_turn_that_was_only_noise(monkeypatch):
+    monkeypatch.setattr(differences, "LEAST_ELEMENTS_IN_A_TURN", 0)
+    x = torch.linspace(1, 2, 1000)
+
+    def plain(x):
+        return (x.exp() + 1e5) - 1e5, x.sqrt()
+
+    def compiled(x):
+        return x.exp(), x.sqrt() + (x == 1) * 1e-3
+
+    _, judgement, _ = judged_forward(plain, compiled, x)
+    assert "[1] is wrong in 1 of 1000" in judgement.fault.message
+
+
+@pytest.mark.parametrize(("are_large", "held"), [(False, "1"), (True, "0")])
+def test_a_forward_is_judged_without_a_second_set_of_large_activations(are_large, held, capfd):
+    def plain(x):
+        hidden = x * 2
+        result, hidden = hidden.sin(), weakref.ref(hidden.untyped_storage())
+        tell(hidden() is not None)
+        return result
+
+    x = torch.ones(4, requires_grad=True)
+    _, judgement, _ = judged_forward(plain, lambda x: x * 3, x, has_large_activations=are_large)
+    assert judgement.fault.kind == "value"
+    assert set(capfd.readouterr().out.split()) == {held}
+
+
+def own_backward(x):
+    return torch.autograd.grad(x.sin().sum(), x)[0]
+
+
+def forgiving_backward(x):
+    try:
+        return own_backward(x)
+    except RuntimeError:
+        return torch.zeros(4)
+
+
+@pytest.mark.parametrize(
+    "plain", [own_backward, forgiving_backward, torch.func.grad(lambda x: x.sin().sum())]
+)
+def test_a_call_that_differentiates_keeps_its_activations(plain):
+    x = torch.ones(4, requires_grad=True)
+    assert not judged_forward(plain, plain, x, has_large_activations=True)[1].fault
+
+
+@pytest.mark.parametrize(("factor", "is_fault"), [(1, False), (1.01, True)])
+def test_the_jittered_runs_decide_where_fp64_does_not_fit(factor, is_fault):
+    def plain(x):
+        if x.dtype == torch.float64:
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+        return (x.exp() + 100) - 100
+
+    x = torch.linspace(0, 1, 100)
+    _, judgement, _ = judged_forward(plain, lambda x: x.exp() * factor, x)
+    assert bool(judgement.fault) == is_fault
 
 
 def test_heavy_weights_are_not_written_for_each_edit_and_their_reproducer_runs():

@@ -13,8 +13,10 @@ from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from ..common.errors import Unusable
-from ..common.tensor_files import dtype_name, memory_of, whole_storage
+from ..common.tensor_files import dtype_name, fingerprint, is_bulky, memory_of, whole_storage
 
+# Pieces this small reuse their memory on the host, which spares a page fault for every 4 kB.
+ELEMENTS_IN_A_PIECE = 1 << 22
 # Schemas give these defaults as the numbers of C++ enums.
 ENUM_DEFAULTS: dict[str, dict[int, object]] = {
     "ScalarType": {4: torch.int64, 6: torch.float32},
@@ -121,12 +123,23 @@ class Inspector:
         plain = tensor.resolve_conj().resolve_neg()
         described = self.type_of(plain)
         if described["storage"] not in self.files:
-            data = whole_storage(plain).cpu()
-            file = self.files[described["storage"]] = hashlib.sha1(memory_of(data)).hexdigest()
-            if not (self.store / file).exists():
-                # Whoever finds the name must find all of the bytes.
-                partial = self.store / f".{file}.{os.getpid()}.partial"
-                partial.write_bytes(memory_of(data))
-                partial.replace(self.store / file)
+            self.files[described["storage"]] = self.stored(whole_storage(plain))
         file = self.files[described["storage"]]
         return {"id": value, "type": described, "file": file, "role": role, "name": name}
+
+    def stored(self, data: Tensor) -> str:
+        """Its name in the store. A GPU's large tensor leaves the device only if it is new there."""
+        if is_bulky(data):
+            name = hashlib.sha1(repr((data.nbytes, fingerprint(data))).encode()).hexdigest()
+        else:
+            data = data.cpu()
+            name = hashlib.sha1(memory_of(data)).hexdigest()
+        if not (self.store / name).exists():
+            # Whoever finds the name must find all of the bytes.
+            partial = self.store / f".{name}.{os.getpid()}.partial"
+            with partial.open("wb") as file:
+                for piece in data.split(ELEMENTS_IN_A_PIECE):
+                    on_host = piece.cpu()
+                    file.write(memory_of(on_host))
+            partial.replace(self.store / name)
+        return name

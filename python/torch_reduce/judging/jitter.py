@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 POOL = 16_381  # Prime, so that it lines up with no dimension.
-ROWS_IN_CPU_CACHE = 16
+# At a time: what fits the CPU's cache, and what keeps a GPU busy with temporaries that stay small.
+CPU_ROWS, GPU_ROWS = 16, 1024
 BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -52,7 +53,7 @@ class Jitter:
         steps = (self.pool[self.start :][: min(count, POOL)] * units).round().to(bits)
         whole = count - count % POOL
         rows = bits[:whole].view(-1, POOL)
-        blocks = rows.split(ROWS_IN_CPU_CACHE) if floats.is_cpu else [rows]
+        blocks = rows.split(CPU_ROWS if floats.is_cpu else GPU_ROWS)
         for block in (*(blocks if whole else ()), bits[whole:]):
             step(block, steps[: block.size(-1)], floats.dtype, math.ceil(units))
 

@@ -20,7 +20,7 @@ WIDE_JITTER, HALF_JITTER, TF32_JITTER = 16, 1.5, 1 << 13
 LONG_SUM = 1 << 14
 SAMPLED_ELEMENTS = 8
 # An input with more elements is widened for each op that reads it, so that few are wide at once.
-LARGE_INPUT = 1 << 22
+LARGE_INPUT = 1 << 20
 
 ALLOCATORS = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
@@ -101,6 +101,13 @@ def tf32_ops() -> set[str]:
     return {name for backend, names in switches if allowed(backend) for name in names}
 
 
+def has_magnitude(operand: Tensor, magnitude: float) -> bool:
+    """Without `abs` where that would only be one more copy of a widened weight."""
+    if operand.is_complex():
+        return bool((operand.abs() == magnitude).any())
+    return bool((operand == magnitude).any() or (operand == -magnitude).any())
+
+
 def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
     """Whether a sample of the result occurs among the operands, which in fp64 is no accident."""
     if any(result.untyped_storage() is operand.untyped_storage() for operand in operands):
@@ -109,7 +116,7 @@ def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
     telling = spaced[spaced > 0].tolist()  # Zeros say nothing.
     return (
         all(
-            any((operand.abs() == element).any() for operand in operands)
+            any(has_magnitude(operand, element) for operand in operands)
             for element in telling[:: len(telling) // SAMPLED_ELEMENTS + 1]
         )
         if telling

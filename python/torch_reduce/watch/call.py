@@ -191,9 +191,12 @@ class Call:
         twins = [run.memories[key] for key, m in self.state.memories.items() if not m.is_written]
         return {twin.untyped_storage()._cdata for twin in twins if is_bulky(twin)}
 
-    def run_into(self, run: Run, function: Callable[[], Any], *, is_plain: bool = False) -> None:
+    def run_into(
+        self, run: Run, function: Callable[[], Any], *, is_plain: bool, for_backward: bool
+    ) -> None:
+        saving = contextlib.nullcontext if for_backward else self.site.history.activations.dropped
         try:
-            with self.ambient.modes(is_plain=is_plain):
+            with self.ambient.modes(is_plain=is_plain), saving():
                 run.result = function()
                 run.modes = present_modes()
         except Exception as error:

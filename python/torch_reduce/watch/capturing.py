@@ -100,7 +100,9 @@ class Captures:
         self.switch.record = record
         mode = self.switch.set_to(Mode.RECORDED)
         with self.noting_refusal(), self.call.on_twins() as (run, args, kwargs), mode:
-            self.call.run_into(run, lambda: function(*args, **kwargs))
+            self.call.run_into(
+                run, lambda: function(*args, **kwargs), is_plain=False, for_backward=False
+            )
         recorded = {graph: pair for graph, pair in seen.items() if pair}
         for graph, (capture, args) in recorded.items():
             is_ranked = only is None and len(recorded) > 1
@@ -123,7 +125,11 @@ class Captures:
         if self.call.past and site.compilation.keywords.get("dynamic") is None:
             symbolic |= self.call.past.varying_sizes(self.call.state)
         with self.noting_refusal(), self.call.on_twins() as (run, args, kwargs):
-            with self.switch.set_to(Mode.PLAIN), self.call.ambient.modes():
+            with (
+                self.switch.set_to(Mode.PLAIN),
+                self.call.ambient.modes(),
+                site.history.activations.dropped(),
+            ):
                 function = functools.partial(site.plain, **kwargs) if kwargs else site.plain
                 capture = in_process.capture(
                     function, args, self.new_recorder(), dynamic=dynamic, symbolic=symbolic

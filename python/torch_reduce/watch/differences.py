@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, Callable, Protocol
 
@@ -16,6 +17,7 @@ from ..judging.comparison import (
     FEW_SAMPLES,
     LEAST_TOLERANCES,
     Comparison,
+    blocks,
     finite,
     needs_sample,
     wrong_elements_text,
@@ -29,6 +31,8 @@ from .tensors import comparable
 LEEWAY = 2
 # Noise of this share of the signal can hide a fault.
 LOUD = 0.1
+# An element takes up to 30 bytes while it is judged, so large results take turns, about this many.
+TURNS, LEAST_ELEMENTS_IN_A_TURN = 8, 1 << 26
 HALF_PRECISION = "rounding noise from half-precision intermediates"
 KINDS = {
     Section.MEMORY: "mutation",
@@ -41,15 +45,29 @@ KINDS = {
 class Variant(enum.Enum):
     """The ways in which the plain code is run again."""
 
-    REPEAT, AS_IF_COMPILING, EXACT, JITTERED, OTHER_DRAWS = range(5)
+    REPEAT, AS_IF_COMPILING, JITTERED, OTHER_DRAWS = range(4)
 
 
 class References(Protocol):
     def run(self, variant: Variant, number: int = 0) -> tuple[Effects, bool]:
         """Empty if it cannot run. With whether only the inputs were changed, and not each op."""
 
+    def run_exactly(self, needed: Container[Key]) -> Effects:
+        """In fp64. It may leave out what is not `needed`."""
+
     def together(self, wish: bool) -> bool:
         """Ranks whose call communicates must run it equally often."""
+
+
+def gap_figures(expected: Tensor, actual: Tensor, relative: float) -> Tensor:
+    dtype = torch.promote_types(expected.dtype, torch.float32)
+    want, got = expected.to(dtype), actual.to(expected.device, dtype)
+    apart, size = (want - got).abs(), want.abs()
+    if not math.isfinite(apart.sum()):
+        same = (want == got) | (want.isnan() & got.isnan())
+        apart, size = apart.nan_to_num(math.inf, math.inf).masked_fill(same, 0), finite(size)
+    excess = apart.sub(size, alpha=relative)
+    return torch.stack([apart.max(), apart.norm(), size.max(), size.norm(), excess.max()])
 
 
 @dataclass
@@ -66,26 +84,14 @@ class Gap:
         if expected.dtype not in LEAST_TOLERANCES or not expected.numel():
             return cls() if same_bytes(expected, actual) else cls(math.inf, math.inf, False, False)
         relative, absolute = LEAST_TOLERANCES[expected.dtype]
-        dtype = torch.promote_types(expected.dtype, torch.float32)
-        want, got = expected.to(dtype), actual.to(expected.device, dtype)
-        if torch.equal(want, got):
+        if same_bytes(expected, actual):
             return cls()
-        apart, size = (want - got).abs(), want.abs()
-        if not math.isfinite(apart.sum()):
-            apart = apart.nan_to_num(math.inf, math.inf)
-            apart, size = (
-                apart.masked_fill((want == got) | (want.isnan() & got.isnan()), 0),
-                finite(size),
-            )
-        figures = [
-            apart.max(),
-            apart.norm(),
-            size.max(),
-            size.norm(),
-            apart.sub(size, alpha=relative).max(),
-        ]
-        peak, norm, peak_size, norm_size, excess = torch.stack(figures).tolist()
-        close = min(norm_size / math.sqrt(want.numel()), 1) * relative
+        pairs = blocks(expected.reshape(-1), actual.reshape(-1))
+        rows = torch.stack([gap_figures(want, got, relative) for want, got in pairs]).tolist()
+        peaks, norms, peak_sizes, norm_sizes, excesses = zip(*rows)
+        peak, peak_size, excess = max(peaks), max(peak_sizes), max(excesses)
+        norm, norm_size = math.hypot(*norms), math.hypot(*norm_sizes)
+        close = min(norm_size / math.sqrt(expected.numel()), 1) * relative
         tiny = torch.finfo(torch.float32).tiny
         return cls(
             peak / (peak_size + tiny),
@@ -182,24 +188,56 @@ class Differences:
         wants_figures = wants_figures and bool(self.gaps) and self.tolerance is None
         if not references.together(wants_figures or not self.are_plainly_noise):
             return Judgement()
-        comparisons = {key: self.comparison(key) for key in self.gaps}
-        suspected = [key for key, tensor in comparisons.items() if tensor.has_suspects]
+        waiting = sorted(self.gaps, key=lambda key: (key.section.value, -self.gaps[key].overall))
+        fault, noises = None, []
+        while True:
+            turn = self.take_turn(waiting)
+            if fault is None:
+                fault, noise = self.judge_some(turn, waiting, references, sampled)
+                noises += [noise] if noise else []
+            else:  # Another rank is not yet done.
+                self.explain({}, references, sampled)
+            # The turn's jittered runs have shown what rounding does to the rest.
+            waiting = [] if fault else list(filter(self.needs_closer_look, waiting))
+            if not references.together(bool(waiting)):
+                break
+        if fault:
+            return Judgement(fault)
+        for key, gap in self.gaps.items():
+            self.remember(key, gap)
+        if not noises or self.tolerance:
+            return Judgement()
+        is_loud = any(
+            key.section is Section.RESULT and not gap.is_within_floor and gap.overall > LOUD
+            for key, gap in self.gaps.items()
+        )
+        noise = max(noises, key=lambda noise: noise["errors"]["difference"])
+        return Judgement(noise=noise, is_loud=is_loud)
+
+    def take_turn(self, waiting: list[Key]) -> set[Key]:
+        """Removes from the front as many as may be judged at once."""
+        counts = {key: comparable(self.expected[key]).numel() for key in self.gaps}
+        room = max(sum(counts.values()) // TURNS, LEAST_ELEMENTS_IN_A_TURN)
+        turn: set[Key] = set()
+        while waiting and (not turn or counts[waiting[0]] <= room):
+            room -= counts[waiting[0]]
+            turn.add(waiting.pop(0))
+        return turn
+
+    def judge_some(
+        self, keys: set[Key], waiting: list[Key], references: References, sampled: Variant
+    ) -> tuple[Fault | None, dict[str, Any]]:
+        """With their noise."""
+        comparisons = {key: self.comparison(key) for key in self.gaps if key in keys}
         self.explain(comparisons, references, sampled)
         is_rounding = not any(tensor.has_suspects for tensor in comparisons.values())
         for tensor in comparisons.values() if self.tolerance else ():
             tensor.impose_tolerance(*self.tolerance)  # type: ignore[misc]
-        if fault := self.first_fault(comparisons, is_rounding=is_rounding):
-            return Judgement(fault)
-        for key, gap in self.gaps.items():
-            self.remember(key, gap)
-        if not comparisons or self.tolerance:
-            return Judgement()
+        fault = self.first_fault(comparisons, waiting, is_rounding=is_rounding)
+        if fault or not comparisons:
+            return fault, {}
         errors = max((x.errors() for x in comparisons.values()), key=lambda e: e["difference"])
-        is_loud = any(
-            key.section is Section.RESULT and self.gaps[key].overall > LOUD for key in suspected
-        )
-        noise = {"message": noise_cause(list(comparisons.values())), "errors": errors}
-        return Judgement(noise=noise, is_loud=is_loud)
+        return None, {"message": noise_cause(list(comparisons.values())), "errors": errors}
 
     def remember(self, key: Key, gap: Gap) -> None:
         if math.isfinite(gap.peak):
@@ -227,9 +265,10 @@ class Differences:
         again, _ = references.run(Variant.REPEAT)
         excuse(again, layouts=True)
         allow(again, Comparison.allow_for_repeat)
+        del again
         if references.together(bool(self.unequal)):
             excuse(references.run(Variant.AS_IF_COMPILING)[0], layouts=True)
-        allow(references.run(Variant.EXACT)[0], Comparison.allow_for_exact)
+        allow(references.run_exactly(comparisons), Comparison.allow_for_exact)
         number = 0
         while references.together(
             needs_sample(number, tensors) or (bool(self.unequal) and number < FEW_SAMPLES)
@@ -242,9 +281,12 @@ class Differences:
                     self.remember(
                         key, Gap.between(comparable(self.expected[key]), comparable(sample[key]))
                     )
+            del sample
             number += 1
 
-    def first_fault(self, comparisons: dict[Key, Comparison], *, is_rounding: bool) -> Fault | None:
+    def first_fault(
+        self, comparisons: dict[Key, Comparison], waiting: list[Key], *, is_rounding: bool
+    ) -> Fault | None:
         faults = [
             unequal_fault(key, self.expected.get(key, MISSING), self.actual.get(key, MISSING))
             for key in self.unequal
@@ -256,7 +298,9 @@ class Differences:
         key = min(wrong, key=lambda key: key.section.value)
         difference = comparisons[key].describe()
         # Gradients before the fault are wrong too, so only a lone module is a lead.
-        modules = {key.name.rsplit(".", 2)[0] for key in wrong}
+        modules = {
+            key.name.rsplit(".", 2)[0] for key in (*wrong, *filter(self.needs_closer_look, waiting))
+        }
         is_lead = key.section is Section.GRADIENT and len(modules) == 1 and key.name.count(".") > 1
         section = {Section.MEMORY: "inputs", Section.GRADIENT: "gradients"}.get(
             key.section, "outputs"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 from collections.abc import Container, Iterator
 from typing import Any, Callable
 
@@ -114,10 +115,17 @@ class Rehearsals:
         self.groups: list[Any] = []  # In which the call communicates.
         self.draws = False
         self.only_moves: dict[Any, bool] = {}
+        self.left_out: Container[Key] = ()  # Gradients that the present run need not give.
 
     def first(self) -> Run:
         before = collectives_so_far()
+        activations = self.call.site.history.activations
+        dropped = activations.can_be_dropped
         run, _ = self.rehearse(Mode.PLAIN, keeps_hooks=True)
+        # torch.func refuses the hooks that drop them.
+        activations.are_needed |= dropped and run.error is not None
+        if dropped and activations.are_needed:
+            run, _ = self.rehearse(Mode.PLAIN, keeps_hooks=True)
         if run.is_void:
             run, _ = self.rehearse(Mode.PLAIN, keeps_hooks=True)
         self.groups = [
@@ -144,11 +152,19 @@ class Rehearsals:
         function = {Mode.PLAIN: site.plain, Mode.REAL: site.compiled}.get(mode)
         function = function or without_new_compiles(site.compiled)
         gradients: Effects = {}
+        is_plain = mode is Mode.PLAIN
+        # A compiler may trace the backward at any time.
+        for_backward = bool(self.cotangents) or not is_plain
         with call.on_twins(change) as (run, args, kwargs), self.switch.set_to(mode) as self.graphs:
             if keeps_hooks:
                 copy_hooks(call, run)
             with context():
-                call.run_into(run, lambda: function(*args, **kwargs), is_plain=mode is Mode.PLAIN)
+                call.run_into(
+                    run,
+                    lambda: function(*args, **kwargs),
+                    is_plain=is_plain,
+                    for_backward=for_backward,
+                )
                 if self.cotangents and run.error is None:
                     run.changes.update(call.state.changes(run.start))
                     try:
@@ -164,11 +180,15 @@ class Rehearsals:
         with torch._C.DisableTorchFunction():
             return self.changes.effects_of(run)
 
+    def wanted_gradients(self) -> dict[int, Key]:
+        keys = gradient_keys(self.call) if self.cotangents else {}
+        return {real: key for real, key in keys.items() if key not in self.left_out}
+
     def gradients(self, run: Run) -> Effects:
         effects = self.effects_of(run)
         pairs = [(effects[key], cotangent) for key, cotangent in self.cotangents.items()]
         pairs = [(output, x.to(output.dtype)) for output, x in pairs if output.requires_grad]
-        keys = gradient_keys(self.call)
+        keys = self.wanted_gradients()
         if not pairs or not keys:
             return {}
         outputs, cotangents = zip(*pairs)
@@ -187,23 +207,42 @@ class Rehearsals:
 
     def only_read_and_large(self) -> set[Memory]:
         state = self.call.state
-        trained = {k.memory for k in state.tensors.values() if k.requires_grad and self.cotangents}
+        trained = {state.tensors[real].memory for real in self.wanted_gradients()}
         unwritten = {memory for memory in state.memories.values() if not memory.is_written}
         return {memory for memory in unwritten - trained if memory.before.numel() > LARGE_INPUT}
+
+    def run_exactly(self, needed: Container[Key]) -> Effects:
+        # Small gradients stay, so that the whole backward runs and shows which ops only move.
+        tensors = self.call.state.tensors
+        self.left_out = {
+            key
+            for real, key in gradient_keys(self.call).items()
+            if key not in needed and tensors[real].tensor.numel() > LARGE_INPUT and not self.groups
+        }
+        try:
+            return self.widened_effects()
+        except torch.cuda.OutOfMemoryError:
+            if self.groups:  # The other ranks are waiting inside the call.
+                raise
+        finally:
+            self.left_out = ()
+        gc.collect()  # The error and its run hold each other.
+        return {}  # The jittered runs, which are no wider than the program, then decide.
+
+    def widened_effects(self) -> Effects:
+        exact = Exact()
+        self.only_moves = exact.only_moves
+        large = self.only_read_and_large()
+        effects = self.effects(Mode.PLAIN, lambda x: widen(x, large), lambda: modelled(exact))
+        if large and not effects:
+            effects = self.effects(Mode.PLAIN, widen, lambda: modelled(exact))
+        # Each dtype draws other numbers.
+        return {} if self.draws else effects or self.effects(Mode.PLAIN, widen)
 
     def run(self, variant: Variant, number: int = 0) -> tuple[Effects, bool]:
         if variant in (Variant.REPEAT, Variant.AS_IF_COMPILING):
             context = other_clocks if variant is Variant.REPEAT else as_if_compiling
             return self.effects(Mode.PLAIN, None, context), False
-        if variant is Variant.EXACT:
-            exact = Exact()
-            large = self.only_read_and_large()
-            effects = self.effects(Mode.PLAIN, lambda x: widen(x, large), lambda: modelled(exact))
-            if large and not effects:
-                effects = self.effects(Mode.PLAIN, widen, lambda: modelled(exact))
-            self.only_moves = exact.only_moves
-            # Each dtype draws other numbers.
-            return {} if self.draws else effects or self.effects(Mode.PLAIN, widen), False
         redraws = variant is Variant.OTHER_DRAWS
 
         def after_seeding(context: Any) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, Callable
 import torch
 
 from ..capture.compilation import Compilation
+from .activations import Activations
 from .timeline import Timeline
 
 
@@ -24,6 +25,7 @@ class History:
         self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.
         self.told: set[str] = set()
         self.timeline = Timeline()
+        self.activations = Activations()
 
     def is_news(self, what: str) -> bool:
         is_new = what not in self.told

@@ -14,6 +14,7 @@ from typing import Any, Callable
 import torch
 
 from ..common.errors import cause_of, first_line, root_cause, summary
+from .activations import memory_in_use
 from .backward import Backward, Waiting
 from .call import Call, state_of
 from .capturing import Captures
@@ -200,6 +201,7 @@ class Watcher:
             trial.call.past = site.history.timeline.begin(place.call, trial.call.state)
         compiles, intrusions = self.compiles, self.intrusions
         first_node = torch.autograd._get_sequence_nr()
+        memory = memory_in_use()
         self.journal.set_status("running", place)
         try:
             with self.switch.set_to(Mode.REAL) as graphs:
@@ -215,6 +217,8 @@ class Watcher:
                 if self.intrusions != intrusions:
                     raise CannotCompare("another thread ran compiled code meanwhile")
                 trial.graphs = graphs
+                if torch.autograd._get_sequence_nr() > first_node:
+                    site.history.activations.note_growth(memory)
                 trial.call.may_write_anywhere = self.compiles != compiles
                 site.history.draws_alike &= self.compiles == compiles
                 assert trial.call.past is not None
