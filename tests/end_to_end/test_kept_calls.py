@@ -9,6 +9,8 @@ import torch
 from helpers import FAULTS, result_of, run_python
 
 import torch_reduce
+from torch_reduce.capture import in_process
+from torch_reduce.capture.recorder import Recorder
 
 IN_BODIES = f"{FAULTS}/backends.py:wrong_tanh_in_bodies"
 REGIONS = ["cond", "while_loop", "scan", "associative_scan", "checkpoint", "flex_attention"]
@@ -59,6 +61,26 @@ def test_a_fault_in_a_body_ends_as_that_call(name, cache):
         f"No model.pt: TorchScript cannot hold this program (it keeps a call of {name})."
         in (result["notes"])
     )
+
+
+def test_the_same_body_in_every_layer_is_one_kind_of_call(tmp_path):
+    class Layer(torch.nn.Module):
+        def __init__(self, function):
+            super().__init__()
+            self.function = function
+
+        def forward(self, x):
+            return torch.cond(x.sum() > 0, lambda x: self.function(x), torch.neg, [x])
+
+    model = torch.nn.Sequential(Layer(torch.sin), Layer(torch.sin), Layer(torch.cos))
+    program = in_process.capture(model, [torch.ones(2)], Recorder(tmp_path), dynamic=False)[
+        "program"
+    ]
+    assert [op["overload"] for op in program["ops"] if op["name"] == "kept::cond"] == [
+        "0",
+        "0",
+        "1",
+    ]
 
 
 @pytest.mark.slow

@@ -121,6 +121,13 @@ def run_plainly(
     return result
 
 
+def without_origins(part: Any) -> Any:
+    """Every layer of a model is another origin for the same body."""
+    if isinstance(part, dict):
+        return {key: without_origins(value) for key, value in part.items() if key != "origin"}
+    return list(map(without_origins, part)) if isinstance(part, list) else part
+
+
 def write_down(recorder: Recorder, call: KeptCall, results: list[Any]) -> None:
     """`results` are as the call's spelling returns them: one item, or those of a tuple."""
     parameters, arguments = [], []
@@ -148,7 +155,9 @@ def write_down(recorder: Recorder, call: KeptCall, results: list[Any]) -> None:
         for body in call.bodies
     ]
     # Calls with other bodies are other ops.
-    variety = str([call.spelling, [body["graph"] for body in bodies if body["name"]]])
+    variety = str(
+        [call.spelling, [without_origins(body["graph"]) for body in bodies if body["name"]]]
+    )
     op = {
         "name": f"kept::{call.name}",
         "overload": str(recorder.varieties.setdefault(variety, len(recorder.varieties))),
