@@ -107,8 +107,7 @@ class BatchRun {
     for (auto& entry : entries_) {
       if (entry.folder != folder) continue;
       read_back(entry);
-      entry.error =
-          entry.result.is_null() && error.empty() ? "no verdict in the time limit" : error;
+      entry.error = entry.result.is_null() && error.empty() ? "no result in the time limit" : error;
     }
     write_index("running");
   }

@@ -212,7 +212,9 @@ std::string summary_of(const Json& result, const fs::path& folder) {
   summary.add("stage", stage_of(result));
   summary.add("releases", releases_of(result));
   add_way_out(result, folder, summary);
-  if (status != "finished") summary.add("stopped", status + "; this is the best so far");
+  if (status != "finished")
+    summary.add("stopped", status + (has_files ? "; this is the best so far"
+                                               : ", before there was a reproducer"));
   summary.add_notes(result.at("notes"), has_files ? 2 : 0, has_files ? "report.html" : "--json");
   if (has_files) {
     summary.add("reduced",

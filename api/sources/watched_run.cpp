@@ -61,19 +61,28 @@ void Examination::examine_program(bool needs_graph) {
     bench_.origin->command = {"python", options_.source};
     std::ranges::copy(options_.script_arguments, std::back_inserter(bench_.origin->command));
   }
-  const Findings of_program = findings_;
-  if ((needs_graph || verdict.is_doubtful) && find_in_captures(run, verdict.is_doubtful)) return;
+  Findings of_program = findings_;
+  of_program.outcome = {.verdict = Verdict::mismatch, .symptoms = {fault.symptom}};
+  of_program.has_verdict = true;
+  if (needs_graph && !verdict.is_doubtful) {
+    monitor_.notify(in_words(fault.place) + " differs");
+  }
+  try {
+    if ((needs_graph || verdict.is_doubtful) && find_in_captures(run, verdict.is_doubtful)) return;
+  } catch (const Stopped&) {
+    if (!verdict.is_doubtful) findings_ = of_program;  // The verdict needs no graph.
+    throw;
+  }
   if (verdict.is_doubtful) {
     throw Error("the program fails only while it is watched: " + fault.symptom.message);
   }
   findings_ = of_program;
-  findings_.outcome = {.verdict = Verdict::mismatch, .symptoms = {fault.symptom}};
   if (!needs_graph) return;
-  findings_.notes.push_back(
-      run.reasons.empty()
-          ? "No graph keeps this fault, so it lies in how Dynamo reads the Python, or in what the "
-            "program does between its calls."
-          : "No graph keeps this fault: " + join(run.reasons, "; ") + ".");
+  findings_.notes.push_back(run.reasons.empty()
+                                ? "No graph keeps this fault, so it lies in how the Python is read "
+                                  "or exported, or in what the "
+                                  "program does between its calls."
+                                : "No graph keeps this fault: " + join(run.reasons, "; ") + ".");
 }
 
 std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradients) {

@@ -112,6 +112,18 @@ def test_the_time_limit_keeps_the_best_result(tmp_path):
     assert "tanh" in Path("reduced/repro.py").read_text()
 
 
+def test_a_programs_verdict_outlasts_an_interrupted_search_for_its_graph():
+    Path("script.py").write_text("import torch\ntorch.compile(lambda x: x.tanh())(torch.ones(2))\n")
+    backend = f"{FAULTS}/backends.py:wrong_but_stalls_on_candidates"
+    words = [COMMAND, "script.py", "--backend", backend, "--json", "--jobs", "1"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        assert any("(script.py:2) differs" in line for line in run.stderr)
+        run.send_signal(signal.SIGINT)
+        result = json.loads(run.communicate(timeout=60)[0])
+    assert (result["status"], result["verdict"]) == ("interrupted", "mismatch")
+    assert result["location"]["line"] == 2
+
+
 def test_a_killed_worker_is_not_the_users_fault(tmp_path, monkeypatch):
     monkeypatch.setenv("KILLED_MARKER", str(tmp_path / "killed"))
     backend = f"{FAULTS}/backends.py:killed_once"

@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import sys
 from pathlib import Path
 
 import torch
@@ -69,4 +70,10 @@ def wrong_custom_op(module, _inputs):
 
 def wrong_tanh_anywhere(module, inputs):
     wrong_tanh_in_bodies(module, inputs)
+    return wrong_tanh(module, inputs)
+
+
+def wrong_but_stalls_on_candidates(module, inputs):
+    if "candidate" in sys.modules:
+        signal.pause()
     return wrong_tanh(module, inputs)
