@@ -16,7 +16,6 @@ void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
                      const Target& target, GraphChecker& checker, Toolkit tools) {
   if (checker.jobs() < 2 || model.op_count() < kLeastOpsForHeadStart) return;
   const Symptom guess = likeliest_symptom(target);
-  const auto passes = passes_for_ops();
   size_t begun = 0;
   bool shows_fault = false;
   const auto end_if = [&](bool is_done) {
@@ -24,11 +23,11 @@ void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
   };
   // If the first pass finds nothing, the model is likely sound, and later passes' checks are large.
   const GraphEngine::Events events{
-      .on_pass = [&](const Pass&) { end_if(++begun > (shows_fault ? passes.size() : 1)); },
+      .on_pass = [&](const Pass&) { end_if(++begun > 1 && !shows_fault); },
       .on_smaller = [&](const Failing&, const Pass&) { shows_fault = true; },
       .on_waiting = [&] { end_if(false); }};
   try {
-    GraphEngine(checker, tools, target, events).reduce({model, guess}, passes);
+    GraphEngine(checker, tools, target, events).reduce({model, guess});
   } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the search.
   }
   if (verdict.outcome.get().find(guess) == nullptr) checker.cancel_all();

@@ -8,7 +8,7 @@ namespace torch_reduce {
 constexpr int64_t kLeastOpsForHeadStart = 100;
 
 /// Until the verdict on a large model is in, gives the idle jobs the checks that its reduction
-/// will begin with if it has a wrong value. They only fill the checker's memory, so a wrong guess
+/// will make if it has a wrong value. They only fill the checker's memory, so a wrong guess
 /// costs time but cannot change a result.
 void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
                      const Target& target, GraphChecker& checker, Toolkit tools);

@@ -1,6 +1,5 @@
 #include "minifier/pass.h"
 
-#include <algorithm>
 #include <array>
 
 #include "minifier/passes/passes.h"
@@ -34,11 +33,6 @@ std::span<const Pass> all_passes() {
       {"related sizes", passes::related_sizes, true, /*thins_races=*/true},
   });
   return kPasses;
-}
-
-std::span<const Pass> passes_for_ops() {
-  const auto all = all_passes();
-  return {all.begin(), std::ranges::find(all, &passes::shapes, &Pass::list_edits)};
 }
 
 }  // namespace torch_reduce

@@ -22,7 +22,5 @@ using Pass = search::Pass<Program, Toolkit>;
 
 /// In the order in which they run.
 std::span<const Pass> all_passes();
-/// The first of those, which end with the last that removes ops.
-std::span<const Pass> passes_for_ops();
 
 }  // namespace torch_reduce

@@ -107,15 +107,15 @@ TEST_F(EngineTest, TheCheckerAsksOnceAndRemembersEarlierRuns) {
   EXPECT_EQ(oracle.asked, 1);
 }
 
-TEST_F(EngineTest, PartsAreCheckedBeforeTheVerdictIsIn) {
+TEST_F(EngineTest, OpsAndShapesGoBeforeTheVerdictIsIn) {
   const auto model = deep(20);
-  std::counting_semaphore<> has_one_op(0);
+  std::counting_semaphore<> is_smallest(0);
   ScriptedOracle oracle([&](const Program& candidate, int) {
     if (candidate.op_count() == model.op_count()) {
-      EXPECT_TRUE(has_one_op.try_acquire_for(kPatience));
+      EXPECT_TRUE(is_smallest.try_acquire_for(kPatience));
     }
     if (find_call(candidate, "tanh") == nullptr) return Outcome{};
-    if (candidate.op_count() == 1) has_one_op.release();
+    if (candidate.op_count() == 1 && candidate.input_elements() == 1) is_smallest.release();
     return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
   });
   GraphChecker checker(oracle, store, 2, {});
