@@ -1,6 +1,7 @@
 """Times `check` of a training run against its compiled and its uncompiled run, each from cold.
 
-A second, longer run shows whether memory grows with the number of calls.
+A second, longer run shows whether memory grows with the number of calls. The memory of
+`wide-mlp` is mostly weights and gradients, and that of `large-batch` mostly activations.
 """
 
 import argparse
@@ -8,6 +9,9 @@ import sys
 from pathlib import Path
 
 from measuring import measure
+
+# The rows of a batch, the width and the layers.
+STACKS = {"wide-mlp": (8, 4096, 16), "large-batch": (1 << 18, 64, 16)}
 
 
 def train(model_name: str, steps: int, device: str, *, compiles: bool) -> None:
@@ -17,6 +21,15 @@ def train(model_name: str, steps: int, device: str, *, compiles: bool) -> None:
     if model_name == "mlp":
         layers = [torch.nn.Linear(256, 1024), torch.nn.GELU(), torch.nn.Linear(1024, 256)]
         model = torch.nn.Sequential(*layers)
+    elif model_name in STACKS:
+        rows, width, depth = STACKS[model_name]
+        kinds = (
+            lambda: torch.nn.Linear(width, width),
+            torch.nn.GELU,
+            lambda: torch.nn.RMSNorm(width),
+        )
+        model = torch.nn.Sequential(*(kind() for _ in range(depth) for kind in kinds))
+        model.to(torch.bfloat16 if model_name == "wide-mlp" else torch.float32)
     else:
         from transformers import AutoConfig, AutoModel
 
@@ -29,6 +42,8 @@ def train(model_name: str, steps: int, device: str, *, compiles: bool) -> None:
     for _ in range(steps):
         if model_name == "mlp":
             output = run(torch.randn(256, 256, device=device))
+        elif model_name in STACKS:
+            output = run(torch.randn(rows, width).to(model[0].weight))
         else:
             output = run(torch.randint(4096, (8, 256), device=device), use_cache=False)[0]
         (output - 1).square().mean().backward()
@@ -38,7 +53,7 @@ def train(model_name: str, steps: int, device: str, *, compiles: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", choices=["mlp", "llama", "gpt2-dropout"])
+    parser.add_argument("model", choices=["mlp", "llama", "gpt2-dropout", *STACKS])
     parser.add_argument("steps", type=int, nargs="+")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))

@@ -6,17 +6,15 @@ the host's, of all processes.
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from measuring import Cost, measure
+from measuring import READY, Cost, measure
 
 HERE = Path(__file__).absolute().parent
 CASES = ["1.2B:flex", "8B:infer", "1.5B:train"]
-READY = re.compile(r"is ready: .*?(\d+) s$", re.MULTILINE)
 
 
 def with_peak(command: list[object], cap: float, device: str) -> tuple[Cost, float]:

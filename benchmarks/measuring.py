@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 import psutil
 
 SAMPLE_SECONDS = 0.5
+READY = re.compile(r"is ready: .*?(\d+) s$", re.MULTILINE)
 
 
 @dataclass
@@ -26,14 +28,15 @@ class Cost:
 
 
 def measure(command: list[str], folder: Path, cap: float, lasting: Path | None = None) -> Cost:
-    """Each command gets empty compiler caches, but for a `lasting` cache folder."""
+    """Each command gets empty caches, unless they are to be in a `lasting` folder."""
     with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as fresh,
         tempfile.TemporaryFile("w+") as output,
         tempfile.TemporaryFile("w+") as errors,
     ):
+        cache = str(lasting or fresh)
         caches = {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor"}
-        caches |= {"TRITON_CACHE_DIR": f"{cache}/triton", "XDG_CACHE_HOME": str(lasting or cache)}
+        caches |= {"TRITON_CACHE_DIR": f"{cache}/triton", "XDG_CACHE_HOME": cache}
         start = time.monotonic()
         root = psutil.Popen(
             command, cwd=folder, env={**os.environ, **caches}, stdout=output, stderr=errors

@@ -1,7 +1,8 @@
 """Runs the floor, PyTorch's minifier and torch-reduce on each case, and prints their cost.
 
 "For ops" is until the minifier's final op count, or without one until torch-reduce's own. "Own" is
-the reducer without its workers. Rows also go to stderr as they finish.
+the reducer without its workers. A later run has caches that have seen another model, never this
+one. `explained` is a cold run with the explanation and the way out. Rows also go to stderr.
 """
 
 import argparse
@@ -17,15 +18,16 @@ from pathlib import Path
 from typing import Any
 
 import speed_cases
-from measuring import Cost, measure
+from measuring import READY, Cost, measure
 
-PEERS = ["floor", "minifier"]
-RUNNERS = [*PEERS, "one-job", "default-jobs", "later-run"]
-WIDE = RUNNERS[-2:]
+PEERS = ["floor", "minifier", "later-minifier"]
+RUNNERS = [*PEERS, "one-job", "default-jobs", "later-run", "explained"]
+LATER = ["later-minifier", "later-run"]
+WIDE = RUNNERS[-3:]
 SEEN_BEFORE = ["rare_value:mlp", "distant_pair:mlp"]
 COLUMNS = [
     *("case", "runner", "checks", "wall s", "CPU s", "peak MB", "ops", "elements"),
-    *("checks for ops", "s for ops", "own CPU s", "own MB", "note"),
+    *("checks for ops", "s for ops", "own CPU s", "own MB", "s for repro.py", "note"),
 ]
 PROGRESS = re.compile(r": (\d+) ops?, \d+ elements?, (\d+) checks?, (\d+) s$", re.MULTILINE)
 
@@ -51,24 +53,36 @@ class Run:
         row = [self.case, self.runner, self.result.get("checks")]
         row += [cost.wall, cost.cpu, cost.megabytes, self.size("ops"), self.size("elements")]
         own = [*self.until(peer_ops), round(cost.own_cpu, 1), cost.own_megabytes]
+        own.append(next(iter(READY.findall(cost.log)), None))
         cells = [round(cell) if isinstance(cell, float) else cell for cell in row]
         cells += [*([None] * len(own) if self.runner in PEERS else own), cost.problem]
         return "| " + " | ".join("" if cell is None else str(cell) for cell in cells) + " |"
 
 
-def run(case: str, runner: str, options: argparse.Namespace) -> Run:
+def command_for(case: str, runner: str, options: argparse.Namespace) -> list[str]:
     if runner in PEERS:
         peer = [sys.executable, speed_cases.HERE.absolute() / "peer.py"]
-        command = [*peer, runner, *case.split(":"), options.device, "setup.py"]
+        command = [
+            *peer,
+            runner.removeprefix("later-"),
+            *case.split(":"),
+            options.device,
+            "setup.py",
+        ]
     else:
         command = [options.command, "model.pt", "--inputs", "inputs.pt", "--setup", "setup.py"]
-        command += ["--device", options.device, "--no-explain", "--json", "-o", runner]
+        command += ["--device", options.device, "--json", "-o", runner]
+        command += ["--no-explain"] if runner != "explained" else []
         command += ["--jobs", "1"] if runner == "one-job" else []
-    with tempfile.TemporaryDirectory() as cache:
-        if runner == "later-run":  # Its cache has seen another model, and never this one.
-            other = next(each for each in SEEN_BEFORE if each != case)
-            measure(list(map(str, command)), options.work / other, options.cap, Path(cache))
-        cost = measure(list(map(str, command)), options.work / case, options.cap, Path(cache))
+    return list(map(str, command))
+
+
+def run(case: str, runner: str, options: argparse.Namespace) -> Run:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        other = next(each for each in SEEN_BEFORE if each != case)
+        for each in (other, case) if runner in LATER else (case,):
+            command = command_for(each, runner, options)
+            cost = measure(command, options.work / each, options.cap, Path(cache))
     (options.work / case / f"{runner}.log").write_text(cost.log)
     lines = cost.output.splitlines() or ["{}"]
     done = Run(case, runner, cost, json.loads(lines[-1] if runner in PEERS else "".join(lines)))
@@ -95,7 +109,7 @@ def main() -> None:
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
     options = parser.parse_args()
     with multiprocessing.get_context("fork").Pool() as pool:
-        cases = {*options.cases, *(SEEN_BEFORE if "later-run" in options.runners else ())}
+        cases = {*options.cases, *(SEEN_BEFORE if set(LATER) & set(options.runners) else ())}
         pool.starmap(write_case, [(case, options) for case in cases])
     planned = [(case, runner) for runner in options.runners for case in options.cases]
     narrow = [pair for pair in planned if pair[1] not in WIDE]
