@@ -8,12 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import FAULTS, run_python
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_reduce
 from torch_reduce.capture import encoding
 from torch_reduce.capture.compilation import Compilation
 from torch_reduce.common.tensor_files import fingerprint
-from torch_reduce.judging import comparison
+from torch_reduce.judging import comparison, rounding
 from torch_reduce.watch import call as calls
 from torch_reduce.watch import differences, rehearsals
 from torch_reduce.watch.journal import Place
@@ -98,6 +99,27 @@ def test_a_tensor_is_judged_in_blocks_as_it_is_whole(monkeypatch):
     monkeypatch.setattr(comparison, "BLOCK", 7)
     assert (whole["worst"], whole["wrong_elements"]) == ([8, 8], 2)
     assert judged() == (whole, pytest.approx(figures))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_vocabulary_is_never_wide_all_at_once(mode, monkeypatch):
+    monkeypatch.setattr(rounding, "HUGE_WEIGHT", 100)
+    table, tokens = torch.randn(50, 8), torch.tensor([[3, 49]])
+    widest = []
+
+    class Weighing(TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            widest.extend(x.numel() for x in rounding.floats_in(result) if x.dtype == torch.float64)
+            return result
+
+    def model(table):
+        return torch.nn.functional.linear(torch.nn.functional.embedding(tokens, table), table)
+
+    with mode(), Weighing(), rounding.Exact():
+        result = model(table)
+    torch.testing.assert_close(result, model(table.double()), rtol=1e-12, atol=1e-12)
+    assert max(widest) <= 104
 
 
 def judged_forward(plain, compiled, *args, has_large_activations=False):

@@ -21,6 +21,8 @@ LONG_SUM = 1 << 14
 SAMPLED_ELEMENTS = 8
 # An input with more elements is widened for each op that reads it, so that few are wide at once.
 LARGE_INPUT = 1 << 20
+# A product widens a weight with more, such as a language model's head, a piece at a time.
+HUGE_WEIGHT = 1 << 26
 
 ALLOCATORS = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
@@ -124,6 +126,15 @@ def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
     )
 
 
+def pieces_of_weight(op: Any, args: Any) -> list[Tensor]:
+    """Their products, side by side, are the whole one. Empty for any other call."""
+    dim = {"mm": 1, "linear": 0}.get(aten_name(op))
+    if dim is None or op._schema.is_mutable or len(floats_in(args)) != 2 or args[1].dim() != 2:
+        return []
+    count = math.ceil(args[1].numel() / HUGE_WEIGHT)
+    return list(args[1].chunk(count, dim)) if min(count, args[1].size(dim)) > 1 else []
+
+
 class Exact(TorchDispatchMode):
     """Computes in fp64. What is written in place or gets a gradient must be wide already."""
 
@@ -141,6 +152,13 @@ class Exact(TorchDispatchMode):
             raise NotImplementedError("reinterpreted bits have no wider form")
         if func.is_view:
             return func(*args, **(kwargs or {}))
+        if func is torch.ops.aten.embedding.default:  # Its table need never be wide.
+            self.only_moves[func] = True
+            return widen(func(*args, **(kwargs or {})))
+        if not kwargs and (pieces := pieces_of_weight(func, args)):
+            return torch.cat(
+                [self.__torch_dispatch__(func, types, (args[0], x)) for x in pieces], -1
+            )
         args, kwargs = map_read_operands(widen, func, args, kwargs or {})
         operands = floats_in([args, kwargs])
         default = torch.get_default_dtype()
