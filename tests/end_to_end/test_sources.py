@@ -10,6 +10,7 @@ import torch
 from helpers import FAULTS, HAS_TANH, around_tanh, result_of, save
 
 import torch_reduce
+from torch_reduce.capture.fx_graph import origin_of
 
 WRONG_TANH = f"{FAULTS}/backends.py:wrong_tanh"
 
@@ -185,3 +186,17 @@ def test_a_custom_op_of_the_setup_file(custom_op):
         model, inputs=inputs, setup="ops.py", test="grep -q twice repro.py"
     )
     assert result.after == torch_reduce.Size(ops=1, elements=1)
+
+
+@pytest.mark.parametrize(
+    ("path", "module"),
+    [
+        ("L['args'][0].layers[8].mlp", "layers.8.mlp"),
+        ("L['self']._modules['a']._modules['0']", "a.0"),
+        ("L['self'][0].b", "0.b"),
+    ],
+)
+def test_a_module_goes_by_its_name_in_the_model(path, module):
+    node = torch.fx.Graph().placeholder("x")
+    node.meta["nn_module_stack"] = {"key": (path, torch.nn.Module)}
+    assert origin_of(node)[0] == module

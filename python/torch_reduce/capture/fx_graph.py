@@ -25,11 +25,12 @@ POLICY = "_checkpoint_context_fn"  # Where Dynamo keeps that of selective checkp
 
 def origin_of(node: fx.Node) -> tuple[str, str, int]:
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
-    module = re.sub(r"\._modules\['(.*?)'\]|\[(\d+)\]", r".\1\2", modules[-1]) if modules else ""
+    path = re.sub(r"^(L\['args'\]\[\d+\]|[LG]\[.*?\])", "", modules[-1]) if modules else ""
+    module = re.sub(r"\._modules\['(.*?)'\]|\[(\d+)\]", r".\1\2", path).lstrip(".")
     frames = re.findall(r'File "(.*?)", line (\d+)', node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if is_users_file(frame[0])]
     file, line = own[-1] if own else ("", 0)
-    return re.sub(r"^[LG]\[.*?\](\[\d+\])?\.?", "", module), file, int(line)
+    return module, file, int(line)
 
 
 def example_of(node: fx.Node) -> Any:
