@@ -80,8 +80,7 @@ void Examination::examine_program(bool needs_graph) {
   if (!needs_graph) return;
   findings_.notes.push_back(run.reasons.empty()
                                 ? "No graph keeps this fault, so it lies in how the Python is read "
-                                  "or exported, or in what the "
-                                  "program does between its calls."
+                                  "or exported, or in what the program does between its calls."
                                 : "No graph keeps this fault: " + join(run.reasons, "; ") + ".");
 }
 

@@ -171,13 +171,17 @@ def test_large_gradients_are_judged_in_turns_with_few_weights_wide(wrong, monkey
 
 def test_a_fault_is_found_after_a_turn_that_was_only_noise(monkeypatch):
     monkeypatch.setattr(differences, "LEAST_ELEMENTS_IN_A_TURN", 0)
-    x = torch.linspace(1, 2, 1000)
+    x = torch.linspace(0, 2, 1000)
 
+    def noisy(x, shift):
+        return (x.exp() + shift) - shift
+
+    # The wrong element is off by less than rounding moves the others.
     def plain(x):
-        return (x.exp() + 1e5) - 1e5, x.sqrt()
+        return noisy(x, 1e5), noisy(x, 1e3) * x
 
     def compiled(x):
-        return x.exp(), x.sqrt() + (x == 1) * 1e-3
+        return x.exp(), x.exp() * x + (x == 0) * 1e-4
 
     _, judgement, _ = judged_forward(plain, compiled, x)
     assert "[1] is wrong in 1 of 1000" in judgement.fault.message

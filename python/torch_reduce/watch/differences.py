@@ -157,6 +157,7 @@ class Differences:
         self.known_noise, self.tolerance = known_noise, tolerance
         self.unequal: list[Key] = []  # In more than the elements of a tensor.
         self.gaps: dict[Key, Gap] = {}
+        self.doubtful: set[Key] = set()  # Of those, while they are judged in turns.
         for key in {**expected, **actual}:
             want, got = expected.get(key, MISSING), actual.get(key, MISSING)
             if form_of(want) != form_of(got):
@@ -189,16 +190,16 @@ class Differences:
         if not references.together(wants_figures or not self.are_plainly_noise):
             return Judgement()
         waiting = sorted(self.gaps, key=lambda key: (key.section.value, -self.gaps[key].overall))
+        self.doubtful = set(filter(self.needs_closer_look, waiting))
         fault, noises = None, []
         while True:
             turn = self.take_turn(waiting)
             if fault is None:
-                fault, noise = self.judge_some(turn, waiting, references, sampled)
+                fault, noise = self.judge_some(turn, references, sampled)
                 noises += [noise] if noise else []
             else:  # Another rank is not yet done.
                 self.explain({}, references, sampled)
-            # The turn's jittered runs have shown what rounding does to the rest.
-            waiting = [] if fault else list(filter(self.needs_closer_look, waiting))
+            waiting = [key for key in waiting if key in self.doubtful and fault is None]
             if not references.together(bool(waiting)):
                 break
         if fault:
@@ -225,7 +226,7 @@ class Differences:
         return turn
 
     def judge_some(
-        self, keys: set[Key], waiting: list[Key], references: References, sampled: Variant
+        self, keys: set[Key], references: References, sampled: Variant
     ) -> tuple[Fault | None, dict[str, Any]]:
         """With their noise."""
         comparisons = {key: self.comparison(key) for key in self.gaps if key in keys}
@@ -233,7 +234,8 @@ class Differences:
         is_rounding = not any(tensor.has_suspects for tensor in comparisons.values())
         for tensor in comparisons.values() if self.tolerance else ():
             tensor.impose_tolerance(*self.tolerance)  # type: ignore[misc]
-        fault = self.first_fault(comparisons, waiting, is_rounding=is_rounding)
+        self.doubtful -= keys
+        fault = self.first_fault(comparisons, is_rounding=is_rounding)
         if fault or not comparisons:
             return fault, {}
         errors = max((x.errors() for x in comparisons.values()), key=lambda e: e["difference"])
@@ -243,6 +245,14 @@ class Differences:
         if math.isfinite(gap.peak):
             peak, overall = self.known_noise.get(key, (0, 0))
             self.known_noise[key] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
+
+    def learn_from_sample(self, key: Key, sample: Tensor) -> None:
+        gap = Gap.between(comparable(self.expected[key]), comparable(sample))
+        self.remember(key, gap)
+        # Its own turn would allow as much in every element.
+        is_covered = key.section is Section.GRADIENT and self.gaps[key].peak <= gap.peak < math.inf
+        if is_covered and self.tolerance is None:
+            self.doubtful.discard(key)
 
     def explain(
         self, comparisons: dict[Key, Comparison], references: References, sampled: Variant
@@ -278,15 +288,11 @@ class Differences:
             allow(sample, functools.partial(Comparison.allow_for_sample, is_rough=is_rough))
             for key in self.gaps if number == 0 else ():
                 if form_of(sample.get(key)) == form_of(self.expected[key]):
-                    self.remember(
-                        key, Gap.between(comparable(self.expected[key]), comparable(sample[key]))
-                    )
+                    self.learn_from_sample(key, sample[key])
             del sample
             number += 1
 
-    def first_fault(
-        self, comparisons: dict[Key, Comparison], waiting: list[Key], *, is_rounding: bool
-    ) -> Fault | None:
+    def first_fault(self, comparisons: dict[Key, Comparison], *, is_rounding: bool) -> Fault | None:
         faults = [
             unequal_fault(key, self.expected.get(key, MISSING), self.actual.get(key, MISSING))
             for key in self.unequal
@@ -298,9 +304,7 @@ class Differences:
         key = min(wrong, key=lambda key: key.section.value)
         difference = comparisons[key].describe()
         # Gradients before the fault are wrong too, so only a lone module is a lead.
-        modules = {
-            key.name.rsplit(".", 2)[0] for key in (*wrong, *filter(self.needs_closer_look, waiting))
-        }
+        modules = {key.name.rsplit(".", 2)[0] for key in (*wrong, *self.doubtful)}
         is_lead = key.section is Section.GRADIENT and len(modules) == 1 and key.name.count(".") > 1
         section = {Section.MEMORY: "inputs", Section.GRADIENT: "gradients"}.get(
             key.section, "outputs"
