@@ -181,7 +181,7 @@ def test_a_fault_is_found_after_a_turn_that_was_only_noise(monkeypatch):
         return noisy(x, 1e5), noisy(x, 1e3) * x
 
     def compiled(x):
-        return x.exp(), x.exp() * x + (x == 0) * 1e-4
+        return noisy(x, 1e5) + (x > 1.99) * 0.05, x.exp() * x + (x == 0) * 1e-4
 
     _, judgement, _ = judged_forward(plain, compiled, x)
     assert "[1] is wrong in 1 of 1000" in judgement.fault.message
