@@ -26,6 +26,7 @@ CORPUS = Path(__file__).parent / "corpus"
 sys.path.insert(0, str(CORPUS))
 
 import make  # noqa: E402
+import programs  # noqa: E402
 import score  # noqa: E402
 
 COLUMNS = [
@@ -95,7 +96,9 @@ def judge(task: Task, case: make.Case, result: dict[str, Any], folder: Path) -> 
         misses.append(f"blames {stage}")
     if not result["verified"]:
         misses.append("passes in a fresh process")
-    if case.backend == "inductor" and not task.options.no_score:
+    if result["form"] == "source":  # Dynamo's own fault stays under a sound backend.
+        misses += filter(None, [programs.flaw_of(folder / "reduced/repro.py", "")])
+    elif case.backend == "inductor" and not task.options.no_score:
         scored = score.score(folder / "reduced/repro.py")
         misses += [] if score.is_good(scored) else [f"score.py says {scored}"]
     return {

@@ -7,11 +7,14 @@ import textwrap
 import pytest
 from helpers import ROOT
 
+from torch_reduce.source.compiling import OBSERVE
 from torch_reduce.source.editing import Situation
 from torch_reduce.source.gathering.merging import Merger
 from torch_reduce.source.layout import lay_out
 from torch_reduce.source.passes import PASSES
 from torch_reduce.source.recording import Recording, Seen
+from torch_reduce.source.reproducers.choices import self_checking
+from torch_reduce.source.reproducers.common import Facts
 from torch_reduce.source.scopes import Scopes
 from torch_reduce.source.service import described
 from torch_reduce.source.syntax import text_of, walk
@@ -134,6 +137,15 @@ def test_every_candidate_parses_and_a_search_of_smaller_ones_ends(seed):
                 candidate = described(text)
                 best = min(best, candidate, key=lambda each: tuple(each["size"].values()))
         assert tuple(best["size"].values()) < first_size
+
+
+@pytest.mark.parametrize("aspect", ["shape", "dtype"])
+def test_a_wrong_shape_or_dtype_is_asserted_alone(aspect):
+    text = f"import torch\n{OBSERVE}(torch.compile(torch.empty)(2))\n"
+    marked = {"is_exact": False, "tolerance": 1e-3, "has_nan": False}
+    first = next(self_checking(text, Facts("metadata", aspect, "", 0, 1, [], marked)))
+    assert "expected, actual = torch.empty(2), torch.compile(torch.empty)(2)" in first
+    assert first.endswith(f"assert actual.{aspect} == expected.{aspect}\n")
 
 
 def test_long_lines_are_wrapped_and_keep_their_meaning():

@@ -44,6 +44,12 @@ def self_checking(text: str, facts: Facts) -> Iterator[str]:
         yield from map(finished, against_own_forward(Scopes(tree), facts))
     elif facts.marked:
         scopes = Scopes(aligned(tree))
+        if facts.kind == "metadata" and facts.signature in ("shape", "dtype"):
+            # The values need then not agree, as they do not where nothing wrote them.
+            check = statements(
+                f"{PRINT}\nassert actual.{facts.signature} == expected.{facts.signature}"
+            )
+            yield from map(finished, calling_both(scopes, check, facts))
         for is_loose in (True, False)[: 1 if facts.marked["is_exact"] else 2]:
             check = statements(f"{PRINT}\n{assertion(facts.marked, is_loose=is_loose)}")
             forms = [calling_both, running_twice, against_literal]
