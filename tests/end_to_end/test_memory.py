@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import FAULTS, run_python
+from helpers import FAULTS, result_of, run_python
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_reduce
@@ -199,6 +199,18 @@ def test_a_forward_is_judged_without_a_second_set_of_large_activations(are_large
     _, judgement, _ = judged_forward(plain, lambda x: x * 3, x, has_large_activations=are_large)
     assert judgement.fault.kind == "value"
     assert set(capfd.readouterr().out.split()) == {held}
+
+
+def test_a_training_step_is_captured_and_reduced_without_its_activations(cache):
+    Path("script.py").write_text(
+        "import math, torch, torch_reduce.watch.activations as activations\n"
+        "activations.LEAST_BYTES_TO_DROP = -math.inf\n"
+        "net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4))\n"
+        "torch.compile(net)(torch.randn(2, 4)).sum().backward()\n"
+    )
+    backend = f"{FAULTS}/backends.py:wrong_tanh"
+    result = result_of("script.py", "--backend", backend, "--no-explain", "--cache", cache)
+    assert (result["form"], result["after"]["ops"], result["verified"]) == ("graph", 1, True)
 
 
 def own_backward(x):
