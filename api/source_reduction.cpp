@@ -256,7 +256,6 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
       [&](const fs::path& staging) { write_file(staging / "repro.py", better->source.text); });
   findings.reproducer = better->source.text;
   return better->symptom;
-  findings.failing->symptom.runs = findings.failing->symptom.failing_runs = kRunsOfVerified;
 }
 
 }  // namespace torch_reduce
