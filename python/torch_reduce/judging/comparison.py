@@ -248,10 +248,8 @@ class Comparison:
             noise = noise.maximum(distance(want, true) * 2)
             by_default = magnitudes(want) * self.relative / 8 + self.absolute
             limit = by_default * (8 if actual.element_size() < 4 else 1)
-            peak, is_loud = (
-                max(peak, largest(noise)),
-                is_loud or bool((finite(noise) > limit).any()),
-            )
+            peak = max(peak, largest(noise))
+            is_loud |= bool((finite(noise) > limit).any())
         return peak, is_loud
 
     def describe(self, run: int = 0) -> dict[str, Any]:

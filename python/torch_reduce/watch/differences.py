@@ -145,6 +145,16 @@ def noise_cause(comparisons: list[Comparison]) -> str:
     return "rounding noise, as from sums in another order"
 
 
+def take_turn(waiting: list[Key], counts: dict[Key, int]) -> set[Key]:
+    """Removes from the front as many as may be judged at once."""
+    room = max(sum(counts.values()) // TURNS, LEAST_ELEMENTS_IN_A_TURN)
+    turn: set[Key] = set()
+    while waiting and (not turn or counts[waiting[0]] <= room):
+        room -= counts[waiting[0]]
+        turn.add(waiting.pop(0))
+    return turn
+
+
 class Differences:
     def __init__(
         self,
@@ -191,14 +201,13 @@ class Differences:
             return Judgement()
         waiting = sorted(self.gaps, key=lambda key: (key.section.value, -self.gaps[key].overall))
         self.doubtful = set(filter(self.needs_closer_look, waiting))
+        counts = {key: comparable(self.expected[key]).numel() for key in waiting}
         fault, noises = None, []
+        # A rank that is done takes empty turns for as long as another goes on.
         while True:
-            turn = self.take_turn(waiting)
-            if fault is None:
-                fault, noise = self.judge_some(turn, references, sampled)
-                noises += [noise] if noise else []
-            else:  # Another rank is not yet done.
-                self.explain({}, references, sampled)
+            found, noise = self.judge_some(take_turn(waiting, counts), references, sampled)
+            fault = fault or found
+            noises += [noise] if noise else []
             waiting = [key for key in waiting if key in self.doubtful and fault is None]
             if not references.together(bool(waiting)):
                 break
@@ -214,16 +223,6 @@ class Differences:
         )
         noise = max(noises, key=lambda noise: noise["errors"]["difference"])
         return Judgement(noise=noise, is_loud=is_loud)
-
-    def take_turn(self, waiting: list[Key]) -> set[Key]:
-        """Removes from the front as many as may be judged at once."""
-        counts = {key: comparable(self.expected[key]).numel() for key in self.gaps}
-        room = max(sum(counts.values()) // TURNS, LEAST_ELEMENTS_IN_A_TURN)
-        turn: set[Key] = set()
-        while waiting and (not turn or counts[waiting[0]] <= room):
-            room -= counts[waiting[0]]
-            turn.add(waiting.pop(0))
-        return turn
 
     def judge_some(
         self, keys: set[Key], references: References, sampled: Variant

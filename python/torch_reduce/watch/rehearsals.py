@@ -216,7 +216,7 @@ class Rehearsals:
         tensors = self.call.state.tensors
         self.left_out = {
             key
-            for real, key in gradient_keys(self.call).items()
+            for real, key in self.wanted_gradients().items()
             if key not in needed and tensors[real].tensor.numel() > LARGE_INPUT and not self.groups
         }
         try:
