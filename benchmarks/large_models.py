@@ -1,12 +1,10 @@
 """Time and memory of reducing large Llamas, beside those of the program alone.
 
-Memory is what nvidia-smi counts for the whole card, so nothing else may use it. On the CPU it is
-the host's, of all processes.
+Memory is that of all their processes together: on a GPU as nvidia-smi counts it, contexts included.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,23 +17,9 @@ CASES = ["1.2B:flex", "8B:infer", "1.5B:train"]
 
 def with_peak(command: list[object], cap: float, device: str) -> tuple[Cost, float]:
     """And the device's peak, in GB."""
-    if device == "cpu":
-        with tempfile.TemporaryDirectory() as folder:
-            cost = measure(list(map(str, command)), Path(folder), cap)
-        return cost, cost.megabytes * 2**20 / 1e9
-    query = [
-        "nvidia-smi",
-        "--query-gpu=memory.used",
-        "--format=csv,noheader,nounits",
-        "-lms",
-        "250",
-    ]
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as samples:
-        with subprocess.Popen(query, stdout=samples) as sampler:
-            cost = measure(list(map(str, command)), Path(folder), cap)
-            sampler.terminate()
-        samples.seek(0)
-        return cost, max(map(int, samples)) * 2**20 / 1e9
+    with tempfile.TemporaryDirectory() as folder:
+        cost = measure(list(map(str, command)), Path(folder), cap, on_gpu=device != "cpu")
+    return cost, (cost.megabytes if device == "cpu" else cost.gpu_megabytes) * 2**20 / 1e9
 
 
 def main() -> None:

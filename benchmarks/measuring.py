@@ -1,6 +1,7 @@
 """The cost of a command together with every process that it starts."""
 
 import contextlib
+import csv
 import os
 import re
 import subprocess
@@ -25,9 +26,24 @@ class Cost:
     megabytes: int
     own_cpu: float  # Of the reducer alone.
     own_megabytes: int
+    gpu_megabytes: int
 
 
-def measure(command: list[str], folder: Path, cap: float, lasting: Path | None = None) -> Cost:
+def gpu_megabytes_of(family: list[psutil.Process]) -> int:
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    rows = csv.reader(subprocess.check_output(query, text=True).splitlines())
+    ours = {process.pid for process in family}
+    return sum(int(used) for pid, used in rows if int(pid) in ours)
+
+
+def measure(
+    command: list[str],
+    folder: Path,
+    cap: float,
+    lasting: Path | None = None,
+    *,
+    on_gpu: bool = False,
+) -> Cost:
     """Each command gets empty caches, unless they are to be in a `lasting` folder."""
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as fresh,
@@ -41,7 +57,7 @@ def measure(command: list[str], folder: Path, cap: float, lasting: Path | None =
         root = psutil.Popen(
             command, cwd=folder, env={**os.environ, **caches}, stdout=output, stderr=errors
         )
-        cpu = peak = own_peak = 0
+        cpu = peak = own_peak = gpu_peak = 0
         own_cpu: dict[int, float] = {}
         problem = ""
         while root.poll() is None:
@@ -56,6 +72,7 @@ def measure(command: list[str], folder: Path, cap: float, lasting: Path | None =
                         own_cpu[process.pid] = times.user + times.system
                         own_memory += size.pss
             cpu, peak, own_peak = max(cpu, used), max(peak, memory), max(own_peak, own_memory)
+            gpu_peak = max(gpu_peak, gpu_megabytes_of(family) if on_gpu else 0)
             if time.monotonic() - start > cap:
                 problem = f"stopped after {cap:g} s"
                 for process in family:
@@ -70,4 +87,6 @@ def measure(command: list[str], folder: Path, cap: float, lasting: Path | None =
             problem = "fails: " + log.strip().splitlines()[-1][:120]
         output.seek(0)
         own = sum(own_cpu.values())
-        return Cost(output.read(), log, problem, wall, cpu, peak >> 20, own, own_peak >> 20)
+        return Cost(
+            output.read(), log, problem, wall, cpu, peak >> 20, own, own_peak >> 20, gpu_peak
+        )
