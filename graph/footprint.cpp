@@ -37,6 +37,18 @@ bool is_loaded_late(const Base& base) {
   return base.fill.kind == Fill::Kind::stored && bytes_of(base) >= kLeastLateBytes;
 }
 
+int64_t most_bytes_after_edit(const Program& program) {
+  constexpr int64_t kForLibraries = int64_t{4} << 30;
+  // Probes and explanations enlarge sizes, and widen dtypes.
+  constexpr int64_t kGrowth = 16;
+  int64_t bytes = 0;
+  for (const auto& base : program.bases) bytes += bytes_of(base);
+  for (const auto& [value, type] : program.types) {
+    bytes += type.elements() * dtype_named(type.dtype).bytes;
+  }
+  return kForLibraries + (kGrowth * bytes);
+}
+
 int64_t bytes_to_check(const Program& program) {
   int64_t bytes = 0;
   int64_t largest = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/footprint.h"
 #include "graph/inputs.h"
 #include "graph/python/printer.h"
 #include "graph/serialise.h"
@@ -45,7 +46,9 @@ Json EagerClient::require(Json request, bool needs_setup) {
 }
 
 Evaluation EagerClient::run(const Program& program, const std::vector<Probe>& probes) {
-  Reply reply = ask(step_request("evaluate", program, store_, probes), has_own_ops(program));
+  Json request = step_request("evaluate", program, store_, probes);
+  request["most_bytes"] = program.types.empty() ? Json() : Json(most_bytes_after_edit(program));
+  Reply reply = ask(std::move(request), has_own_ops(program));
   // An op that kills its worker is a failure of the program.
   if (reply.end == Reply::End::died) return {.failure = Evaluation::Failure{0, reply.problem}};
   return std::move(reply).required();

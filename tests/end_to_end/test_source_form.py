@@ -122,6 +122,19 @@ def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, open
     assert ask("check", text=repro, checks_itself=True)["fault"]["kind"] == fault["kind"]
 
 
+def test_a_gradient_that_no_variable_holds_is_marked(ask):
+    text = (
+        "import torch\n"
+        "def backend(graph, _):\n    return lambda x: [2 * x.sin() - x.sin().detach()]\n"
+        "x = torch.ones(2, requires_grad=True)\n"
+        "y = torch.compile(lambda x: x.sin(), backend=backend)(x)\n"
+        "torch.autograd.grad(y.sum(), x)\n"
+    )
+    answer = ask("check", text=text, checks_itself=False)
+    marked = ask("mark", text=text, lines=answer["lines"], kind="gradient")["sources"][0]
+    assert "observe__(torch.autograd.grad(" in marked["text"]
+
+
 def test_a_backward_is_checked_against_its_own_forward(ask):
     text = (
         "import torch, torch._functorch.config\n"

@@ -60,6 +60,17 @@ TEST(PhysicalGpu, FollowsTheVisibleDevices) {
   EXPECT_EQ(physical_gpu("cuda:1", {{"CUDA_VISIBLE_DEVICES", "GPU-a, GPU-b"}}), "GPU-b");
 }
 
+using Footprint = ProgramTest;
+
+TEST_F(Footprint, AnEditThatMakesAHugeTensorFailsBeforeItFillsMemory) {
+  Program edited = program("return x * y", {"f32[40000,1]", "f32[40000,1]"});
+  edited.bases[1].sizes = {1, 40000};
+  const auto failure = evaluator->evaluate(edited, {}).failure;
+  EXPECT_TRUE(failure && failure->is_out_of_memory);
+  edited.bases[1].sizes = {1, 400};
+  EXPECT_FALSE(evaluator->evaluate(edited, {}).failure);
+}
+
 TEST(Room, ALargeCandidateRunsAloneAndSmallOnesTogether) {
   Room room;
   room.resize(10);

@@ -1,9 +1,14 @@
-"""The state that a run starts from: garbage in free memory, and the random seed."""
+"""The state that a run starts from: garbage in free memory, a limit, and the random seed."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import gc
+import mmap
+import resource
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
@@ -40,6 +45,31 @@ def release_device() -> None:
     if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES:
         gc.collect()
         torch.cuda.empty_cache()
+
+
+@contextlib.contextmanager
+def limited(device: str, more_bytes: int | None) -> Iterator[None]:
+    """Beyond that an allocation fails at once, where the host would fill it until all stalls."""
+    if more_bytes is None:
+        yield
+    elif device.startswith("cuda"):
+        index = torch.device(device).index or 0
+        total = torch.cuda.get_device_properties(index).total_memory
+        share = (torch.cuda.memory_reserved(index) + more_bytes) / total
+        torch.cuda.set_per_process_memory_fraction(min(share, 1.0), index)
+        try:
+            yield
+        finally:
+            torch.cuda.set_per_process_memory_fraction(1.0, index)
+    else:
+        before = resource.getrlimit(resource.RLIMIT_DATA)
+        pages = int(Path("/proc/self/statm").read_bytes().split()[5])
+        limits = {*before, pages * mmap.PAGESIZE + more_bytes} - {resource.RLIM_INFINITY}
+        resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 def seed(device: str, number: int) -> None:

@@ -32,6 +32,7 @@ class Jitter:
         # Never near zero, so that even a single element moves. Twice, so a slice starts anywhere.
         self.pool = ((draws + draws.sign() / 2) * (-1 if sample % 2 else 1)).repeat(2)
         self.start = 0
+        self.known_steps: dict[tuple[object, ...], Tensor] = {}
 
     def move(self, tensor: Tensor, units: float) -> None:
         """In place. A number with few significant bits, such as 2.5, is exact and stays."""
@@ -50,12 +51,19 @@ class Jitter:
         count = floats.numel()
         bits = floats.as_strided((count,), (1,)).view(BITS[floats.element_size()])
         self.start = (self.start + 7919) % POOL
-        steps = (self.pool[self.start :][: min(count, POOL)] * units).round().to(bits)
+        steps = self.steps_for(bits, units)[self.start :]
         whole = count - count % POOL
         rows = bits[:whole].view(-1, POOL)
         blocks = rows.split(CPU_ROWS if floats.is_cpu else GPU_ROWS)
         for block in (*(blocks if whole else ()), bits[whole:]):
             step(block, steps[: block.size(-1)], floats.dtype, math.ceil(units))
+
+    def steps_for(self, bits: Tensor, units: float) -> Tensor:
+        """Kept, since a copy to a GPU waits for it, and so for every process that shares it."""
+        key = bits.device, bits.dtype, units
+        if key not in self.known_steps:
+            self.known_steps[key] = (self.pool * units).round().to(bits)
+        return self.known_steps[key]
 
     def moved(self, tensor: Tensor, units: float) -> Tensor:
         copy = tensor.clone()

@@ -27,7 +27,8 @@ def marked(
 ) -> Iterator[str]:
     """The likeliest first."""
     running = running_statements(program)
-    compiled = words_leading_to(COMPILERS, program.scopes)
+    # The result of torch.autograd.grad need be in no variable.
+    compiled = {*words_leading_to(COMPILERS, program.scopes), *["grad"] * (kind == "gradient")}
     calls = [
         call
         for statement in running
@@ -49,7 +50,7 @@ def marked(
         index, _, rest = key.partition("\t")
         node = program.scopes.nodes[int(index)]
         fits = {
-            "gradient": rest.endswith(".grad"),
+            "gradient": rest.endswith(".grad") or last_name(getattr(node, "func", node)) == "grad",
             "metadata": rest.endswith((".stride()", ".requires_grad")) or node in calls,
             "value": node in calls and not rest,
         }.get(kind, node not in calls and "\t" not in rest)

@@ -62,7 +62,10 @@ def evaluate(request: dict[str, Any]) -> dict[str, Any]:
     reply: dict[str, Any] = {"failure": None, "types": [], "recorded": []}
     step = request["steps"][0]
     try:
-        with scope_for(request) as scope:
+        with (
+            scope_for(request) as scope,
+            memory.limited(request["device"], request.get("most_bytes")),
+        ):
             for step in request["steps"]:
                 for value in step.get("probes", ()):
                     tensor = scope[f"v{value}"]
