@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 LEAST_BULKY_BYTES = 4 << 20
+# From here on, a copy costs more than it is worth that the storage can be resized.
+LEAST_MAPPED_BYTES = 16 << 20
 WORDS_IN_A_ROW = 1 << 22
 
 
@@ -72,13 +74,15 @@ class SavedTensors:
 
     def __getitem__(self, index: int) -> Tensor:
         description = self.descriptions[index]
+        if Path(description["file"]).stat().st_size >= LEAST_MAPPED_BYTES:
+            return self.mapped(index)
         tensor = torch.empty(description["sizes"], dtype=getattr(torch, description["dtype"]))
         with Path(description["file"]).open("rb") as file:
             file.readinto(memory_of(tensor))
         return tensor
 
     def mapped(self, index: int) -> Tensor:
-        """Without a copy in memory. It must not be empty."""
+        """Without a copy in memory, until it is written to. It must not be empty."""
         description = self.descriptions[index]
         sizes, dtype = description["sizes"], getattr(torch, description["dtype"])
         return torch.from_file(description["file"], False, math.prod(sizes), dtype=dtype).view(
