@@ -3,6 +3,7 @@
 #include "api/crew.h"
 #include "api/monitor.h"
 #include "api/source_bench.h"
+#include "api/verification.h"
 #include "minifier/graph_checker.h"
 #include "oracles/compiler_oracle.h"
 #include "oracles/file_oracle.h"
@@ -18,6 +19,8 @@ struct Bench {
   std::optional<CompilerOracle> compiler_oracle;
   std::optional<FileOracle> own_oracle;
   std::optional<GraphChecker> checker;
+  Verifier verifier;
+  std::future<std::string> environment;
 };
 
 /// Gives a bench that has its crew the oracle that the options call for, and a checker with as many

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "api/verification.h"
+#include "graph/footprint.h"
 #include "support/error.h"
 
 namespace torch_reduce {
@@ -14,6 +15,7 @@ constexpr int kMostStepsBack = 4;
 constexpr int kRunsForRate = 200;
 constexpr int kRunsForSteadyFault = 20;
 constexpr int kChecksForRate = 10;
+constexpr int kLeastJobsToSpare = 4;
 
 std::string collect_environment(Crew& crew) {
   const auto reply =
@@ -21,14 +23,24 @@ std::string collect_environment(Crew& crew) {
   return reply.end == Reply::End::answered ? reply.message.value("text", "") : "";
 }
 
+void begin_environment(Bench& bench) {
+  if (bench.environment.valid()) return;
+  bench.environment = std::async(std::launch::async, collect_environment, std::ref(*bench.crew));
+}
+
+Target target_for_details(const Symptom& symptom, const Target& of_search) {
+  Target target = target_for(symptom, of_search);
+  target.figures = target.details = true;
+  const bool is_race = symptom.kind == Kind::nondeterministic;
+  target.most_runs = std::max(target.most_runs, is_race ? kRunsForRate : kRunsForSteadyFault);
+  return target;
+}
+
 /// One more check, for the generated code and a better estimate of a failure rate.
 void gather_details(Failing& best, GraphChecker& checker, Findings& findings) {
   if (!best.symptom.difference) return;
-  Target target = target_for(best.symptom, findings.target);
-  target.figures = target.details = true;
-  const bool is_race = best.symptom.kind == Kind::nondeterministic;
-  target.most_runs = std::max(target.most_runs, is_race ? kRunsForRate : kRunsForSteadyFault);
-  const Outcome outcome = checker.check(best.program, target);
+  const Outcome outcome =
+      checker.check(best.program, target_for_details(best.symptom, findings.target));
   const Symptom* symptom = outcome.find(best.symptom);
   if (symptom == nullptr && best.symptom.kind != Kind::metadata) {
     // The few runs of the search can all lose a race in the same way.
@@ -67,10 +79,11 @@ void count_failures(std::vector<Failing>& history, GraphChecker& checker, const 
 }
 
 /// A fault can depend on the state of a worker. When in doubt, the larger program is kept.
-void verify_or_step_back(RunRecord& record, Crew& crew, Findings& findings) {
+void verify_or_step_back(RunRecord& record, Verifier& verifier, Crew& crew, Findings& findings) {
   size_t index = record.history().size() - 1;
   for (int step = 0; step <= kMostStepsBack; ++step) {
-    if (const auto style = verify(record.history()[index], findings.target, record.style(), crew)) {
+    if (const auto style =
+            verifier.verify(record.history()[index], findings.target, record.style(), crew)) {
       if (step > 0) {
         findings.notes.emplace_back(
             "A smaller program failed in a worker but not in a fresh process, so this one is "
@@ -110,7 +123,7 @@ void reduce_backward(RunRecord& record, Crew& crew, GraphChecker& checker, Findi
   const Failing reduced = GraphEngine(checker, crew.tools(), target).reduce({backward, *symptom});
   ReproducerStyle style = record.style();
   style.data = "data_backward.pt";
-  if (const auto verified = verify(reduced, target, style, crew)) {
+  if (const auto verified = Verifier().verify(reduced, target, style, crew)) {
     record.folder().publish([&](const fs::path& staging) {
       findings.backward_reproducer =
           write_reproducer_files(reduced, target, *verified, staging / "repro_backward.py", crew);
@@ -120,14 +133,30 @@ void reduce_backward(RunRecord& record, Crew& crew, GraphChecker& checker, Findi
 
 }  // namespace
 
-void gather_evidence(RunRecord& record, const std::string& sanitizer, Crew& crew,
-                     GraphChecker& checker, Monitor& monitor, Findings& findings) {
-  auto environment = std::async(std::launch::async, collect_environment, std::ref(crew));
+void begin_evidence(const Failing& likely, const Target& target, const ReproducerStyle& style,
+                    Bench& bench) {
+  const Symptom& symptom = likely.symptom;
+  // A race or a hang may go another way while other checks run.
+  const bool is_steady = runs_to_show(symptom) == 1 && symptom.kind != Kind::hang;
+  if (!bench.compiler_oracle || bench.checker->jobs() < kLeastJobsToSpare || !is_steady ||
+      is_heavy(likely.program)) {
+    return;
+  }
+  begin_environment(bench);
+  bench.verifier.begin(likely, target, style, *bench.crew);
+  if (symptom.difference) bench.checker->start(likely.program, target_for_details(symptom, target));
+}
+
+void gather_evidence(RunRecord& record, const std::string& sanitizer, Bench& bench,
+                     Monitor& monitor, Findings& findings) {
+  Crew& crew = *bench.crew;
+  GraphChecker& checker = *bench.checker;
+  begin_environment(bench);
   gather_details(record.history().back(), checker, findings);
   count_failures(record.history(), checker, findings.target);
   monitor.announce("verifying");
-  verify_or_step_back(record, crew, findings);
-  findings.environment = environment.get();
+  verify_or_step_back(record, bench.verifier, crew, findings);
+  findings.environment = bench.environment.get();
   if (record.history().back().symptom.kind == Kind::gradient) {
     monitor.announce("backward");
     reduce_backward(record, crew, checker, findings);

@@ -60,8 +60,8 @@ ReproducerStyle adapt_timeout(const Options& options, const Findings& findings, 
   return style;
 }
 
-void shrink(RunRecord& record, GraphChecker& checker, Toolkit tools, Monitor& monitor,
-            Findings& findings) {
+void shrink(RunRecord& record, Bench& bench, Monitor& monitor, Findings& findings) {
+  GraphChecker& checker = *bench.checker;
   const Failing start = *findings.failing;
   record.accept(start, false);
   monitor.set_journal(
@@ -79,8 +79,12 @@ void shrink(RunRecord& record, GraphChecker& checker, Toolkit tools, Monitor& mo
             }
             monitor.announce(std::string(pass.name));
           },
+      .on_round =
+          [&](const Failing& best) {
+            begin_evidence(best, findings.target, record.style(), bench);
+          },
       .on_undecided = [&](const Outcome& outcome) { findings.why_unchecked = outcome.message; }};
-  GraphEngine(checker, tools, findings.target, events).reduce(start);
+  GraphEngine(checker, bench.crew->tools(), findings.target, events).reduce(start);
 }
 
 /// Where the command ran, if repro.py may hold the user's source: a graph's can be tidied from it.
@@ -117,9 +121,9 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     GraphChecker& checker = *bench.checker;
     RunRecord record(folder, options, adapt_timeout(options, findings, bench), lineage, crew,
                      monitor, findings);
-    shrink(record, checker, crew.tools(), monitor, findings);
+    shrink(record, bench, monitor, findings);
     if (!has_own_oracle(options)) {
-      gather_evidence(record, options.sanitize, crew, checker, monitor, findings);
+      gather_evidence(record, options.sanitize, bench, monitor, findings);
     }
     const auto of_text =
         has_own_oracle(options) ? std::nullopt : tidy_reproducer(context, folder, bench.origin);

@@ -1,6 +1,7 @@
 #include "api/verification.h"
 
 #include "support/error.h"
+#include "support/json.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -11,24 +12,45 @@ constexpr Seconds kStart{300};
 constexpr Seconds kLongestSanitizerRun{1800};
 constexpr size_t kMostSanitizerLines = 60;
 
+std::string identity_of(const Failing& failing, const Target& target, const ReproducerStyle& style,
+                        const Site& site) {
+  auto [text, saved] = write_reproducer(failing, target, style, site);
+  for (const Base& base : saved) text += to_text({base.fill.file, base.dtype, base.sizes});
+  return text;
+}
+
+/// The files are written at once, while the store still has their tensors.
+std::future<Finished> start_run(const Failing& failing, const Target& target,
+                                const ReproducerStyle& style, Crew& crew) {
+  const auto folder = std::make_shared<TemporaryFolder>(crew.site().scratch());
+  write_reproducer_files(failing, target, style, folder->path() / "repro.py", crew);
+  const Command command{{crew.server().python(), folder->path() / "repro.py"},
+                        crew.server().greeting(crew.stop()).environment};
+  return std::async(std::launch::async,
+                    [command, folder, limit = Seconds(style.timeout) + kStart, stop = crew.stop()] {
+                      return run_command(command, folder->path(), limit, stop);
+                    });
+}
+
 }  // namespace
 
-std::optional<ReproducerStyle> verify(const Failing& failing, const Target& target,
-                                      ReproducerStyle style, Crew& crew) {
+void Verifier::begin(const Failing& failing, const Target& target, const ReproducerStyle& style,
+                     Crew& crew) {
+  auto& run = begun_[identity_of(failing, target, style, crew.site())];
+  if (!run.valid()) run = start_run(failing, target, style, crew);
+}
+
+std::optional<ReproducerStyle> Verifier::verify(const Failing& failing, const Target& target,
+                                                ReproducerStyle style, Crew& crew) {
   const Symptom& symptom = failing.symptom;
   // Results that are wrong and different in every run come from stale memory, not from a race.
   const bool likely_stale =
       symptom.kind == Kind::nondeterministic && symptom.failing_runs == symptom.runs;
   for (const bool dirty : {likely_stale, !likely_stale}) {
     style.dirties_memory = dirty;
-    const TemporaryFolder folder(crew.site().scratch());
-    write_reproducer_files(failing, target, style, folder.path() / "repro.py", crew);
-    const Command command{{crew.server().python(), folder.path() / "repro.py"},
-                          crew.server().greeting(crew.stop()).environment};
-    const auto limit = Seconds(style.timeout) + kStart;
-    if (shows_symptom(run_command(command, folder.path(), limit, crew.stop()), failing)) {
-      return style;
-    }
+    begin(failing, target, style, crew);
+    const Finished run = begun_.at(identity_of(failing, target, style, crew.site())).get();
+    if (shows_symptom(run, failing)) return style;
   }
   return std::nullopt;
 }

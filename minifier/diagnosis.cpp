@@ -4,7 +4,6 @@
 
 #include "minifier/editing/rewrite.h"
 #include "minifier/editing/selection.h"
-#include "minifier/head_start.h"
 #include "oracles/backend.h"
 #include "support/error.h"
 
@@ -51,7 +50,7 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
 }  // namespace
 
 Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, GraphChecker& checker,
-                   Toolkit tools, Sequel sequel) {
+                   Toolkit tools, Sequel sequel, const OnLikelyResult& on_likely) {
   const Target for_reduction = target;
   target.least_runs = kLeastFirstRuns;
   target.most_runs = kMostFirstRuns;
@@ -62,7 +61,7 @@ Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Grap
   for (const Program& form : forms) {
     const auto verdict = checker.start(form, target);
     if (sequel == Sequel::reduction && !first) {
-      take_head_start(form, verdict, for_reduction, checker, tools);
+      take_head_start(form, verdict, for_reduction, checker, tools, on_likely);
     }
     const Outcome outcome = verdict.outcome.get();
     if (outcome.verdict == Verdict::mismatch) return {outcome, Failing{form, outcome.symptoms[0]}};

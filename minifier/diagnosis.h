@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "minifier/graph_form.h"
+#include "minifier/head_start.h"
 
 namespace torch_reduce {
 
@@ -21,6 +21,7 @@ enum class Sequel : uint8_t { none, reduction };
 /// The verdict on a whole model. It tries the forms in which the user may have compiled it, and
 /// looks for a fault behind loud noise. Throws Error if the model cannot be checked.
 Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, GraphChecker& checker,
-                   Toolkit tools, Sequel sequel = Sequel::none);
+                   Toolkit tools, Sequel sequel = Sequel::none,
+                   const OnLikelyResult& on_likely = {});
 
 }  // namespace torch_reduce

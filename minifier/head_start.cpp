@@ -13,7 +13,8 @@ Symptom likeliest_symptom(const Target& target) {
 }  // namespace
 
 void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
-                     const Target& target, GraphChecker& checker, Toolkit tools) {
+                     const Target& target, GraphChecker& checker, Toolkit tools,
+                     const OnLikelyResult& on_likely) {
   if (checker.jobs() < 2 || model.op_count() < kLeastOpsForHeadStart) return;
   const Symptom guess = likeliest_symptom(target);
   size_t begun = 0;
@@ -25,6 +26,7 @@ void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
   const GraphEngine::Events events{
       .on_pass = [&](const Pass&) { end_if(++begun > 1 && !shows_fault); },
       .on_smaller = [&](const Failing&, const Pass&) { shows_fault = true; },
+      .on_round = on_likely,
       .on_waiting = [&] { end_if(false); }};
   try {
     GraphEngine(checker, tools, target, events).reduce({model, guess});

@@ -1,5 +1,6 @@
 #include "api/sources/examination.h"
 
+#include "api/evidence.h"
 #include "api/options.h"
 #include "api/sources/source.h"
 #include "oracles/candidate_text.h"
@@ -77,8 +78,9 @@ void Examination::begin_checking(const Program& model) {
 
 Outcome Examination::examine(const Program& model, GradMode grad_mode) {
   begin_checking(model);
-  auto diagnosis =
-      torch_reduce::diagnose(model, grad_mode, target_, *bench_.checker, crew().tools(), sequel_);
+  auto diagnosis = torch_reduce::diagnose(
+      model, grad_mode, target_, *bench_.checker, crew().tools(), sequel_,
+      [&](const Failing& likely) { begin_evidence(likely, target_, style_for(options_), bench_); });
   if (diagnosis.outcome.verdict != Verdict::match) findings_.outcome = diagnosis.outcome;
   findings_.failing = std::move(diagnosis.failing);
   if (has_own_oracle(options_) && !findings_.failing) {

@@ -22,6 +22,8 @@ class Engine {
     std::function<void(const Pass&)> on_pass;
     /// The checkpoint. With the pass whose edit was accepted.
     std::function<void(const Failing&, const Pass&)> on_smaller;
+    /// Every pass has had a turn. The next round seldom changes the program.
+    std::function<void(const Failing&)> on_round;
     /// Many times a second, for as long as the search waits for a check.
     std::function<void()> on_waiting;
     /// A candidate was passed over since it could not be checked.
@@ -46,6 +48,7 @@ class Engine {
         idle = 0;
         if (events_.on_smaller) events_.on_smaller(best, pass);
       }
+      if (next + 1 == passes.size() && events_.on_round) events_.on_round(best);
     }
     return best;
   }

@@ -4,8 +4,9 @@ import fcntl
 import os
 from pathlib import Path
 
+import pytest
 import torch
-from helpers import FAULTS, around_tanh, command, run_python, save
+from helpers import FAULTS, around_tanh, command, result_of, run_python, save
 
 from torch_reduce.worker import lasting_cache
 
@@ -50,3 +51,19 @@ def test_half_a_binary_never_gets_its_name():
     binary = Path("kernel.so").absolute()
     assert run_python("-c", BUILD_CUT_SHORT, binary, 1).returncode != 0
     assert not binary.exists()
+
+
+@pytest.mark.parametrize("fails_when_fresh", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_an_early_run_of_the_reproducer_is_a_fresh_process_and_is_not_repeated(fails_when_fresh):
+    log = Path("fresh runs").absolute()
+    Path("backend.py").write_text(
+        "import sys\n"
+        "def compile_function(f, inputs):\n"
+        "    is_fresh = 'torch_reduce' not in sys.modules\n"
+        f"    open({str(log)!r}, 'a').write('.' * is_fresh)\n"
+        f"    return f if is_fresh and {not fails_when_fresh} else lambda x: f(x) + 1\n"
+    )
+    model = save(torch.sin, torch.ones(1))
+    result = result_of(*model, "--backend", "backend.py", "--jobs", 4, "--no-explain")
+    assert result["verified"] == fails_when_fresh
+    assert (log.read_text() == ".") == fails_when_fresh
