@@ -12,6 +12,7 @@ namespace {
 constexpr int kEvaluationsPerResize = 150;
 constexpr size_t kMostSlotsSearched = 96;
 constexpr size_t kMostSlotsTriedAlone = 6;
+constexpr int64_t kMostElementsForCpu = 1 << 20;
 
 /// How another size can depend on one that moves; below zero if it cannot in this way.
 using Dependence = int64_t (*)(int64_t size, int64_t from, int64_t to);
@@ -55,8 +56,11 @@ Sketch::Sketch(const Program& program, Toolkit tools, bool is_broken)
   const bool is_plain = std::ranges::all_of(program.bases, [](const Base& base) {
     return base.device == "cpu" && !dtype_named(base.dtype).is_integer();
   });
+  int64_t elements = 0;
+  for (const Base& base : program.bases) elements += element_count(base.sizes);
+  const bool is_small = elements <= kMostElementsForCpu;
   // Zero is always a valid index, and one a valid divisor.
-  for (const auto& [on_cpu, integers] : {std::pair{true, 0.0}, {true, 1.0}, {false, 0.0}}) {
+  for (const auto& [on_cpu, integers] : {std::pair{is_small, 0.0}, {true, 1.0}, {false, 0.0}}) {
     skeleton_ = skeleton_of(program, on_cpu, integers);
     if (is_broken || is_plain || first_failure({}) == program.calls.size()) return;
   }

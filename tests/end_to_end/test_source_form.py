@@ -133,6 +133,10 @@ def test_a_gradient_that_no_variable_holds_is_marked(ask):
     answer = ask("check", text=text, checks_itself=False)
     marked = ask("mark", text=text, lines=answer["lines"], kind="gradient")["sources"][0]
     assert "observe__(torch.autograd.grad(" in marked["text"]
+    # As on a GPU, no line of the program is on the stack of the backward.
+    in_thread = "other = threading.Thread(target=y.sum().backward)\nother.start(), other.join()"
+    text = text.replace("torch.autograd.grad(y.sum(), x)", f"import threading\n{in_thread}")
+    assert ask("check", text=text, checks_itself=False)["lines"] == [len(text.splitlines())]
 
 
 def test_a_backward_is_checked_against_its_own_forward(ask):

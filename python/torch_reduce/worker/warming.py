@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 import torch._dynamo
 
+from ..common.digests import digest_packages
 from ..common.errors import summary
 
 # Why the compiler cannot compile even a trivial function, by device.
@@ -39,6 +40,7 @@ def warm_server(device: str) -> None:
     for module in ("triton", "torch._inductor.codegen.triton", "torch._inductor.kernel.mm"):
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    digest_packages()
 
 
 def warm_backend(file: str) -> None:

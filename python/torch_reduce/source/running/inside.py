@@ -10,6 +10,7 @@ import os
 import random
 import runpy
 import sys
+import threading
 import traceback
 import types
 from pathlib import Path
@@ -45,7 +46,10 @@ class Notes(Journal):
     def tell(self, event: str, **fields: Any) -> None:
         if event == "fault":
             self.has_fault = True
-            fields["lines"] = self.lines_of(traceback.extract_stack())
+            # A GPU's backward runs in a thread of autograd's own, while the program's waits.
+            main = sys._current_frames()[threading.main_thread().ident or 0]
+            stacks = traceback.extract_stack(), traceback.extract_stack(main)
+            fields["lines"] = self.lines_of(stacks[0]) or self.lines_of(stacks[1])
         super().tell(event, **fields)
 
     def halt(self) -> None:  # type: ignore[override]

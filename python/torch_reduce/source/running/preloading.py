@@ -7,11 +7,11 @@ import ctypes
 import gc
 import importlib
 import os
-import sys
 from pathlib import Path
 
 import torch
 
+from ...common.digests import digest_packages
 from ..imports import is_library
 
 CUDA_NOT_INITIALISED = 3
@@ -80,9 +80,6 @@ class Preloader:
                 if name not in self.tried:
                     self.tried.add(name)
                     load(name)
-        # The keys of the caches are digests of whole packages. Private, and only a gain in speed.
-        for module, key in (("codecache", "torch_key"), ("runtime.triton_compat", "triton_key")):
-            with contextlib.suppress(Exception):
-                getattr(sys.modules[f"torch._inductor.{module}"], key)()
+        digest_packages()
         # Otherwise each fork's first collection would copy every page.
         gc.freeze()
