@@ -3,6 +3,7 @@
 #include "api/options.h"
 #include "api/reproducer_files.h"
 #include "graph/footprint.h"
+#include "oracles/backend.h"
 #include "oracles/candidate_text.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -63,6 +64,13 @@ std::string start_checking(Bench& bench, const Program& program, const Options& 
     bench.compiler_oracle->set_timeout(timeout);
     bench.compiler_oracle->set_room(room);
     bench.compiler_oracle->start_workers(jobs);
+    // An explanation tries the CPU, whose compiler takes longer to start than all other trials.
+    if (options.explain && jobs >= kLeastJobsToSpare && device_of(program) != "cpu" &&
+        Backend::named(options.backend).builds_kernels) {
+      bench.cpu_oracle.emplace(crew.site(), crew.server_for_cpu(), options.setup)
+          .set_timeout(timeout);
+      bench.compiler_oracle->leave_cpu_to(*bench.cpu_oracle);
+    }
   }
   monitor.follow(bench.checker.emplace(*oracle, crew.site().store(), jobs, crew.stop(),
                                        circumstances(options, pytorch)));

@@ -16,12 +16,16 @@ struct Bench {
   std::optional<SourceOrigin> origin;         ///< If the fault is that of the user's own command.
   std::optional<Failing> model;               ///< Otherwise, what the search began with.
   std::optional<Crew> crew;
+  std::optional<CompilerOracle> cpu_oracle;  ///< Beside that of a GPU.
   std::optional<CompilerOracle> compiler_oracle;
   std::optional<FileOracle> own_oracle;
   std::optional<GraphChecker> checker;
   Verifier verifier;
   std::future<std::string> environment;
 };
+
+/// From here on, there are cores for work that may not be needed.
+constexpr int kLeastJobsToSpare = 4;
 
 /// Gives a bench that has its crew the oracle that the options call for, and a checker with as many
 /// jobs as the machine has room for with that program. Returns the version of PyTorch under test.

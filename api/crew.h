@@ -22,7 +22,9 @@ class Crew {
 
   /// For the compiler under test. It starts at the first call, if the user has their own oracle.
   ForkServer& server();
-  /// One of its workers, after the setup file.
+  /// Another, which warms up the compiler for the CPU.
+  ForkServer& server_for_cpu() { return machine_.server(python_, "cpu"); }
+  /// One of the first one's workers, after the setup file.
   [[nodiscard]] std::unique_ptr<Worker> start_python_worker();
   /// Writes an archive of `torch.export`. Throws Error if that refuses the program.
   void save_exported(const Program& program, const fs::path& file);

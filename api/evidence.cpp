@@ -15,7 +15,6 @@ constexpr int kMostStepsBack = 4;
 constexpr int kRunsForRate = 200;
 constexpr int kRunsForSteadyFault = 20;
 constexpr int kChecksForRate = 10;
-constexpr int kLeastJobsToSpare = 4;
 
 std::string collect_environment(Crew& crew) {
   const auto reply =

@@ -132,6 +132,9 @@ void CompilerOracle::write_file(const Program& program, Target target, const std
 
 Outcome CompilerOracle::check(const Program& program, const Target& target,
                               const std::stop_token& stop) {
+  if (for_cpu_ != nullptr && device_of(program) == "cpu") {
+    return for_cpu_->check(program, target, stop);
+  }
   Json request = python_request(program, target, site_);
   const Room::Share share(room_, bytes_to_check(program), stop);
   const Counted running(running_checks_);

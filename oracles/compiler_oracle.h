@@ -20,6 +20,7 @@ class CompilerOracle : public Oracle {
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
   /// Checks run side by side only as far as their tensors fit in that many bytes.
   void set_room(int64_t bytes) { room_.resize(bytes); }
+  void leave_cpu_to(Oracle& other) { for_cpu_ = &other; }
   void start_workers(int count) { pool_.start_ahead(count); }
   void end_workers() { pool_.clear(); }
 
@@ -33,6 +34,7 @@ class CompilerOracle : public Oracle {
   WorkerPool::Start start_worker_;
   WorkerPool pool_;
   Room room_;
+  Oracle* for_cpu_ = nullptr;
   std::atomic<int> running_checks_ = 0;
   std::atomic<Seconds> timeout_{Seconds(600)};
 };

@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import torch_reduce
 from torch_reduce.capture import encoding
 from torch_reduce.capture.compilation import Compilation
+from torch_reduce.common.memory import requests_for_free_blocks
 from torch_reduce.common.tensor_files import fingerprint
 from torch_reduce.judging import comparison, rounding
 from torch_reduce.watch import call as calls
@@ -264,3 +265,16 @@ def test_heavy_weights_are_not_written_for_each_edit_and_their_reproducer_runs()
     assert result.after == torch_reduce.Size(ops=1, elements=1)
     assert Path("reduced/model.pt").exists()
     assert json.loads(Path("reduced/result.json").read_text())["verified"]
+
+
+def test_garbage_goes_only_where_a_request_can_reach():
+    def segment(kind, **rest):
+        blocks = [
+            {"size": 3 << 19, "state": "inactive"},
+            {"size": 512, "state": "active_allocated"},
+        ]
+        return {"segment_type": kind, "stream": 0, "blocks": blocks, **rest}
+
+    others = [segment("large", stream=7), segment("large", segment_pool_id=(0, 1))]
+    ours = [segment("small"), segment("large", segment_pool_id=(0, 0))]
+    assert requests_for_free_blocks(others + ours) == [1 << 20, 1 << 19, 3 << 19]

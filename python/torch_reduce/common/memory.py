@@ -9,11 +9,13 @@ import mmap
 import resource
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
 
 M_PERTURB = -6  # From glibc's malloc.h.
 MOST_IDLE_BYTES = 256 << 20
+MOST_SMALL_BYTES = 1 << 20  # A larger request does not go to the pool of small blocks.
 libc = ctypes.CDLL(None)
 
 
@@ -22,18 +24,21 @@ def dirty(device: str, run: int) -> None:
     byte = 0x45 + run % 50
     libc.mallopt(M_PERTURB, byte ^ 0xFF)  # malloc fills with the complement.
     if device.startswith("cuda"):
-        # The caching allocator hands out the best fit, so these requests take every free block.
-        segments = torch.cuda.memory_snapshot()
-        free = [b["size"] for s in segments for b in s["blocks"] if b["state"] == "inactive"]
-        pieces = [n for size in free for n in split_for_pool(size)]
-        taken = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in pieces]
+        sizes = requests_for_free_blocks(torch.cuda.memory_snapshot())
+        taken = [torch.full((n,), byte, dtype=torch.uint8, device=device) for n in sizes]
         del taken
 
 
-def split_for_pool(size: int) -> list[int]:
-    """Blocks of up to 2 MiB belong to the small pool, which serves requests of up to 1 MiB."""
-    half = 1 << 20
-    return [half, size - half] if half < size <= 2 * half else [size]
+def requests_for_free_blocks(segments: list[dict[str, Any]]) -> list[int]:
+    """The allocator hands out the best fit. A request that fits none would grow it in each run."""
+    sizes = []
+    for segment in segments:
+        is_ours = not segment["stream"] and not any(segment.get("segment_pool_id", ()))
+        for block in segment["blocks"] if is_ours else ():
+            size = block["size"] if block["state"] == "inactive" else 0
+            is_split = segment["segment_type"] == "small" and size > MOST_SMALL_BYTES
+            sizes += [MOST_SMALL_BYTES, size - MOST_SMALL_BYTES] if is_split else [size]
+    return list(filter(None, sizes))
 
 
 def stop_dirtying() -> None:

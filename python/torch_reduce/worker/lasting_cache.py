@@ -120,9 +120,3 @@ def build_atomically() -> None:
         return result
 
     builder.run_compile_cmd = compile_aside
-
-
-def guard(scratch: Path) -> None:
-    keep_timings_out(scratch)
-    with contextlib.suppress(ImportError, AttributeError):  # PyTorch 2.4 builds in another way.
-        build_atomically()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from pathlib import Path
 
@@ -22,7 +23,9 @@ def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
     from . import tasks, warming
 
     if variables:
-        lasting_cache.guard(Path(scratch))
+        lasting_cache.keep_timings_out(Path(scratch))
+    with contextlib.suppress(ImportError, AttributeError):  # PyTorch 2.4 builds in another way.
+        lasting_cache.build_atomically()
     if warm_device.endswith(".py"):
         warming.warm_backend(warm_device)
         warm_device = ""
