@@ -12,6 +12,7 @@ namespace torch_reduce {
 namespace {
 
 constexpr int64_t kUsualBytes = 256 << 20;
+constexpr int kLeastJobsToSpare = 4;
 
 /// What verdicts depend on, apart from the candidate and its target.
 std::string circumstances(const Options& options, const std::string& pytorch) {

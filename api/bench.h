@@ -24,9 +24,6 @@ struct Bench {
   std::future<std::string> environment;
 };
 
-/// From here on, there are cores for work that may not be needed.
-constexpr int kLeastJobsToSpare = 4;
-
 /// Gives a bench that has its crew the oracle that the options call for, and a checker with as many
 /// jobs as the machine has room for with that program. Returns the version of PyTorch under test.
 std::string start_checking(Bench& bench, const Program& program, const Options& options,

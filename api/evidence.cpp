@@ -137,7 +137,7 @@ void begin_evidence(const Failing& likely, const Target& target, const Reproduce
   const Symptom& symptom = likely.symptom;
   // A race or a hang may go another way while other checks run.
   const bool is_steady = runs_to_show(symptom) == 1 && symptom.kind != Kind::hang;
-  if (!bench.compiler_oracle || bench.checker->jobs() < kLeastJobsToSpare || !is_steady ||
+  if (!bench.compiler_oracle || bench.checker->jobs() < 2 || !is_steady ||
       is_heavy(likely.program)) {
     return;
   }

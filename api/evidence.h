@@ -5,7 +5,7 @@
 
 namespace torch_reduce {
 
-/// Where there are cores to spare, starts the slow parts of `gather_evidence` for a likely result.
+/// With more than one job, starts the slow parts of `gather_evidence` for a likely result.
 void begin_evidence(const Failing& likely, const Target& target, const ReproducerStyle& style,
                     Bench& bench);
 

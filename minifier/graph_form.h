@@ -35,6 +35,7 @@ class GraphEngine {
 
   GraphEngine(GraphChecker& checker, Toolkit tools, Target target, Events events = {})
       : engine_(checker, {checker, tools, std::move(target)}, std::move(events)) {}
+  void leave_one_job() { engine_.leave_one_job(); }
   Failing reduce(Failing start, std::span<const Pass> passes = all_passes()) {
     return engine_.reduce(std::move(start), passes);
   }

@@ -28,8 +28,10 @@ void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
       .on_smaller = [&](const Failing&, const Pass&) { shows_fault = true; },
       .on_round = on_likely,
       .on_waiting = [&] { end_if(false); }};
+  GraphEngine engine(checker, tools, target, events);
+  engine.leave_one_job();
   try {
-    GraphEngine(checker, tools, target, events).reduce({model, guess});
+    engine.reduce({model, guess});
   } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the search.
   }
   if (verdict.outcome.get().find(guess) == nullptr) checker.cancel_all();

@@ -33,6 +33,10 @@ class Engine {
   Engine(Checker& checker, F form, Events events = {})
       : checker_(checker), form_(std::move(form)), events_(std::move(events)) {}
 
+  /// Another check holds a job all the while. An attempt that waited for it would begin just when
+  /// the one before has made it needless.
+  void leave_one_job() { jobs_left_ = 1; }
+
   /// Throws Stopped; `on_smaller` has then seen the best so far.
   Failing reduce(Failing best, std::span<const Pass> passes) {
     witness_ = Witness(best.symptom);
@@ -105,7 +109,8 @@ class Engine {
     for (auto next = edits.begin(); next != edits.end() || !attempts.empty();) {
       const bool has_answer = !attempts.empty() && !attempts.front().is_running();
       if (next != edits.end() && !has_answer &&
-          std::ranges::count_if(attempts, &Attempt::is_running) < checker_.jobs()) {
+          std::ranges::count_if(attempts, &Attempt::is_running) <
+              std::max(checker_.jobs() - jobs_left_, 1)) {
         if (!labels.tried.contains(next->label)) {
           attempts.push_back(begin(*next, best.program, limit));
         }
@@ -141,6 +146,7 @@ class Engine {
   F form_;
   Events events_;
   Witness witness_;
+  int jobs_left_ = 0;
 };
 
 }  // namespace torch_reduce::search
