@@ -17,7 +17,7 @@ def ops_of(result):
 
 def test_equal_sizes_shrink_together_and_are_stated():
     backend = f"{FAULTS}/backends.py:wrong_tanh_of_squares"
-    result = torch_reduce.reduce(torch.tanh, [torch.randn(4, 4)], backend=backend)
+    result = torch_reduce.reduce(torch.tanh, [torch.randn(4, 4)], backend=backend, workaround=False)
     assert result.after.elements == 9
     assert conditions(result, "size").startswith(
         "fails when x.size(-2) == x.size(-1) and x.size(-2) > 2 "

@@ -1,6 +1,7 @@
 """Wrong numbers against rounding. A second function stands for the first one compiled."""
 
 import types
+import weakref
 
 import pytest
 import torch
@@ -124,3 +125,18 @@ def test_a_users_tolerance_replaces_the_rule_but_rounding_is_still_named():
     assert judge(lambda x: x + 1, [lambda x: x + 1.01], x, atol=0.1)["verdict"] == "match"
     (symptom,) = judge(lambda x: x + 100 - 100, [torch.clone], x, rtol=0, atol=1e-9)["symptoms"]
     assert symptom["is_rounding"]
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_the_references_keep_activations_only_for_gradients(gradients):
+    held = set()
+
+    def plain(x):
+        hidden = x * 2
+        result, hidden = hidden.sin(), weakref.ref(hidden.untyped_storage())
+        held.add(hidden() is not None)
+        return result
+
+    x = torch.ones(4, requires_grad=True)
+    assert judge(plain, [lambda x: x * 3], x, gradients=gradients)["verdict"] == "mismatch"
+    assert held == {gradients}

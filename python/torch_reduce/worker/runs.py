@@ -115,11 +115,18 @@ class Runner:
             return fingerprint(storage) == self.fingerprints[i]
         return same_bytes(self.copies[i], storage)
 
+    def without_activations(self) -> Any:
+        """For a plain run that no backward follows."""
+        if not self.leaves or self.wants_gradients or self.steps or self.has_kept_calls:
+            return NO_MODE
+        return torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0))
+
     def run(self, function: Callable[..., Any], number: int, *, is_reference: bool) -> Run:
         inputs = self.make_inputs(is_reference=is_reference)
         memory.dirty(self.device, number)
         try:
-            return self.call(function, inputs)
+            with self.without_activations() if is_reference else NO_MODE:
+                return self.call(function, inputs)
         finally:
             memory.stop_dirtying()
 
@@ -129,7 +136,7 @@ class Runner:
         """None if the program does not run that way."""
         try:
             inputs = with_wide_memory(self.make_inputs(is_reference=True), wide)
-            with run_plainly() if self.has_kept_calls else NO_MODE:
+            with run_plainly() if self.has_kept_calls else self.without_activations():
                 return self.call(function, inputs, mode)
         except Exception as error:
             # Without this run, rounding would pass for a fault.
