@@ -148,6 +148,6 @@ def test_no_room_for_files_keeps_the_last_result():
 
 def test_a_run_saved_in_format_1_resumes():
     shutil.copytree(Path(__file__).parent / "saved_runs/format_1", "run")
-    result = result_of("run", "--no-workaround")
+    result = result_of("run", "--no-explain")
     assert result["status"] == "finished"
     assert result["after"].items() >= {"ops": 1, "elements": 1}.items()
