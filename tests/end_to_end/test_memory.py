@@ -278,3 +278,12 @@ def test_garbage_goes_only_where_a_request_can_reach():
     others = [segment("large", stream=7), segment("large", segment_pool_id=(0, 1))]
     ours = [segment("small"), segment("large", segment_pool_id=(0, 0))]
     assert requests_for_free_blocks(others + ours) == [1 << 20, 1 << 19, 3 << 19]
+
+
+def test_a_limit_leaves_room_for_threads_with_huge_stacks():
+    code = (
+        "import torch\nfrom torch_reduce.common.memory import limited\n"
+        "with limited('cpu', 1 << 28):\n    torch.ones(1 << 20).sin()"
+    )
+    variables = {"OMP_STACKSIZE": "1G", "OMP_NUM_THREADS": "2", "MKL_DYNAMIC": "false"}
+    assert run_python("-c", code, env=os.environ | variables).returncode == 0

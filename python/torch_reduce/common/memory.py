@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import gc
 import mmap
 import resource
@@ -52,6 +53,12 @@ def release_device() -> None:
         torch.cuda.empty_cache()
 
 
+@functools.cache
+def start_threads() -> None:
+    """Their stacks count against the limit, and a cluster's settings can make them huge."""
+    torch.ones(torch.get_num_threads() << 16).neg()
+
+
 @contextlib.contextmanager
 def limited(device: str, more_bytes: int | None) -> Iterator[None]:
     """Beyond that an allocation fails at once, where the host would fill it until all stalls."""
@@ -67,6 +74,7 @@ def limited(device: str, more_bytes: int | None) -> Iterator[None]:
         finally:
             torch.cuda.set_per_process_memory_fraction(1.0, index)
     else:
+        start_threads()
         before = resource.getrlimit(resource.RLIMIT_DATA)
         pages = int(Path("/proc/self/statm").read_bytes().split()[5])
         limits = {*before, pages * mmap.PAGESIZE + more_bytes} - {resource.RLIM_INFINITY}
