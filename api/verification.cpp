@@ -34,10 +34,11 @@ std::future<Finished> start_run(const Failing& failing, const Target& target,
 
 }  // namespace
 
-void Verifier::begin(const Failing& failing, const Target& target, const ReproducerStyle& style,
-                     Crew& crew) {
+std::future<Finished>& Verifier::begin(const Failing& failing, const Target& target,
+                                       const ReproducerStyle& style, Crew& crew) {
   auto& run = begun_[identity_of(failing, target, style, crew.site())];
   if (!run.valid()) run = start_run(failing, target, style, crew);
+  return run;
 }
 
 std::optional<ReproducerStyle> Verifier::verify(const Failing& failing, const Target& target,
@@ -48,9 +49,7 @@ std::optional<ReproducerStyle> Verifier::verify(const Failing& failing, const Ta
       symptom.kind == Kind::nondeterministic && symptom.failing_runs == symptom.runs;
   for (const bool dirty : {likely_stale, !likely_stale}) {
     style.dirties_memory = dirty;
-    begin(failing, target, style, crew);
-    const Finished run = begun_.at(identity_of(failing, target, style, crew.site())).get();
-    if (shows_symptom(run, failing)) return style;
+    if (shows_symptom(begin(failing, target, style, crew).get(), failing)) return style;
   }
   return std::nullopt;
 }

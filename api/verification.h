@@ -13,8 +13,8 @@ namespace torch_reduce {
 class Verifier {
  public:
   /// Runs it meanwhile, for a `verify` that comes to the same files.
-  void begin(const Failing& failing, const Target& target, const ReproducerStyle& style,
-             Crew& crew);
+  std::future<Finished>& begin(const Failing& failing, const Target& target,
+                               const ReproducerStyle& style, Crew& crew);
   /// The plainest style in which the reproducer shows the symptom; nothing if none does.
   std::optional<ReproducerStyle> verify(const Failing& failing, const Target& target,
                                         ReproducerStyle style, Crew& crew);

@@ -17,6 +17,7 @@ import torch
 M_PERTURB = -6  # From glibc's malloc.h.
 MOST_IDLE_BYTES = 256 << 20
 MOST_SMALL_BYTES = 1 << 20  # A larger request does not go to the pool of small blocks.
+RESIDENT, DATA = 1, 5  # Fields of /proc/PID/statm.
 libc = ctypes.CDLL(None)
 
 
@@ -34,12 +35,12 @@ def requests_for_free_blocks(segments: list[dict[str, Any]]) -> list[int]:
     """The allocator hands out the best fit. A request that fits none would grow it in each run."""
     sizes = []
     for segment in segments:
-        is_ours = not segment["stream"] and not any(segment.get("segment_pool_id", ()))
-        for block in segment["blocks"] if is_ours else ():
-            size = block["size"] if block["state"] == "inactive" else 0
+        if segment["stream"] or any(segment.get("segment_pool_id", ())):
+            continue
+        for size in (block["size"] for block in segment["blocks"] if block["state"] == "inactive"):
             is_split = segment["segment_type"] == "small" and size > MOST_SMALL_BYTES
             sizes += [MOST_SMALL_BYTES, size - MOST_SMALL_BYTES] if is_split else [size]
-    return list(filter(None, sizes))
+    return sizes
 
 
 def stop_dirtying() -> None:
@@ -51,6 +52,10 @@ def release_device() -> None:
     if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES:
         gc.collect()
         torch.cuda.empty_cache()
+
+
+def bytes_in_use(field: int, process: int | str = "self") -> int:
+    return int(Path(f"/proc/{process}/statm").read_bytes().split()[field]) * mmap.PAGESIZE
 
 
 @functools.cache
@@ -76,8 +81,7 @@ def limited(device: str, more_bytes: int | None) -> Iterator[None]:
     else:
         start_threads()
         before = resource.getrlimit(resource.RLIMIT_DATA)
-        pages = int(Path("/proc/self/statm").read_bytes().split()[5])
-        limits = {*before, pages * mmap.PAGESIZE + more_bytes} - {resource.RLIM_INFINITY}
+        limits = {*before, bytes_in_use(DATA) + more_bytes} - {resource.RLIM_INFINITY}
         resource.setrlimit(resource.RLIMIT_DATA, (min(limits), before[1]))
         try:
             yield

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
-from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
+
+from ..common.memory import RESIDENT, bytes_in_use
 
 LEAST_BYTES_TO_DROP = 1 << 30
 
 
 def memory_in_use() -> int:
-    on_host = int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+    on_host = bytes_in_use(RESIDENT)
     return on_host + (torch.cuda.memory_allocated() if torch.cuda.is_initialized() else 0)
 
 

@@ -16,6 +16,7 @@ import traceback
 from pathlib import Path
 from typing import Callable, NamedTuple
 
+from ...common.memory import RESIDENT, bytes_in_use
 from . import landlock
 
 MOST_ENTRIES = 400
@@ -84,7 +85,7 @@ def confine(root: Path, cache: Path) -> None:
 
 def resident_bytes(pid: int) -> int:
     with contextlib.suppress(OSError, IndexError):
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+        return bytes_in_use(RESIDENT, pid)
     return 0
 
 
