@@ -24,37 +24,57 @@ std::vector<Program> forms_of(const Program& model, const Target& target, Evalua
   return forms;
 }
 
+/// Only a wrong number can hide in noise. Anything else would be a fault of the part alone.
+Diagnosis wrong_number_in(std::optional<Program> part, Target target, GraphChecker& checker,
+                          Toolkit tools) {
+  if (part) part = validated(std::move(*part), tools.evaluator);
+  if (!part) return {{.verdict = Verdict::invalid}};
+  target.figures = false;
+  Outcome outcome = checker.check(*part, target);
+  std::erase_if(outcome.symptoms, [](const Symptom& symptom) {
+    return symptom.kind == Kind::metadata || !symptom.difference;
+  });
+  if (outcome.symptoms.empty()) return {outcome};
+  return {outcome, Failing{*part, outcome.symptoms[0]}};
+}
+
 std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,
                                             GraphChecker& checker, Toolkit tools, Outcome& noise) {
   if (model.op_count() < 2) return std::nullopt;
   const Selection everything(model.calls.size(), true);
-  for (auto part :
+  for (const auto& part :
        {isolate(model, first_of_each_kind(model), tools),
         keep_only(model, everything, Results::all, tools), with_reductions_exposed(model)}) {
-    if (part) part = validated(std::move(*part), tools.evaluator);
-    if (!part) continue;
-    Outcome outcome = checker.check(*part, target);
-    if (!outcome.is_decided()) {
-      noise.message += "; a search for a fault behind it could not be made: " + outcome.message;
+    const Diagnosis found = wrong_number_in(part, target, checker, tools);
+    if (found.failing) return found;
+    if (!found.outcome.is_decided()) {
+      noise.message +=
+          "; a search for a fault behind it could not be made: " + found.outcome.message;
       break;
     }
-    // Only a wrong number can hide in noise. Anything else would be a fault of the part alone.
-    std::erase_if(outcome.symptoms, [](const Symptom& symptom) {
-      return symptom.kind == Kind::metadata || !symptom.difference;
-    });
-    if (!outcome.symptoms.empty()) return Diagnosis{outcome, Failing{*part, outcome.symptoms[0]}};
   }
   return std::nullopt;
 }
 
+Target for_verdict(Target target) {
+  target.least_runs = kLeastFirstRuns;
+  target.most_runs = kMostFirstRuns;
+  target.figures = true;
+  return target;
+}
+
 }  // namespace
+
+Diagnosis diagnose_distinct_calls(const Program& model, const Target& target, GraphChecker& checker,
+                                  Toolkit tools) {
+  return wrong_number_in(isolate(model, first_of_each_kind(model), tools), for_verdict(target),
+                         checker, tools);
+}
 
 Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, GraphChecker& checker,
                    Toolkit tools, Sequel sequel, const OnLikelyResult& on_likely) {
   const Target for_reduction = target;
-  target.least_runs = kLeastFirstRuns;
-  target.most_runs = kMostFirstRuns;
-  target.figures = true;
+  target = for_verdict(target);
   const auto forms =
       grad_mode == GradMode::known ? std::vector{model} : forms_of(model, target, tools.evaluator);
   std::optional<Outcome> first;

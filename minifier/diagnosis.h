@@ -24,4 +24,8 @@ Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, Grap
                    Toolkit tools, Sequel sequel = Sequel::none,
                    const OnLikelyResult& on_likely = {});
 
+/// The first and by far the quickest of those looks behind noise: one call of each kind.
+Diagnosis diagnose_distinct_calls(const Program& model, const Target& target, GraphChecker& checker,
+                                  Toolkit tools);
+
 }  // namespace torch_reduce

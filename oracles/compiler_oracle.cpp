@@ -173,6 +173,11 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
                           : outcome_without_answer(reply);
     outcome.seconds = Seconds(Clock::now() - start).count();
     const bool is_sound = reply.is_sound && outcome.is_decided();
+    // A worker takes seconds to get ready, so one is kept in reserve from the first loss on.
+    if (!is_sound && recompiles) {
+      worker.reset();
+      pool_.start_ahead(has_reserve_.exchange(true) ? 1 : 2);
+    }
     // What an earlier candidate did to the process must not count against this one.
     if (!is_sound && !was_fresh && reply.end != End::timed_out) continue;
     if (is_sound) {

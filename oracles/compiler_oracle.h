@@ -36,6 +36,7 @@ class CompilerOracle : public Oracle {
   Room room_;
   Oracle* for_cpu_ = nullptr;
   std::atomic<int> running_checks_ = 0;
+  std::atomic<bool> has_reserve_ = false;
   std::atomic<Seconds> timeout_{Seconds(600)};
 };
 

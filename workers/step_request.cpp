@@ -71,8 +71,10 @@ Json schedule(const Program& program, const PythonSteps& steps, const std::vecto
 Json describe_files(const std::vector<Base>& saved, const Store& store) {
   Json files = Json::array();
   for (const auto& base : saved) {
-    files.push_back(
-        {{"file", store.path(base.fill.file)}, {"dtype", base.dtype}, {"sizes", base.sizes}});
+    files.push_back({{"file", store.path(base.fill.file)},
+                     {"dtype", base.dtype},
+                     {"sizes", base.sizes},
+                     {"device", base.device}});
   }
   return files;
 }

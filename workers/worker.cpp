@@ -107,7 +107,11 @@ void WorkerPool::give_back(std::unique_ptr<Worker> worker) {
 }
 
 void WorkerPool::start_ahead(int count) {
-  for (int i = 0; i < count; ++i) give_back(start_());
+  for (int i = 0; i < count; ++i) {
+    auto worker = start_();
+    const std::scoped_lock lock(mutex_);
+    idle_.insert(idle_.begin(), std::move(worker));
+  }
 }
 
 void WorkerPool::clear() {

@@ -67,6 +67,7 @@ class WorkerPool {
   void give_back(std::unique_ptr<Worker> worker);
   /// For a request that any worker can take, within a generous limit. Throws Stopped.
   Reply ask(const Json& request, const std::stop_token& stop);
+  /// Among equals these are taken last, since they take a while to get ready.
   void start_ahead(int count);
   void clear();
 

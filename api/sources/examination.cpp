@@ -78,9 +78,27 @@ void Examination::begin_checking(const Program& model) {
 
 Outcome Examination::examine(const Program& model, GradMode grad_mode) {
   begin_checking(model);
-  auto diagnosis = torch_reduce::diagnose(
-      model, grad_mode, target_, *bench_.checker, crew().tools(), sequel_,
-      [&](const Failing& likely) { begin_evidence(likely, target_, style_for(options_), bench_); });
+  const auto on_likely = [&](const Failing& likely) {
+    begin_evidence(likely, target_, style_for(options_), bench_);
+  };
+  return take_over(torch_reduce::diagnose(model, grad_mode, target_, *bench_.checker,
+                                          crew().tools(), sequel_, on_likely),
+                   model);
+}
+
+void Examination::look_behind_noise(const Program& model) {
+  if (model.op_count() >= kLeastOpsForHeadStart) {
+    begin_checking(model);
+    auto quick = diagnose_distinct_calls(model, target_, *bench_.checker, crew().tools());
+    if (quick.failing) {
+      take_over(std::move(quick), model);
+      return;
+    }
+  }
+  examine(model, GradMode::known);
+}
+
+Outcome Examination::take_over(Diagnosis diagnosis, const Program& model) {
   if (diagnosis.outcome.verdict != Verdict::match) findings_.outcome = diagnosis.outcome;
   findings_.failing = std::move(diagnosis.failing);
   if (has_own_oracle(options_) && !findings_.failing) {

@@ -38,6 +38,10 @@ class Examination {
   void begin_checking(const Program& model);
   /// Finds the verdict on one program. Noise found earlier stands against a match.
   Outcome examine(const Program& model, GradMode grad_mode);
+  /// The same for one whose noise is known to be loud. A part may spare the compile of the whole.
+  void look_behind_noise(const Program& model);
+  /// Into the findings.
+  Outcome take_over(Diagnosis diagnosis, const Program& model);
 
   Machine& machine_;
   Options& options_;

@@ -107,9 +107,9 @@ bool Examination::survey(const Watched& run) {
   for (const CapturedCall& call : run.surveys) {
     if (!is_asked_for && !call.is_loud) continue;
     try {
-      if (const auto program = adopt(call, options_.grad || trains)) {
-        examine(*program, GradMode::known);
-      }
+      const auto program = adopt(call, options_.grad || trains);
+      if (program && is_asked_for) examine(*program, GradMode::known);
+      if (program && !is_asked_for) look_behind_noise(*program);
     } catch (const Error& problem) {
       // The program itself has its verdict.
       if (is_asked_for || problem.cause() != Cause::input) throw;

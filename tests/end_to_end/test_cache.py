@@ -19,6 +19,20 @@ lasting_cache.build_atomically()
 cpp_builder.run_compile_cmd(f"sh -c 'echo half > $2; exit {sys.argv[2]}' sh -o {sys.argv[1]}", ".")
 """
 
+PROBES = """
+from torch._inductor import cpu_vec_isa
+from torch_reduce.worker import lasting_cache
+
+cpu_vec_isa.VecISA.check_build = lambda _, code: print(code, end=" ") or code == "good"
+lasting_cache.remember_probes()
+print(*(cpu_vec_isa.VecAVX2().check_build(code) for code in ["good", "bad"] * 2))
+"""
+
+
+def test_a_probe_that_has_worked_is_not_repeated():
+    said = run_python("-c", PROBES, env=os.environ | {"TMPDIR": str(Path.cwd())}).stdout
+    assert said == "good bad bad True False True False\n"
+
 
 def test_only_a_run_without_the_flag_keeps_anything(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("xdg").absolute()))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch.nn.functional as F
 from helpers import FAULTS, result_of, run_python
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -14,7 +15,7 @@ import torch_reduce
 from torch_reduce.capture import encoding
 from torch_reduce.capture.compilation import Compilation
 from torch_reduce.common.memory import requests_for_free_blocks
-from torch_reduce.common.tensor_files import fingerprint
+from torch_reduce.common.tensor_files import ResidentTensors, fingerprint
 from torch_reduce.judging import comparison, rounding
 from torch_reduce.watch import call as calls
 from torch_reduce.watch import differences, rehearsals
@@ -30,6 +31,28 @@ def test_a_fingerprint_sees_a_write_that_keeps_the_sum(change, dtype):
     x = (torch.arange(101) - 50).to(dtype)
     assert fingerprint(x) == fingerprint(x.clone())
     assert fingerprint(x) != fingerprint(change(x))
+
+
+@pytest.mark.parametrize(
+    ("use", "stays"),
+    [
+        (lambda x: x.requires_grad_().sum().backward(), True),
+        (lambda x: x.t_(), True),
+        (lambda x: x[1, 1].neg_(), False),
+    ],
+)
+def test_a_weight_is_loaded_again_only_after_a_write(use, stays):
+    weight = torch.randn(3, 4)
+    weight.numpy().tofile("weight")
+    saved = ResidentTensors(
+        [{"file": "weight", "dtype": "float32", "sizes": [3, 4], "device": "cpu"}]
+    )
+    first = saved.mapped(0)
+    use(first)
+    second = saved.mapped(0)
+    assert second.equal(weight)
+    assert (second.requires_grad, second.grad) == (False, None)
+    assert (second.data_ptr() == first.data_ptr()) == stays
 
 
 def reads(x):
@@ -102,8 +125,18 @@ def test_a_tensor_is_judged_in_blocks_as_it_is_whole(monkeypatch):
     assert judged() == (whole, pytest.approx(figures))
 
 
+HEADS = {
+    "plain": F.linear,
+    "with a bias": lambda x, table: F.linear(x, table, table[:, 0]),
+    "of the last rows": lambda x, table: F.linear(x.repeat(1, 2, 1)[:, -2:], table),
+    "as a product": lambda x, table: x @ table.T,
+    "scaled": lambda x, table: torch.addmm(x[0, :, :1], x[0], table.T, alpha=2),
+}
+
+
+@pytest.mark.parametrize("head", HEADS.values(), ids=HEADS)
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-def test_a_vocabulary_is_never_wide_all_at_once(mode, monkeypatch):
+def test_a_vocabulary_is_never_wide_all_at_once(mode, head, monkeypatch):
     monkeypatch.setattr(rounding, "HUGE_WEIGHT", 100)
     table, tokens = torch.randn(50, 8), torch.tensor([[3, 49]])
     widest = []
@@ -115,7 +148,7 @@ def test_a_vocabulary_is_never_wide_all_at_once(mode, monkeypatch):
             return result
 
     def model(table):
-        return torch.nn.functional.linear(torch.nn.functional.embedding(tokens, table), table)
+        return head(F.embedding(tokens, table), table)
 
     with mode(), Weighing(), rounding.Exact():
         result = model(table)
@@ -212,6 +245,26 @@ def test_a_training_step_is_captured_and_reduced_without_its_activations(cache):
     backend = f"{FAULTS}/backends.py:wrong_tanh"
     result = result_of("script.py", "--backend", backend, "--no-explain", "--cache", cache)
     assert (result["form"], result["after"]["ops"], result["verified"]) == ("graph", 1, True)
+
+
+def test_a_fault_behind_the_noise_of_a_long_program_costs_no_second_compile_of_it(cache):
+    Path("script.py").write_text(
+        "import torch\n"
+        "def f(x, y):\n"
+        "    for _ in range(100):\n"
+        "        x = x.neg()\n"
+        "    return (x + 1e5 - 1e5) + y.tanh()\n"
+        "torch.compile(f)(torch.linspace(0, 1000, 64).bfloat16(), torch.ones(64))\n"
+    )
+    sizes = Path("sizes").absolute()
+    Path("setup.py").write_text(
+        (FAULTS / "wrong_tanh.py").read_text() + "def noting(graph):\n"
+        f"    print(len(graph.nodes), file=open({str(sizes)!r}, 'a'))\n"
+        "torch._inductor.config.post_grad_custom_pre_pass = noting\n"
+    )
+    result = result_of("check", "script.py", "--setup", "setup.py", "--cache", cache, status=1)
+    assert "noise hides this fault" in result["notes"][0]
+    assert [int(size) > 100 for size in sizes.read_text().split()] == [True, False]
 
 
 def own_backward(x):

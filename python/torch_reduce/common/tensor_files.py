@@ -88,3 +88,25 @@ class SavedTensors:
         return torch.from_file(description["file"], False, math.prod(sizes), dtype=dtype).view(
             sizes
         )
+
+
+class ResidentTensors(SavedTensors):
+    """A large tensor stays on its device from run to run, until something writes to it."""
+
+    def __init__(self, descriptions: list[dict[str, Any]]) -> None:
+        super().__init__(descriptions)
+        self.kept: dict[int, tuple[Tensor, int, tuple[int, ...]]] = {}
+
+    def mapped(self, index: int) -> Tensor:
+        if not self.is_intact(index):
+            self.kept.pop(index, None)
+            tensor = super().mapped(index).to(self.descriptions[index]["device"])
+            self.kept[index] = tensor, tensor.untyped_storage().nbytes(), fingerprint(tensor)
+        # Another tensor on the same memory, without the marks and gradient of an earlier run.
+        return self.kept[index][0].data
+
+    def is_intact(self, index: int) -> bool:
+        if index not in self.kept:
+            return False
+        tensor, size, first = self.kept[index]
+        return tensor.untyped_storage().nbytes() == size and fingerprint(tensor) == first

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import weakref
+from itertools import starmap
 from typing import Any
 
 import torch
@@ -23,6 +24,12 @@ SAMPLED_ELEMENTS = 8
 LARGE_INPUT = 1 << 20
 # A product widens a weight with more, such as a language model's head, a piece at a time.
 HUGE_WEIGHT = 1 << 26
+# A product's weight among its operands, just after the input, and the dimension of its columns.
+WEIGHTS = {
+    **dict.fromkeys(("mm", "bmm", "matmul"), (1, -1)),
+    **dict.fromkeys(("addmm", "baddbmm"), (2, -1)),
+    "linear": (1, 0),
+}
 
 ALLOCATORS = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
@@ -126,13 +133,24 @@ def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
     )
 
 
-def pieces_of_weight(op: Any, args: Any) -> list[Tensor]:
-    """Their products, side by side, are the whole one. Empty for any other call."""
-    dim = {"mm": 1, "linear": 0}.get(aten_name(op))
-    if dim is None or op._schema.is_mutable or len(floats_in(args)) != 2 or args[1].dim() != 2:
+def pieces_of_product(op: Any, args: Any) -> list[list[Any]]:
+    """The operands of products that, side by side, are the whole one. Empty for any other call."""
+    if aten_name(op) not in WEIGHTS or op._schema.is_mutable:
         return []
-    count = math.ceil(args[1].numel() / HUGE_WEIGHT)
-    return list(args[1].chunk(count, dim)) if min(count, args[1].size(dim)) > 1 else []
+    place, dim = WEIGHTS[aten_name(op)]
+    weight = args[place]
+    if not is_dense_float(weight) or weight.dim() < 2:
+        return []
+    columns = weight.size(dim)
+    count = min(math.ceil(weight.numel() / HUGE_WEIGHT), columns)
+
+    def parts(i: int, operand: Any) -> Any:
+        if i == place:
+            return operand.tensor_split(count, dim)
+        has_columns = i != place - 1 and getattr(operand, "shape", ())[-1:] == (columns,)
+        return operand.tensor_split(count, -1) if has_columns else [operand] * count
+
+    return list(map(list, zip(*starmap(parts, enumerate(args))))) if count > 1 else []
 
 
 class Exact(TorchDispatchMode):
@@ -155,10 +173,8 @@ class Exact(TorchDispatchMode):
         if func is torch.ops.aten.embedding.default:  # Its table need never be wide.
             self.only_moves[func] = True
             return widen(func(*args, **(kwargs or {})))
-        if not kwargs and (pieces := pieces_of_weight(func, args)):
-            return torch.cat(
-                [self.__torch_dispatch__(func, types, (args[0], x)) for x in pieces], -1
-            )
+        if pieces := pieces_of_product(func, args):
+            return torch.cat([self.__torch_dispatch__(func, types, x, kwargs) for x in pieces], -1)
         args, kwargs = map_read_operands(widen, func, args, kwargs or {})
         operands = floats_in([args, kwargs])
         default = torch.get_default_dtype()

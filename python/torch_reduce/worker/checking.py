@@ -18,7 +18,7 @@ from torch._dynamo.utils import counters
 from ..common import memory
 from ..common.errors import Unusable, cause_of, describe, first_line, summary
 from ..common.protocol import Channel
-from ..common.tensor_files import SavedTensors
+from ..common.tensor_files import ResidentTensors, SavedTensors
 from ..judging.rounding import Exact, Jittered
 from . import details, kernel_pool, warming
 from .runs import Run, Runner, Runs
@@ -73,10 +73,18 @@ class Checker:
             vars(self.module).update(__file__=str(source), runpy=loader, here=Path(request["here"]))
             code = compile(request["definitions"], source, "exec", dont_inherit=True)
             exec(code, vars(self.module))
-        vars(self.module)["saved"] = SavedTensors(request["saved"])
+        stays_on_gpu = request["device"] != "cpu" and not request["target"]["reference_device"]
+        holder = ResidentTensors if stays_on_gpu else SavedTensors
+        vars(self.module)["saved"] = holder(request["saved"])
         exec(request["make_inputs"], vars(self.module))
 
     def check(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return self.outcome(request)
+        finally:
+            vars(self.module).pop("saved", None)  # An idle worker holds no weights.
+
+    def outcome(self, request: dict[str, Any]) -> dict[str, Any]:
         target = request["target"]
         problem = warming.problems.get(request["device"])
         if problem and request["builds_kernels"]:

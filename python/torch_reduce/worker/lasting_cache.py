@@ -120,3 +120,20 @@ def build_atomically() -> None:
         return result
 
     builder.run_compile_cmd = compile_aside
+
+
+def remember_probes() -> None:
+    """In PyTorch 2.11, each fork would start an interpreter for each instruction set it tries."""
+    from torch._inductor import cpu_vec_isa
+
+    unit_type: Any = cpu_vec_isa.VecISA
+    probe, folder = unit_type.check_build, Path(tempfile.gettempdir())
+
+    def probe_once(unit: Any, code: str) -> bool:
+        identity = repr([toolchain(), unit.build_arch_flags(), code])
+        marker = folder / f"works-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        if not marker.exists() and probe(unit, code):
+            marker.touch()
+        return marker.exists()
+
+    unit_type.check_build = probe_once

@@ -107,7 +107,7 @@ class Runner:
     def pristine(self, i: int) -> Tensor:
         """The memory of an input before any call."""
         if i not in self.copies:
-            self.copies[i] = whole_storage(self.make_inputs(is_reference=False)[i])
+            self.copies[i] = whole_storage(self.make_inputs(is_reference=False)[i]).clone()
         return self.copies[i]
 
     def is_pristine(self, i: int, storage: Tensor) -> bool:

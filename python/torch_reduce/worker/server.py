@@ -26,6 +26,7 @@ def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
         lasting_cache.keep_timings_out(Path(scratch))
     with contextlib.suppress(ImportError, AttributeError):  # PyTorch 2.4 builds in another way.
         lasting_cache.build_atomically()
+        lasting_cache.remember_probes()
     if warm_device.endswith(".py"):
         warming.warm_backend(warm_device)
         warm_device = ""
