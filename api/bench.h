@@ -22,6 +22,11 @@ struct Bench {
   std::optional<GraphChecker> checker;
   Verifier verifier;
   std::future<std::string> environment;
+
+  /// Before a step that has workers of its own, since on a GPU each idle one holds a context.
+  void end_workers() {
+    if (compiler_oracle) compiler_oracle->end_workers();
+  }
 };
 
 /// Gives a bench that has its crew the oracle that the options call for, and a checker with as many

@@ -114,7 +114,10 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     } else {
       lineage = confirm_saved_fault(saved, folder, options, machine, bench, monitor, findings);
     }
-    if (!findings.failing && bench.origin) reduce_source(context, folder, *bench.origin);
+    if (!findings.failing && bench.origin) {
+      bench.end_workers();
+      reduce_source(context, folder, *bench.origin);
+    }
     if (!findings.failing) return;
     if (saved.is_null()) folder.forget_checks();
     Crew& crew = *bench.crew;
@@ -126,7 +129,7 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
       gather_evidence(record, options.sanitize, bench, monitor, findings);
     }
     const auto of_text =
-        has_own_oracle(options) ? std::nullopt : tidy_reproducer(context, folder, bench.origin);
+        has_own_oracle(options) ? std::nullopt : tidy_reproducer(context, folder, bench);
     announce_reproducer(monitor, folder);
     record.publish_exported();
     if (bench.compiler_oracle) record.publish_backend_files(*bench.compiler_oracle);

@@ -226,7 +226,7 @@ void resume_source(const SourceContext& context, const RunFolder& folder, const 
 }
 
 std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFolder& folder,
-                                       const std::optional<SourceOrigin>& of_program) {
+                                       Bench& bench) {
   Findings& findings = context.findings;
   const Options& options = context.options;
   if (!findings.failing || findings.verified != true) return std::nullopt;
@@ -236,10 +236,17 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
   const bool has_source =
       to_python(findings.failing->program, context.machine.site().store()).has_source;
   const int64_t most_lines = has_source ? kMostLinesWithSource : kMostLinesOfReproducer;
+  const auto from = [&](const SourceOrigin& origin, bool has_users_files) {
+    // On a GPU this can take minutes, which nobody has to wait for.
+    context.monitor.notify(fs::proximate(folder.path() / "repro.py").string() +
+                           " shows the fault. Source passes now try to shorten it.");
+    bench.end_workers();
+    return reproducer_of(context, origin, has_users_files);
+  };
   std::optional<SourceReproducer> better;
-  if (of_program && !findings.companions.empty() && options.setup.empty() &&
+  if (bench.origin && !findings.companions.empty() && options.setup.empty() &&
       options.backend == Options{}.backend) {
-    better = reproducer_of(context, *of_program, /*has_users_files=*/false);
+    better = from(*bench.origin, /*has_users_files=*/false);
     if (better && better->source.size.lines > std::max(lines, kMostLinesOfReproducer))
       better.reset();
     if (better) findings.companions.clear();
@@ -247,8 +254,8 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
     CallFault fault{.symptom = findings.failing->symptom};
     // The watch words an exception's signature in its own way.
     if (fault.symptom.kind == Kind::exception) fault.symptom.signature.clear();
-    better = reproducer_of(context, {{"python", "repro.py"}, folder.path(), fault},
-                           /*has_users_files=*/true);
+    better = from({{"python", "repro.py"}, folder.path(), fault},
+                  /*has_users_files=*/true);
     if (better && better->source.size.lines >= lines) better.reset();
   }
   if (!better) return std::nullopt;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/source_bench.h"
+#include "api/bench.h"
 #include "report/run_folder.h"
 
 namespace torch_reduce {
@@ -21,6 +21,6 @@ void resume_source(const SourceContext& context, const RunFolder& folder,
 /// a file beside it, puts a better one in its place if source passes find one.
 /// Returns the symptom that the new text shows, if there is one.
 std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFolder& folder,
-                                       const std::optional<SourceOrigin>& of_program);
+                                       Bench& bench);
 
 }  // namespace torch_reduce

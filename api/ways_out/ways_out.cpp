@@ -188,8 +188,7 @@ void find_ways_out(const SourceContext& context, const RunFolder& folder, Bench&
   findings.status = "running";
   publish_results(findings, folder, context.machine.site());
   context.monitor.announce("finding a way out");
-  // They may hold the model, and the user's program is about to need the room.
-  if (bench.compiler_oracle) bench.compiler_oracle->end_workers();
+  bench.end_workers();
 
   // Some reproducers need files of the folder where the command ran.
   std::vector<fs::path> places = {folder.path()};

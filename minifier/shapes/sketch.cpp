@@ -60,7 +60,7 @@ Sketch::Sketch(const Program& program, Toolkit tools, bool is_broken)
   for (const Base& base : program.bases) elements += element_count(base.sizes);
   const bool is_small = elements <= kMostElementsForCpu;
   // Zero is always a valid index, and one a valid divisor.
-  for (const auto& [on_cpu, integers] : {std::pair{is_small, 0.0}, {true, 1.0}, {false, 0.0}}) {
+  for (const auto& [on_cpu, integers] : {std::pair{is_small, 0.0}, {true, 1.0}, {!is_small, 0.0}}) {
     skeleton_ = skeleton_of(program, on_cpu, integers);
     if (is_broken || is_plain || first_failure({}) == program.calls.size()) return;
   }

@@ -1,5 +1,6 @@
 """Large weights are held once. The CPU stands in for a GPU, with every tensor taken for large."""
 
+import contextlib
 import json
 import os
 import weakref
@@ -9,10 +10,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import FAULTS, result_of, run_python
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_reduce
 from torch_reduce.capture import encoding
+from torch_reduce.capture import plain as plainly
 from torch_reduce.capture.compilation import Compilation
 from torch_reduce.common.memory import requests_for_free_blocks
 from torch_reduce.common.tensor_files import ResidentTensors, fingerprint
@@ -154,6 +157,28 @@ def test_a_vocabulary_is_never_wide_all_at_once(mode, head, monkeypatch):
         result = model(table)
     torch.testing.assert_close(result, model(table.double()), rtol=1e-12, atol=1e-12)
     assert max(widest) <= 104
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, rounding.Exact])
+def test_attention_has_the_same_results_with_a_few_rows_of_scores_at_a_time(mode, monkeypatch):
+    query = torch.randn(1, 10, 4, 8).transpose(1, 2)
+    key, value, bias = torch.randn(1, 2, 12, 8), torch.randn(1, 2, 12, 8), torch.randn(10, 12)
+    mask = create_block_mask(lambda _b, _h, row, column: row >= column, 1, 4, 10, 12, "cpu")
+    blocks = []
+
+    def biased(score, _batch, _head, row, column):
+        blocks.append(score)
+        return score + bias[row, column]
+
+    def attend():
+        with plainly.run_plainly(), mode():
+            return flex_attention(query, key, value, biased, mask, enable_gqa=True, return_lse=True)
+
+    whole = attend()
+    monkeypatch.setattr(plainly, "MOST_SCORES", 4 * 12 * 3)
+    torch.testing.assert_close(attend(), whole, check_stride=True)
+    assert len(blocks) == 1 + 4
 
 
 def judged_forward(plain, compiled, *args, has_large_activations=False):

@@ -17,8 +17,11 @@ from torch import Tensor
 from torch._ops import HigherOrderOperator
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+FLEX_MODULE = "torch._higher_order_ops.flex_attention"
 # An edit can make a loop endless.
 MOST_TURNS = 20_000
+# Plain attention holds several copies of its scores, which the compiled kernel never has whole.
+MOST_SCORES = 1 << 23
 
 
 def require_alike(before: Any, after: Any) -> None:
@@ -63,8 +66,29 @@ def associative_scan(combine_fn: Any, xs: Any, additional: Any) -> Any:
 
 
 def flex_attention(*args: Any, **kwargs: Any) -> Any:
-    module = importlib.import_module("torch._higher_order_ops.flex_attention")
-    return module.sdpa_dense(*args, **kwargs)
+    return importlib.import_module(FLEX_MODULE).sdpa_dense(*args, **kwargs)
+
+
+def flex_attention_by_rows(query: Tensor, key: Tensor, *args: Any, **kwargs: Any) -> Any:
+    rows = max(MOST_SCORES // max(query.shape[:2].numel() * key.size(2), 1), 1)
+    if query.size(2) <= rows:
+        return flex_attention(query, key, *args, **kwargs)
+    value, score_mod, (*blocks, mask_mod), *rest = args
+
+    def from_row(first: int) -> Any:
+        def scores(score: Any, batch: Any, head: Any, row: Any, *others: Any) -> Any:
+            return score_mod(score, batch, head, row + first, *others)
+
+        def mask(batch: Any, head: Any, row: Any, *others: Any) -> Any:
+            return mask_mod(batch, head, row + first, *others)
+
+        part = query[:, :, first : first + rows]
+        return flex_attention(part, key, value, scores, (*blocks, mask), *rest, **kwargs)
+
+    parts = zip(*map(from_row, range(0, query.size(2), rows)))
+    output, *statistics = (torch.cat(pieces, 2) for pieces in parts)
+    lay_out = importlib.import_module(FLEX_MODULE)._permute_strides
+    return lay_out(output, query.stride()), *statistics
 
 
 PLAIN: dict[str, Callable[..., Any]] = {
@@ -101,4 +125,6 @@ def intercepted(handle: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
 
 
 def run_plainly() -> contextlib.AbstractContextManager[None]:
-    return intercepted(lambda operator, args, kwargs: PLAIN[operator.name()](*args, **kwargs))
+    """For runs that no capture records, where the number of ops does not matter."""
+    functions = {**PLAIN, "flex_attention": flex_attention_by_rows}
+    return intercepted(lambda operator, args, kwargs: functions[operator.name()](*args, **kwargs))

@@ -49,9 +49,11 @@ def stop_dirtying() -> None:
 
 def release_device() -> None:
     """An idle worker would keep the memory of the largest candidate that it has seen."""
-    if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES:
-        gc.collect()
-        torch.cuda.empty_cache()
+    # A collection takes longer than most evaluations, so it is the second resort.
+    for collect in (lambda: 0, gc.collect):
+        if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES:
+            collect()
+            torch.cuda.empty_cache()
 
 
 def bytes_in_use(field: int, process: int | str = "self") -> int:
