@@ -20,6 +20,12 @@ int64_t bytes_of(const Base& base) {
   return element_count(base.sizes) * dtype_named(base.dtype).bytes;
 }
 
+int64_t input_bytes(const Program& program) {
+  int64_t bytes = 0;
+  for (const auto& base : program.bases) bytes += bytes_of(base);
+  return bytes;
+}
+
 int64_t stored_bytes(const Program& program) {
   int64_t bytes = 0;
   for (const auto& base : program.bases) {
@@ -41,8 +47,7 @@ int64_t most_bytes_after_edit(const Program& program) {
   constexpr int64_t kForLibraries = int64_t{4} << 30;
   // Probes and explanations enlarge sizes, and widen dtypes.
   constexpr int64_t kGrowth = 16;
-  int64_t bytes = 0;
-  for (const auto& base : program.bases) bytes += bytes_of(base);
+  int64_t bytes = stored_bytes(program);
   for (const auto& [value, type] : program.types) {
     bytes += type.elements() * dtype_named(type.dtype).bytes;
   }
@@ -50,9 +55,8 @@ int64_t most_bytes_after_edit(const Program& program) {
 }
 
 int64_t bytes_to_check(const Program& program) {
-  int64_t bytes = 0;
+  int64_t bytes = input_bytes(program);
   int64_t largest = 0;
-  for (const auto& base : program.bases) bytes += bytes_of(base);
   for (const auto& [value, type] : program.types) {
     largest = std::max(largest, type.elements());
     if (type.requires_grad) bytes += type.elements() * int64_t{sizeof(double)};

@@ -7,6 +7,7 @@
 namespace torch_reduce {
 
 int64_t bytes_of(const Base& base);
+int64_t input_bytes(const Program& program);
 /// Of the bases whose elements lie in the store.
 int64_t stored_bytes(const Program& program);
 /// Its tensors are too large to write again, or to keep on a device, without need.

@@ -47,7 +47,14 @@ Json EagerClient::require(Json request, bool needs_setup) {
 
 Evaluation EagerClient::run(const Program& program, const std::vector<Probe>& probes) {
   Json request = step_request("evaluate", program, store_, probes);
-  request["most_bytes"] = program.types.empty() ? Json() : Json(most_bytes_after_edit(program));
+  if (!program.types.empty()) {
+    const int64_t limit = most_bytes_after_edit(program);
+    // A GPU's inputs are made on the host, where its worker has no limit.
+    if (input_bytes(program) > limit) {
+      return {.failure = Evaluation::Failure{0, "the edit makes its inputs too large", true}};
+    }
+    request["most_bytes"] = limit;
+  }
   Reply reply = ask(std::move(request), has_own_ops(program));
   // An op that kills its worker is a failure of the program.
   if (reply.end == Reply::End::died) return {.failure = Evaluation::Failure{0, reply.problem}};

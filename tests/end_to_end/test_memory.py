@@ -159,6 +159,19 @@ def test_a_vocabulary_is_never_wide_all_at_once(mode, head, monkeypatch):
     assert max(widest) <= 104
 
 
+def test_a_vocabulary_is_jittered_a_piece_at_a_time(monkeypatch):
+    monkeypatch.setattr(rounding, "HUGE_WEIGHT", 100)
+    x, table, copied = torch.randn(2, 8), torch.randn(50, 8), []
+    mode = rounding.Jittered(0, {})
+    moved = mode.jitter.moved
+    mode.jitter.moved = lambda tensor, units: copied.append(tensor.numel()) or moved(tensor, units)
+    with mode:
+        result = F.linear(x, table)
+    torch.testing.assert_close(result, F.linear(x, table), rtol=1e-4, atol=1e-4)
+    assert not result.equal(F.linear(x, table))
+    assert max(copied) <= 100
+
+
 @pytest.mark.filterwarnings("ignore:flex_attention called without")
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, rounding.Exact])
 def test_attention_has_the_same_results_with_a_few_rows_of_scores_at_a_time(mode, monkeypatch):

@@ -71,6 +71,14 @@ TEST_F(Footprint, AnEditThatMakesAHugeTensorFailsBeforeItFillsMemory) {
   EXPECT_FALSE(evaluator->evaluate(edited, {}).failure);
 }
 
+TEST_F(Footprint, AnEditCannotRaiseItsOwnLimit) {
+  Program edited = program("return x[:2].neg()", {"f32[4]"});
+  edited.bases[0].fill = {};
+  edited.bases[0].sizes = {1'200'000'000};
+  const auto failure = evaluator->evaluate(edited, {}).failure;
+  EXPECT_TRUE(failure && failure->is_out_of_memory);
+}
+
 TEST(Room, ALargeCandidateRunsAloneAndSmallOnesTogether) {
   Room room;
   room.resize(10);

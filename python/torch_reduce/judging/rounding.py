@@ -22,7 +22,7 @@ LONG_SUM = 1 << 14
 SAMPLED_ELEMENTS = 8
 # An input with more elements is widened for each op that reads it, so that few are wide at once.
 LARGE_INPUT = 1 << 20
-# A product widens a weight with more, such as a language model's head, a piece at a time.
+# A product copies a weight with more, such as a language model's head, a piece at a time.
 HUGE_WEIGHT = 1 << 26
 # A product's weight among its operands, just after the input, and the dimension of its columns.
 WEIGHTS = {
@@ -212,6 +212,8 @@ class Jittered(TorchDispatchMode):
         is_view = func.is_view or torch.Tag.inplace_view in func.tags
         if is_view or self.only_moves.get(func) or func.namespace in ("c10d", "_c10d_functional"):
             return func(*args, **kwargs)
+        if pieces := pieces_of_product(func, args):
+            return torch.cat([self.__torch_dispatch__(func, types, x, kwargs) for x in pieces], -1)
         operands = floats_in([args, kwargs])
         # An op that sums can lose everything to cancellation, which only shows from its operands.
         if torch.Tag.pointwise not in func.tags and name not in ("copy_", "_local_scalar_dense"):
