@@ -43,6 +43,7 @@ def measure(
     lasting: Path | None = None,
     *,
     on_gpu: bool = False,
+    sample_seconds: float = SAMPLE_SECONDS,
 ) -> Cost:
     """Each command gets empty caches, unless they are to be in a `lasting` folder."""
     with (
@@ -79,7 +80,7 @@ def measure(
                     with contextlib.suppress(psutil.Error):
                         process.kill()
             with contextlib.suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                root.wait(SAMPLE_SECONDS)
+                root.wait(sample_seconds)
         wall = time.monotonic() - start
         errors.seek(0)
         log = errors.read()

@@ -25,6 +25,8 @@ RUNNERS = [*PEERS, "one-job", "default-jobs", "later-run", "explained"]
 LATER = ["later-minifier", "later-run"]
 WIDE = RUNNERS[-3:]
 SEEN_BEFORE = ["rare_value:mlp", "distant_pair:mlp"]
+# A sample reads the page tables of every process, which takes 50 ms from a run that fills the cores.
+SAMPLE_SECONDS = 3
 COLUMNS = [
     *("case", "runner", "checks", "wall s", "CPU s", "peak MB", "ops", "elements"),
     *("checks for ops", "s for ops", "own CPU s", "own MB", "s for repro.py", "note"),
@@ -82,7 +84,13 @@ def run(case: str, runner: str, options: argparse.Namespace) -> Run:
         other = next(each for each in SEEN_BEFORE if each != case)
         for each in (other, case) if runner in LATER else (case,):
             command = command_for(each, runner, options)
-            cost = measure(command, options.work / each, options.cap, Path(cache))
+            cost = measure(
+                command,
+                options.work / each,
+                options.cap,
+                Path(cache),
+                sample_seconds=SAMPLE_SECONDS,
+            )
     (options.work / case / f"{runner}.log").write_text(cost.log)
     lines = cost.output.splitlines() or ["{}"]
     done = Run(case, runner, cost, json.loads(lines[-1] if runner in PEERS else "".join(lines)))

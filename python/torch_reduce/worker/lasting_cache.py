@@ -19,6 +19,7 @@ import torch
 
 MOST_BYTES = 2 << 30
 SECONDS_BETWEEN_TRIMS = 600
+PROBE_PREFIX = "works-"
 # A run holds its folder's lock shared for as long as it lives.
 HELD: list[IO[str]] = []
 
@@ -131,9 +132,13 @@ def remember_probes() -> None:
 
     def probe_once(unit: Any, code: str) -> bool:
         identity = repr([toolchain(), unit.build_arch_flags(), code])
-        marker = folder / f"works-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        marker = folder / f"{PROBE_PREFIX}{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         if not marker.exists() and probe(unit, code):
             marker.touch()
         return marker.exists()
 
     unit_type.check_build = probe_once
+
+
+def has_probes() -> bool:
+    return any(Path(tempfile.gettempdir()).glob(f"{PROBE_PREFIX}*"))

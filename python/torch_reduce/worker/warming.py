@@ -13,29 +13,38 @@ import torch._dynamo
 
 from ..common.digests import digest_packages
 from ..common.errors import summary
+from . import lasting_cache
 
 # Why the compiler cannot compile even a trivial function, by device.
 problems: dict[str, str] = {}
 
 
+def add_one(x: torch.Tensor) -> torch.Tensor:
+    # By its name, since Dynamo loads much at the first function of torch that it meets.
+    return torch.add(x, 1)
+
+
 def warm_server(device: str) -> None:
     """Does what is safe before a fork."""
+    # Dynamo would flush the CPU's caches after each compile, only to log how long its guards take.
+    vars(torch._dynamo.guards)["profile_guard_manager"] = lambda *_: 0.0
     # Where there is a GPU, any compile initialises CUDA, which does not survive a fork.
     may_compile = not torch.cuda.is_available()
     if not device:
         if may_compile:
-            torch.compile(lambda x: x + 1, backend="aot_eager")(torch.ones(2))
+            torch.compile(add_one, backend="aot_eager")(torch.ones(2))
             torch._dynamo.reset()
         return
     importlib.import_module("torch._inductor.compile_fx")
     # Otherwise each fork would import it, when it first simplifies an index.
     importlib.import_module("sympy.physics.units")
     if device == "cpu":
-        helper = start_precompiling_headers()
+        helper = None if lasting_cache.has_probes() else start_precompiling_headers()
         probe_vector_units()
         if may_compile:
             compile_once(device)
-        os.waitpid(helper, 0)
+        if helper:
+            os.waitpid(helper, 0)
         return
     for module in ("triton", "torch._inductor.codegen.triton", "torch._inductor.kernel.mm"):
         with contextlib.suppress(ImportError):
@@ -80,7 +89,7 @@ def probe_vector_units() -> None:
 def compile_once(device: str) -> None:
     try:
         # So small that it starts no OpenMP threads, which would not survive a fork.
-        torch.compile(lambda x: x + 1)(torch.ones(2, device=device))
+        torch.compile(add_one)(torch.ones(2, device=device))
     except Exception as error:
         problems[device] = summary(error)
     torch._dynamo.reset()
