@@ -25,7 +25,7 @@ RUNNERS = [*PEERS, "one-job", "default-jobs", "later-run", "explained"]
 LATER = ["later-minifier", "later-run"]
 WIDE = RUNNERS[-3:]
 SEEN_BEFORE = ["rare_value:mlp", "distant_pair:mlp"]
-# A sample reads the page tables of every process, which takes 50 ms from a run that fills the cores.
+# A sample reads the page tables of each process, which slows a run that fills the cores.
 SAMPLE_SECONDS = 3
 COLUMNS = [
     *("case", "runner", "checks", "wall s", "CPU s", "peak MB", "ops", "elements"),

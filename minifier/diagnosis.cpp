@@ -13,6 +13,8 @@ namespace {
 // Enough to notice a fault that shows in one run of fifty, where runs are quick.
 constexpr int kLeastFirstRuns = 5;
 constexpr int kMostFirstRuns = 300;
+// Judging takes up to 64 bytes for each.
+constexpr int64_t kMostExposedElements = 1 << 26;
 
 /// Inference first: it is the likelier, and the quicker to compile.
 std::vector<Program> forms_of(const Program& model, const Target& target, Evaluator& evaluator) {
@@ -41,11 +43,14 @@ Diagnosis wrong_number_in(std::optional<Program> part, Target target, GraphCheck
 std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,
                                             GraphChecker& checker, Toolkit tools, Outcome& noise) {
   if (model.op_count() < 2) return std::nullopt;
-  const Selection everything(model.calls.size(), true);
-  for (const auto& part :
-       {isolate(model, first_of_each_kind(model), tools),
-        keep_only(model, everything, Results::all, tools), with_reductions_exposed(model)}) {
-    const Diagnosis found = wrong_number_in(part, target, checker, tools);
+  std::vector<std::function<std::optional<Program>()>> parts = {
+      [&] { return isolate(model, first_of_each_kind(model), tools); }};
+  for (const Selection& segment : segments(model, kMostExposedElements)) {
+    parts.emplace_back([&, segment] { return keep_only(model, segment, Results::all, tools); });
+  }
+  parts.emplace_back([&] { return with_reductions_exposed(model); });
+  for (const auto& make_part : parts) {
+    const Diagnosis found = wrong_number_in(make_part(), target, checker, tools);
     if (found.failing) return found;
     if (!found.outcome.is_decided()) {
       noise.message +=

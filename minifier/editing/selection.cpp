@@ -152,6 +152,24 @@ Selection first_of_each_op(const Program& program) {
   return keep;
 }
 
+std::vector<Selection> segments(const Program& program, int64_t most_elements) {
+  std::vector<Selection> found;
+  int64_t room = 0;
+  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
+    const Call& call = program.calls[i];
+    int64_t elements = 0;
+    for (const ValueId result : call.defined()) elements += program.type(result).elements();
+    if (is_view(program, call)) elements = 0;
+    if (found.empty() || (elements > 0 && elements > room)) {
+      found.emplace_back(program.calls.size(), false);
+      room = most_elements;
+    }
+    found.back()[i] = true;
+    room -= elements;
+  }
+  return found;
+}
+
 Program chained(const Program& program, const Selection& keep) {
   const auto form_of = [&](ValueId value) {
     const TensorType& type = program.type(value);

@@ -27,6 +27,9 @@ Selection first_of_each_kind(const Program& program);
 /// The first call of each op, whatever its arguments.
 Selection first_of_each_op(const Program& program);
 
+/// All calls in their order, in runs that each compute at most that many elements, or are one call.
+std::vector<Selection> segments(const Program& program, int64_t most_elements);
+
 /// The selected calls, still connected: in place of a removed call's result, they read the latest
 /// kept result of that type. What nothing reads any more becomes an output.
 Program chained(const Program& program, const Selection& keep);

@@ -153,6 +153,19 @@ TEST_F(EngineTest, OurOwnFailureInTrainingModeIsNoMatch) {
             "cannot check the model: broken");
 }
 
+TEST_F(EngineTest, BehindNoiseALargeModelShowsItsResultsASegmentAtATime) {
+  const auto model = program("for _ in range(7):\n  x = x.neg()\nreturn x", {"f32[4096,4096]"});
+  std::vector<size_t> exposed;
+  ScriptedOracle oracle([&](const Program& candidate, int) {
+    exposed.push_back(candidate.outputs.size());
+    return Outcome{.verdict = Verdict::noise, .is_loud = true};
+  });
+  GraphChecker checker(oracle, store, 1, {});
+  EXPECT_FALSE(diagnose(model, GradMode::known, {}, checker, tools).failing);
+  // The whole, its two kinds of call apart, and the segments.
+  EXPECT_EQ(exposed, (std::vector<size_t>{1, 2, 4, 3}));
+}
+
 TEST_F(EngineTest, BehindNoiseAFaultThatNeedsFusionIsFound) {
   const auto model = program("return (x + 100).sum(0).sin()", {"f32[4,3]"});
   ScriptedOracle oracle([](const Program& candidate, int) {
