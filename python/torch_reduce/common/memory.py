@@ -47,13 +47,18 @@ def stop_dirtying() -> None:
     libc.mallopt(M_PERTURB, 0)
 
 
+def holds_much() -> bool:
+    return bool(torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES)
+
+
 def release_device() -> None:
     """An idle worker would keep the memory of the largest candidate that it has seen."""
+    if holds_much():
+        torch.cuda.empty_cache()
     # A collection takes longer than most evaluations, so it is the second resort.
-    for collect in (lambda: 0, gc.collect):
-        if torch.cuda.is_initialized() and torch.cuda.memory_reserved() > MOST_IDLE_BYTES:
-            collect()
-            torch.cuda.empty_cache()
+    if holds_much():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def bytes_in_use(field: int, process: int | str = "self") -> int:
