@@ -50,7 +50,7 @@ std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& 
   }
   parts.emplace_back([&] { return with_reductions_exposed(model); });
   for (const auto& make_part : parts) {
-    const Diagnosis found = wrong_number_in(make_part(), target, checker, tools);
+    Diagnosis found = wrong_number_in(make_part(), target, checker, tools);
     if (found.failing) return found;
     if (!found.outcome.is_decided()) {
       noise.message +=
