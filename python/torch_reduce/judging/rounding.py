@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import weakref
-from itertools import starmap
 from typing import Any
 
 import torch
@@ -133,7 +132,7 @@ def copies_elements(operands: list[Tensor], result: Tensor) -> bool | None:
     )
 
 
-def pieces_of_product(op: Any, args: Any) -> list[list[Any]]:
+def pieces_of_product(op: Any, args: Any) -> list[tuple[Any, ...]]:
     """The operands of products that, side by side, are the whole one. Empty for any other call."""
     if aten_name(op) not in WEIGHTS or op._schema.is_mutable:
         return []
@@ -143,6 +142,8 @@ def pieces_of_product(op: Any, args: Any) -> list[list[Any]]:
         return []
     columns = weight.size(dim)
     count = min(math.ceil(weight.numel() / HUGE_WEIGHT), columns)
+    if count < 2:
+        return []
 
     def parts(i: int, operand: Any) -> Any:
         if i == place:
@@ -150,7 +151,7 @@ def pieces_of_product(op: Any, args: Any) -> list[list[Any]]:
         has_columns = i != place - 1 and getattr(operand, "shape", ())[-1:] == (columns,)
         return operand.tensor_split(count, -1) if has_columns else [operand] * count
 
-    return list(map(list, zip(*starmap(parts, enumerate(args))))) if count > 1 else []
+    return list(zip(*(parts(i, operand) for i, operand in enumerate(args))))
 
 
 class Exact(TorchDispatchMode):
