@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(TorchReduce VERSION 0.1.0 LANGUAGES C CXX)
+project(TorchReduce VERSION 0.2.0 LANGUAGES C CXX)
 
 option(TORCH_REDUCE_TESTS "Build the tests" OFF)
 
@@ -51,8 +51,9 @@ add_layer(support)
 target_link_libraries(support PRIVATE libuv mustache xxhash ${CMAKE_DL_LIBS})
 set_source_files_properties(support/installation.cpp PROPERTIES
   COMPILE_DEFINITIONS "TORCH_REDUCE_BUILD_PYTHON=\"${DEFAULT_PYTHON}\"")
+add_layer(isolation support)
 add_layer(graph support)
-add_layer(workers graph)
+add_layer(workers graph isolation)
 add_layer(oracles workers)
 target_link_libraries(oracles PRIVATE yaml-cpp::yaml-cpp)
 add_layer(minifier oracles)
@@ -80,6 +81,11 @@ target_link_libraries(torch-reduce PRIVATE options CLI11::CLI11 spdlog::spdlog_h
                       fmt::fmt-header-only)
 add_library(torch_reduce_python SHARED tools/python_bridge.cpp)
 target_link_libraries(torch_reduce_python PRIVATE options)
+add_executable(torch-reduce-isolate tools/isolate/main.cpp)
+target_link_libraries(torch-reduce-isolate PRIVATE isolation)
+# The interpreter under test loads it, and may have an older C++ library.
+add_library(torch_reduce_isolate SHARED isolation/enter.cpp)
+target_link_options(torch_reduce_isolate PRIVATE LINKER:--as-needed)
 
 file(MAKE_DIRECTORY ${PACKAGE})
 file(GLOB package_files CONFIGURE_DEPENDS python/torch_reduce/*)

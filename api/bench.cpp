@@ -61,14 +61,15 @@ std::string start_checking(Bench& bench, const Program& program, const Options& 
     oracle = &bench.own_oracle.emplace(crew.site(), write, still_fails);
   } else {
     crew.server().greeting(crew.stop());
-    oracle = &bench.compiler_oracle.emplace(crew.site(), crew.server(), options.setup);
+    oracle =
+        &bench.compiler_oracle.emplace(crew.site(), crew.server(), options.setup, crew.isolation());
     bench.compiler_oracle->set_timeout(timeout);
     bench.compiler_oracle->set_room(room);
     bench.compiler_oracle->start_workers(jobs);
     // An explanation tries the CPU, whose compiler takes longer to start than all other trials.
     if (options.explain && jobs >= kLeastJobsToSpare && device_of(program) != "cpu" &&
         Backend::named(options.backend).builds_kernels) {
-      bench.cpu_oracle.emplace(crew.site(), crew.server_for_cpu(), options.setup)
+      bench.cpu_oracle.emplace(crew.site(), crew.server_for_cpu(), options.setup, crew.isolation())
           .set_timeout(timeout);
       bench.compiler_oracle->leave_cpu_to(*bench.cpu_oracle);
     }

@@ -4,17 +4,30 @@
 
 #include "api/options.h"
 #include "oracles/backend.h"
+#include "report/run_folder.h"
 
 namespace torch_reduce {
+namespace {
 
-Crew::Crew(Machine& machine, const Options& options, std::stop_token stop)
+/// Where the machine has none, only graphs of PyTorch's own ops are taken.
+Isolation isolation_for_graphs(const Site& site, const Options& options) {
+  if (!site.obstacle_to_isolation().empty()) return {};
+  const fs::path& output = fs::is_directory(options.source) ? options.source : options.output;
+  return Isolation::for_edits(site, options.unconfined).sharing(RunFolder::staging_in(output));
+}
+
+}  // namespace
+
+Crew::Crew(Machine& machine, const Options& options, bool of_program, std::stop_token stop)
     : machine_(machine),
       python_(python_of(options, machine.site().installation())),
       setup_(options.setup),
+      unconfined_(options.unconfined),
+      isolation_(of_program ? isolation_for_graphs(machine.site(), options) : Isolation()),
       stop_(std::move(stop)),
       server_(start_servers(machine, options)),
       greeting_(machine.eager_server(python_).greeting(stop_)),
-      eager_(machine.site(), machine.eager_server(python_), setup_, stop_) {
+      eager_(machine.site(), machine.eager_server(python_), setup_, isolation_, stop_) {
   const auto backend = Backend::named(options.backend);
   device_ = has_cuda() ? "cuda" : "cpu";
   if (!options.device.empty()) device_ = usual_name(options.device);
@@ -59,7 +72,7 @@ ForkServer& Crew::server() {
 
 std::unique_ptr<Worker> Crew::start_python_worker() {
   server().greeting(stop_);
-  return server().start_worker(setup_, ForkServer::Use::forks);
+  return server().start_worker(setup_, isolation_, ForkServer::Use::forks);
 }
 
 void Crew::save_exported(const Program& program, const fs::path& file) {

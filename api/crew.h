@@ -11,12 +11,19 @@ namespace torch_reduce {
 class Crew {
  public:
   /// Waits for the import of PyTorch. Throws Error if that fails, or if a device is not there.
-  Crew(Machine& machine, const Options& options, std::stop_token stop);
+  /// The graphs `of_program` may hold code of the user's that does more than compute.
+  Crew(Machine& machine, const Options& options, bool of_program, std::stop_token stop);
   /// Starts the servers that it will need, and returns at once: the compiler's, if there is one.
   static ForkServer* start_servers(Machine& machine, const Options& options);
 
   [[nodiscard]] const Site& site() const { return machine_.site(); }
   [[nodiscard]] const std::stop_token& stop() const { return stop_; }
+  /// That of its workers.
+  [[nodiscard]] const Isolation& isolation() const { return isolation_; }
+  /// For a run of a reproducer. Throws Error if there is none to be had.
+  [[nodiscard]] Isolation isolation_for_edits() const {
+    return Isolation::for_edits(site(), unconfined_);
+  }
   [[nodiscard]] EagerClient& eager() { return eager_; }
   [[nodiscard]] Toolkit tools() { return {eager_, site().store()}; }
 
@@ -42,6 +49,8 @@ class Crew {
   Machine& machine_;
   std::string python_;
   fs::path setup_;
+  bool unconfined_;
+  Isolation isolation_;
   std::stop_token stop_;
   ForkServer* server_;
   ForkServer::Greeting greeting_;

@@ -10,6 +10,10 @@ namespace torch_reduce {
 std::string doctor(const std::vector<std::string>& pythons) {
   const Site site;
   auto text = fmt::format("{:<19}{}\n", "torch-reduce", version());
+  const std::string& obstacle = site.obstacle_to_isolation();
+  text += fmt::format(
+      "{:<19}{}\n", "Isolation",
+      obstacle.empty() ? "works" : "missing (" + obstacle + "): reruns need --unconfined");
   for (const auto& python : pythons.empty() ? std::vector{site.installation().python} : pythons) {
     const auto run =
         run_command(site.python_command(python, "doctor", {}), site.scratch(), Seconds(600), {});

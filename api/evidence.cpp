@@ -78,7 +78,8 @@ void count_failures(std::vector<Failing>& history, GraphChecker& checker, const 
 }
 
 /// A fault can depend on the state of a worker. When in doubt, the larger program is kept.
-void verify_or_step_back(RunRecord& record, Verifier& verifier, Crew& crew, Findings& findings) {
+void verify_or_step_back(RunRecord& record, Verifier& verifier, Crew& crew,
+                         Findings& findings) try {
   size_t index = record.history().size() - 1;
   for (int step = 0; step <= kMostStepsBack; ++step) {
     if (const auto style =
@@ -97,7 +98,13 @@ void verify_or_step_back(RunRecord& record, Verifier& verifier, Crew& crew, Find
     index -= std::min(index, size_t{1} << step);
   }
   findings.verified = false;
-  findings.notes.emplace_back("repro.py failed in the workers, but not in a fresh process.");
+  findings.notes.push_back("repro.py failed in the workers, but not in a fresh process" +
+                           advice_on(verifier.refusals()) + ".");
+} catch (const Error& problem) {
+  if (problem.cause() != Cause::cannot_isolate) throw;
+  findings.notes.push_back(
+      fmt::format("repro.py was not tried in a fresh process: {}.", problem.what()));
+  record.settle_on(record.history().size() - 1, record.style());
 }
 
 /// Looks for the fault among the calls that autograd makes, as a program of their own.
@@ -138,7 +145,7 @@ void begin_evidence(const Failing& likely, const Target& target, const Reproduce
   // A race or a hang may go another way while other checks run.
   const bool is_steady = runs_to_show(symptom) == 1 && symptom.kind != Kind::hang;
   if (!bench.compiler_oracle || bench.checker->jobs() < 2 || !is_steady ||
-      is_heavy(likely.program)) {
+      is_heavy(likely.program) || !bench.crew->site().obstacle_to_isolation().empty()) {
     return;
   }
   begin_environment(bench);
@@ -156,7 +163,7 @@ void gather_evidence(RunRecord& record, const std::string& sanitizer, Bench& ben
   monitor.announce("verifying");
   verify_or_step_back(record, bench.verifier, crew, findings);
   findings.environment = bench.environment.get();
-  if (record.history().back().symptom.kind == Kind::gradient) {
+  if (findings.verified.has_value() && record.history().back().symptom.kind == Kind::gradient) {
     monitor.announce("backward");
     reduce_backward(record, crew, checker, findings);
   }

@@ -71,6 +71,8 @@ std::span<const OptionSpec> option_table() {
       {"cache", &Options::cache, call, "DIR",
        "Keep compiled kernels here, and not in your cache folder"},
       {"no-cache", &Options::lasting_cache, call, "", "Keep nothing in your cache folder"},
+      {"unconfined", &Options::unconfined, call, "",
+       "Let reruns of your program use your real files and network"},
       {"no-explain", &Options::explain, report, "", "Look for neither the triggers nor a way out"},
       {"no-workaround", &Options::workaround, report, "", "Do not look for a way out"},
   };

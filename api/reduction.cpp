@@ -148,10 +148,12 @@ Result run(Machine& machine, Options options, const RunFolder& folder, const Jso
     findings.notes.emplace_back("The folder's reproducer and reports are those of an earlier run.");
   }
   if (has_reproducer || found_nothing) publish_results(findings, folder, machine.site());
+  if (findings.status == "finished") folder.keep_new_files();
   if (has_reproducer && findings.status == "finished" && !options.versions.empty()) {
-    const fs::path users_folder = folder_of_source(bench, saved, findings);
+    const Surroundings surroundings{folder_of_source(bench, saved, findings),
+                                    argument_variables(folder.load_command())};
     monitor.attempt([&] {
-      find_releases(folder.path(), users_folder, options, machine.site(), monitor, findings);
+      find_releases(folder.path(), surroundings, options, machine.site(), monitor, findings);
     });
     publish_results(findings, folder, machine.site());
   }
@@ -172,8 +174,8 @@ Result reduce_on(Machine& machine, const Options& given) {
                 " is a folder, but not that of an earlier run. For a "
                 "folder of models, use torch-reduce batch.");
   }
-  const RunFolder folder(given.source);
-  const Json saved = folder.load_state();
+  RunFolder folder(given.source);
+  const Json saved = folder.resume();
   try {
     return run(machine, checked(resumed_options(given, saved.at("options"), folder.path())), folder,
                saved);

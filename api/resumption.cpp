@@ -15,10 +15,11 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
               .compared = saved.value("compared", Compared{}),
               .location = saved.value("location", Json()).get<std::optional<Place>>(),
               .notes = saved.at("notes")};
-  findings.earlier_excerpt = saved_excerpt(folder.path());
+  findings.earlier_excerpt = saved_excerpt(folder.load_result());
   monitor.add_cost(saved.at("checks"), Seconds(saved.at("seconds").get<double>()));
   monitor.announce("confirming the fault");
-  Crew& crew = bench.crew.emplace(machine, options, monitor.stop());
+  const bool of_program = !folder.load_command().empty();
+  Crew& crew = bench.crew.emplace(machine, options, of_program, monitor.stop());
   folder.restore_tensors(crew.site().store());
   const auto restored = [&](const Json& json) {
     Program program = parse_program(to_text(json));
@@ -39,6 +40,7 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
   const Outcome& outcome = findings.outcome;
   if (outcome.find(best.symptom) != nullptr) {
     findings.failing = best;
+    restore_ways_out(folder.load_result(), findings);
     // Only now, so that the fault is never confirmed from memory.
     folder.replay_checks([&](auto& key, auto& known) { bench.checker->remember(key, known); });
   } else if (outcome.verdict == Verdict::mismatch) {

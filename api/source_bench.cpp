@@ -11,21 +11,6 @@
 #include "support/text.h"
 
 namespace torch_reduce {
-namespace {
-
-/// From this version on, Landlock also keeps a process from the network and from signals.
-constexpr int kFullLandlock = 6;
-
-std::string guard_warning(int landlock) {
-  if (landlock == 0) {
-    return "This kernel has no Landlock, so only Python's audit hooks guarded the candidates. "
-           "Native code was not guarded.";
-  }
-  return "This kernel's Landlock is an older one, so only Python's audit hooks kept the "
-         "candidates from the network and from other processes.";
-}
-
-}  // namespace
 
 ForkServer& server_for_source(const SourceContext& context) {
   const auto& pythons = context.options.pythons;
@@ -35,9 +20,12 @@ ForkServer& server_for_source(const SourceContext& context) {
   return server;
 }
 
-SourceSetting setting_for(const Options& options, const fs::path& folder, const fs::path& setup) {
+SourceSetting setting_for(const SourceContext& context, const Surroundings& surroundings,
+                          const fs::path& setup) {
+  const Options& options = context.options;
   const int64_t memory = Resources::of_this_process().total_bytes;
-  return {.folder = folder,
+  return {.surroundings = surroundings,
+          .isolation = Isolation::for_edits(context.machine.site(), options.unconfined),
           .setup = setup,
           .seed = options.seed,
           .rtol = options.rtol,
@@ -55,11 +43,11 @@ int jobs_for_source(const SourceContext& context) {
       .jobs;
 }
 
-SourceBench::SourceBench(const SourceContext& context, const fs::path& folder,
+SourceBench::SourceBench(const SourceContext& context, const Surroundings& surroundings,
                          const fs::path& setup, SourceEvents events)
     : context_(context),
       server_(server_for_source(context)),
-      oracle_(context.machine.site(), server_, setting_for(context.options, folder, setup)),
+      oracle_(context.machine.site(), server_, setting_for(context, surroundings, setup)),
       checker_(jobs_for_source(context), context.monitor.stop(),
                to_text({context.findings.pytorch, context.options.timeout,
                         setup.empty() ? "" : digest(read_file(setup))})),
@@ -67,17 +55,12 @@ SourceBench::SourceBench(const SourceContext& context, const fs::path& folder,
 
 SourceReducer SourceBench::make_reducer(SourceEvents events) {
   announce("starting", false);
-  const Json abilities = oracle_.ask("abilities", Json::object(), context_.monitor.stop());
-  if (const int landlock = abilities.at("landlock"); landlock < kFullLandlock) {
-    context_.findings.notes.push_back(guard_warning(landlock));
-    announce(landlock == 0 ? "no Landlock here, so only the weaker guard" : "an older Landlock",
-             true);
-  }
+  const Json passes = oracle_.ask("passes", Json::object(), context_.monitor.stop());
   events.on_phase = [this](std::string_view phase) { announce(phase, false); };
   events.on_failure = [this](const std::string& problem) {
     context_.findings.why_unchecked = first_line(problem);
   };
-  return {oracle_, checker_, abilities.at("passes"), context_.monitor.stop(), std::move(events)};
+  return {oracle_, checker_, passes.at("names"), context_.monitor.stop(), std::move(events)};
 }
 
 void SourceBench::announce(std::string_view phase, bool is_milestone) {
@@ -131,7 +114,7 @@ void SourceBench::explain(const FailingSource& failing) {
 }
 
 std::string SourceBench::environment() {
-  const auto worker = server_.start_worker({}, ForkServer::Use::forks);
+  const auto worker = server_.start_worker({}, {}, ForkServer::Use::forks);
   const Reply reply = worker->ask({{"task", "environment"}}, Seconds(120), context_.monitor.stop());
   return reply.end == Reply::End::answered ? reply.message.value("text", "") : "";
 }

@@ -13,6 +13,8 @@ struct SourceOrigin {
   CallFault fault;
   fs::path events;    ///< What the watch told of its run.
   int64_t calls = 0;  ///< Of compiled code, until the fault.
+
+  [[nodiscard]] Surroundings surroundings() const { return {folder, argument_variables(command)}; }
 };
 
 /// What work on source runs with, and reports to.
@@ -25,14 +27,16 @@ struct SourceContext {
 
 /// Also notes its version of PyTorch in the findings.
 ForkServer& server_for_source(const SourceContext& context);
-SourceSetting setting_for(const Options& options, const fs::path& folder, const fs::path& setup);
+/// Throws Error if the runs cannot be isolated.
+SourceSetting setting_for(const SourceContext& context, const Surroundings& surroundings,
+                          const fs::path& setup);
 int jobs_for_source(const SourceContext& context);
 
 /// The workers that run source, and the search over them.
 class SourceBench {
  public:
-  /// Candidates run in a copy of `folder`. The bench itself takes `on_phase` and `on_failure`.
-  SourceBench(const SourceContext& context, const fs::path& folder, const fs::path& setup,
+  /// The bench itself takes `on_phase` and `on_failure`.
+  SourceBench(const SourceContext& context, const Surroundings& surroundings, const fs::path& setup,
               SourceEvents events = {});
 
   /// The command as one file that keeps its fault, and the number of lines in the user's files.

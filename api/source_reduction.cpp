@@ -32,7 +32,8 @@ class SourceRun {
         findings_(context.findings),
         folder_(folder),
         users_folder_(std::move(users_folder)),
-        bench_(context, users_folder_, context.options.setup,
+        bench_(context, {users_folder_, argument_variables(folder.load_command())},
+               context.options.setup,
                {.on_program = [this](const FailingSource& program) { accept(program); },
                 .on_reproducer = [this](const SourceReproducer& better) { ship(better); }}) {}
 
@@ -59,6 +60,7 @@ class SourceRun {
                        : "it now fails in another way: " + outcome.symptoms[0].message));
     }
     findings_.has_verdict = true;
+    restore_ways_out(folder_.load_result(), findings_);
     folder_.replay_checks([&](auto& key, auto& known) { bench_.checker().remember(key, known); });
     findings_.source_progress.lines_before = saved.at("lines_before");
     saved.at("reproducers").get_to(shipped_);
@@ -103,6 +105,10 @@ class SourceRun {
     Findings next = findings_;
     next.outcome = {.verdict = Verdict::mismatch, .symptoms = {shipped_.back().symptom}};
     next.reproducer = shipped_.back().source.text;
+    // A stop must not lose the program that was just found.
+    next.exposure =
+        bench_.oracle().exposure_of(shipped_.back().source, shipped_.back().symptom, {});
+    next.exposure.reads_folder = reads_folder_;
     if (!setup.empty()) {
       const Json fields = {{"setup", python_string(setup.string())}, {"program", next.reproducer}};
       next.reproducer = site.installation().render("setup_first.py.mustache", fields);
@@ -141,9 +147,7 @@ class SourceRun {
                                     context_.monitor.stop())) {
           continue;
         }
-        if (has_users_files) {
-          findings_.notes.emplace_back("repro.py needs files of the folder where the command ran.");
-        }
+        reads_folder_ = has_users_files;
         if (each != latest) {
           findings_.notes.emplace_back(
               "A smaller program failed in a worker but not in a fresh process, so this one is "
@@ -178,17 +182,21 @@ class SourceRun {
   Findings& findings_;
   const RunFolder& folder_;
   fs::path users_folder_;
+  bool reads_folder_ = false;
   FailingSource best_;
   std::vector<SourceReproducer> shipped_;  // The best last.
   SourceBench bench_;
 };
 
+struct Tidied : SourceReproducer {
+  Exposure exposure;
+};
+
 /// A reproducer of that command that needs no library and fails in a fresh process, if any.
-std::optional<SourceReproducer> reproducer_of(const SourceContext& context,
-                                              const SourceOrigin& origin,
-                                              bool has_users_files) try {
+std::optional<Tidied> reproducer_of(const SourceContext& context, const SourceOrigin& origin,
+                                    bool has_users_files) try {
   std::optional<SourceReproducer> best;
-  SourceBench bench(context, origin.folder, {},
+  SourceBench bench(context, origin.surroundings(), {},
                     {.on_program = [](const FailingSource&) {},
                      .on_reproducer = [&](const SourceReproducer& better) { best = better; }});
   bench.reducer().reduce(bench.start(origin).first, std::nullopt);
@@ -196,9 +204,13 @@ std::optional<SourceReproducer> reproducer_of(const SourceContext& context,
       best && best->fails_by_itself && best->source.libraries.empty() &&
       bench.oracle().verify(best->source, best->symptom, has_users_files, context.monitor.stop());
   bench.announce(bench.phase(), false);
-  return is_good ? best : std::nullopt;
-} catch (const Error&) {
-  context.findings.notes.emplace_back("Source passes could not take the reproducer further.");
+  if (!is_good) return std::nullopt;
+  return Tidied{*best,
+                bench.oracle().exposure_of(best->source, best->symptom, context.monitor.stop())};
+} catch (const Error& problem) {
+  if (problem.cause() == Cause::cannot_write) throw;
+  context.findings.notes.push_back(fmt::format(
+      "Source passes could not take the reproducer further: {}.", first_line(problem.what())));
   return std::nullopt;
 }
 
@@ -210,7 +222,7 @@ void reduce_source(const SourceContext& context, const RunFolder& folder,
 }
 
 void explain_as_source(const SourceContext& context, const SourceOrigin& origin) {
-  SourceBench bench(context, origin.folder, context.options.setup);
+  SourceBench bench(context, origin.surroundings(), context.options.setup);
   bench.explain(bench.start(origin).first);
 }
 
@@ -220,7 +232,7 @@ bool is_source_run(const Json& saved) {
 
 void resume_source(const SourceContext& context, const RunFolder& folder, const Json& saved) {
   context.findings = restored_findings(saved.at("findings"));
-  context.findings.earlier_excerpt = saved_excerpt(folder.path());
+  context.findings.earlier_excerpt = saved_excerpt(folder.load_result());
   context.monitor.add_cost(context.findings.checks, Seconds(context.findings.seconds));
   SourceRun(context, folder, saved.at("folder")).resume(saved);
 }
@@ -243,7 +255,7 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
     bench.end_workers();
     return reproducer_of(context, origin, has_users_files);
   };
-  std::optional<SourceReproducer> better;
+  std::optional<Tidied> better;
   if (bench.origin && !findings.companions.empty() && options.setup.empty() &&
       options.backend == Options{}.backend) {
     better = from(*bench.origin, /*has_users_files=*/false);
@@ -262,6 +274,7 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
   folder.publish(
       [&](const fs::path& staging) { write_file(staging / "repro.py", better->source.text); });
   findings.reproducer = better->source.text;
+  findings.exposure = better->exposure;
   return better->symptom;
 }
 

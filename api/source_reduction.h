@@ -11,7 +11,7 @@ void reduce_source(const SourceContext& context, const RunFolder& folder,
 /// The stage and the triggers, without reducing. Throws Error likewise.
 void explain_as_source(const SourceContext& context, const SourceOrigin& origin);
 
-/// Whether `RunFolder::load_state` gave a run of this form.
+/// Whether `RunFolder::resume` gave a run of this form.
 bool is_source_run(const nlohmann::json& saved);
 /// If the saved program no longer fails, it only puts that verdict into the findings.
 void resume_source(const SourceContext& context, const RunFolder& folder,

@@ -16,7 +16,7 @@ Condition compare_versions(const Findings& findings, const Options& options, Mac
   for (auto python = options.pythons.begin() + 1; python != options.pythons.end(); ++python) {
     ForkServer& server = machine.server(*python, "");
     const auto version = "PyTorch " + server.greeting(crew.stop()).version;
-    CompilerOracle oracle(machine.site(), server, options.setup);
+    CompilerOracle oracle(machine.site(), server, options.setup, crew.isolation());
     GraphChecker checker(oracle, machine.site().store(), 1, crew.stop());
     Experiment experiment(checker, crew.tools(), findings.target, findings.failing->symptom);
     trials.push_back(experiment.run({{version, findings.failing->program}})[0]);

@@ -20,22 +20,22 @@ std::string identity_of(const Failing& failing, const Target& target, const Repr
 }
 
 /// The files are written at once, while the store still has their tensors.
-std::future<Finished> start_run(const Failing& failing, const Target& target,
-                                const ReproducerStyle& style, Crew& crew) {
+std::future<IsolatedRun> start_run(const Failing& failing, const Target& target,
+                                   const ReproducerStyle& style, Crew& crew) {
   const auto folder = std::make_shared<TemporaryFolder>(crew.site().scratch());
   write_reproducer_files(failing, target, style, folder->path() / "repro.py", crew);
   const Command command{{crew.server().python(), folder->path() / "repro.py"},
                         crew.server().greeting(crew.stop()).environment};
   return std::async(std::launch::async,
-                    [command, folder, limit = Seconds(style.timeout) + kStart, stop = crew.stop()] {
-                      return run_command(command, folder->path(), limit, stop);
-                    });
+                    [command, folder, isolation = crew.isolation_for_edits(),
+                     limit = Seconds(style.timeout) + kStart,
+                     stop = crew.stop()] { return isolation.run(command, limit, stop); });
 }
 
 }  // namespace
 
-std::future<Finished>& Verifier::begin(const Failing& failing, const Target& target,
-                                       const ReproducerStyle& style, Crew& crew) {
+std::future<IsolatedRun>& Verifier::begin(const Failing& failing, const Target& target,
+                                          const ReproducerStyle& style, Crew& crew) {
   auto& run = begun_[identity_of(failing, target, style, crew.site())];
   if (!run.valid()) run = start_run(failing, target, style, crew);
   return run;
@@ -49,7 +49,9 @@ std::optional<ReproducerStyle> Verifier::verify(const Failing& failing, const Ta
       symptom.kind == Kind::nondeterministic && symptom.failing_runs == symptom.runs;
   for (const bool dirty : {likely_stale, !likely_stale}) {
     style.dirties_memory = dirty;
-    if (shows_symptom(begin(failing, target, style, crew).get(), failing)) return style;
+    const IsolatedRun run = begin(failing, target, style, crew).get();
+    refusals_ = run.refusals;
+    if (shows_symptom(run, failing)) return style;
   }
   return std::nullopt;
 }
@@ -60,7 +62,7 @@ std::string sanitize(const fs::path& reproducer, const std::string& tool, Crew& 
                   crew.server().greeting(crew.stop()).environment};
   // Inside one of the caching allocator's large blocks, no access is out of bounds.
   command.environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1";
-  const auto run = run_command(command, crew.site().scratch(), kLongestSanitizerRun, crew.stop());
+  const auto run = crew.isolation_for_edits().run(command, kLongestSanitizerRun, crew.stop());
   auto lines = split(run.output, '\n');
   std::erase_if(lines, [](const std::string& line) { return !line.starts_with("========="); });
   if (lines.empty()) {

@@ -117,9 +117,10 @@ Outcome outcome_without_answer(const Reply& reply) {
   return {Verdict::tool_failure, {}, reply.problem};
 }
 
-CompilerOracle::CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup)
+CompilerOracle::CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup,
+                               const Isolation& isolation)
     : site_(site),
-      start_worker_([&server, setup] { return server.start_worker(setup); }),
+      start_worker_([&server, setup, isolation] { return server.start_worker(setup, isolation); }),
       pool_(start_worker_) {}
 
 void CompilerOracle::write_file(const Program& program, Target target, const std::string& function,

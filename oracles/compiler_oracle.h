@@ -14,7 +14,8 @@ Outcome outcome_without_answer(const Reply& reply);
 /// Eager against compiled, or one device against another, in replaceable worker processes.
 class CompilerOracle : public Oracle {
  public:
-  CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup);
+  CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup,
+                 const Isolation& isolation);
 
   /// The limit for compiling, and for each run.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }

@@ -30,6 +30,19 @@ struct Source {
   bool checks_itself = false;
 };
 
+/// With a number N, the variable in which a program finds word N of the user's command.
+constexpr const char* kArgumentVariable = "REPRO_ARG_";
+
+/// What a reproducer takes from the user's surroundings, or tells of them.
+struct Exposure {
+  std::vector<std::string> private_parts;  ///< Of the message of its fault.
+  std::vector<std::string> variables;      ///< That it reads from the environment.
+  bool has_tensor_values = false;
+  bool reads_folder = false;  ///< Known only once it has run without.
+};
+
+void from_json(const nlohmann::json& in, Exposure& exposure);
+void to_json(nlohmann::json& out, const Exposure& exposure);
 void to_json(nlohmann::json& out, const Source& source);
 void from_json(const nlohmann::json& in, Source& source);
 

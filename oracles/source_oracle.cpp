@@ -37,6 +37,7 @@ Outcome outcome_of_run(const Reply& reply) {
   const Json& answer = reply.message;
   if (answer.contains("death")) return outcome_of_death(answer["death"]);
   auto outcome = answer.get<Outcome>();
+  outcome.message += advice_on(answer.value("refusals", std::vector<std::string>{}));
   if (answer.contains("fault")) {
     Symptom& symptom = outcome.symptoms.emplace_back(symptom_in(answer["fault"]));
     if (symptom.kind == Kind::exception) symptom.signature += " " + scrub(symptom.message, {});
@@ -45,6 +46,17 @@ Outcome outcome_of_run(const Reply& reply) {
 }
 
 }  // namespace
+
+Environment argument_variables(const std::vector<std::string>& command) {
+  Environment variables;
+  for (size_t i = 0; i < command.size(); ++i) {
+    const std::string& word = command[i];
+    const size_t equals = word.starts_with('-') ? word.find('=') : std::string::npos;
+    variables[kArgumentVariable + std::to_string(i)] =
+        equals == std::string::npos ? word : word.substr(equals + 1);
+  }
+  return variables;
+}
 
 bool ends_program(Kind kind) {
   return kind == Kind::exception || kind == Kind::crash || kind == Kind::hang;
@@ -60,7 +72,12 @@ SourceOracle::SourceOracle(const Site& site, ForkServer& server, SourceSetting s
       shared_(site.scratch()),
       setting_(std::move(setting)),
       plain_seconds_(setting_.seconds),
-      pool_([this] { return server_.start_worker(setting_.setup, ForkServer::Use::forks); }) {}
+      pool_([this] { return start_worker(); }) {}
+
+std::unique_ptr<Worker> SourceOracle::start_worker() {
+  // The worker itself imports the program's libraries, which may be the user's own.
+  return server_.start_worker(setting_.setup, setting_.isolation, ForkServer::Use::forks);
+}
 
 Json SourceOracle::request(const std::string& question, const Json& arguments) const {
   const std::scoped_lock lock(mutex_);
@@ -68,7 +85,9 @@ Json SourceOracle::request(const std::string& question, const Json& arguments) c
           {"question", question},
           {"arguments", arguments},
           {"setting",
-           {{"folder", setting_.folder},
+           {{"folder", setting_.surroundings.folder},
+            {"variables", setting_.surroundings.variables},
+            {"isolation", setting_.isolation.policy()},
             {"cache", cache_},
             {"shared", shared_.path()},
             {"setup", setting_.setup},
@@ -134,12 +153,19 @@ std::pair<Outcome, bool> SourceOracle::run_as(const std::string& question, const
 
 Json SourceOracle::ask(const std::string& question, const Json& arguments,
                        const std::stop_token& stop) {
-  auto worker =
-      reader_ ? std::move(reader_) : server_.start_worker(setting_.setup, ForkServer::Use::forks);
+  auto worker = reader_ ? std::move(reader_) : start_worker();
   Reply reply = worker->ask(request(question, arguments),
                             (2 * Seconds(setting_.seconds)) + kBeyondItsRuns, stop);
   if (reply.is_sound) reader_ = std::move(worker);
   return std::move(reply).required();
+}
+
+Exposure SourceOracle::exposure_of(const Source& reproducer, const Symptom& symptom,
+                                   const std::stop_token& stop) {
+  return ask(
+      "exposure",
+      {{"text", reproducer.text}, {"kind", to_string(symptom.kind)}, {"message", symptom.message}},
+      stop);
 }
 
 void SourceOracle::set_limits_by(const Source& checked, bool limits_time) {

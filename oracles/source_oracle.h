@@ -11,8 +11,19 @@
 
 namespace torch_reduce {
 
+/// What a program from the user's source finds around it.
+struct Surroundings {
+  fs::path folder;
+  Environment variables;  ///< Added to the user's own.
+};
+
+/// The variables through which such a program reads the words of the user's command, so that its
+/// text need not hold them. Of `--name=value`, the value.
+Environment argument_variables(const std::vector<std::string>& command);
+
 struct SourceSetting {
-  fs::path folder;  ///< Candidates run in a copy of it.
+  Surroundings surroundings;
+  Isolation isolation;
   fs::path setup;
   int64_t seed = 0;
   std::optional<double> rtol;
@@ -21,7 +32,7 @@ struct SourceSetting {
   int64_t memory = 0;  ///< Bytes, for one run.
 };
 
-/// Runs Python programs under guard, with and without compilation.
+/// Runs Python programs in isolation, with and without compilation.
 class SourceOracle {
  public:
   /// The server's workers must not have started CUDA, since each run is a fork of one.
@@ -38,6 +49,10 @@ class SourceOracle {
   /// A question about syntax. One worker takes them all, and remembers the edits that it listed
   /// last. For one thread. Throws Error.
   Json ask(const std::string& question, const Json& arguments, const std::stop_token& stop);
+
+  /// As `ask`.
+  Exposure exposure_of(const Source& reproducer, const Symptom& symptom,
+                       const std::stop_token& stop);
 
   /// From now on, a run that takes far more time or memory than this program's is invalid.
   void set_limits_by(const Source& checked, bool limits_time);
@@ -56,6 +71,7 @@ class SourceOracle {
     int64_t memory = 0;
   };
 
+  std::unique_ptr<Worker> start_worker();
   Json request(const std::string& question, const Json& arguments) const;
   Reply run(const std::string& question, const Source& source, const Json& arguments,
             const std::stop_token& stop);

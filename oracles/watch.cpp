@@ -4,7 +4,11 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <csignal>
+#include <fstream>
+#include <ranges>
+#include <thread>
 
 #include "graph/serialise.h"
 #include "oracles/serialise.h"
@@ -49,6 +53,13 @@ void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
   }
 }
 
+/// A process that nobody has reaped, as in a container without an init, has ended too.
+bool is_running(int process) {
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", process)), status);
+  return !status.empty() && !status.substr(status.rfind(')')).starts_with(") Z");
+}
+
 }  // namespace
 
 Symptom symptom_in(const Json& fault) {
@@ -62,10 +73,24 @@ Symptom symptom_in(const Json& fault) {
 Watch::Watch(fs::path folder, const WatchRequest& request) : folder_(std::move(folder)) {
   write_file(folder_ / "request.json", to_text(request));
   write_file(folder_ / "events.jsonl", "");
+  write_file(folder_ / "watching", "");
   const auto lifeline = folder_ / "lifeline";
   mkfifo(lifeline.c_str(), 0600);
   lifeline_ = Descriptor(open(lifeline.c_str(), O_RDWR | O_CLOEXEC));
   if (lifeline_.number() < 0) throw Error("cannot create " + lifeline.string());
+}
+
+Watch::~Watch() {
+  // Without it, the closing of the lifeline means that the reducer was killed.
+  const std::ofstream ended(folder_ / "ended");
+}
+
+void Watch::release(Clock::time_point deadline) const {
+  std::error_code ignored;
+  fs::remove(folder_ / "watching", ignored);
+  while (Clock::now() < deadline && std::ranges::any_of(std::views::keys(processes_), is_running)) {
+    std::this_thread::sleep_for(kBetweenLooks);
+  }
 }
 
 Environment Watch::environment(const Installation& installation) const {
@@ -154,9 +179,11 @@ bool Watch::is_settled(Seconds timeout) {
     take(Json::parse(events.substr(bytes_read_, end - bytes_read_)));
     bytes_read_ = end + 1;
   }
+  const int64_t calls_before = watched_.compared.calls;
   read_statuses();
-  if (faulty_process_ && (faulty_process_is_done_ || kill(*faulty_process_, 0) != 0)) return true;
+  if (faulty_process_ && (faulty_process_is_done_ || !is_running(*faulty_process_))) return true;
   const auto now = Clock::now();
+  if (watched_.compared.calls != calls_before) last_busy_ = now;
   if (const auto& call = watched_.unfinished) {
     last_busy_ = now;
     // Python's monotonic clock is this one.
@@ -167,21 +194,37 @@ bool Watch::is_settled(Seconds timeout) {
   return watched_.reached_max_calls && now - last_busy_ > kQuietBeforeStopping;
 }
 
-Watched watch_command(Command command, const WatchRequest& request, const fs::path& folder,
-                      const Installation& installation, Seconds timeout,
+Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
+                      const fs::path& folder, const Installation& installation, Seconds timeout,
                       const std::stop_token& stop) {
   Watch watch(folder, request);
   command.environment.merge(watch.environment(installation));
-  Process process(command, folder / "log");
+  if (!isolation.is_on()) command.grace = kTimeToUnwind;
+  Process process(isolation.sharing(folder).sharing(request.store).applied_to(command, folder),
+                  folder / "log");
   std::optional<Exit> exit;
-  for (bool is_settled = false; !exit && !is_settled;) {
-    exit = process.wait(after(kBetweenLooks), stop);
-    is_settled = watch.is_settled(exit ? Seconds::max() : timeout);
+  bool waits_in_vain = false;
+  try {
+    for (bool is_settled = false; !exit && !is_settled && !waits_in_vain;) {
+      exit = process.wait(after(kBetweenLooks), stop);
+      is_settled = watch.is_settled(exit ? Seconds::max() : timeout);
+      // A program may try its server for ever.
+      waits_in_vain =
+          !exit && watch.quiet_time() > timeout && !isolation.refusals_in(folder).empty();
+    }
+  } catch (const Stopped&) {
+    watch.release(process.interrupt());
+    throw;
   }
   Watched watched = watch.watched();
   watched.exit = exit;
-  watched.events = folder / "events.jsonl";
+  watched.timed_out = watched.timed_out || waits_in_vain;
   watched.last_words = last_lines(read_file(folder / "log"), 1);
+  watched.refusals = isolation.refusals_in(folder);
+  // What a program tells while it unwinds is no evidence.
+  watched.events = folder / "evidence.jsonl";
+  fs::copy_file(folder / "events.jsonl", watched.events);
+  watch.release(process.interrupt());
   return watched;
 }
 

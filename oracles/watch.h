@@ -10,8 +10,7 @@
 
 #include "graph/steps.h"
 #include "oracles/outcome.h"
-#include "support/installation.h"
-#include "support/process.h"
+#include "workers/isolation.h"
 
 namespace torch_reduce {
 
@@ -95,7 +94,8 @@ struct Watched {
   bool reached_max_calls = false;
   std::string failure;  ///< Our own, or the machine's.
   std::string last_words;
-  fs::path events;  ///< The file of all that was told.
+  std::vector<std::string> refusals;  ///< Of an isolated run.
+  fs::path events;                    ///< The file of all that was told.
   std::optional<CallFault> fault;
   std::optional<Unfinished> unfinished;
   std::vector<CallFault> raised;  ///< The first exception of each type from each function.
@@ -126,6 +126,9 @@ class Watch {
  public:
   /// The folder must be empty, and outlast the use of any capture.
   Watch(fs::path folder, const WatchRequest& request);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
 
   /// What switches the watch on in each interpreter of a command.
   [[nodiscard]] Environment environment(const Installation& installation) const;
@@ -133,6 +136,10 @@ class Watch {
   /// call has lasted longer than `timeout`.
   bool is_settled(Seconds timeout);
   [[nodiscard]] const Watched& watched() const { return watched_; }
+  /// For how long no process has been seen in compiled code.
+  [[nodiscard]] Seconds quiet_time() const { return Clock::now() - last_busy_; }
+  /// Lets the processes that wait at a fault go on unwatched, and waits until they have all ended.
+  void release(Clock::time_point deadline) const;
 
  private:
   void take(const nlohmann::json& event);
@@ -148,9 +155,13 @@ class Watch {
   Watched watched_;
 };
 
-/// Runs the command to its end, or until there is no need to go on. Throws Stopped.
-Watched watch_command(Command command, const WatchRequest& request, const fs::path& folder,
-                      const Installation& installation, Seconds timeout,
+/// For a command that has the user's real files: it may have a large checkpoint to save.
+constexpr Seconds kTimeToUnwind{60};
+
+/// Runs the command to its end, or until there is no need to go on. Unless it is isolated, it then
+/// unwinds as on Ctrl-C. Throws Stopped.
+Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
+                      const fs::path& folder, const Installation& installation, Seconds timeout,
                       const std::stop_token& stop);
 
 void to_json(nlohmann::json& out, const Place& place);

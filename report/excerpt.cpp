@@ -72,10 +72,7 @@ std::optional<Excerpt> excerpt_of(const std::string& file, int line) {
   return excerpt;
 }
 
-std::optional<Excerpt> saved_excerpt(const fs::path& folder) {
-  std::ifstream file(folder / "result.json");
-  const Json result = Json::parse(file, nullptr, false);
-  if (!result.is_object()) return std::nullopt;
+std::optional<Excerpt> saved_excerpt(const Json& result) {
   return result.value("excerpt", Json()).get<std::optional<Excerpt>>();
 }
 

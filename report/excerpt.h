@@ -20,8 +20,8 @@ struct Excerpt {
 /// Nothing if that is not a line of a Python file on this machine.
 std::optional<Excerpt> excerpt_of(const std::string& file, int line);
 
-/// The one in the result.json of that run, if any.
-std::optional<Excerpt> saved_excerpt(const fs::path& folder);
+/// The one in that result.json, if any.
+std::optional<Excerpt> saved_excerpt(const nlohmann::json& result);
 
 void to_json(nlohmann::json& out, const Excerpt& excerpt);
 void from_json(const nlohmann::json& in, Excerpt& excerpt);

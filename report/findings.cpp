@@ -7,6 +7,7 @@
 
 #include "graph/python/printer.h"
 #include "oracles/serialise.h"
+#include "report/privacy.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -199,7 +200,9 @@ Json to_result(const Findings& findings) {
                  {"program", describe_program(program)},
                  {"reproducer", findings.reproducer},
                  {"verified", findings.verified},
-                 {"uses_own_data", uses_own_data},
+                 {"uses_own_data", uses_own_data || findings.exposure.has_tensor_values},
+                 {"reads_variables", findings.exposure.variables},
+                 {"reads_folder", findings.exposure.reads_folder},
                  {"uses_data_file", std::ranges::any_of(program.bases, needs_data_file)},
                  {"backward_reproducer", findings.backward_reproducer},
                  {"companions", findings.companions},
@@ -211,6 +214,7 @@ Json to_result(const Findings& findings) {
   if (!findings.sanitizer.empty()) {
     result["sanitizer"] = {{"tool", findings.sanitizer}, {"findings", findings.sanitizer_findings}};
   }
+  result["redactions"] = redactions_for(result, findings.exposure.private_parts);
   return result;
 }
 
@@ -219,6 +223,15 @@ Json saved_findings(const Findings& findings) {
           {"device", findings.device},     {"before", findings.before},
           {"checks", findings.checks},     {"seconds", findings.seconds},
           {"compared", findings.compared}, {"location", findings.location}};
+}
+
+void restore_ways_out(const Json& result, Findings& findings) {
+  if (result.value("pytorch", "") != findings.pytorch) return;
+  findings.ways_out = result.value("ways_out", std::vector<WayOut>{});
+  // Only a search of the releases says that, and it says it again.
+  std::erase_if(findings.ways_out, [](auto& way) { return way.kind == WayOut::Kind::upgrade; });
+  findings.ways_tried = result.value("ways_tried", std::vector<std::string>{});
+  result.value("speeds", Json()).get_to(findings.speeds);
 }
 
 Findings restored_findings(const Json& saved) {

@@ -9,6 +9,7 @@
 #include "minifier/graph_form.h"
 #include "minifier/releases/bisection.h"
 #include "minifier/ways_out/way_out.h"
+#include "oracles/source.h"
 #include "oracles/watch.h"
 #include "report/excerpt.h"
 
@@ -55,6 +56,7 @@ struct Findings {
   std::optional<Failing> failing;  ///< The smallest so far.
   SourceProgress source_progress;
   std::string reproducer;
+  Exposure exposure;  ///< Of one that source passes have made.
   /// Whether the reproducer failed in a fresh process; nothing before that is tried.
   std::optional<bool> verified;
   std::string backward_reproducer;
@@ -89,5 +91,7 @@ nlohmann::json to_result(const Findings& findings);
 /// What a resumed run keeps of the verdict on the user's program.
 nlohmann::json saved_findings(const Findings& findings);
 Findings restored_findings(const nlohmann::json& saved);
+/// Those of an earlier result.json stand until a resumed run has proven its own.
+void restore_ways_out(const nlohmann::json& result, Findings& findings);
 
 }  // namespace torch_reduce

@@ -1,5 +1,7 @@
 #include "report/markdown_report.h"
 
+#include <fmt/format.h>
+
 #include <map>
 
 #include "report/markdown.h"
@@ -21,7 +23,7 @@ struct CodeField {
   bool is_run;  // Whoever reads it will run it, so no word in it may change.
 };
 
-void make_safe(Json& field, const std::string& name) {
+void make_safe(Json& field, const std::string& name, const std::vector<Redaction>& redactions) {
   static const std::map<std::string, CodeField> code_fields = {
       {"reproducer", {"python", 12'000, true}}, {"backward_reproducer", {"python", 4'000, true}},
       {"kernel", {"python", 14'000, false}},    {"environment", {"", 10'000, false}},
@@ -30,17 +32,17 @@ void make_safe(Json& field, const std::string& name) {
     field.erase(field.begin() + kMostListItems, field.end());
   }
   if (field.is_structured()) {
-    for (const auto& [key, item] : field.items()) make_safe(item, key);
+    for (const auto& [key, item] : field.items()) make_safe(item, key, redactions);
   }
   if (!field.is_string() || field.get_ref<const std::string&>().empty()) return;
   const std::string text = field;
   if (const auto code = code_fields.find(name); code != code_fields.end()) {
     const auto [language, limit, is_run] = code->second;
-    field = markdown_code(
-        shortened(is_run ? text : printable(anonymised(text)), limit, "\n... (cut short)"),
-        language);
+    field = markdown_code(shortened(is_run ? text : printable(anonymised(text, redactions)), limit,
+                                    "\n... (cut short)"),
+                          language);
   } else {
-    field = markdown_text(shortened(anonymised(text), kLongestText));
+    field = markdown_text(shortened(anonymised(text, redactions), kLongestText));
   }
 }
 
@@ -51,6 +53,21 @@ Json impersonal_cures(const Json& result) {
     if (way.at("kind") == "setting" || way["kind"] == "option") changes.push_back(way.at("change"));
   }
   return changes;
+}
+
+/// The run's own notes are for the user, and quote whatever their program has said.
+std::vector<std::string> notes_for_maintainers(const Json& result) {
+  std::vector<std::string> notes = needs_of(result);
+  std::vector<std::string> libraries;
+  for (const auto& [name, version] :
+       result.value("libraries", std::map<std::string, std::string>{})) {
+    libraries.push_back(version.empty() ? name : fmt::format("{} {}", name, version));
+  }
+  if (!libraries.empty()) notes.push_back("The reproducer needs " + in_words(libraries) + ".");
+  if (result.at("verified") == false) {
+    notes.emplace_back("The reproducer did not fail by itself in a fresh process.");
+  }
+  return notes;
 }
 
 }  // namespace
@@ -66,7 +83,8 @@ std::string markdown_report(const Json& result, const Installation& installation
   fields["has_details"] = fields["has_conditions"] == true || fields["has_stages"] == true ||
                           !fields["idle_factors"].get<std::string>().empty() ||
                           fields["has_cures"] == true;
-  make_safe(fields, "");
+  fields["notes"] = notes_for_maintainers(result);
+  make_safe(fields, "", result.at("redactions"));
   return installation.render("report.md.mustache", fields);
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "oracles/backend.h"
+#include "oracles/source.h"
 #include "report/trigger_order.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -206,6 +207,32 @@ std::string speed_of(const Json& way_out, const Json& result) {
   return fmt::format("{} ({})", join(parts, ", "), text_of(speeds.at("of")));
 }
 
+std::vector<std::string> needs_of(const Json& result) {
+  std::vector<std::string> needs;
+  const auto variables = result.value("reads_variables", std::vector<std::string>{});
+  if (!variables.empty()) {
+    const bool has_argument = std::ranges::any_of(
+        variables, [](auto& name) { return name.starts_with(kArgumentVariable); });
+    needs.push_back(fmt::format(
+        "repro.py reads {} from the environment, since it must not hold the value{}.",
+        in_words(variables),
+        has_argument
+            ? fmt::format(". {}N is argument N of the command that was reduced", kArgumentVariable)
+            : ""));
+  }
+  if (result.value("reads_folder", false)) {
+    needs.emplace_back("repro.py needs files of the folder where the command ran.");
+  }
+  return needs;
+}
+
+std::string own_data_of(const Json& result) {
+  if (!result.value("uses_own_data", false)) return "";
+  return fmt::format("values of your own tensors are in {}report.md and {}",
+                     result.at("uses_data_file") == true ? "data.pt, " : "repro.py, ",
+                     is_source(result) ? "report.html" : "the model's files");
+}
+
 Json common_fields(const Json& result) {
   const auto texts = [](const auto& conditions) {
     Json items = Json::array();
@@ -243,6 +270,7 @@ Json common_fields(const Json& result) {
         "uses_data_file", "notes", "sanitizer", "kernel", "environment", "companions"}) {
     fields[name] = result.at(name);
   }
+  for (const auto& need : needs_of(result)) fields["notes"].push_back(need);
   if (const Json& same = result.at("dynamo_says_same"); same.is_boolean()) {
     fields["same"] = same == true ? "True" : "False";
   }

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
+#include <vector>
 
 namespace torch_reduce {
 
@@ -33,5 +34,10 @@ std::string duration_of(const nlohmann::json& seconds);
 
 /// The fields that both templates show, as plain text.
 nlohmann::json common_fields(const nlohmann::json& result);
+
+/// A sentence for each thing that the reproducer reads when it runs, in place of holding it.
+std::vector<std::string> needs_of(const nlohmann::json& result);
+/// Which files hold values of the user's own tensors; empty if none does.
+std::string own_data_of(const nlohmann::json& result);
 
 }  // namespace torch_reduce

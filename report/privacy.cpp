@@ -1,7 +1,5 @@
 #include "report/privacy.h"
 
-#include <fmt/format.h>
-
 #include <pwd.h>
 #include <unistd.h>
 
@@ -9,7 +7,7 @@
 #include <array>
 #include <vector>
 
-#include "support/files.h"
+#include "support/json.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -66,29 +64,49 @@ std::string without_folders(const std::string& text) {
 
 }  // namespace
 
-std::string anonymised(std::string text) {
+std::vector<Redaction> redactions_for(const Json& result,
+                                      const std::vector<std::string>& private_parts) {
   constexpr size_t kShortestSecret = 6;
-  std::vector<std::string> users;
+  std::vector<Redaction> redactions;
+  for (const auto& part : private_parts) {
+    redactions.push_back({part, "<hidden>", part.size() < kShortestSecret});
+  }
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string variable = *entry;
     const auto name = variable.substr(0, variable.find('='));
     const auto value = variable.substr(std::min(name.size() + 1, variable.size()));
-    if (looks_secret(name) && value.size() >= kShortestSecret) {
-      text = replace_all(text, value, "<secret>");
-    }
-    if (name == "HOME" && value.size() > 1) {
-      text = replace_all(text, fmt::format("{}/", value), "/home/");
-    }
-    if (name == "USER" || name == "LOGNAME") users.push_back(value);
+    if (looks_secret(name) && value.size() >= kShortestSecret)
+      redactions.push_back({value, "<secret>"});
+    if (name == "HOME" && value.size() > 1) redactions.push_back({value + "/", "/home/"});
+    if (name == "USER" || name == "LOGNAME") redactions.push_back({value, "<user>", true});
   }
-  text = without_folders(text);
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): reports are written from one thread.
-  if (const passwd* account = getpwuid(getuid())) users.emplace_back(account->pw_name);
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  text = replace_word(text, host.data(), "<host>");
-  for (const auto& user : users) text = replace_word(text, user, "<user>");
+  redactions.push_back({host.data(), "<host>", true});
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): reports are written from one thread.
+  if (const passwd* account = getpwuid(getuid()))
+    redactions.push_back({account->pw_name, "<user>", true});
+  // Otherwise result.json would gain the very secrets.
+  const Json texts = result.flatten();
+  std::erase_if(redactions, [&](const Redaction& redaction) {
+    return std::ranges::none_of(texts, [&](const Json& text) {
+      return text.is_string() && contains(text.get_ref<const std::string&>(), redaction.text);
+    });
+  });
+  return redactions;
+}
+
+std::string anonymised(std::string text, const std::vector<Redaction>& redactions) {
+  for (const auto& [secret, by, is_word] : redactions) {
+    if (!is_word) text = replace_all(text, secret, by);
+  }
+  text = without_folders(text);
+  for (const auto& [word, by, is_word] : redactions) {
+    if (is_word) text = replace_word(text, word, by);
+  }
   return text;
 }
+
+TORCH_REDUCE_FIELDS(Redaction, text, by, is_word)
 
 }  // namespace torch_reduce

@@ -3,6 +3,7 @@
 #include "report/findings.h"
 #include "report/html_report.h"
 #include "report/markdown_report.h"
+#include "report/privacy.h"
 #include "support/error.h"
 #include "support/json.h"
 
@@ -18,6 +19,8 @@ Json read_result(const fs::path& folder) {
   if (result["format"] != kFormat) {
     throw Error(file.string() + " has a format that this torch-reduce does not know. Upgrade it.");
   }
+  // Before 0.2.0, a run did not note them. Those of today are the best guess.
+  if (!result.contains("redactions")) result["redactions"] = redactions_for(result, {});
   return result;
 }
 

@@ -38,6 +38,10 @@ fs::path RunFolder::tensor_file(const std::string& file) {
   return fs::path(kState) / "tensors" / file;
 }
 
+fs::path RunFolder::staging_in(const fs::path& path) {
+  return path / kState / "staging";
+}
+
 RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(path_ / kState) {
   if (fs::exists(path_) && !holds_run(path_) && !(fs::is_directory(path_) && fs::is_empty(path_))) {
     throw Error(path.string() +
@@ -50,11 +54,17 @@ RunFolder::RunFolder(const fs::path& path) : path_(fs::absolute(path)), state_(p
   if (problem) throw Error(fmt::format("cannot create {}: {}", path.string(), problem.message()));
   lock_ = lock_folder(state_);
   // What a killed run was writing, and what it had finished writing.
-  fs::remove_all(state_ / "staging");
+  fs::remove_all(staging_in(path_));
   if (fs::exists(state_ / "ready")) move_in();
+  take_back_finished_files();
 }
 
 RunFolder::~RunFolder() {
+  try {
+    take_back_finished_files();
+  } catch (const std::exception&) {
+    return;  // The next run to open the folder does it.
+  }
   // A run that found nothing to write leaves no trace.
   std::error_code ignored;
   for (const auto& file : {path_ / "result.json", state_ / "run.json", state_ / "ready"}) {
@@ -76,7 +86,7 @@ void RunFolder::require_not_written(const std::vector<fs::path>& files) const {
 }
 
 void RunFolder::publish(const Write& write) const {
-  const auto staging = state_ / "staging";
+  const auto staging = staging_in(path_);
   fs::create_directories(staging / kState);
   try {
     write(staging);
@@ -120,7 +130,8 @@ void RunFolder::publish_run(Json state, const std::vector<const Program*>& progr
     write_file(staging / kState / "run.json", to_text(state));
     // An empty file here marks its namesake in the folder as outdated.
     for (const char* name : kFilesOfARun) {
-      if (!fs::exists(staging / name)) write_file(staging / kState / name, "");
+      const bool stays = is_resumed_ && name == std::string_view("workaround.patch");
+      if (!stays && !fs::exists(staging / name)) write_file(staging / kState / name, "");
     }
   });
   for (const auto& entry : fs::directory_iterator(tensors)) {
@@ -144,6 +155,44 @@ Json RunFolder::load_state() const {
   return state;
 }
 
+Json RunFolder::load_result() const {
+  const auto result = Json::parse(std::ifstream(path_ / "result.json"), nullptr, false);
+  return result.is_object() ? result : Json::object();
+}
+
+Json RunFolder::resume() {
+  Json state = load_state();
+  is_resumed_ = true;
+  if (load_result().value("status", "") == "finished") set_finished_files_aside();
+  return state;
+}
+
+void RunFolder::set_finished_files_aside() const {
+  const auto staging = staging_in(path_);
+  fs::create_directories(staging / kState);
+  share_file(state_ / "run.json", staging / kState / "run.json");
+  for (const char* name : kFilesOfARun) {
+    if (fs::exists(path_ / name)) share_file(path_ / name, staging / name);
+  }
+  fs::rename(staging, state_ / "finished");
+}
+
+void RunFolder::take_back_finished_files() const {
+  const auto finished = state_ / "finished";
+  if (!fs::exists(finished / kState / "run.json")) return keep_new_files();
+  const auto program_in = [](const fs::path& state) {
+    return Json::parse(read_file(state / "run.json")).at("program");
+  };
+  if (program_in(finished / kState) != program_in(state_)) return keep_new_files();
+  fs::rename(finished, state_ / "ready");
+  move_in();
+}
+
+void RunFolder::keep_new_files() const {
+  fs::remove(state_ / "finished" / kState / "run.json");
+  fs::remove_all(state_ / "finished");
+}
+
 void RunFolder::save_patient(const Json& patient) const {
   write_file(state_ / "original.json", to_text(patient));
 }
@@ -151,6 +200,12 @@ void RunFolder::save_patient(const Json& patient) const {
 Json RunFolder::load_patient() const {
   const auto file = state_ / "original.json";
   return fs::exists(file) ? Json::parse(read_file(file), nullptr, false) : Json();
+}
+
+std::vector<std::string> RunFolder::load_command() const {
+  const Json saved = load_patient();
+  if (!saved.contains("command")) return {};
+  return saved["command"].at("command").at("arguments");
 }
 
 void RunFolder::restore_tensors(const Store& store) const {

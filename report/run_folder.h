@@ -23,6 +23,8 @@ class RunFolder {
   static bool can_resume(const fs::path& path);
   /// Where a file of the store lies in such a folder.
   static fs::path tensor_file(const std::string& file);
+  /// Where `publish` has the files written.
+  static fs::path staging_in(const fs::path& path);
   [[nodiscard]] const fs::path& path() const { return path_; }
 
   /// Throws Error if publishing would replace one of these files.
@@ -37,10 +39,18 @@ class RunFolder {
                    const Store& store, const Write& write) const;
   /// Throws Error.
   [[nodiscard]] nlohmann::json load_state() const;
+  /// Empty if it is missing or damaged, since a run can resume without.
+  [[nodiscard]] nlohmann::json load_result() const;
+  /// The saved state, to go on from. The patch then stays, and a finished run gets its files back
+  /// unless `keep_new_files` is called or a smaller program is found. Throws Error.
+  [[nodiscard]] nlohmann::json resume();
+  void keep_new_files() const;
   void restore_tensors(const Store& store) const;
   /// How to run the user's own command or model again. No object if the folder does not say.
   void save_patient(const nlohmann::json& patient) const;
   [[nodiscard]] nlohmann::json load_patient() const;
+  /// The words of the user's command; none for a model.
+  [[nodiscard]] std::vector<std::string> load_command() const;
 
   void forget_checks() const;
   void log_check(const std::string& key, const Outcome& outcome) const;
@@ -48,10 +58,13 @@ class RunFolder {
 
  private:
   void move_in() const;
+  void set_finished_files_aside() const;
+  void take_back_finished_files() const;
 
   fs::path path_;
   fs::path state_;
   bool created_ = false;
+  bool is_resumed_ = false;
   Descriptor lock_;
 };
 

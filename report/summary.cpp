@@ -215,6 +215,8 @@ std::string summary_of(const Json& result, const fs::path& folder) {
   if (status != "finished")
     summary.add("stopped", status + (has_files ? "; this is the best so far"
                                                : ", before there was a reproducer"));
+  summary.add("needs", join(needs_of(result), " "));
+  summary.add("private", own_data_of(result));
   summary.add_notes(result.at("notes"), has_files ? 2 : 0, has_files ? "report.html" : "--json");
   if (has_files) {
     summary.add("reduced",

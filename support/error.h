@@ -14,6 +14,7 @@ enum class Cause : uint8_t {
   invalid_program,  ///< It fails without any compiler, or gives the compiler nothing to do.
   out_of_memory,
   cannot_write,
+  cannot_isolate,
   tool,  ///< This tool's own failure.
 };
 

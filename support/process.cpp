@@ -16,8 +16,12 @@ namespace torch_reduce {
 namespace {
 
 // Descriptor 4 is a pipe that only the parent can write to, so it closes when the parent dies.
-// A watcher in the child's own process group then ends that group.
-constexpr const char* kWatched = R"((exec 3>&-; read -r _ <&4; kill -9 0) & exec "$@")";
+// A watcher in the child's own process group then ends that group, after a grace of $0 seconds.
+constexpr const char* kWatched = R"((
+  exec 3>&-; read -r _ <&4; left=$0
+  [ "$left" -gt 0 ] && kill -INT 0
+  while [ "$left" -gt 0 ] && kill -0 $$; do sleep 1; left=$((left - 1)); done
+  kill -9 0) & exec "$@")";
 // setsid puts the janitor out of that watcher's reach.
 constexpr const char* kJanitor = R"(read -r _ <&4; sleep 0.5; rm -rf "$0")";
 constexpr uint64_t kPollMilliseconds = 50;
@@ -63,6 +67,8 @@ struct Process::State {
   uv_timer_t ticker{};
   Descriptor lifeline;
   std::optional<Exit> exit;
+  Seconds grace{0};
+  std::optional<Clock::time_point> end_of_grace;
 
   State() {
     uv_loop_init(&loop);
@@ -89,8 +95,10 @@ Process::Process(const Command& command, const fs::path& log, int socket)
   }
   const Descriptor watched(ends[0]);
   state_->lifeline = Descriptor(ends[1]);
+  state_->grace = command.grace;
 
-  std::vector<std::string> arguments = {"/bin/sh", "-c", kWatched, "sh"};
+  std::vector<std::string> arguments = {"/bin/sh", "-c", kWatched,
+                                        fmt::format("{:.0f}", command.grace.count())};
   arguments.insert(arguments.end(), command.arguments.begin(), command.arguments.end());
   auto environment = environment_with(command.environment);
   auto argument_pointers = pointers(arguments);
@@ -115,6 +123,7 @@ Process::Process(const Command& command, const fs::path& log, int socket)
 }
 
 Process::~Process() {
+  wait(interrupt(), {});
   // The watcher keeps the group alive, so its number cannot have passed to a stranger.
   uv_kill(-state_->child.pid, SIGKILL);
   while (!state_->exit) uv_run(&state_->loop, UV_RUN_ONCE);
@@ -126,6 +135,15 @@ std::optional<Exit> Process::wait(Clock::time_point deadline, const std::stop_to
     uv_run(&state_->loop, UV_RUN_ONCE);
   }
   return state_->exit;
+}
+
+Clock::time_point Process::interrupt() {
+  if (!state_->end_of_grace) {
+    const bool is_due = !state_->exit && state_->grace > Seconds(0);
+    if (is_due) uv_kill(-state_->child.pid, SIGINT);
+    state_->end_of_grace = after(is_due ? state_->grace : Seconds(0));
+  }
+  return *state_->end_of_grace;
 }
 
 Finished run_command(const Command& command, const fs::path& scratch, Seconds limit,

@@ -23,6 +23,8 @@ struct Command {
   std::vector<std::string> arguments;
   Environment environment;  ///< Added to this process's own.
   fs::path folder;          ///< Empty for the current one.
+  /// To end it early, it gets SIGINT and this long to unwind. With none, it is killed at once.
+  Seconds grace{0};
 };
 
 struct Exit {
@@ -45,6 +47,8 @@ class Process {
 
   /// Nothing if it still runs at the deadline. Throws Stopped.
   std::optional<Exit> wait(Clock::time_point deadline, const std::stop_token& stop);
+  /// As Ctrl-C does, if it has a grace and has not ended. Returns when that grace ends.
+  Clock::time_point interrupt();
 
  private:
   struct State;

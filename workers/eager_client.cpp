@@ -26,10 +26,14 @@ bool names_bad_index(const std::string& message) {
 
 }  // namespace
 
-EagerClient::EagerClient(const Site& site, ForkServer& server, fs::path setup, std::stop_token stop)
-    : store_(site.store()), setup_(std::move(setup)), stop_(std::move(stop)), pool_([&, this] {
+EagerClient::EagerClient(const Site& site, ForkServer& server, fs::path setup,
+                         const Isolation& isolation, std::stop_token stop)
+    : store_(site.store()),
+      setup_(std::move(setup)),
+      stop_(std::move(stop)),
+      pool_([this, &server, isolation] {
         server.greeting(stop_);
-        return server.start_worker({});
+        return server.start_worker({}, isolation);
       }) {}
 
 Reply EagerClient::ask(Json request, bool needs_setup) {

@@ -13,7 +13,8 @@ namespace torch_reduce {
 class EagerClient : public Evaluator {
  public:
   /// The setup file runs only for a program that has ops of its own.
-  EagerClient(const Site& site, ForkServer& server, fs::path setup, std::stop_token stop);
+  EagerClient(const Site& site, ForkServer& server, fs::path setup, const Isolation& isolation,
+              std::stop_token stop);
 
   Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) override;
 

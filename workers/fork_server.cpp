@@ -37,13 +37,15 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
   return *greeting_;
 }
 
-std::unique_ptr<Worker> ForkServer::start_worker(const fs::path& setup, Use use) {
+std::unique_ptr<Worker> ForkServer::start_worker(const fs::path& setup, const Isolation& isolation,
+                                                 Use use) {
   auto [ours, theirs] = Channel::open();
   control_.send_descriptor(theirs);
   auto worker = std::make_unique<Worker>(std::move(ours), site_.scratch());
   worker->tell({{"folder", worker->folder()},
                 {"log", worker->log()},
                 {"setup", setup},
+                {"isolation", isolation.sharing(site_.scratch()).policy()},
                 {"forks", use == Use::forks}});
   return worker;
 }

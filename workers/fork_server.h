@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "workers/isolation.h"
 #include "workers/site.h"
 #include "workers/worker.h"
 
@@ -29,8 +30,10 @@ class ForkServer {
   [[nodiscard]] const std::string& python() const { return python_; }
   /// Waits for the import. Throws Error if the interpreter cannot do it.
   Greeting greeting(const std::stop_token& stop);
-  /// A worker that runs the setup file, if there is one, before anything else.
-  std::unique_ptr<Worker> start_worker(const fs::path& setup, Use use = Use::compiles);
+  /// A worker that runs the setup file, if there is one, before anything else. An isolated one
+  /// still writes to the scratch folder for real.
+  std::unique_ptr<Worker> start_worker(const fs::path& setup, const Isolation& isolation,
+                                       Use use = Use::compiles);
 
  private:
   const Site& site_;

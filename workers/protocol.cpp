@@ -14,7 +14,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Cause, {{Cause::tool, "tool"},
                                      {Cause::unknown_op, "unknown_op"},
                                      {Cause::invalid_program, "invalid_program"},
                                      {Cause::out_of_memory, "out_of_memory"},
-                                     {Cause::cannot_write, "cannot_write"}})
+                                     {Cause::cannot_write, "cannot_write"},
+                                     {Cause::cannot_isolate, "cannot_isolate"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Announcement, stage, run)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Answer, body, spoiled)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, cause, message, spoiled)

@@ -1,5 +1,8 @@
 #include "workers/site.h"
 
+#include "isolation/policy.h"
+#include "support/text.h"
+
 namespace torch_reduce {
 
 Site::Site(const fs::path& cache, bool lasts)
@@ -33,6 +36,24 @@ Command Site::python_command(const std::string& python, const std::string& modul
   Command command{{python, installation_.package / "launch.py", module}, environment()};
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   return command;
+}
+
+fs::path Site::isolator() const {
+  return installation_.package / "bin/torch-reduce-isolate";
+}
+
+const std::string& Site::obstacle_to_isolation() const {
+  std::call_once(isolation_tried_, [this] {
+    const TemporaryFolder folder(scratch());
+    isolation::write_policy(folder.path(), {});
+    const Command trial{.arguments = {isolator(), folder.path(), "/bin/sh", "-c", ": >x && ls x"},
+                        .folder = folder.path()};
+    const Finished run = run_command(trial, scratch(), Seconds(60), {});
+    if (run.succeeded() && !fs::exists(folder.path() / "x")) return;
+    const bool has_reason = !run.succeeded() && !run.output.empty();
+    obstacle_to_isolation_ = has_reason ? last_lines(run.output, 1) : "a trial of it has failed";
+  });
+  return obstacle_to_isolation_;
 }
 
 }  // namespace torch_reduce

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "graph/store.h"
 #include "support/installation.h"
 #include "support/process.h"
@@ -26,6 +28,10 @@ class Site {
   /// Runs a module of the Python package in any interpreter, with nothing installed there.
   [[nodiscard]] Command python_command(const std::string& python, const std::string& module,
                                        const std::vector<std::string>& arguments) const;
+  /// The program that runs a command in isolation.
+  [[nodiscard]] fs::path isolator() const;
+  /// Why that does not work on this machine; empty if it does. The first call tries it.
+  [[nodiscard]] const std::string& obstacle_to_isolation() const;
 
  private:
   Installation installation_ = Installation::find();
@@ -33,6 +39,8 @@ class Site {
   Store store_;
   fs::path cache_;
   bool has_lasting_cache_;
+  mutable std::once_flag isolation_tried_;
+  mutable std::string obstacle_to_isolation_;
 };
 
 }  // namespace torch_reduce

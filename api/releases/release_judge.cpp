@@ -26,10 +26,11 @@ std::string in_front_of_path(const std::string& folder) {
 
 }  // namespace
 
-ReleaseJudge::ReleaseJudge(const Site& site, FinishedReproducer reproducer, std::string python,
-                           std::stop_token stop)
+ReleaseJudge::ReleaseJudge(const Site& site, FinishedReproducer reproducer, Isolation isolation,
+                           std::string python, std::stop_token stop)
     : site_(site),
       reproducer_(std::move(reproducer)),
+      isolation_(std::move(isolation)),
       home_{std::move(python)},
       stop_(std::move(stop)) {
   const Symptom& symptom = reproducer_.symptom;
@@ -38,7 +39,8 @@ ReleaseJudge::ReleaseJudge(const Site& site, FinishedReproducer reproducer, std:
     if (!known_.succeeded() && ends_alike(known_, known_, symptom)) return;
   }
   throw Error("repro.py does not show the fault by itself" +
-              (known_.succeeded() ? "" : " (" + last_words_of(known_) + ")"));
+              (known_.succeeded() ? "" : " (" + last_words_of(known_) + ")") +
+              advice_on(known_.refusals));
 }
 
 ReleaseTrial ReleaseJudge::judge(const std::string& version,
@@ -72,9 +74,9 @@ bool ReleaseJudge::passes_uncompiled_at_home() {
   return *passes_uncompiled_;
 }
 
-Finished ReleaseJudge::run(const Interpreter& interpreter, bool compiles) const {
+IsolatedRun ReleaseJudge::run(const Interpreter& interpreter, bool compiles) const {
   const TemporaryFolder root(site_.scratch());
-  const auto& [files, symptom, users_folder, limit] = reproducer_;
+  const auto& [files, symptom, surroundings, limit] = reproducer_;
   // PyTorch's caches stay on, as some faults need, but no run finds another's entries.
   Command command{{interpreter.python, files.front()},
                   {{"TMPDIR", site_.cache()},
@@ -85,12 +87,16 @@ Finished ReleaseJudge::run(const Interpreter& interpreter, bool compiles) const 
                   root.path()};
   if (!compiles) command.environment["TORCHDYNAMO_DISABLE"] = "1";
   for (const auto& [name, value] : interpreter.variables) command.environment[name] = value;
-  if (!users_folder.empty()) {
-    std::vector<std::string> words = {root.path(), site_.cache(), users_folder, interpreter.python};
-    words.insert(words.end(), files.begin(), files.end());
-    command.arguments = site_.python_command(home_.python, "releases.confined", words).arguments;
+  command.environment.insert(surroundings.variables.begin(), surroundings.variables.end());
+  Isolation isolation = isolation_;
+  if (!surroundings.folder.empty()) command.folder = surroundings.folder;
+  if (!surroundings.folder.empty() && isolation.is_on()) {
+    for (const fs::path file : files) {
+      isolation = isolation.placing(file, command.folder / file.filename());
+    }
+    command.arguments.back() = command.folder / fs::path(files.front()).filename();
   }
-  return run_command(command, site_.scratch(), limit, stop_);
+  return isolation.run(command, limit, stop_);
 }
 
 }  // namespace torch_reduce

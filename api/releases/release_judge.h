@@ -2,15 +2,15 @@
 
 #include "api/releases/release_index.h"
 #include "minifier/releases/bisection.h"
-#include "oracles/outcome.h"
+#include "oracles/source_oracle.h"
 
 namespace torch_reduce {
 
 struct FinishedReproducer {
   std::vector<std::string> files;  ///< repro.py, and then those that lie beside it.
   Symptom symptom;
-  /// For one that was made of the user's source: it runs in the sandbox, in a copy of this.
-  fs::path users_folder;
+  /// With a folder for one that was made of the user's source, which may read files there.
+  Surroundings surroundings;
   Seconds limit;
 };
 
@@ -18,8 +18,8 @@ struct FinishedReproducer {
 class ReleaseJudge {
  public:
   /// Learns from the interpreter under test how the fault ends a run. Throws Error if it does not.
-  ReleaseJudge(const Site& site, FinishedReproducer reproducer, std::string python,
-               std::stop_token stop);
+  ReleaseJudge(const Site& site, FinishedReproducer reproducer, Isolation isolation,
+               std::string python, std::stop_token stop);
 
   [[nodiscard]] ReleaseTrial judge(const std::string& version,
                                    const ReleaseEnvironment& environment);
@@ -30,14 +30,15 @@ class ReleaseJudge {
     Environment variables;
   };
 
-  [[nodiscard]] Finished run(const Interpreter& interpreter, bool compiles = true) const;
+  [[nodiscard]] IsolatedRun run(const Interpreter& interpreter, bool compiles = true) const;
   bool passes_uncompiled_at_home();
 
   const Site& site_;
   FinishedReproducer reproducer_;
+  Isolation isolation_;
   Interpreter home_;
   std::stop_token stop_;
-  Finished known_;
+  IsolatedRun known_;
   std::optional<bool> passes_uncompiled_;
 };
 

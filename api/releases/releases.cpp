@@ -44,12 +44,12 @@ std::string forecast(const ReleaseList& list, const ReleaseIndex& index) {
   return opening + "; nothing needs a download";
 }
 
-FinishedReproducer reproducer_in(const fs::path& folder, const fs::path& users_folder,
+FinishedReproducer reproducer_in(const fs::path& folder, const Surroundings& surroundings,
                                  const Options& options, const Findings& findings) {
   FinishedReproducer reproducer{
       {folder / "repro.py"},
       findings.failing ? findings.failing->symptom : findings.outcome.symptoms.front(),
-      users_folder,
+      surroundings,
       Seconds(options.timeout.value_or(kDefaultTimeout)) + kColdStart};
   for (const auto& name : findings.companions) reproducer.files.push_back(folder / name);
   if (fs::exists(folder / "data.pt")) reproducer.files.push_back(folder / "data.pt");
@@ -77,14 +77,15 @@ void require_releases(const Options& options, const Site& site, const Monitor& m
   throw Error(fmt::format("--versions {}: {}", options.versions, problem.what()));
 }
 
-void find_releases(const fs::path& folder, const fs::path& users_folder, const Options& options,
+void find_releases(const fs::path& folder, const Surroundings& surroundings, const Options& options,
                    const Site& site, Monitor& monitor, Findings& findings) try {
   monitor.announce("listing releases");
   const ReleaseIndex index(site, options, monitor.stop());
   const ReleaseList list = index.list(options.versions, findings.pytorch);
   monitor.notify(forecast(list, index));
   monitor.announce("trying PyTorch " + list.own);
-  ReleaseJudge judge(site, reproducer_in(folder, users_folder, options, findings), index.python(),
+  ReleaseJudge judge(site, reproducer_in(folder, surroundings, options, findings),
+                     Isolation::for_edits(site, options.unconfined), index.python(),
                      monitor.stop());
   const auto attempt = [&](const std::string& release) -> ReleaseTrial {
     try {

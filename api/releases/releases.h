@@ -3,6 +3,7 @@
 // --versions: the releases of PyTorch in which the fault came or went.
 
 #include "api/monitor.h"
+#include "oracles/source_oracle.h"
 #include "workers/site.h"
 
 namespace torch_reduce {
@@ -11,8 +12,8 @@ namespace torch_reduce {
 void require_releases(const Options& options, const Site& site, const Monitor& monitor);
 
 /// Bisects with the reproducer in `folder`. What keeps it from that becomes a note.
-/// `users_folder` is where the command ran, if the reproducer was made of its source.
-void find_releases(const fs::path& folder, const fs::path& users_folder, const Options& options,
+/// The surroundings have a folder if the reproducer was made of the command's source.
+void find_releases(const fs::path& folder, const Surroundings& surroundings, const Options& options,
                    const Site& site, Monitor& monitor, Findings& findings);
 
 }  // namespace torch_reduce

@@ -26,7 +26,8 @@ Crew& Examination::crew() {
   if (bench_.crew) return *bench_.crew;
   monitor_.announce("starting");
   target_.reference_device =
-      bench_.crew.emplace(machine_, options_, monitor_.stop()).reference_device();
+      bench_.crew.emplace(machine_, options_, is_program(options_), monitor_.stop())
+          .reference_device();
   return *bench_.crew;
 }
 

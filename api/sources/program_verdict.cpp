@@ -13,6 +13,8 @@
 namespace torch_reduce {
 namespace {
 
+constexpr double kMostSlowdownOfRerun = 10;
+
 std::string type_of(const Symptom& exception) {
   return exception.message.substr(0, exception.message.find(':'));
 }
@@ -66,6 +68,15 @@ CallFault fault_in_ending(const Watched& run, Seconds timeout) {
         place, {Kind::exception, "", run.uncaught->symptom.message}, "", run.uncaught->location};
   }
   return {place, {Kind::crash, run.exit.value_or(Exit{}).name(), message}, "", place};
+}
+
+Isolation isolation_of_rerun(const Watched& run, const Options& options, const Site& site,
+                             Seconds timeout) try {
+  return Isolation::for_command(site, options.unconfined);
+} catch (const Error& problem) {
+  throw Error(fmt::format("the program fails ({}). To tell whether the compiler is to blame, {}",
+                          how_it_ends(run, timeout), problem.what()),
+              problem.cause());
 }
 
 void add_notes(const Options& options, ProgramVerdict& verdict) {
@@ -136,10 +147,11 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
                        .rtol = options.rtol,
                        .atol = options.atol,
                        .profiles = wants_captures && wants_ways_out(options)};
-  const auto watch = [&](const char* name) {
+  const auto watch = [&](const char* name, const Isolation& isolation) {
     const auto folder = verdict.files->path() / name;
     fs::create_directory(folder);
-    Watched watched = watch_command(command, request, folder, installation, timeout, stop);
+    Watched watched =
+        watch_command(command, request, isolation, folder, installation, timeout, stop);
     if (!watched.failure.empty()) throw Error(watched.failure);
     // These come from outside: a person, or the kernel when memory runs out.
     if (const int signal = watched.exit.value_or(Exit{}).signal;
@@ -149,7 +161,8 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
     }
     return watched;
   };
-  Watched& run = verdict.run = watch("compiled");
+  const auto start = Clock::now();
+  Watched& run = verdict.run = watch("compiled", Isolation());
   if (replaces_compiler(options) && run.compared.calls == 0 && !run.archives.empty()) {
     if (!ends_well(run)) verdict.failure = how_it_ends(run, timeout);
     verdict.notes.emplace_back(
@@ -172,9 +185,13 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
   const bool is_in_our_code = run.unfinished && run.unfinished->is_judging;
   if (!wants_captures && !is_in_our_code) request.capture_at.reset();
   // Without any compiled call, the run that was seen is the plain one.
-  const Watched plain = run.python.empty() ? run : watch("plain");
+  const Isolation isolation =
+      run.python.empty() ? Isolation() : isolation_of_rerun(run, options, site, timeout);
+  const Watched plain = run.python.empty() ? run : watch("plain", isolation);
   if (!ends_well(plain)) {
-    throw Error("the program fails without any compiler: " + how_it_ends(plain, timeout));
+    throw Error((plain.refusals.empty() ? "the program fails without any compiler: "
+                                        : "the program fails, and so does its uncompiled rerun: ") +
+                how_it_ends(plain, timeout) + advice_on(plain.refusals));
   }
   run.captures = plain.captures;
   run.reasons = plain.reasons;
@@ -182,9 +199,11 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
   if (!run.fault && !ends_well(run)) {
     run.fault = fault_in_ending(run, timeout);
     const bool must_be_stopped = options.max_calls > 0;
-    verdict.is_doubtful = (must_be_stopped && is_in_our_code) ||
-                          (!must_be_stopped &&
-                           run_command(command, site.scratch(), Seconds::max(), stop).succeeded());
+    Command unwatched = command;
+    if (!isolation.is_on()) unwatched.grace = kTimeToUnwind;
+    const Seconds limit = timeout + (kMostSlowdownOfRerun * (Clock::now() - start));
+    verdict.is_doubtful =
+        must_be_stopped ? is_in_our_code : isolation.run(unwatched, limit, stop).succeeded();
   }
   add_notes(options, verdict);
   return verdict;

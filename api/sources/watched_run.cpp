@@ -88,8 +88,13 @@ std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradien
   // The program's own backend is under test, unless the user names another.
   const auto backend = options_.backend == Options{}.backend ? call.backend : options_.backend;
   if (backend.empty()) return std::nullopt;
-  Program program =
-      accept_capture(Json::parse(read_file(call.file)).get<Capture>(), options_, crew());
+  auto capture = Json::parse(read_file(call.file)).get<Capture>();
+  const bool has_own_backend =
+      backend == call.backend && !Backend::named(backend).companion.empty();
+  if (has_own_backend || !capture.program.definitions.empty()) {
+    std::ignore = crew().isolation_for_edits();
+  }
+  Program program = accept_capture(std::move(capture), options_, crew());
   target_.backend = backend;
   target_.gradients =
       gradients && !program.differentiable.empty() && !Backend::named(backend).only_values;

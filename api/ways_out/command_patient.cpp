@@ -29,7 +29,10 @@ class CommandPatient : public Patient {
  public:
   CommandPatient(UsersCommand command, const std::optional<SourceOrigin>& origin,
                  const SourceContext& context, Workshop& workshop)
-      : command_(std::move(command)), context_(context), workshop_(workshop) {
+      : command_(std::move(command)),
+        context_(context),
+        workshop_(workshop),
+        isolation_(Isolation::for_command(context.machine.site(), context.options.unconfined)) {
     const auto [fault, events, calls] =
         origin ? FirstRun{origin->fault, origin->events, origin->calls} : run_as_it_is();
     fault_ = fault;
@@ -59,6 +62,7 @@ class CommandPatient : public Patient {
     if (request.served.empty()) request.setup = setup_with(attempt.way.lines, folder);
 
     const Watched run = watch(request);
+    require_no_refusal(run);
     const Measures measures = workshop_.measures(run.events);
     attempt.flaw = flaw_of(run, measures);
     attempt.fault_stays = run.fault && run.fault->symptom.kind == fault_.symptom.kind;
@@ -107,9 +111,16 @@ class CommandPatient : public Patient {
   }
 
   Watched watch(const WatchRequest& request) {
-    return watch_command(command_.command, request, workshop_.new_folder(),
+    return watch_command(command_.command, request, isolation_, workshop_.new_folder(),
                          context_.machine.site().installation(), timeout(),
                          context_.monitor.stop());
+  }
+
+  /// Such a run says nothing of a workaround, and neither would the next.
+  void require_no_refusal(const Watched& run) const {
+    if (run.fault || ends_well(run) || run.refusals.empty()) return;
+    throw Error(first_line(how_it_ends(run, timeout())) + advice_on(run.refusals),
+                Cause::cannot_isolate);
   }
 
   /// The user's files may have changed since the run that is being resumed.
@@ -117,6 +128,7 @@ class CommandPatient : public Patient {
     if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
     context_.monitor.announce("running the program");
     const Watched run = watch(first_request());
+    require_no_refusal(run);
     if (run.fault) return {*run.fault, run.events, run.compared.calls};
     const auto& location = context_.findings.location;
     if (ends_well(run) || !location || run.python.empty()) {
@@ -172,6 +184,7 @@ class CommandPatient : public Patient {
   UsersCommand command_;
   SourceContext context_;
   Workshop& workshop_;
+  Isolation isolation_;
   CallFault fault_;
   Measures faulty_;
   std::optional<Watched> plain_;

@@ -13,7 +13,7 @@ class ModelPatient : public Patient {
     const fs::path folder = workshop.new_folder();
     text_ = write_reproducer_files(model, context.findings.target, style_for(context.options),
                                    folder / "repro.py", crew);
-    runs_.emplace(context, folder);
+    runs_.emplace(context, Surroundings{folder});
     const fs::path events = workshop.new_folder() / "events";
     const Outcome outcome = runs_->profile(text_, fault_, events, /*tells_steps=*/false);
     context.monitor.add_cost(1, {});

@@ -35,6 +35,11 @@ Failing reloaded_model(const Json& saved, const SourceContext& context, Bench& b
   return *diagnosis.failing;
 }
 
+std::string note_on_unproven(const Error& problem) {
+  return fmt::format("Ways out could not be proven on the original: {}.",
+                     first_line(problem.what()));
+}
+
 /// Null, with a note, where there is only the reproducer.
 std::unique_ptr<Patient> patient_of(const SourceContext& context, const RunFolder& folder,
                                     Bench& bench, Workshop& workshop) try {
@@ -48,8 +53,7 @@ std::unique_ptr<Patient> patient_of(const SourceContext& context, const RunFolde
   return model_patient(bench.model ? *bench.model : reloaded_model(saved["model"], context, bench),
                        *bench.crew, context, workshop);
 } catch (const Error& problem) {
-  context.findings.notes.push_back(
-      fmt::format("Ways out could not be proven on the original: {}.", first_line(problem.what())));
+  context.findings.notes.push_back(note_on_unproven(problem));
   return nullptr;
 }
 
@@ -77,7 +81,7 @@ class WaysOutRun {
       : context_(context),
         findings_(context.findings),
         folder_(folder),
-        workshop_(context, runs_in),
+        workshop_(context, {runs_in, argument_variables(folder.load_command())}),
         events_(workshop_.new_folder() / "events") {}
   WaysOutRun(const WaysOutRun&) = delete;
   WaysOutRun& operator=(const WaysOutRun&) = delete;
@@ -100,16 +104,24 @@ class WaysOutRun {
     patient_ = patient_of(context_, folder_, bench, workshop_);
     if (patient_) found_.speeds = patient_->speeds();
     const std::vector<Idea> ideas = list_ideas();
-    const Prover prove = [&](size_t idea, int variant) {
-      return patient_ ? patient_->attempt(ideas[idea], idea, variant) : std::nullopt;
+    bool can_prove = patient_ != nullptr;
+    const Prover prove = [&](size_t idea, int variant) -> std::optional<Attempt> {
+      try {
+        return can_prove ? patient_->attempt(ideas[idea], idea, variant) : std::nullopt;
+      } catch (const Error& problem) {
+        if (problem.cause() != Cause::cannot_isolate) throw;
+        findings_.notes.push_back(note_on_unproven(problem));
+        can_prove = false;
+        return std::nullopt;
+      }
     };
     try {
       search_ways_out(ideas, fault_, workshop_.checker(), prove, found_);
     } catch (const std::exception&) {
-      conclude();
+      conclude(/*is_complete=*/false);
       throw;
     }
-    conclude();
+    conclude(/*is_complete=*/can_prove);
   }
 
  private:
@@ -129,13 +141,16 @@ class WaysOutRun {
     return ideas;
   }
 
-  void conclude() {
+  void conclude(bool is_complete) {
+    // Those of the run that is being resumed.
+    if (!is_complete && !findings_.ways_out.empty()) return;
     findings_.ways_out = found_.ways;
     findings_.ways_tried = found_.tried;
     findings_.runs_for_ways_out = found_.runs;
     if (found_.speeds.compiled || found_.speeds.eager) findings_.speeds = found_.speeds;
-    if (!patient_ || found_.ways.empty()) return;
-    const auto patch = patient_->patch_of(found_.ways.front());
+    const auto patch =
+        patient_ && !found_.ways.empty() ? patient_->patch_of(found_.ways.front()) : std::nullopt;
+    if (!patch && is_complete) fs::remove(folder_.path() / "workaround.patch");
     if (!patch) return;
     folder_.publish([&](const fs::path& staging) {
       write_file(staging / "workaround.patch", read_file(patch->file));

@@ -7,11 +7,11 @@ namespace torch_reduce {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measures, place, ops, ops_of_last_graph, stops_compiling,
                                    compiled, eager)
 
-Workshop::Workshop(const SourceContext& context, const fs::path& folder)
+Workshop::Workshop(const SourceContext& context, const Surroundings& surroundings)
     : stop_(context.monitor.stop()),
       scratch_(context.machine.site().scratch()),
       oracle_(context.machine.site(), server_for_source(context),
-              setting_for(context.options, folder, {})),
+              setting_for(context, surroundings, {})),
       checker_(jobs_for_source(context), stop_) {}
 
 Outcome Workshop::profile(const std::string& text, const Symptom& fault, const fs::path& events,

@@ -18,11 +18,10 @@ struct Measures {
   std::optional<double> eager;
 };
 
-/// Runs Python texts in the sandbox, and edits them.
+/// Runs Python texts in isolation, and edits them.
 class Workshop {
  public:
-  /// The texts run in a copy of that folder.
-  Workshop(const SourceContext& context, const fs::path& folder);
+  Workshop(const SourceContext& context, const Surroundings& surroundings);
 
   /// The text with a profile in `events`. A failure of its own assertion counts as `fault`.
   Outcome profile(const std::string& text, const Symptom& fault, const fs::path& events,

@@ -15,9 +15,6 @@ NLOHMANN_JSON_SERIALIZE_ENUM(WayOut::Proof, {{WayOut::Proof::reproducer, "reprod
 
 TORCH_REDUCE_FIELDS(WayOut, change, kind, lines, file, line, proven_on, in_patch, seconds, calls,
                     ran_to_end)
-
-void to_json(Json& out, const Speeds& speeds) {
-  out = {{"compiled", speeds.compiled}, {"eager", speeds.eager}, {"of", speeds.of}};
-}
+TORCH_REDUCE_FIELDS(Speeds, compiled, eager, of)
 
 }  // namespace torch_reduce

@@ -41,5 +41,6 @@ struct Speeds {
 void to_json(nlohmann::json& out, const WayOut& way);
 void from_json(const nlohmann::json& in, WayOut& way);
 void to_json(nlohmann::json& out, const Speeds& speeds);
+void from_json(const nlohmann::json& in, Speeds& speeds);
 
 }  // namespace torch_reduce

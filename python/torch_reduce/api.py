@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     seed: int
     explain: bool
     workaround: bool
+    unconfined: bool
     cache: PathLike | Literal[False]
     on_progress: Callable[[Progress], None]
 

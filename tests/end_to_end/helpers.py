@@ -92,3 +92,15 @@ def assert_reported(result):
     assert result.json["verified"]
     with opened_page(result.reproducer.parent) as page:
         assert f"{result.kind}:" in page.inner_text("body")
+
+
+def files_in(folder):
+    """Each entry's mode, and for a file its time and content."""
+    entries = (path for path in Path(folder).rglob("*") if "__pycache__" not in path.parts)
+    return {
+        str(path.relative_to(folder)): (
+            path.lstat().st_mode,
+            path.is_file() and (path.stat().st_mtime_ns, path.read_bytes()),
+        )
+        for path in entries
+    }

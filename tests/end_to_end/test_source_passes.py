@@ -168,7 +168,7 @@ def test_files_as_people_save_them_merge_into_one(tmp_path, monkeypatch, capsys)
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    text = lay_out(Merger([tmp_path]).of_script(tmp_path / "main.py"))
+    text = lay_out(Merger().of_script(tmp_path / "main.py", 1))
     assert "import" not in text
     exec(text, {"__name__": "__main__"})
     assert capsys.readouterr().out == "m é éé\n"

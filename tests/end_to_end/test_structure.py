@@ -6,7 +6,17 @@ import re
 
 from helpers import ROOT
 
-LAYERS = ["support", "graph", "workers", "oracles", "minifier", "report", "api", "tools"]
+LAYERS = [
+    "support",
+    "isolation",
+    "graph",
+    "workers",
+    "oracles",
+    "minifier",
+    "report",
+    "api",
+    "tools",
+]
 
 
 def test_a_layer_includes_only_those_below_it():

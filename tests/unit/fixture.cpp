@@ -59,7 +59,7 @@ const Site& shared_site() {
 
 EagerClient& shared_client() {
   static ForkServer server(shared_site(), shared_site().installation().python, std::nullopt);
-  static EagerClient client(shared_site(), server, UNIT_TASKS, {});
+  static EagerClient client(shared_site(), server, UNIT_TASKS, {}, {});
   return client;
 }
 

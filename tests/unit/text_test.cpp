@@ -2,6 +2,7 @@
 
 #include "report/markdown.h"
 #include "report/privacy.h"
+#include "support/json.h"
 #include "support/text.h"
 #include "tests/unit/fixture.h"
 #include "tools/options/config.h"
@@ -43,8 +44,11 @@ TEST(SmallFloats, RoundAsPyTorchDoes) {
 
 TEST(Privacy, RemovesHomeFoldersAndSecrets) {
   setenv("SOME_API_TOKEN", "correct-horse-battery", 1);
-  const auto text = anonymised("File /home/ada/work/model.py, correct-horse-battery");
+  const std::string message = "File /home/ada/work/model.py, correct-horse-battery";
+  const auto redactions = redactions_for({{"message", message}}, {});
+  EXPECT_THAT(to_text(redactions_for({{"message", "Another"}}, {})), Not(HasSubstr("horse")));
   unsetenv("SOME_API_TOKEN");
+  const auto text = anonymised(message, redactions);
   EXPECT_THAT(text, HasSubstr("model.py"));
   EXPECT_THAT(text, Not(HasSubstr("ada")));
   EXPECT_THAT(text, Not(HasSubstr("horse")));

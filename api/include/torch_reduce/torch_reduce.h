@@ -90,6 +90,7 @@ struct Options {
   std::string versions;       ///< Such as "2.8..2.14".
   /// "pt" or "pt2", for only that model file in the folder of a candidate. Empty for both.
   std::string candidate_format;
+  bool unconfined = false;  ///< Reruns may use the real files and network.
 };
 
 struct Trigger {

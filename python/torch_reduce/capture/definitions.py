@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from .neutral import users_vocabulary
 from .ownership import is_users_module
 
 # A reproducer binds these at its top level.
@@ -43,7 +44,7 @@ def literal(value: Any) -> str:
         ast.literal_eval(repr(value))
     except (ValueError, SyntaxError) as error:
         raise NoSource from error
-    return repr(value)
+    return users_vocabulary().neutral_in(repr(value))
 
 
 def globals_read_by(code: types.CodeType) -> Iterator[str]:

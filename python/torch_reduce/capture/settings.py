@@ -56,9 +56,17 @@ FINER_FLAGS = {
 }
 
 
+def true_literal(value: Any) -> str:
+    """A neutral string would be another setting."""
+    text = literal(value)
+    if text != repr(value) and not isinstance(value, (torch.dtype, torch.device)):
+        raise NoSource
+    return text
+
+
 def assignment(target: str, value: Any) -> str:
     with contextlib.suppress(NoSource):
-        return f"{target} = {literal(value)}"
+        return f"{target} = {true_literal(value)}"
     is_function = inspect.isfunction(value)
     if not is_function and (not callable(value) or getattr(value, "__dict__", None) != {}):
         raise NoSource
@@ -162,7 +170,7 @@ class Settings:
                 self.add("argument", name, repr(keywords[name]))
         for name, value in (keywords.get("options") or {}).items():
             try:
-                self.add("option", name, literal(value))
+                self.add("option", name, true_literal(value))
             except NoSource:
                 self.assign("statement", f"{CONFIGS[0]}.{name}", value)
         changed = changed_config()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from .compiling import observations
@@ -17,14 +18,12 @@ from .scopes import Scopes
 Answer = dict[str, Any]
 
 
-def invalid(reason: str) -> Answer:
-    return {"verdict": "invalid", "message": reason}
+def invalid(reason: str, refusals: Sequence[str] = ()) -> Answer:
+    return {"verdict": "invalid", "message": reason, "refusals": refusals}
 
 
 def obstacle(run: Run) -> Answer | None:
     """What keeps a run from telling anything about the compiler."""
-    if denial := run.first("denied"):
-        return invalid(f"it tries to {denial['action']}, which a candidate may not")
     if run.end.out_of_memory:
         return invalid("it takes too much memory")
     if run.first("fault"):
@@ -46,10 +45,11 @@ def plain_obstacle(run: Run) -> Answer | None:
     if found := obstacle(run):
         return found
     if not ended:
-        return invalid("it takes too long" if run.end.timed_out else f"it dies: {run.last_words}")
+        reason = "it takes too long" if run.end.timed_out else f"it dies: {run.last_words}"
+        return invalid(reason, run.refusals)
     if "error" in ended:
-        return invalid(f"with compilation off it raises {ended['error']['message']}")
-    return None if run.first("started") else invalid("it calls no compiled code")
+        return invalid(f"with compilation off it raises {ended['error']['message']}", run.refusals)
+    return None if run.first("started") else invalid("it calls no compiled code", run.refusals)
 
 
 def failure_of(run: Run) -> Answer:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.errors import Unusable
-from . import marking, variations
+from . import marking, privacy, variations
 from .compiling import STAGES, at_stage, backend_of, observations
 from .editing import Edit, Situation
 from .imports import libraries_of
@@ -20,7 +20,6 @@ from .oracle import Answer, Oracle
 from .passes import PASSES
 from .reproducers.choices import printing, self_checking
 from .reproducers.common import Facts
-from .running import landlock
 from .running.job import Job, Mode, Setting
 from .running.runner import Runner
 from .scopes import Scopes
@@ -75,8 +74,8 @@ class Service:
         ended = self.oracle.ended(job)
         return {**ended, "sources": [described(text) for text in ended.get("texts", [])]}
 
-    def abilities(self) -> Answer:
-        return {"passes": list(PASSES), "landlock": landlock.version()}
+    def passes(self) -> Answer:
+        return {"names": list(PASSES)}
 
     def gather(self, **command: Any) -> Answer:
         answer = self._texts_from(Job(Mode.GATHER, command=command))
@@ -125,6 +124,14 @@ class Service:
 
     def printing(self, text: str) -> Answer:
         return described(printing(text))
+
+    def exposure(self, text: str, kind: str, message: str) -> Answer:
+        tree = ast.parse(text)
+        return {
+            "private_parts": privacy.private_parts(message, text, is_exception=kind == "exception"),
+            "variables": privacy.variables_read(tree, self.oracle.runner.setting.variables),
+            "has_tensor_values": privacy.spells_tensor_values(tree),
+        }
 
     def stages(self, text: str) -> Answer:
         tree = ast.parse(text)

@@ -18,6 +18,7 @@ from ..capture.compilation import Compilation
 from ..capture.copies import copied, undone
 from ..capture.definitions import NoSource
 from ..capture.fx_graph import record_graph
+from ..capture.neutral import make_neutral
 from ..capture.recorder import Recorder, tensors_in
 from ..capture.settings import Settings
 from ..common.errors import Unusable, first_line
@@ -157,6 +158,7 @@ class Captures:
             ]
             self.reasons += capture["losses"]
             settings.apply_to(capture)
+            make_neutral(capture)
             try:
                 backend = compilation.backend_option(own)
             except NoSource:

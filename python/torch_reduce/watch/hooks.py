@@ -93,7 +93,7 @@ def at_exit(watcher: Watcher, repeats: Repeats) -> None:
     error = getattr(sys, "last_value", None)
     if isinstance(error, Exception) and watcher.calls:
         watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
-    elif watcher.journal.activity == "idle":
+    elif watcher.journal.activity == "idle" and not watcher.journal.is_over and error is None:
         if watcher.overwriting is not None:
             with watcher.taking_turn():
                 watcher.report_overwriting()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -12,6 +13,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 STATUS_BYTES = 4096
+POLL_SECONDS = 0.02
+SECONDS_FOR_LAUNCHER = 2
+# The reducer removes this file once it has interrupted the command.
+WATCHING = "watching"
 
 
 @dataclass
@@ -61,6 +66,7 @@ class Fault:
 class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.is_over = False  # The program then runs unwatched, and its last status stays.
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
@@ -79,6 +85,8 @@ class Journal:
 
     def set_status(self, activity: str, place: Place | None = None) -> None:
         """It outlasts a crash, and shows a hang. `activity` is idle, running or judging."""
+        if self.is_over:
+            return
         if self.status_file is None:
             self.status_file = os.open(
                 self.folder / f"{os.getpid()}.status", os.O_WRONLY | os.O_CREAT
@@ -89,14 +97,23 @@ class Journal:
         text = json.dumps({**status, "counts": self.counts}, ensure_ascii=False)
         os.pwrite(self.status_file, text.encode(errors="replace").ljust(STATUS_BYTES), 0)
 
-    def halt(self) -> NoReturn:
-        """The reducer ends the process. An exit would make launchers start or report things."""
+    def halt(self) -> None:
+        """Waits for the reducer, which interrupts the whole command as Ctrl-C does. An exit would
+        make launchers start or report things. A program that handles the signal goes on unwatched.
+        """
         self.set_status("idle")
+        self.is_over = True
         self.tell("halted")
-        while True:
-            threading.Event().wait()
+        while (self.folder / WATCHING).exists():
+            time.sleep(POLL_SECONDS)
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            # It is in a process group of its own, to which its launcher may yet pass the signal.
+            time.sleep(SECONDS_FOR_LAUNCHER)
+            raise KeyboardInterrupt
 
     def fail(self, message: str) -> NoReturn:
         """For what is our own failure, or the machine's."""
         self.tell("error", message=message)
         self.halt()
+        raise KeyboardInterrupt

@@ -13,10 +13,15 @@ from pathlib import Path
 from typing import Any, Callable
 
 from . import patched
-from .journal import Journal, Request
+from .journal import WATCHING, Journal, Request
 
 FOLDER_VARIABLE = "TORCH_REDUCE_WATCH"
 GROUP_VARIABLE = "TORCH_REDUCE_WATCHED_GROUP"
+# If the reducer was killed, process $1 is unwinding, and gets the minute of oracles/watch.h.
+GUARD = """exec 3<&0; (
+  read -r _ <&3; left=60
+  while [ ! -e "$0" ] && [ $left -gt 0 ] && kill -0 "$1"; do sleep 1; left=$((left - 1)); done
+  kill -9 0) >/dev/null 2>&1 &"""
 
 
 class AfterImport:
@@ -60,7 +65,7 @@ def end_with_the_reducer(folder: Path) -> None:
     os.environ[GROUP_VARIABLE] = str(os.getpgrp())
     lifeline = os.open(folder / "lifeline", os.O_RDONLY | os.O_NONBLOCK)
     os.set_blocking(lifeline, True)
-    guard = ["/bin/sh", "-c", "exec 3<&0; (read -r _ <&3; kill -9 0) >/dev/null 2>&1 &"]
+    guard = ["/bin/sh", "-c", GUARD, str(folder / "ended"), str(os.getpid())]
     subprocess.run(guard, stdin=lifeline, check=True)
     os.close(lifeline)
 
@@ -104,6 +109,8 @@ def start(request: Request, journal: Journal) -> None:
 
 def start_from_environment() -> None:
     folder = Path(os.environ[FOLDER_VARIABLE])
+    if not (folder / WATCHING).exists():  # The command is unwinding.
+        return
     request = Request(**json.loads((folder / "request.json").read_text()))
     if request.served:
         patched.restart_if_script_is_among(request.served)

@@ -124,12 +124,12 @@ class Watcher:
             )
 
     def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if is_part_of_a_trace():
+        if self.journal.is_over or is_part_of_a_trace():
             return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
         with self.taking_turn() as has_turn:
-            if not has_turn:
+            place = self.begin(site) if has_turn else None
+            if place is None or self.journal.is_over:
                 return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
-            place = self.begin(site)
             if self.request.compiles:
                 return self.call_compiled(site, place, args, kwargs)
             return self.call_plain(site, place, args, kwargs)
@@ -212,7 +212,7 @@ class Watcher:
             self.note_error(site, place, error)
         # A checkpoint ends its second run of a block as soon as it has what it needs.
         is_cut_short = type(error).__module__ == "torch.utils.checkpoint"
-        if trial is not None and not is_cut_short:
+        if trial is not None and not is_cut_short and not self.journal.is_over:
             with self.judging(site, place):
                 if self.intrusions != intrusions:
                     raise CannotCompare("another thread ran compiled code meanwhile")
@@ -243,7 +243,7 @@ class Watcher:
             wait_for_gpu()
         except RuntimeError:  # Nothing more runs in this process, so only another run can tell.
             self.journal.set_status("running", place)
-            os._exit(1)
+            self.journal.is_over = True
 
     def judge_forward(
         self, trial: Trial, result: Any, error: Exception | None, first_node: int
@@ -279,6 +279,8 @@ class Watcher:
             self.waiting.add(backward)
 
     def judge_backward(self, place: Place, trial: Trial, *seen: Any) -> None:
+        if self.journal.is_over:
+            return
         if self.thread is not None and self.switch.mode is not None:
             return  # It is part of another call, whose gradients are compared.
         site = trial.call.site
@@ -305,7 +307,7 @@ class Watcher:
             self.journal.tell("noise", **judgement.noise)
 
     def report(self, trial: Trial, place: Place, fault: Fault) -> None:
-        """What follows the first difference is only its echo, so the program ends here."""
+        """What follows the first difference is only its echo, so the watch ends here."""
         self.journal.set_status("judging", place)
         self.journal.tell("fault", place=place, fault=fault, size=size_of(trial))
         self.capture(trial.call, gradients=place.in_backward)

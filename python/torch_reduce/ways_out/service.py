@@ -25,14 +25,13 @@ class WaysOutService(Service):
     ideas: list[Idea]
 
     def run(self, text: str, unpatched: str, watch: dict[str, Any], events: str) -> Answer:
-        """Watches a program in the sandbox. What the watch tells goes to `events`, if named."""
+        """Watches a program in isolation. What the watch tells goes to `events`, if named."""
         with tempfile.NamedTemporaryFile(dir=self.folder) as before:
             Path(before.name).write_bytes(unpatched.encode())
-            watch = {**watch, "profiles": True, "unpatched": {SCRIPT: before.name}}
-            job = Job(Mode.WATCHED, text, watch=watch)
+            job = Job(Mode.WATCHED, text, unpatched=before.name, watch={**watch, "profiles": True})
             with self.oracle.runner.run(job, self.oracle.libraries(text)) as run:
                 if events:
-                    script = json.dumps(str(run.notes.parent / "work" / SCRIPT))
+                    script = json.dumps(str(run.script))
                     told = "".join(json.dumps(event) + "\n" for event in run.events)
                     Path(events).write_text(told.replace(script, json.dumps(SCRIPT)))
                 answer = obstacle(run) or failure_of(run)

@@ -12,6 +12,7 @@ from typing import Any, Callable
 
 from ..common import memory
 from ..common.errors import Unusable, cause_of, spoils_device, summary
+from ..common.isolation import isolate
 from ..common.protocol import Channel
 
 Tasks = dict[str, Callable[[dict[str, Any]], dict[str, Any]]]
@@ -38,6 +39,8 @@ def serve(connection: socket.socket, make_tasks: MakeTasks) -> None:
     log = os.open(start["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
+    if start["isolation"]:
+        isolate(Path(start["folder"]), start["isolation"])
     tasks = make_tasks(start, channel)
     for request in requests:
         try:

@@ -15,7 +15,7 @@ from typing import Any, Union
 from ..imports import PYTORCH
 from ..scopes import Scopes, Variable, fresh_name
 from ..size import count_lines
-from ..syntax import but, expression, find, rewritten
+from ..syntax import but, expression, find, rewritten, statements
 
 # Beyond that, the rest are libraries, of which only what the fault needs is inlined.
 MOST_LINES = 20_000
@@ -48,9 +48,15 @@ def spec_of(name: str) -> importlib.machinery.ModuleSpec | None:
     return importlib.machinery.PathFinder.find_spec(name.rpartition(".")[2], list(places))
 
 
+def argument_at(place: int) -> str:
+    """An expression for that word of the user's command; oracles/source_oracle.h sets these."""
+    return f"os.environ['REPRO_ARG_{place}']"
+
+
 class Merger:
-    def __init__(self, folders: list[Path]) -> None:
-        self.folders = folders
+    def __init__(self) -> None:
+        self.folders = [Path.cwd()]
+        self.script_place: int | None = None  # In the command.
         self.modules: dict[str, Module | None] = {}
         self.order: list[Module] = []
         self.lines = 0
@@ -61,7 +67,8 @@ class Merger:
         self.lines += count_lines(text)
         return ast.parse(text, str(file))
 
-    def of_script(self, file: Path) -> ast.Module:
+    def of_script(self, file: Path, place: int) -> ast.Module:
+        self.script_place = place
         sys.path.insert(0, str(file.absolute().parent))
         self.folders.append(file.absolute().parent)
         return self.of_main(self.parse(file), file)
@@ -131,6 +138,7 @@ class Joiner:
         self.merger, self.modules = merger, modules
         self.owner = {v: m for m in modules for v in m.scopes.variables.values()}
         self.names: dict[Variable, str] = {}
+        self.needs_os = False
 
     def member(self, module: Module, name: str, visited: tuple[Any, ...] = ()) -> Meaning:
         if (module, name) in visited:
@@ -175,7 +183,8 @@ class Joiner:
     def joined(self) -> ast.Module:
         self.choose_names()
         trees = [rewritten(module.scopes.tree, self.changes(module)) for module in self.modules]
-        return ast.Module([statement for tree in trees for statement in tree.body], [])
+        body = [statement for tree in trees for statement in tree.body]
+        return ast.Module([*statements("import os" * self.needs_os), *body], [])
 
     def changes(self, module: Module) -> dict[ast.AST, Any]:
         scopes = module.scopes
@@ -189,7 +198,7 @@ class Joiner:
                 if self.names.get(variable, variable.name) != variable.name:
                     changes |= variable.renamed(self.names[variable])
                 elif value := self.special(variable, module):
-                    changes |= dict.fromkeys(variable.uses, ast.Constant(value))
+                    changes |= dict.fromkeys(variable.uses, expression(value))
                 continue
             targets = [self.followed(use, meaning, scopes) for use in variable.uses]
             named = {node: self.names[v] for node, v in targets if v in self.names}
@@ -212,12 +221,21 @@ class Joiner:
         return node, meaning
 
     def special(self, variable: Variable, module: Module) -> str:
+        """An expression for a name that would mean something else in the one file."""
         if variable.name == "__file__" and module.file:
-            folder = next(filter(module.file.is_relative_to, self.merger.folders[:2]), None)
-            path = os.path.relpath(module.file, folder) if folder else str(module.file)
-            # The one file lies in that folder itself.
-            return path if os.sep in path else ""
-        return module.name if variable.name == "__name__" and module.name != "__main__" else ""
+            return self.path_of(module.file)
+        is_name = variable.name == "__name__" and module.name != "__main__"
+        return repr(module.name) if is_name else ""
+
+    def path_of(self, file: Path) -> str:
+        folders, place = self.merger.folders, self.merger.script_place
+        if file.is_relative_to(folders[0]) or place is None:
+            path = os.path.relpath(file)
+            return repr(path) if os.sep in path else ""  # The one file lies in that folder itself.
+        # An absolute path tells who the user is.
+        self.needs_os = True
+        path = os.path.relpath(file, folders[-1])
+        return f"os.path.join(os.path.dirname({argument_at(place)}), {path!r})"
 
 
 def identity_of(variable: Variable, module: Module) -> object:

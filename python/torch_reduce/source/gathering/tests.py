@@ -9,6 +9,7 @@ import types
 from pathlib import Path
 from typing import Any
 
+from ...capture.neutral import users_vocabulary
 from ..running.literals import is_constant, literal_of
 from ..syntax import dotted, expression, find, last_name, rewritten, text_of
 from .merging import Merger
@@ -107,7 +108,7 @@ class Script:
         self.lines.append(f"{name}_ = {call}")
 
     def parameter(self, name: str, value: Any) -> str:
-        if is_constant(value):
+        if is_constant(value) and self.spelled(value) == (literal_of(value) or repr(value)):
             return self.spelled(value)
         home, path = getattr(value, "__module__", None), getattr(value, "__name__", "<")
         if home in sys.modules and getattr(sys.modules[home], path, None) is value:
@@ -119,7 +120,7 @@ class Script:
 
     def spelled(self, value: Any) -> str:
         self.lines.append("import torch")
-        return literal_of(value) or repr(value)
+        return users_vocabulary().neutral_in(literal_of(value) or repr(value))
 
     def from_marks(self, name: str) -> str:
         """Takes the value from the list that the test's own decorator gives."""

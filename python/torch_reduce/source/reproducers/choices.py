@@ -10,6 +10,7 @@ from typing import Any
 from ..compiling import observations
 from ..imports import libraries_of
 from ..layout import WIDTH, lay_out
+from ..privacy import without_private_parts
 from ..scopes import Scopes
 from ..syntax import (
     assignment,
@@ -78,7 +79,8 @@ def unaided(tree: ast.Module, facts: Facts) -> str:
     if facts.kind == "hang":
         alarm = f"faulthandler.dump_traceback_later({facts.seconds:g}, exit=True)"
         more += statements(f"import faulthandler\n{alarm}")
-    words = " ".join(facts.message.encode("ascii", "replace").decode().split())
+    message = without_private_parts(facts.message, text_of(tree))
+    words = " ".join(message.encode("ascii", "replace").decode().split())
     remark = f"# Expected no error, got: {words}"
     remark = "".join(filter(str.isprintable, remark))
     remark = remark if len(remark) <= WIDTH else f"{remark[: WIDTH - 3]}..."

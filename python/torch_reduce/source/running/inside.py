@@ -1,4 +1,4 @@
-"""The guarded process: runs the program as `__main__`, and notes what became of it."""
+"""The process of one run: runs the program as `__main__`, and notes what became of it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ import numpy
 import torch
 import torch._dynamo
 
+from ...common.vocabulary import Vocabulary
 from ...watch import start as watch
 from ...watch.ambient import Streams, same_streams
 from ...watch.journal import Journal, Request
@@ -27,7 +28,6 @@ from ...watch.trial import exception_fault
 from ..compiling import OBSERVE, SURVEY
 from ..gathering.commands import gather
 from ..libraries import with_library_code
-from . import audit, landlock, sandbox
 from .job import SCRIPT, Job, Mode, Setting
 from .observations import Observations
 from .recorder import Recorder
@@ -52,7 +52,7 @@ class Notes(Journal):
             fields["lines"] = self.lines_of(stacks[0]) or self.lines_of(stacks[1])
         super().tell(event, **fields)
 
-    def halt(self) -> None:  # type: ignore[override]
+    def halt(self) -> None:
         if not (self.goes_on and self.has_fault):
             os._exit(0)
 
@@ -105,18 +105,21 @@ def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> d
     return {}
 
 
-def run_program(job: Job, setting: Setting, notes: Notes, root: Path) -> dict[str, Any]:
+def run_program(job: Job, setting: Setting, notes: Notes) -> dict[str, Any]:
     if job.mode is not Mode.AS_IT_IS:
         compiles = job.mode is Mode.WATCHED
         request = Request(compiles=compiles, rtol=setting.rtol, atol=setting.atol, **job.watch)
+        if job.unpatched:
+            request.unpatched = {notes.script: job.unpatched}
         watch.start(request, notes)
-    use_empty_caches(root / "tmp")
+    use_empty_caches(notes.folder / "caches")
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     module.__file__ = notes.script
     sys.argv = [SCRIPT]
-    observations = Observations()
+    vocabulary = Vocabulary(job.text)
+    observations = Observations(vocabulary)
     vars(builtins).update({OBSERVE: observations.observe, SURVEY: observations.survey})
-    recorder = Recorder(vars(module)) if job.mode is Mode.RECORDED else None
+    recorder = Recorder(vars(module), vocabulary) if job.mode is Mode.RECORDED else None
     seed_streams(setting.seed)
     streams = Streams()
     end = execute(recorder.instrumented(job.text) if recorder else job.text, module, notes)
@@ -147,26 +150,20 @@ def main(folder: str) -> None:
     given = json.loads((root / "job.json").read_text())
     job, setting = Job(**given["job"]), Setting(**given["setting"])
     job.mode = Mode(job.mode)
-    work = root / "work"
-    notes = Notes(root / "notes", work / SCRIPT, goes_on=job.goes_on)
+    notes = Notes(root / "notes", Path(given["script"]), goes_on=job.goes_on)
     if job.in_new_interpreter and setting.setup:
         sys.path.append(str(Path(setting.setup).parent))
         runpy.run_path(setting.setup)
-    os.chdir(work)
-    sys.path.insert(0, str(work))
+    os.chdir(given["folder"])
+    sys.path.insert(0, given["folder"])
     known = set(sys.modules)
-    audit.Guard(
-        sandbox.writable_places(root, Path(setting.cache)),
-        has_landlock=landlock.version() > 0,
-        on_denial=lambda action: notes.tell("denied", action=action),
-    ).install()
     notes.tell("began")
     if job.mode is Mode.GATHER:
-        end = gather(job.command, Path(setting.folder))
+        end = gather(job.command)
     elif job.mode is Mode.INLINE:
         end = {"texts": with_library_code(job.text)}
     else:
-        end = run_program(job, setting, notes, root)
+        end = run_program(job, setting, notes)
     modules = new_modules(known, (folder, setting.folder, setting.cache))
     notes.tell("ended", modules=modules, **end)
     sys.stdout.flush()

@@ -1,10 +1,12 @@
-"""What a guarded process is asked to do. It answers with events in its notes."""
+"""What the process of a run is asked to do. It answers with events in its notes."""
 
 from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
 from typing import Any
+
+from ...common.isolation import Policy
 
 SCRIPT = "repro.py"
 
@@ -29,6 +31,8 @@ class Job:
     in_new_interpreter: bool = False
     has_users_files: bool = True
     command: dict[str, Any] = field(default_factory=dict)
+    # The text that plain calls take their functions from, if that is another.
+    unpatched: str = ""
     # Further fields of the watch's request.
     watch: dict[str, Any] = field(default_factory=dict)
 
@@ -47,3 +51,5 @@ class Setting:
     seconds: float
     plain_seconds: float
     memory: int
+    isolation: Policy | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # For the program to read.

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
+
+from ...common.vocabulary import Vocabulary
 
 MOST_EXPRESSIONS = 200
 MOST_ITEMS = 1000
@@ -89,7 +92,8 @@ def differ(expected: Any, actual: Any, tolerance: float | None) -> bool:
 
 
 class Observations:
-    def __init__(self) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
         self.values: dict[str, list[Any]] = {}
 
     def observe(self, value: Any, key: str = "") -> Any:
@@ -108,7 +112,9 @@ class Observations:
         named = [pair for pair in variables.items() if not pair[0].endswith("__")]
         found = (pair for name, value in named for pair in reachable(name, value))
         for text, value in itertools.islice(found, MOST_EXPRESSIONS):
-            self.observe(value, f"{place}\t{text}")
+            # The expression goes into the program, and a module's names may come from a file.
+            if all(map(self.vocabulary.has_word, re.findall(r"[^\W\d]\w*", text))):
+                self.observe(value, f"{place}\t{text}")
 
     def save(self, file: Path) -> None:
         torch.save(self.values, file)
@@ -119,12 +125,13 @@ class Observations:
         if not marked or leaves(marked) == [None] * len(marked):
             return None
         numbers = [leaf for leaf in leaves(marked) if isinstance(leaf, (torch.Tensor, float))]
+        last = spelled(marked[-1])
         return {
             "count": len(marked),
             "is_exact": not numbers,
             "has_nan": any(bool(torch.as_tensor(leaf).isnan().any()) for leaf in numbers),
             "tolerance": tolerance_for(marked),
-            "last": spelled(marked[-1]),
+            "last": last if self.vocabulary.neutral_in(last) == last else "",
         }
 
     def differences_from(self, file: Path) -> dict[str, bool]:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from ...common.vocabulary import Vocabulary
 from ..recording import Part, Recording, Seen
 from ..syntax import FUNCTIONS, IMPORTS, expression, parameters_of, walk
 from .literals import kind_of, literal_of
@@ -66,8 +67,8 @@ class Probes(ast.NodeTransformer):
 
 
 class Recorder:
-    def __init__(self, namespace: dict[str, Any]) -> None:
-        self.namespace = namespace
+    def __init__(self, namespace: dict[str, Any], vocabulary: Vocabulary) -> None:
+        self.namespace, self.vocabulary = namespace, vocabulary
         self.recording = Recording()
         self.looks: dict[int, int] = {}
         self.identities: Any = WeakIdKeyDictionary()
@@ -97,6 +98,9 @@ class Recorder:
         )
         return ast.fix_missing_locations(tree)
 
+    def literal_of(self, value: Any) -> str:
+        return self.vocabulary.neutral_in(literal_of(value))
+
     def note(self, index: int, value: Any) -> None:
         self.looks[index] = self.looks.get(index, 0) + 1
         values = self.recording.values.setdefault(index, [])
@@ -104,7 +108,7 @@ class Recorder:
             return
         kind, literal, identity = kind_of(value), "", 0
         with contextlib.suppress(Exception):  # Tensors of every sort may refuse to be read.
-            literal = literal_of(value)
+            literal = self.literal_of(value)
         if kind == "tensor":
             identity = self.identities.setdefault(value, next(self.serial))
         if all(literal != known.literal for known in values):
@@ -137,7 +141,7 @@ class Recorder:
     def spelled(self, value: Any) -> str:
         """Raises if there is no way to."""
         names = (name for name, each in self.namespace.items() if each is value)
-        return literal_of(value) or next(names)
+        return self.literal_of(value) or next(names)
 
     def note_part(self, module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         kind = type(module)
@@ -153,7 +157,7 @@ class Recorder:
         part = Part(
             callee + ".eval()" * (not module.training),
             [self.spelled(value) for value in arguments],
-            {name: text for name, value in keywords.items() if (text := literal_of(value))},
+            {name: text for name, value in keywords.items() if (text := self.literal_of(value))},
             [] if is_own else [f"from {kind.__module__} import {kind.__qualname__}"],
             torch.is_grad_enabled(),
         )

@@ -14,8 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ...common.isolation import isolate, refusals_in
 from ..syntax import dotted, find
-from . import inside, sandbox
+from . import inside, limits
 from .job import SCRIPT, Job, Mode, Setting
 from .preloading import Preloader
 
@@ -25,10 +26,12 @@ READ_ON_IMPORT = ("TORCH", "PYTORCH", "TRITON", "OMP", "MKL", "ATEN", "CUDA")
 
 @dataclasses.dataclass
 class Run:
-    end: sandbox.End
+    end: limits.End
     events: list[dict[str, Any]]
     notes: Path
     last_words: str
+    script: Path
+    refusals: list[str]
 
     def first(self, event: str) -> dict[str, Any]:
         return next((each for each in self.events if each["event"] == event), {})
@@ -61,33 +64,41 @@ class Runner:
         job.in_new_interpreter |= bool(variables)
         root = Path(tempfile.mkdtemp(dir=self.folder))
         try:
-            self.prepare(job, root)
+            script = self.prepare(job, root)
             is_plain = job.mode in (Mode.PLAIN, Mode.RECORDED) and not job.in_new_interpreter
             seconds = self.setting.plain_seconds if is_plain else self.setting.seconds
             log = root / "log"
-            end = sandbox.run_apart(
-                lambda: self.enter(job, root, variables), log, seconds, self.setting.memory
+            end = limits.run_apart(
+                lambda: self.enter(job, root, script, variables), log, seconds, self.setting.memory
             )
-            run = Run(end, read_events(root / "notes"), root / "notes", last_line(log))
+            notes = root / "notes"
+            run = Run(end, read_events(notes), notes, last_line(log), script, refusals_in(root))
             if not job.in_new_interpreter:
                 self.preloader.learn(run.first("ended").get("modules", []), libraries)
             yield run
         finally:
             shutil.rmtree(root, ignore_errors=True)
 
-    def prepare(self, job: Job, root: Path) -> None:
+    def prepare(self, job: Job, root: Path) -> Path:
+        """Returns the path at which the program finds itself."""
         (root / "notes").mkdir()
-        if job.has_users_files:
-            sandbox.mirror(Path(self.setting.folder), root / "work")
-        (root / "work").mkdir(exist_ok=True)
-        if job.mode is not Mode.GATHER:
-            (root / "work" / SCRIPT).unlink(missing_ok=True)
-            (root / "work" / SCRIPT).write_text(job.text, encoding="utf-8")
+        (root / "work").mkdir()
+        (root / "work" / SCRIPT).write_text(job.text, encoding="utf-8")
+        has_folder = job.has_users_files and Path(self.setting.folder).is_dir()
+        folder = Path(self.setting.folder) if has_folder else root / "work"
+        # Only in isolation can it lie beside the user's files, where `__file__` leads to them.
+        script = (folder if self.setting.isolation else root / "work").resolve() / SCRIPT
         given = {"job": dataclasses.asdict(job), "setting": dataclasses.asdict(self.setting)}
-        (root / "job.json").write_text(json.dumps(given))
+        given_places = {"folder": str(folder.resolve()), "script": str(script)}
+        (root / "job.json").write_text(json.dumps({**given, **given_places}))
+        return script
 
-    def enter(self, job: Job, root: Path, variables: dict[str, str]) -> None:
-        sandbox.confine(root, Path(self.setting.cache))
+    def enter(self, job: Job, root: Path, script: Path, variables: dict[str, str]) -> None:
+        os.environ.update(self.setting.variables)
+        if policy := self.setting.isolation:
+            placed = {} if job.mode is Mode.GATHER else {str(script): str(root / "work" / SCRIPT)}
+            writable = [*policy["writable"], str(root / "notes")]
+            isolate(root, {**policy, "writable": writable, "placed": placed})
         if job.in_new_interpreter:
             words = [sys.executable, str(LAUNCHER), "source.running.inside", str(root)]
             os.execve(sys.executable, words, {**os.environ, **variables})
