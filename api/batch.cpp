@@ -148,6 +148,7 @@ class BatchRun {
     Json message = Json::array();
     for (const auto& [folder, options] : left_) {
       Json config = as_config(options, /*all=*/true);
+      if (!names_backend(options)) config.erase("backend");
       if (!options.cache.empty()) config["cache"] = fs::absolute(options.cache);
       message.push_back({{"name", folder}, {"output", options.output}, {"options", config}});
     }

@@ -123,6 +123,10 @@ bool wants_ways_out(const Options& options) {
   return options.explain && options.workaround && !has_own_oracle(options);
 }
 
+bool names_backend(const Options& options) {
+  return options.named.contains("backend") || options.backend != Options{}.backend;
+}
+
 bool is_program(const Options& options) {
   return !options.command.empty() || ending_of(options.source) == ".py";
 }

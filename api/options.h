@@ -13,6 +13,8 @@ namespace torch_reduce {
 /// In seconds, for one check or one call of compiled code.
 constexpr double kDefaultTimeout = 600;
 
+/// Whether the user has named one, which then takes the place of a program's own.
+bool names_backend(const Options& options);
 /// Whether the source is the user's own program: a script, or a command.
 bool is_program(const Options& options);
 

@@ -79,11 +79,11 @@ std::pair<FailingSource, int64_t> SourceBench::start(const SourceOrigin& origin)
   announce("gathering the source", true);
   const Options& options = context_.options;
   const auto& [place, symptom, subject, location] = origin.fault;
-  const bool names_backend =
-      options.backend != Options{}.backend && Backend::named(options.backend).companion.empty();
+  const bool replaces_backend =
+      names_backend(options) && Backend::named(options.backend).companion.empty();
   const Json command = {{"words", origin.command},
                         {"test", place.test},
-                        {"backend", names_backend ? options.backend : ""},
+                        {"backend", replaces_backend ? options.backend : ""},
                         {"calls", place.call},
                         {"is_cut", options.max_calls > 0}};
   try {

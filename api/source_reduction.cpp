@@ -257,7 +257,7 @@ std::optional<Symptom> tidy_reproducer(const SourceContext& context, const RunFo
   };
   std::optional<Tidied> better;
   if (bench.origin && !findings.companions.empty() && options.setup.empty() &&
-      options.backend == Options{}.backend) {
+      !names_backend(options)) {
     better = from(*bench.origin, /*has_users_files=*/false);
     if (better && better->source.size.lines > std::max(lines, kMostLinesOfReproducer))
       better.reset();

@@ -15,7 +15,8 @@ from pathlib import Path
 
 CANDIDATE = """import torch
 model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.GELU()).to({device!r})
-torch.compile(lambda x: model(x) * {factor}, backend={backend!r})(torch.ones(2, 8, device={device!r}))
+fast = torch.compile(lambda x: model(x) * {factor}, backend={backend!r})
+fast(torch.ones(2, 8, device={device!r}))
 """
 READS = """import pathlib, torch
 with open("data.bin", "rb") as file:

@@ -201,7 +201,11 @@ bool shows_symptom(const Finished& run, const Failing& failing) {
   if (symptom.kind == Kind::hang) return contains(run.output, "Timeout (");
   if (symptom.kind == Kind::crash) return symptom.signature == run.exit->name();
   if (symptom.kind != Kind::exception) {
-    return contains(run.output, "\nactual") && contains(run.output, "AssertionError");
+    // The compiler raises AssertionError too, but from a file of its own.
+    const size_t frame = run.output.rfind("\n  File \"");
+    const auto place = frame == std::string::npos ? "" : first_line(run.output.substr(frame + 1));
+    return contains(run.output, "\nactual") && contains(run.output, "AssertionError") &&
+           (contains(place, "/repro.py\"") || contains(place, "/torch/testing/"));
   }
   const size_t colon = symptom.message.find(": ");
   const auto printed = first_line(printed_lines(run.output, symptom.message.substr(0, colon)));

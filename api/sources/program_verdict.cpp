@@ -109,7 +109,7 @@ Command command_of(const Options& options, const Installation& installation) {
 
 std::string backend_in_program(const Options& options) {
   if (replaces_compiler(options)) return "eager";
-  return options.backend == Options{}.backend ? "" : options.backend;
+  return names_backend(options) ? options.backend : "";
 }
 
 bool ends_well(const Watched& run) {

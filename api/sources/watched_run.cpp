@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "api/options.h"
 #include "api/sources/examination.h"
 #include "api/sources/program_verdict.h"
 #include "api/sources/source.h"
@@ -41,7 +42,7 @@ void Examination::examine_program(bool needs_graph) {
   findings_.before = {run.ops, run.elements};
   findings_.pytorch = run.pytorch;
   findings_.device = run.device;
-  findings_.target.backend = options_.backend == Options{}.backend ? run.backend : options_.backend;
+  findings_.target.backend = names_backend(options_) ? options_.backend : run.backend;
   if (run.noise) findings_.outcome = *run.noise;
 
   if (!run.fault || replaces_compiler(options_)) {
@@ -86,7 +87,7 @@ void Examination::examine_program(bool needs_graph) {
 
 std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradients) {
   // The program's own backend is under test, unless the user names another.
-  const auto backend = options_.backend == Options{}.backend ? call.backend : options_.backend;
+  const auto backend = names_backend(options_) ? options_.backend : call.backend;
   if (backend.empty()) return std::nullopt;
   auto capture = Json::parse(read_file(call.file)).get<Capture>();
   const bool has_own_backend =

@@ -171,6 +171,7 @@ class CommandPatient : public Patient {
       return "a process of the command ends in " + in_words(run.unfinished->place);
     for (const SkippedCall& call : run.skipped) {
       if (!call.plain_raises.empty()) return "the plain code then raises " + call.plain_raises;
+      if (!run.compared_sites.contains(call.site)) return in_words(call.place) + " is not compared";
     }
     // The making of an AOTInductor package is no call, so its own calls stand for it.
     const bool has_graphs = faulty_.ops || faulty_.ops_of_last_graph > 0 || measures.ops;

@@ -1,4 +1,4 @@
-"""A whole run leaves the user's files, servers and secrets alone. The servers are the tests' own."""
+"""A whole run leaves the user's files, servers and secrets alone. The tests start each server."""
 
 import http.server
 import json
@@ -100,7 +100,11 @@ def test_a_proof_leaves_the_checkpoint_and_a_resumed_run_the_patch():
 
 
 LOCKS = {
-    "finally": "try:\n    fast(torch.ones(4))\n    open('went on', 'w')\nfinally:\n    os.remove('lock')",
+    "finally": """try:
+    fast(torch.ones(4))
+    open('went on', 'w')
+finally:
+    os.remove('lock')""",
     "handler": """import signal
 stops = []
 signal.signal(signal.SIGINT, lambda *_: stops.append(1))

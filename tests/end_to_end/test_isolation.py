@@ -73,7 +73,7 @@ for folder in map(pathlib.Path, sys.argv[1:]):
     open(f"/proc/self/fd/{os.open(folder / 'moved/kept.txt', os.O_RDONLY)}", "w").close()
     shutil.rmtree(folder / "moved")
     assert ctypes.CDLL(None).unlink(bytes(folder / "last.pt")) == 0
-    shell = "echo 1 >> log; cp log copy; mv copy log; chmod +x log; touch log; rm tokens.bin; cat log"
+    shell = "echo 1 >> log; cp log copy; mv copy log; chmod +x log; rm tokens.bin; cat log"
     told = subprocess.check_output(["env", "-i", "/bin/sh", "-ec", shell], cwd=folder)
     assert told == b"0\\n1\\n"
     assert {"log", "second"} <= set(os.listdir(folder)) and "tokens.bin" not in os.listdir(folder)

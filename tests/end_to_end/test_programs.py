@@ -225,3 +225,43 @@ def test_the_library_uses_a_live_models_own_backend():
     model.compile(backend=lambda graph, examples: wrong_tanh(graph, examples))
     assert torch_reduce.check(model, [torch.ones(3)]).found_fault
     assert not torch_reduce.check(model, [torch.ones(3)], backend="eager").found_fault
+
+
+def test_a_named_backend_takes_the_place_of_the_programs_own_also_if_it_is_the_default():
+    words = ["check", script("torch.compile(torch.tanh, backend='eager')(torch.ones(9))")]
+    words += ["--setup", FAULTS / "wrong_tanh.py"]
+    assert result_of(*words)["verdict"] == "match"
+    assert result_of(*words, "--backend", "inductor", status=1)["symptom"]["kind"] == "value"
+
+
+@pytest.mark.parametrize(
+    ("call", "said"),
+    [
+        (
+            "from torch.utils import checkpoint as c\n"
+            "contexts = lambda: c.create_selective_checkpoint_contexts([])\n"
+            "c.checkpoint(f, torch.ones(2), use_reentrant=False, context_fn=contexts)",
+            "dispatch mode",
+        ),
+        ("f.aot_compile(((torch.ones(2),), {}))(torch.ones(2))", "ahead of time"),
+    ],
+)
+def test_compiled_code_that_the_watch_cannot_follow_is_not_cleared(call, said):
+    text = "torch.compile(torch.cos, backend='eager')(torch.ones(2))\n"
+    text += "def g(x):\n    return x.sin()\nf = torch.compile(g, backend='eager', fullgraph=True)\n"
+    assert said in refusal("check", script(text + call))
+
+
+def test_a_call_that_replaces_its_checkpoint_still_leaves_one():
+    text = """import pathlib
+@torch.compile(backend="eager")
+def step(x, number):
+    for old in pathlib.Path().glob("best-*.pt"):
+        old.unlink()
+    torch.save(x, "new.pt")
+    os.replace("new.pt", f"best-{number}.pt")
+    return x + 1
+step(torch.ones(2), 1), step(torch.ones(2), 2)
+"""
+    command("check", script(text))
+    assert [file.name for file in Path().glob("*.pt")] == ["best-2.pt"]

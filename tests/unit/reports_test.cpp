@@ -3,6 +3,7 @@
 #include "report/findings.h"
 #include "report/markdown_report.h"
 #include "report/phrases.h"
+#include "report/reports.h"
 #include "report/summary.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -115,7 +116,7 @@ TEST_F(Reports, AResumedRunShowsTheSourceAsItWas) {
   locate_in("guilty()\n", 1);
   write_file(folder.path() / "result.json", to_text(result()));
   locate_in("# patched\nguilty()\n", 1);
-  findings.earlier_excerpt = saved_excerpt(folder.path());
+  findings.earlier_excerpt = saved_excerpt(read_result(folder.path()));
   EXPECT_EQ(result().at("excerpt").at("lines"), Json::array({"guilty()"}));
 }
 

@@ -10,7 +10,7 @@ import importlib.metadata
 from pathlib import Path
 from typing import Any
 
-from ..common.errors import Unusable
+from ..common.errors import Unusable, summary
 from . import marking, privacy, variations
 from .compiling import STAGES, at_stage, backend_of, observations
 from .editing import Edit, Situation
@@ -101,7 +101,10 @@ class Service:
 
     def apply(self, index: int) -> Answer:
         """One of the edits that were listed last."""
-        text = self.program.apply(self.listed[index])
+        try:
+            text = self.program.apply(self.listed[index])
+        except Exception as error:  # Any other kind would end this worker, and the list with it.
+            raise Unusable(summary(error)) from error
         return {"sources": [described(text)] if text else []}
 
     def check(self, text: str, checks_itself: bool) -> Answer:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextvars
 import functools
 import weakref
 from typing import Any, Callable
@@ -45,6 +46,8 @@ class Backward:
         self.gradients: Effects = {}
         self.unwanted: set[Key] = set()
         self.has_begun = False
+        # PyTorch's configs are context variables, and a GPU's backward has a thread of its own.
+        self.context = contextvars.copy_context()
         self.handles: list[Any] = []
         outputs = {
             (value.grad_fn, value.output_nr): key
@@ -98,7 +101,9 @@ class Backward:
         if not self.has_begun:
             self.has_begun = True
             self.unwanted = {key for key, node in self.inputs.items() if not is_wanted(node)}
-            torch.autograd.Variable._execution_engine.queue_callback(self.end)
+            torch.autograd.Variable._execution_engine.queue_callback(
+                functools.partial(self.context.run, self.end)
+            )
         for number, key in outputs:
             add(self.cotangents, key, gradients[number])
         self.on_begin()

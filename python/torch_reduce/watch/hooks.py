@@ -14,7 +14,7 @@ from torch import fx
 from torch._dynamo import eval_frame, output_graph, symbolic_convert
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from ..capture.compilation import compilation_of
+from ..capture.compilation import Compilation, compilation_of
 from ..judging.rounding import Exact, Jittered
 from .graphs import Graph, Mode
 from .places import is_pytorchs_own_compile
@@ -116,6 +116,26 @@ def watch_tracing(watcher: Watcher) -> None:
         tell_steps(watcher.profiler.tell_once)
 
 
+def watch_precompiled(watch: Callable[[], Watcher]) -> None:
+    """What `aot_compile` and `load_compiled_function` give passes neither of the other hooks."""
+    kind = getattr(sys.modules["torch._dynamo.aot_compile"], "AOTCompiledFunction", None)
+    if kind is None:  # It is newer than this PyTorch.
+        return
+    call = kind.__call__
+
+    @functools.cache
+    def site() -> Site:
+        found = Site(call, call, Compilation("", {}))
+        found.name = "a precompiled function"
+        return found
+
+    def note_and_call(*args: Any, **kwargs: Any) -> Any:
+        watch().pass_over(site(), "it was compiled ahead of time")
+        return call(*args, **kwargs)
+
+    kind.__call__ = note_and_call
+
+
 def watch_compiles(watch: Callable[[], Watcher]) -> None:
     watcher = watch()
     if watcher.request.profiles:
@@ -147,11 +167,11 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
         with watcher.own_work(watcher.site.name):
             if mode is Mode.REAL:
                 watcher.profiler.note_graph(watcher.site, module)
-            if watcher.request.backend:
+            # A program that already uses that backend keeps its own options for it.
+            is_replaced = watcher.request.backend not in ("", watcher.site.compilation.backend)
+            if is_replaced:
                 output.compiler_fn = chosen_backend(watcher.request.backend)
-            graph = Graph(
-                module, watcher.site, output.compiler_fn, is_replaced=bool(watcher.request.backend)
-            )
+            graph = Graph(module, watcher.site, output.compiler_fn, is_replaced=is_replaced)
         if mode is Mode.REAL:
             graph.compiled = call_compiler(output, module, *examples)
         return runner(graph, watcher, repeats)

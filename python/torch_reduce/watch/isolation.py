@@ -20,6 +20,8 @@ from .state import CannotCompare
 
 # Eager flex attention and Triton compile things and read them back, and captures are written.
 OWN_WRITERS = ("torch.", "triton", "tempfile", __name__.partition(".")[0])
+# A second run saves nothing, so it must not remove what the first has saved.
+CHANGES_FILES = ("remove", "unlink", "rmdir", "rename", "replace", "truncate")
 CLOCKS = ("time", "monotonic", "perf_counter", "time_ns", "monotonic_ns", "perf_counter_ns")
 
 
@@ -68,16 +70,27 @@ class StandIn:
         return self.__getattr__("__next__")()
 
 
+def is_own_writer() -> bool:
+    """Of the code that has called a replaced function."""
+    frame: Any = sys._getframe(3)
+    while frame.f_globals.get("__name__", "").startswith(("pathlib", "shutil")):
+        frame = frame.f_back
+    return bool(frame.f_globals.get("__name__", "").startswith(OWN_WRITERS))
+
+
 def open_without_writing(
     original: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any
 ) -> Any:
-    frame: Any = sys._getframe(2)
-    while frame.f_globals.get("__name__", "").startswith("pathlib"):
-        frame = frame.f_back
-    is_own = frame.f_globals.get("__name__", "").startswith(OWN_WRITERS)
-    if set(mode) & set("wax") and not is_own and not isinstance(file, int):
-        return original(os.devnull, mode.replace("x", "w"), *args, **kwargs)
-    return original(file, mode, *args, **kwargs)
+    if not set(mode) & set("wax+") or isinstance(file, int) or is_own_writer():
+        return original(file, mode, *args, **kwargs)
+    if "r" in mode:
+        raise CannotCompare("it changes a file in place")
+    return original(os.devnull, mode.replace("x", "w"), *args, **kwargs)
+
+
+def leave_files_alone(original: Any, *args: Any, **kwargs: Any) -> None:
+    if is_own_writer():
+        original(*args, **kwargs)
 
 
 def forward_without_reducer(parallel: Any, *args: Any, **kwargs: Any) -> Any:
@@ -99,6 +112,7 @@ def isolated() -> Iterator[None]:
             replaced(sys, "stderr", StandIn(sys.stderr)),
             in_this_thread(builtins, "open", open_without_writing),
             in_this_thread(io, "open", open_without_writing),
+            *(in_this_thread(os, name, leave_files_alone) for name in CHANGES_FILES),
             in_this_thread(logging.Logger, "handle", lambda *_: None),
             in_this_thread(torch, "save", lambda *_, **__: None),
             replaced(parallel, "forward", forward_without_reducer),

@@ -101,6 +101,7 @@ def start(request: Request, journal: Journal) -> None:
             run_setup()
 
     after_import("torch._dynamo", lambda: hook(".hooks", "watch_compiles"))
+    after_import("torch._dynamo.aot_compile", lambda: hook(".hooks", "watch_precompiled"))
     after_import("torch._inductor", lambda: hook(".packages", "watch_packages"))
     if request.surveys and request.backend == "eager":  # Another compiler is under test.
         after_import("torch.onnx", lambda: hook(".packages", "watch_onnx_exports"))

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 import torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from ..common.errors import cause_of, first_line, root_cause, summary
 from .activations import memory_in_use
@@ -42,6 +43,18 @@ def is_part_of_a_trace() -> bool:
         or torch._C._functorch.peek_interpreter_stack() is not None
         or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
     )
+
+
+def why_unseen() -> str:
+    """Under most traces and modes Dynamo runs the plain code. Under these, the compiled one."""
+    if torch.compiler.is_compiling():
+        return ""
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        return "the program records it in a CUDA graph of its own"
+    modes = _get_current_dispatch_mode_stack()
+    if modes and all(getattr(mode, "ignore_compile_internals", bool)() for mode in modes):
+        return "it runs under a dispatch mode, as in selective checkpointing"
+    return ""
 
 
 def wait_for_gpu() -> None:
@@ -123,8 +136,17 @@ class Watcher:
                 plain_raises=raised,
             )
 
+    def pass_over(self, site: Site, reason: str) -> None:
+        """For compiled code that runs where the watch cannot follow."""
+        if self.request.compiles and not self.is_inside_call():
+            self.skip(site, self.place_of(site.name, site.history.calls + 1), CannotCompare(reason))
+            if self.thread is None:
+                self.journal.set_status("idle")
+
     def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.journal.is_over or is_part_of_a_trace():
+            if reason := why_unseen():
+                self.pass_over(site, reason)
             return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
         with self.taking_turn() as has_turn:
             place = self.begin(site) if has_turn else None

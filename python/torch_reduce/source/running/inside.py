@@ -99,8 +99,9 @@ def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> d
             traceback.print_exc()
             frames = traceback.extract_tb(error.__traceback__)
             lines = notes.lines_of(frames)
-            # assert_close raises a TypeError for None in the place of a tensor.
-            is_check = isinstance(error, AssertionError) or "torch/testing" in frames[-1].filename
+            # The compiler raises AssertionError too, and assert_close a TypeError for None.
+            is_own = isinstance(error, AssertionError) and frames[-1].filename == notes.script
+            is_check = is_own or "torch/testing" in frames[-1].filename
             return {"error": exception_fault(error, "run"), "lines": lines, "is_check": is_check}
     return {}
 
