@@ -69,7 +69,8 @@ def test_half_a_binary_never_gets_its_name():
 
 @pytest.mark.parametrize("fails_when_fresh", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_an_early_run_of_the_reproducer_is_a_fresh_process_and_is_not_repeated(fails_when_fresh):
-    log = Path("fresh runs").absolute()
+    Path("cache/inductor").mkdir(parents=True)  # An isolated run writes there for real.
+    log = Path("cache/inductor/fresh runs").absolute()
     Path("backend.py").write_text(
         "import sys\n"
         "def compile_function(f, inputs):\n"
@@ -78,6 +79,8 @@ def test_an_early_run_of_the_reproducer_is_a_fresh_process_and_is_not_repeated(f
         f"    return f if is_fresh and {not fails_when_fresh} else lambda x: f(x) + 1\n"
     )
     model = save(torch.sin, torch.ones(1))
-    result = result_of(*model, "--backend", "backend.py", "--jobs", 4, "--no-explain")
+    result = result_of(
+        *model, "--backend", "backend.py", "--jobs", 4, "--no-explain", "--cache=cache"
+    )
     assert result["verified"] == fails_when_fresh
     assert (log.read_text() == ".") == fails_when_fresh

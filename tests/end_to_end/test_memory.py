@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import uuid
 import weakref
 from pathlib import Path
 
@@ -294,7 +295,8 @@ def test_a_fault_behind_the_noise_of_a_long_program_costs_no_second_compile_of_i
         "    return (x + 1e5 - 1e5) + y.tanh()\n"
         "torch.compile(f)(torch.linspace(0, 1000, 64).bfloat16(), torch.ones(64))\n"
     )
-    sizes = Path("sizes").absolute()
+    sizes = cache / "inductor" / f"sizes-{uuid.uuid4()}"  # Isolated workers write there for real.
+    sizes.parent.mkdir(parents=True, exist_ok=True)
     Path("setup.py").write_text(
         (FAULTS / "wrong_tanh.py").read_text() + "def noting(graph):\n"
         f"    print(len(graph.nodes), file=open({str(sizes)!r}, 'a'))\n"

@@ -181,6 +181,7 @@ def test_a_command_runs_the_patched_files_and_leaves_the_real_ones(words, proces
         (folder / "part.py").write_text(f"{above}def word():\n    return {word!r}\n")
     served = {str(Path(name).absolute()): str(watch / name) for name in ("test_it.py", "part.py")}
     (watch / "request.json").write_text(json.dumps({"served": served}))
+    (watch / "watching").touch()
     os.mkfifo(watch / "lifeline")
     startup = Path(torch_reduce.__file__).parent / "watch/startup"
     plain = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

@@ -254,13 +254,14 @@ def test_compiled_code_that_the_watch_cannot_follow_is_not_cleared(call, said):
 
 def test_a_call_that_replaces_its_checkpoint_still_leaves_one():
     text = """import pathlib
-@torch.compile(backend="eager")
-def step(x, number):
+def save(x, number):
     for old in pathlib.Path().glob("best-*.pt"):
         old.unlink()
     torch.save(x, "new.pt")
     os.replace("new.pt", f"best-{number}.pt")
-    return x + 1
+@torch.compile(backend="eager")
+def step(x, number):
+    save(x + 1, number)
 step(torch.ones(2), 1), step(torch.ones(2), 2)
 """
     command("check", script(text))

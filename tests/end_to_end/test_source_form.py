@@ -200,10 +200,9 @@ def test_a_reproducer_needs_no_library_and_no_other_file(cache, name, needs, for
 
 
 @pytest.mark.slow
-def test_a_program_that_writes_outside_its_folder_is_refused_by_name(cache, tmp_path):
+def test_a_program_that_writes_outside_its_folder_does_so_once(cache, tmp_path):
     Path("project").mkdir()
     text = (CORPUS / "shadowed_submodule_is_stale.py").read_text()
     Path("project/main.py").write_text(f"open({str(tmp_path / 'log')!r}, 'a').write('x')\n{text}")
-    said = command("main.py", "--cache", cache, status=2, cwd="project").stderr
-    assert f"it tries to change {tmp_path / 'log'}" in said
+    command("main.py", "--no-explain", "--cache", cache, cwd="project")
     assert Path("log").read_text() == "x"

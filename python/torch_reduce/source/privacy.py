@@ -20,6 +20,7 @@ SELF_CONTAINED = {
     *("functools", "itertools", "math", "operator", "random", "threading", "types", "typing"),
 }
 READERS = {*READS_OUTSIDE, "genfromtxt", "fromfile", "input", "environ", "__import__", "hub"}
+PART_OF_NUMBER = re.compile(r"\d+[ej]?")
 LONGEST_PLAIN_NUMBER = 8
 
 
@@ -48,7 +49,7 @@ def private_parts(message: str, text: str, *, is_exception: bool) -> list[str]:
     opening, _, rest = message.partition(":") if is_exception else ("", "", message)
 
     def is_known(word: str) -> bool:
-        if word[0].isdigit() and not is_exception:
+        if PART_OF_NUMBER.fullmatch(word) and not is_exception:
             return True
         if word.isdigit():
             return len(word) <= LONGEST_PLAIN_NUMBER
