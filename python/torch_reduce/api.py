@@ -65,6 +65,8 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
         config["device"] = str(config["device"])
     still_fails = (lambda folder: predicate(*load_candidate(folder))) if predicate else None
     if isinstance(model, (str, os.PathLike)):
+        if isinstance(args, Mapping):
+            raise Error("with a path, `args` is a command line; give a model's inputs as `inputs`")
         config.update(source=model, args=list(args))
         return engine().run(command, config, still_fails, on_progress)
     live = LiveModel(model, args, config)
@@ -76,7 +78,10 @@ def run(command: str, model: Any, args: Any, predicate: Predicate | None, option
 
 
 def check(model: Any, args: Any = (), **options: Unpack[Options]) -> Result:
-    """The verdict alone. `model` is a module, a function, an exported program or a path."""
+    """The verdict alone. `model` is a module, a function, an exported program or a path.
+
+    `args` is a list of its positional arguments, or a dict of its keyword arguments.
+    """
     return run("check", model, args, None, options)
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,13 @@ from .capture.recorder import Recorder, tensors_in
 from .capture.settings import Settings
 from .common.errors import Unusable
 from .results import Error, Result, result_from
+from .watch.call import Call
 from .watch.one_call import fault_in_one_call
 from .watch.sites import Site
 from .watch.state import CannotCompare
 
 # With any of these, what is under test is not this process's own torch.compile.
-ELSEWHERE = ("backend", "setup", "python", "device", "reference_device", "test", "rtol", "atol")
+ELSEWHERE = ("setup", "python", "reference_device", "test")
 TORCHSCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 
 
@@ -35,15 +38,45 @@ def load_candidate(folder: Path) -> tuple[Any, tuple[Any, ...]]:
     return torch.export.load(folder / "model.pt2"), inputs
 
 
+def is_dynamos(backend: Any) -> bool:
+    """Whether torch.compile means the same by it as `--backend` does. Ours for TVM is another."""
+    names = set(torch._dynamo.list_backends(exclude_tags=())) - {"tvm"}
+    return not isinstance(backend, str) or backend in names
+
+
+def takes_as_keywords(model: Any, inputs: Mapping[Any, Any]) -> bool:
+    if isinstance(model, TORCHSCRIPT):
+        schema = getattr(model, "forward", model).schema
+        return inputs.keys() <= {parameter.name for parameter in schema.arguments}
+    if isinstance(model, torch.export.ExportedProgram):
+        signature: Any = model.module_call_graph[0].signature
+        return inputs.keys() <= set(signature.forward_arg_names or inputs)
+    try:
+        inspect.signature(getattr(model, "forward", model)).bind(**inputs)
+    except TypeError:
+        return False
+    except ValueError:  # Built-in functions have no signature.
+        pass
+    return True
+
+
+def arguments_of(model: Any, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A dict that does not name the model's parameters is its one argument."""
+    if isinstance(inputs, Mapping) and takes_as_keywords(model, inputs):
+        return (), dict(inputs)
+    return (tuple(inputs) if isinstance(inputs, (tuple, list)) else (inputs,)), {}
+
+
 class LiveModel:
     def __init__(self, model: Any, args: Any, config: dict[str, Any]) -> None:
         self.model, own = taken_apart(model)
         if getattr(model, "_compiled_call_impl", None) is not None:
             self.model = copy.copy(model)  # A copy of a module is not compiled.
         self.compiled = model if own else None
-        # A backend that the caller names replaces the model's own, and that one's options.
-        self.compilation = own if own and "backend" not in config else Compilation()
-        self.args = tuple(args) if isinstance(args, (tuple, list)) else (args,)
+        self.compilation = own or Compilation()
+        if "backend" in config:  # It replaces the model's own, and that one's options.
+            self.compiled, self.compilation = None, Compilation(str(config["backend"]))
+        self.args, self.kwargs = arguments_of(self.model, args)
         self.config = config
         self.settings = Settings(self.compilation.keywords, already_set={})
 
@@ -51,8 +84,8 @@ class LiveModel:
         """Returns the options, with those that name the files."""
         if isinstance(self.model, TORCHSCRIPT):
             save(self.model, str(folder / "model.pt"))
-            torch.save(self.args, folder / "inputs.pt")
-            devices = [str(x.device) for x in tensors_in(self.args) if not x.is_cpu]
+            torch.save(self.kwargs or self.args, folder / "inputs.pt")
+            devices = [str(x.device) for x in tensors_in((self.args, self.kwargs)) if not x.is_cpu]
             files = {"source": folder / "model.pt", "inputs": folder / "inputs.pt"}
             return {"device": (*devices, "cpu")[0], **self.config, **files}
         dynamic = bool(
@@ -60,7 +93,7 @@ class LiveModel:
         )
         try:
             recorder = Recorder(folder, has_setup="setup" in self.config)
-            captured = capture(self.model, self.args, recorder, dynamic=dynamic)
+            captured = capture(self.model, self.args, recorder, dynamic=dynamic, kwargs=self.kwargs)
         except Unusable as problem:
             raise Error(str(problem)) from None
         self.settings.apply_to(captured)
@@ -71,27 +104,42 @@ class LiveModel:
         try:
             backend = self.compilation.backend_option(folder)
         except NoSource:
-            if any(name in self.config for name in ELSEWHERE):
+            if any(name in self.config for name in ELSEWHERE) or self.changes_device():
                 raise Error("the model's backend cannot be copied; name it as `backend`") from None
             backend = "eager"  # It is then tested in this process alone.
         return {"backend": backend, **self.config, "source": source}
 
+    def changes_device(self) -> bool:
+        if "device" not in self.config:
+            return False
+        weights = self.model.state_dict() if isinstance(self.model, torch.nn.Module) else {}
+        devices = {x.device.type for x in tensors_in((self.args, self.kwargs, weights))}
+        return (devices - {"cpu"} or {"cpu"}) != {torch.device(self.config["device"]).type}
+
+    def compile(self) -> Any:
+        backend, options = self.compilation.backend, self.config["compile_option"]
+        own = {name: value for name, value in self.compilation.keywords.items() if value}
+        keywords = {**own, **options}
+        if self.changes_device():
+            # The workers have tested the backend there. What comes before it is alike everywhere.
+            front = {name: keywords[name] for name in ("dynamic", "fullgraph") if name in keywords}
+            uses_aot = backend == "inductor" or str(backend).startswith("aot_eager")
+            return torch.compile(self.model, backend="aot_eager" if uses_aot else "eager", **front)
+        if self.compiled is not None and not options:
+            return self.compiled
+        return torch.compile(self.model, backend=backend, **keywords)
+
     def confirmed(self, result: Result, *, needs_graph: bool) -> Result:
         """A fault that needs something of this process must not pass for a match."""
         is_saved_form = isinstance(self.model, (*TORCHSCRIPT, torch.export.ExportedProgram))
-        if is_saved_form or any(name in self.config for name in ELSEWHERE):
+        is_elsewhere = any(name in self.config for name in ELSEWHERE)
+        if is_saved_form or is_elsewhere or not is_dynamos(self.compilation.backend):
             return result
-        options = self.config["compile_option"]
-        compiled = self.compiled
-        if compiled is None or options:
-            keywords = {**self.compilation.keywords, **options}
-            given = {name: value for name, value in keywords.items() if value}
-            compiled = torch.compile(
-                self.model, backend=self.compilation.backend, **{**given, **options}
-            )
+        rtol, atol = self.config.get("rtol"), self.config.get("atol")
+        tolerance = None if rtol is None and atol is None else (rtol or 0, atol or 0)
         try:
-            site = Site(self.model, compiled, self.compilation)
-            fault = fault_in_one_call(site, self.args, gradients=bool(self.config.get("grad")))
+            call = Call(Site(self.model, self.compile(), self.compilation), self.args, self.kwargs)
+            fault = fault_in_one_call(call, tolerance, gradients=bool(self.config.get("grad")))
         except CannotCompare as reason:
             raise Error(f"cannot compare the model with its compiled form: {reason}") from None
         if fault is None:

@@ -1,16 +1,19 @@
 """The Python library, and both libraries as another project uses them."""
 
+import collections
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import Optional
 
 import pytest
 import torch
 from helpers import FAULTS, ROOT, around_tanh, command, run_python
 
 import torch_reduce
+from torch_reduce.live_model import LiveModel
 
 
 def test_the_assertion_passes_for_a_sound_model(cache):
@@ -30,6 +33,67 @@ def test_the_assertion_names_its_reproducer():
             around_tanh, [torch.randn(4, 6)], backend=backend, output="out", explain=False
         )
     assert "tanh" in Path(re.search("Reproducer: (.*)", str(failure.value))[1]).read_text()
+
+
+def wrong_in_this_process(graph, _):
+    error = getattr(__import__("sys"), "planted_error", 0)
+    return lambda *args: [y + error for y in graph(*args)]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_found"),
+    [
+        ({"rtol": 1e-3}, True),
+        ({"atol": 0.1}, True),
+        ({"atol": 1}, False),
+        ({"device": "cpu"}, True),
+    ],
+)
+def test_a_fault_that_needs_this_process_is_found_with_any_tolerance(
+    options, is_found, monkeypatch
+):
+    monkeypatch.setattr(sys, "planted_error", 0.5, raising=False)
+    model = torch.compile(lambda x: x.sin(), backend=wrong_in_this_process)
+    assert torch_reduce.check(model, [torch.ones(3)], **options).found_fault == is_found
+
+
+def branches_when_traced(x, scale=1):
+    return x.sin() * scale + torch.compiler.is_dynamo_compiling()
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_dynamo_is_checked_with_a_named_backend_and_any_device(device):
+    config = {"backend": "aot_eager", "device": device, "compile_option": {}}
+    live = LiveModel(branches_when_traced, {"x": torch.ones(3), "scale": 2}, config)
+    match = torch_reduce.check(torch.sin, [torch.ones(1)], backend="eager")
+    assert live.confirmed(match, needs_graph=False).kind == "value"
+
+
+class Gated(torch.nn.Module):
+    def forward(self, x, shift: float = 0.0, gate: Optional[torch.Tensor] = None):
+        return x + shift if gate is None else x * gate.tanh()
+
+
+@pytest.mark.parametrize("form", ["module", "script", "export"])
+def test_inputs_by_keyword(form):
+    inputs = {"gate": torch.randn(3), "x": torch.randn(3)}
+    model = {
+        "module": lambda: Gated(),
+        "script": lambda: torch.jit._script.script(Gated()),
+        "export": lambda: torch.export.export(Gated(), (), inputs),
+    }[form]()
+    backend = f"{FAULTS}/backends.py:wrong_tanh"
+    assert torch_reduce.check(model, collections.UserDict(inputs), backend=backend).kind == "value"
+    assert torch_reduce.check(model, inputs, backend="eager").verdict == "match"
+
+
+def test_a_dict_that_names_no_parameters_is_the_one_argument():
+    result = torch_reduce.check(
+        lambda batch: batch["x"].sin(), {"x": torch.ones(2)}, backend="eager"
+    )
+    assert result.verdict == "match"
+    with pytest.raises(torch_reduce.Error, match="command line"):
+        torch_reduce.check("model.pt", {"x": torch.ones(2)})
 
 
 def test_a_predicate_with_progress():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -31,7 +31,13 @@ def present_origin(paths: dict[int, str]) -> tuple[str, str, int]:
 
 
 def record_call(
-    model: Any, args: Sequence[Any], recorder: Recorder, *, dynamic: bool, symbolic: Collection[int]
+    model: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    recorder: Recorder,
+    *,
+    dynamic: bool,
+    symbolic: Collection[int],
 ) -> dict[str, Any]:
     paths = {}
     if isinstance(model, torch.nn.Module):
@@ -40,7 +46,7 @@ def record_call(
     names: list[str] = []
     with contextlib.suppress(ValueError):  # Built-in functions have no signature.
         names = list(inspect.signature(getattr(model, "forward", model)).parameters)
-    for name, argument in zip(names + [""] * len(args), args):
+    for name, argument in (*zip(names + [""] * len(args), args), *kwargs.items()):
         for tensor in tensors_in(argument):
             recorder.label(tensor, "argument", name)
             recorder.value_of(tensor)
@@ -49,7 +55,7 @@ def record_call(
         recording(recorder),
         SizeTracking(recorder) if dynamic or symbolic else contextlib.nullcontext(),
     ):
-        result = model(*args)
+        result = model(*args, **kwargs)
     marks = {
         known.number: [dim for dim, size in enumerate(known.shape) if size in symbolic]
         for known in recorder.function.values.values()
@@ -65,14 +71,15 @@ def capture(
     *,
     dynamic: bool,
     symbolic: Collection[int] = (),
+    kwargs: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Leaves the model's buffers, the arguments and the random streams as they are.
 
     Without `dynamic`, the dims whose sizes are among `symbolic` are the dynamic ones.
     """
-    args = copied(tuple(args))
+    args, keywords = copied((tuple(args), dict(kwargs or {})))
     if isinstance(model, torch.export.ExportedProgram):
         with undone(model.module()):
-            return record_exported(model, flat_arguments(model, args, {}), recorder)
+            return record_exported(model, flat_arguments(model, args, keywords), recorder)
     with undone(model):
-        return record_call(model, args, recorder, dynamic=dynamic, symbolic=symbolic)
+        return record_call(model, args, keywords, recorder, dynamic=dynamic, symbolic=symbolic)

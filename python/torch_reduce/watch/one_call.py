@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 import torch._inductor.config
 from torch import Tensor
 
+from ..judging.floats import floats_of
 from .call import Call
 from .graphs import Mode
 from .journal import Fault, Place
 from .rehearsals import Switch
-from .sites import Site
+from .tensors import is_dense
 from .trial import Trial, exception_fault
 
 
+def random_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
+    """A subclass that wraps floats takes a gradient of its own type."""
+    if is_dense(tensor) or not floats_of(tensor):
+        return torch.randn(tensor.shape, generator=generator, device="cpu").to(tensor)
+    copy = tensor.clone()
+    for floats in floats_of(copy):
+        floats.copy_(random_like(floats, generator))
+    return copy
+
+
 @torch._inductor.config.patch(fallback_random=True)  # type: ignore[untyped-decorator]
-def fault_in_one_call(site: Site, args: tuple[Any, ...], *, gradients: bool) -> Fault | None:
+def fault_in_one_call(
+    call: Call, tolerance: tuple[float, float] | None, *, gradients: bool
+) -> Fault | None:
     """Raises CannotCompare."""
-    trial = Trial(Call(site, args, {}), Place(), Switch(), None)
+    trial = Trial(call, Place(), Switch(), tolerance)
     rehearsals = trial.rehearsals
     for memory in trial.call.state.memories.values():
         memory.unpark()
@@ -30,7 +41,7 @@ def fault_in_one_call(site: Site, args: tuple[Any, ...], *, gradients: bool) -> 
         return judgement.fault
     generator = torch.Generator().manual_seed(0)
     rehearsals.cotangents = {
-        key: torch.randn(value.shape, generator=generator, device="cpu").to(value.detach())
+        key: random_like(value.detach(), generator)
         for key, value in effects.items()
         if isinstance(value, Tensor) and value.grad_fn is not None
     }
