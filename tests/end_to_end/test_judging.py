@@ -5,7 +5,12 @@ import weakref
 
 import pytest
 import torch
+from torch.testing._internal.two_tensor import TwoTensor
 
+from torch_reduce.capture.compilation import Compilation
+from torch_reduce.watch.call import Call
+from torch_reduce.watch.one_call import fault_in_one_call
+from torch_reduce.watch.sites import Site
 from torch_reduce.worker.runs import Runner, Runs
 from torch_reduce.worker.verdict import Judge
 
@@ -29,6 +34,12 @@ def judge(eager, compiled, *inputs, is_random=False, **target):
     for number, function in enumerate(compiled):
         subject.add(runner.run(function, number, is_reference=False))
     return Judge(runner, reference, subject, request).outcome(eager, lambda: None)
+
+
+def fault_of_call(eager, compiled, *inputs, gradients=False):
+    """As a program's call or a live model is judged."""
+    call = Call(Site(eager, compiled, Compilation()), inputs, {})
+    return fault_in_one_call(call, None, gradients=gradients)
 
 
 def centred(x):
@@ -106,6 +117,65 @@ def test_an_input_that_is_written_to_has_no_gradient():
     (symptom,) = judge(lambda x, y: x.add_(y) * 2, compiled, *inputs, gradients=True)["symptoms"]
     assert symptom["message"].startswith("the gradient of y")
     assert symptom["difference"]["errors"]["reference"] == 0
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_an_output_that_has_lost_its_gradient(lost):
+    def compiled(x):
+        return [y.detach() if i == lost else y for i, y in enumerate((x.sin(), x.cos()))]
+
+    x = torch.randn(3, requires_grad=True)
+    (symptom,) = judge(lambda x: (x.sin(), x.cos()), [compiled], x, gradients=True)["symptoms"]
+    assert (symptom["signature"], symptom["wrong_positions"]) == ("requires_grad", [lost])
+
+
+def test_an_output_that_has_gained_a_gradient_changes_no_other():
+    x = torch.randn(3, requires_grad=True)
+    compiled = [lambda x: (x.sin(), x.cos())]
+    outcome = judge(lambda x: (x.sin().detach(), x.cos()), compiled, x, gradients=True)
+    assert outcome["verdict"] == "match"
+
+
+def through_1e4(x):
+    return (x.exp() + 1e4) - 1e4
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0, "noise"), (0.5, "mismatch")])
+def test_rounding_is_judged_where_no_dispatch_mode_can_run(error, verdict):
+    def eager(x):
+        assert not torch._C._len_torch_dispatch_stack()
+        return through_1e4(x)
+
+    def compiled(x):
+        return x.exp() + error
+
+    x = torch.randn(100)
+    outcome = judge(eager, [compiled], x)
+    assert outcome["verdict"] == verdict
+    assert all("jittered inputs" in symptom["message"] for symptom in outcome["symptoms"])
+    assert bool(fault_of_call(eager, compiled, x)) == bool(error)
+
+
+def test_every_inner_tensor_of_a_subclass_is_compared():
+    x = TwoTensor(torch.randn(9), torch.randn(9))
+    fault = fault_of_call(torch.sin, lambda x: TwoTensor(x.a.sin(), x.b.sin() + 100), x)
+    assert fault.message.startswith("result.b is wrong in 9 of 9")
+    assert fault_of_call(torch.sin, lambda x: x.a.sin(), x).kind == "metadata"
+    assert fault_of_call(torch.sin, lambda x: (x.sin(), x.b.add_(1))[0], x).kind == "mutation"
+
+
+def jagged(x):
+    return torch.nested.nested_tensor(x.split(40), layout=torch.jagged)
+
+
+@pytest.mark.parametrize("wrap", [lambda x: TwoTensor(x, x + 1), jagged], ids=["two", "jagged"])
+def test_rounding_in_a_subclass_is_no_fault(wrap):
+    x = wrap(torch.randn(100, 2)).requires_grad_()
+    assert not fault_of_call(through_1e4, torch.exp, x, gradients=True)
+    assert not fault_of_call(torch.exp, torch.exp, x, gradients=True)
+    # Here float64 explains nothing, since it is the compiled side that is further from it.
+    assert not fault_of_call(lambda x: x.exp() - x.exp(), lambda x: x.exp() * 1e-7, x)
+    assert fault_of_call(through_1e4, lambda x: x.exp() + 1, x).kind == "value"
 
 
 def test_other_draws_in_fp64_excuse_nothing():

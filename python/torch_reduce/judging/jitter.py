@@ -7,6 +7,8 @@ import math
 import torch
 from torch import Tensor
 
+from .floats import floats_of
+
 POOL = 16_381  # Prime, so that it lines up with no dimension.
 # At a time: what fits the CPU's cache, and what keeps a GPU busy with temporaries that stay small.
 CPU_ROWS, GPU_ROWS = 16, 1024
@@ -67,5 +69,6 @@ class Jitter:
 
     def moved(self, tensor: Tensor, units: float) -> Tensor:
         copy = tensor.clone()
-        self.move(copy, units)
+        for floats in floats_of(copy):
+            self.move(floats, units)
         return copy

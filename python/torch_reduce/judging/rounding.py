@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
+from .floats import floats_in, floats_of, is_dense_float, is_inexact, widen
 from .jitter import Jitter
 
 # In units in the last place. Wide types can afford far more than real rounding does.
@@ -49,29 +50,6 @@ PRODUCTS = {
 SILENTLY_WRITTEN = {"running_mean", "running_var"}
 
 
-def is_inexact(dtype: torch.dtype) -> bool:
-    return (dtype.is_floating_point or dtype.is_complex) and dtype.itemsize > 1
-
-
-def widened(dtype: torch.dtype) -> torch.dtype:
-    if not is_inexact(dtype):
-        return dtype
-    return torch.complex128 if dtype.is_complex else torch.float64
-
-
-def is_dense_float(value: object) -> bool:
-    return (
-        isinstance(value, Tensor)
-        and is_inexact(value.dtype)
-        and value.layout == torch.strided
-        and not (value.is_nested or value.is_meta or hasattr(value, "__tensor_flatten__"))
-    )
-
-
-def floats_in(values: object) -> list[Tensor]:
-    return list(filter(is_dense_float, tree_leaves(values)))
-
-
 def aten_name(op: Any) -> str:
     return str(op._schema.name[len("aten::") :]) if op.namespace == "aten" else ""
 
@@ -86,6 +64,20 @@ def written_parameters(op: Any) -> set[int | str]:
         or (parameter.alias_info and parameter.alias_info.is_write)
         for key in (position, parameter.name)
     }
+
+
+@functools.cache
+def is_query(op: Any) -> bool:
+    """It takes one tensor and gives none.
+
+    Autograd asks a subclass for its layout and sizes in that way, while it holds the tensor's lock.
+    To copy the tensor then would wait for ever.
+    """
+    taken, given = (
+        [str(x.type) for x in side if "Tensor" in str(x.type)]
+        for side in (op._schema.arguments, op._schema.returns)
+    )
+    return (taken, given) == (["Tensor"], []) and not op._schema.is_mutable
 
 
 def map_read_operands(change: Any, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -162,14 +154,9 @@ class Exact(TorchDispatchMode):
         self.only_moves: dict[Any, bool] = {}  # By op: its results were copies of its operands.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        def widen(value: Any) -> Any:
-            if isinstance(value, torch.dtype):
-                return widened(value)
-            return value.to(widened(value.dtype)) if is_dense_float(value) else value
-
         if func is torch.ops.aten.view.dtype:
             raise NotImplementedError("reinterpreted bits have no wider form")
-        if func.is_view:
+        if func.is_view or is_query(func):
             return func(*args, **(kwargs or {}))
         if func is torch.ops.aten.embedding.default:  # Its table need never be wide.
             self.only_moves[func] = True
@@ -211,13 +198,14 @@ class Jittered(TorchDispatchMode):
             fresh = func(*args, **kwargs)
             return fresh.fill_(math.nan if is_inexact(fresh.dtype) else 99)
         is_view = func.is_view or torch.Tag.inplace_view in func.tags
-        if is_view or self.only_moves.get(func) or func.namespace in ("c10d", "_c10d_functional"):
+        is_collective = func.namespace in ("c10d", "_c10d_functional")
+        if is_view or is_collective or is_query(func) or self.only_moves.get(func):
             return func(*args, **kwargs)
         if pieces := pieces_of_product(func, args):
             return torch.cat([self.__torch_dispatch__(func, types, x, kwargs) for x in pieces], -1)
         operands = floats_in([args, kwargs])
         # An op that sums can lose everything to cancellation, which only shows from its operands.
-        if torch.Tag.pointwise not in func.tags and name not in ("copy_", "_local_scalar_dense"):
+        if torch.Tag.pointwise not in func.tags and name != "copy_":
             move = functools.partial(self.moved_operand, name in self.tf32)
             args, kwargs = map_read_operands(move, func, args, kwargs)
         result = func(*args, **kwargs)
@@ -232,12 +220,22 @@ class Jittered(TorchDispatchMode):
         return result
 
     def moved_operand(self, may_use_tf32: bool, value: Any) -> Any:
-        if not is_dense_float(value):
+        floats = floats_of(value)
+        if not floats:
             return value
         uses_tf32 = may_use_tf32 and value.is_cuda
-        if value.untyped_storage() in self.moved and not uses_tf32:
+        if all(x.untyped_storage() in self.moved for x in floats) and not uses_tf32:
             return value
         return self.jitter.moved(value, units_for(value.dtype, tf32=uses_tf32))
+
+
+def moved_input(jitter: Jitter, tensor: Tensor, autocast: torch.dtype | None = None) -> Tensor:
+    """For code that does not run under `Jittered`, so that only its inputs can be moved."""
+    if not floats_of(tensor):
+        return tensor
+    if autocast and tensor.dtype == torch.float32:  # It will be rounded to that.
+        return jitter.moved(tensor, torch.finfo(autocast).eps / torch.finfo(tensor.dtype).eps)
+    return jitter.moved(tensor, units_for(tensor.dtype, tf32=tensor.is_cuda and "mm" in tf32_ops()))
 
 
 def units_for(dtype: torch.dtype, *, tf32: bool) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Container
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Callable, Protocol
 
@@ -23,9 +23,8 @@ from ..judging.comparison import (
     wrong_elements_text,
 )
 from ..judging.rounding import tf32_ops
-from .effects import MISSING, Effects, Key, Section
+from .effects import MISSING, Effects, Key, Section, in_parts
 from .journal import Fault
-from .tensors import comparable
 
 # A later gap needs no second look within this many times what rounding was seen to do.
 LEEWAY = 2
@@ -117,6 +116,10 @@ def form_of(value: Any) -> Any:
     return f"a tensor of {dtype_name(value.dtype)}{[] if value.is_nested else list(value.shape)}"
 
 
+def forms_of(parts: Effects) -> dict[str, Any]:
+    return {key.part: form_of(part) for key, part in parts.items()}
+
+
 def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
     aspect, want, got = key.aspect, form_of(expected), form_of(actual)
     if isinstance(expected, Tensor) and isinstance(actual, Tensor):
@@ -124,6 +127,11 @@ def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
         if expected.dtype != actual.dtype:
             aspect, want, got = "dtype", dtype_name(expected.dtype), dtype_name(actual.dtype)
         elif want == got:
+            aspect, want, got = (
+                "inner tensors",
+                *(forms_of(in_parts({key: x})) for x in (expected, actual)),
+            )
+        if want == got:
             aspect, want, got = "requires_grad", True, False
     if aspect:
         message = f"the {aspect} of {key.name}: {got} instead of {want}"
@@ -143,6 +151,14 @@ def noise_cause(comparisons: list[Comparison]) -> str:
     if "mm" in tf32_ops() and any(tensor.expected.is_cuda for tensor in comparisons):
         return "rounding noise, with TF32 allowed"
     return "rounding noise, as from sums in another order"
+
+
+def parts_among(effects: Effects, keys: Collection[Key]) -> Iterator[tuple[Key, Tensor]]:
+    for whole in dict.fromkeys(key.whole for key in keys):
+        if isinstance(effects.get(whole), Tensor):
+            yield from (
+                pair for pair in in_parts({whole: effects[whole]}).items() if pair[0] in keys
+            )
 
 
 def take_turn(waiting: list[Key], counts: dict[Key, int]) -> set[Key]:
@@ -168,17 +184,25 @@ class Differences:
         self.unequal: list[Key] = []  # In more than the elements of a tensor.
         self.gaps: dict[Key, Gap] = {}
         self.doubtful: set[Key] = set()  # Of those, while they are judged in turns.
+        self.parts: dict[Key, tuple[Tensor, Tensor]] = {}  # The two sides of each gap.
         for key in {**expected, **actual}:
             want, got = expected.get(key, MISSING), actual.get(key, MISSING)
             if form_of(want) != form_of(got):
                 if not key.aspect or (want is not MISSING and got is not MISSING):
                     self.unequal.append(key)
             elif isinstance(want, Tensor):
-                if want.requires_grad and not got.requires_grad and key.section is Section.RESULT:
-                    self.unequal.append(key)
-                gap = Gap.between(comparable(want), comparable(got))
-                if not gap.matches or (tolerance and gap.peak):
-                    self.gaps[key] = gap
+                self.compare_tensors(key, want, got)
+
+    def compare_tensors(self, whole: Key, want: Tensor, got: Tensor) -> None:
+        wanted, found = in_parts({whole: want}), in_parts({whole: got})
+        loses_grad = want.requires_grad and not got.requires_grad
+        is_alike = forms_of(wanted) == forms_of(found)
+        if not is_alike or (loses_grad and whole.section is Section.RESULT):
+            self.unequal.append(whole)
+        for key in wanted if is_alike else ():
+            gap = Gap.between(wanted[key], found[key])
+            if not gap.matches or (self.tolerance and gap.peak):
+                self.gaps[key], self.parts[key] = gap, (wanted[key], found[key])
 
     def needs_closer_look(self, key: Key) -> bool:
         if self.tolerance is None:
@@ -192,7 +216,7 @@ class Differences:
         return not self.unequal and not any(map(self.needs_closer_look, self.gaps))
 
     def comparison(self, key: Key) -> Comparison:
-        want, got = comparable(self.expected[key]), comparable(self.actual[key])
+        want, got = self.parts[key]
         return Comparison(want, [got], is_gradient=key.section is Section.GRADIENT)
 
     def judge(self, references: References, *, wants_figures: bool, sampled: Variant) -> Judgement:
@@ -201,7 +225,7 @@ class Differences:
             return Judgement()
         waiting = sorted(self.gaps, key=lambda key: (key.section.value, -self.gaps[key].overall))
         self.doubtful = set(filter(self.needs_closer_look, waiting))
-        counts = {key: comparable(self.expected[key]).numel() for key in waiting}
+        counts = {key: self.parts[key][0].numel() for key in waiting}
         fault, noises = None, []
         # A rank that is done takes empty turns for as long as another goes on.
         while True:
@@ -245,21 +269,23 @@ class Differences:
             peak, overall = self.known_noise.get(key, (0, 0))
             self.known_noise[key] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
 
-    def learn_from_sample(self, key: Key, sample: Tensor) -> None:
-        gap = Gap.between(comparable(self.expected[key]), comparable(sample))
-        self.remember(key, gap)
-        # Its own turn would allow as much in every element.
-        is_covered = key.section is Section.GRADIENT and self.gaps[key].peak <= gap.peak < math.inf
-        if is_covered and self.tolerance is None:
-            self.doubtful.discard(key)
+    def learn_from_sample(self, sample: Effects) -> None:
+        for key, part in parts_among(sample, self.gaps):
+            if form_of(part) != form_of(self.parts[key][0]):
+                continue
+            gap = Gap.between(self.parts[key][0], part)
+            self.remember(key, gap)
+            # Its own turn would allow as much in every element.
+            is_covered = self.gaps[key].peak <= gap.peak < math.inf
+            if is_covered and key.section is Section.GRADIENT and self.tolerance is None:
+                self.doubtful.discard(key)
 
     def explain(
         self, comparisons: dict[Key, Comparison], references: References, sampled: Variant
     ) -> None:
         def allow(effects: Effects, how: Callable[[Comparison, Tensor], None]) -> None:
-            for key, tensor in comparisons.items():
-                if isinstance(effects.get(key), Tensor):
-                    how(tensor, comparable(effects[key]))
+            for key, part in parts_among(effects, comparisons):
+                how(comparisons[key], part)
 
         def excuse(effects: Effects, *, layouts: bool) -> None:
             """What plain code does not repeat is no reference."""
@@ -277,7 +303,9 @@ class Differences:
         del again
         if references.together(bool(self.unequal)):
             excuse(references.run(Variant.AS_IF_COMPILING)[0], layouts=True)
-        allow(references.run_exactly(comparisons), Comparison.allow_for_exact)
+        allow(
+            references.run_exactly({key.whole for key in comparisons}), Comparison.allow_for_exact
+        )
         number = 0
         while references.together(
             needs_sample(number, tensors) or (bool(self.unequal) and number < FEW_SAMPLES)
@@ -285,9 +313,7 @@ class Differences:
             sample, is_rough = references.run(sampled, number)
             excuse(sample, layouts=False)
             allow(sample, functools.partial(Comparison.allow_for_sample, is_rough=is_rough))
-            for key in self.gaps if number == 0 else ():
-                if form_of(sample.get(key)) == form_of(self.expected[key]):
-                    self.learn_from_sample(key, sample[key])
+            self.learn_from_sample(sample if number == 0 else {})
             del sample
             number += 1
 
@@ -311,7 +337,7 @@ class Differences:
         return Fault(
             KINDS[key.section],
             "",
-            wrong_elements_text(key.name, difference),
+            wrong_elements_text(key.name + key.part, difference),
             key.name,
             {**difference, "section": section, "position": 0},
             is_rounding,

@@ -14,7 +14,7 @@ from torch import Tensor
 from .call import Run
 from .holders import Content, Holder, Items, Opaque, holders_of
 from .state import ATOMS, Path, Sort, State, sort_of, spelled
-from .tensors import is_dense, layout_of, was_overwritten
+from .tensors import is_dense, layout_of, parts_of, was_overwritten
 
 # Notes that Dynamo leaves on the objects that it has seen.
 DYNAMOS_NAMES = ("_dynamo", "_torchdynamo", "___", "_is_torch_compile", "capturable", "_warned_")
@@ -31,6 +31,11 @@ class Key(NamedTuple):
     name: str
     aspect: str = ""  # Of a tensor, other than its values.
     number: int = 0  # Tells things of one name apart.
+    part: str = ""  # Of a subclass with several inner tensors, such as `.scale`.
+
+    @property
+    def whole(self) -> Key:
+        return self._replace(part="")
 
 
 class Missing:
@@ -40,6 +45,15 @@ class Missing:
 
 MISSING = Missing()
 Effects = dict[Key, Any]
+
+
+def in_parts(effects: Effects) -> Effects:
+    """With plain dense tensors in the place of all others."""
+    parts = {}
+    for key, value in effects.items():
+        found = parts_of(value) if isinstance(value, Tensor) else {"": value}
+        parts.update({key._replace(part=path): part for path, part in found.items()})
+    return parts
 
 
 def by_key(content: Content, run: Run, state: State) -> dict[Any, Any]:

@@ -12,16 +12,9 @@ import torch
 from torch import Tensor
 
 from ..capture.plain import run_plainly
+from ..judging.floats import widen
 from ..judging.jitter import Jitter
-from ..judging.rounding import (
-    LARGE_INPUT,
-    Exact,
-    Jittered,
-    is_dense_float,
-    tf32_ops,
-    units_for,
-    widened,
-)
+from ..judging.rounding import LARGE_INPUT, Exact, Jittered, moved_input
 from .ambient import same_streams
 from .call import Call, Run
 from .differences import Variant
@@ -81,26 +74,13 @@ def modelled(mode: Any) -> Iterator[None]:
         yield
 
 
-def widen(memory: Memory, spared: Container[Memory] = ()) -> Tensor:
-    before = memory.before
-    stays = memory in spared or not is_dense_float(before)
-    return before if stays else before.to(widened(before.dtype))
+def widen_inputs(spared: Container[Memory] = ()) -> Change:
+    return lambda memory: memory.before if memory in spared else widen(memory.before)
 
 
 def jitter_inputs(number: int, autocast: tuple[str, torch.dtype] | None) -> Change:
     jitter = Jitter(number)
-
-    def move(storage: Memory) -> Tensor:
-        memory = storage.before
-        if not is_dense_float(memory):
-            return memory
-        if autocast and memory.dtype == torch.float32:  # It will be rounded to that.
-            coarseness = torch.finfo(autocast[1]).eps / torch.finfo(memory.dtype).eps
-            return jitter.moved(memory, coarseness)
-        is_tf32 = memory.is_cuda and "mm" in tf32_ops()
-        return jitter.moved(memory, units_for(memory.dtype, tf32=is_tf32))
-
-    return move
+    return lambda memory: moved_input(jitter, memory.before, autocast[1] if autocast else None)
 
 
 class Rehearsals:
@@ -233,11 +213,11 @@ class Rehearsals:
         exact = Exact()
         self.only_moves = exact.only_moves
         large = self.only_read_and_large()
-        effects = self.effects(Mode.PLAIN, lambda x: widen(x, large), lambda: modelled(exact))
+        effects = self.effects(Mode.PLAIN, widen_inputs(large), lambda: modelled(exact))
         if large and not effects:
-            effects = self.effects(Mode.PLAIN, widen, lambda: modelled(exact))
+            effects = self.effects(Mode.PLAIN, widen_inputs(), lambda: modelled(exact))
         # Each dtype draws other numbers.
-        return {} if self.draws else effects or self.effects(Mode.PLAIN, widen)
+        return {} if self.draws else effects or self.effects(Mode.PLAIN, widen_inputs())
 
     def run(self, variant: Variant, number: int = 0) -> tuple[Effects, bool]:
         if variant in (Variant.REPEAT, Variant.AS_IF_COMPILING):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..common.tensor_files import fingerprint, same_bytes
+from ..judging.floats import inner_tensors
 
 # Gives the memory for a storage's twins: wider than it was, say, or moved a little.
 Change = Callable[["Memory"], Tensor]
@@ -29,18 +30,24 @@ def was_overwritten(tensor: Tensor) -> bool:
     return False
 
 
-def comparable(tensor: Tensor) -> Tensor:
-    """Its values, as a plain dense tensor."""
+def parts_of(tensor: Tensor) -> dict[str, Tensor]:
+    """Its values as plain dense tensors, each under the attributes that lead to it."""
     tensor = tensor.detach()
     if is_dense(tensor):
-        return tensor.as_subclass(Tensor)
+        return {"": tensor.as_subclass(Tensor)}
     if tensor.is_meta:
-        return torch.empty(0, device="cpu")
-    if hasattr(tensor, "__tensor_flatten__"):
-        return comparable(getattr(tensor, tensor.__tensor_flatten__()[0][0]))
-    if tensor.is_nested:
-        return torch.cat([part.flatten() for part in tensor.unbind()])
-    return tensor.dequantize() if tensor.is_quantized else tensor.to_dense()
+        return {"": torch.empty(0, device="cpu")}
+    if tensor.is_nested:  # Its inner tensors have gaps and caches, which are no part of its value.
+        rows = tensor.unbind()
+        shapes = torch.tensor([row.shape for row in rows], device="cpu")
+        return {"": torch.cat([row.flatten() for row in rows]), ".shape": shapes}
+    inner = inner_tensors(tensor)
+    # One side may have waited for a collective, and so be rid of the wrapper around its result.
+    if len(inner) == 1:
+        return parts_of(*inner.values())
+    if inner:
+        return {f".{name}{path}": y for name, x in inner.items() for path, y in parts_of(x).items()}
+    return {"": tensor.dequantize() if tensor.is_quantized else tensor.to_dense()}
 
 
 class Memory:
@@ -74,7 +81,10 @@ class Memory:
             self.before, self.parked = self.parked[0].to(self.real.device), None
 
     def differs_from(self, other: Tensor) -> bool:
-        return other is not self.real and not same_bytes(comparable(self.real), comparable(other))
+        if other is self.real:
+            return False
+        ours, theirs = parts_of(self.real), parts_of(other)
+        return ours.keys() != theirs.keys() or not all(same_bytes(ours[k], theirs[k]) for k in ours)
 
 
 class Inner(torch.autograd.Function):

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._dynamo.exc import TorchDynamoException, Unsupported
 
 from ..common.errors import describe, first_line
-from ..judging.comparison import NO_ERRORS
+from ..judging.comparison import NO_ERRORS, wide
 from .ambient import same_streams
 from .call import Call, Run
 from .differences import HALF_PRECISION, Differences, Judgement, Variant
@@ -23,7 +23,7 @@ from .places import origin_of_error
 from .rehearsals import Rehearsals, Switch
 from .slopes import contradiction
 from .state import CannotCompare
-from .tensors import comparable
+from .tensors import parts_of
 
 OTHER_STREAM = "compiled code draws from another random stream, by design; "
 
@@ -44,7 +44,8 @@ def exception_fault(error: BaseException, stage: str) -> Fault:
 
 
 def is_finite(value: object) -> bool:
-    return not isinstance(value, Tensor) or math.isfinite(comparable(value).double().abs().sum())
+    parts = parts_of(value).values() if isinstance(value, Tensor) else ()
+    return all(math.isfinite(wide(part).abs().sum()) for part in parts)
 
 
 class Trial:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Callable
@@ -15,10 +15,12 @@ from ..capture.plain import run_plainly
 from ..common import memory
 from ..common.errors import cause_of
 from ..common.tensor_files import fingerprint, is_bulky, same_bytes, whole_storage
-from ..judging.rounding import LARGE_INPUT, widened
+from ..judging.floats import is_inexact, widen
+from ..judging.rounding import LARGE_INPUT
 
 MOST_KEPT_RUNS = 4
 NO_MODE = contextlib.nullcontext()
+Change = Callable[[Tensor], Tensor]  # Of an input's whole storage.
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Run:
     layouts: list[tuple[list[int], list[int]]]  # Strides, and the inputs that share the memory.
     changed_inputs: dict[int, Tensor]
     gradients: list[Tensor]
+    requires_grad: list[bool]  # Of each output.
     count: int = 1
 
     def tensors(self) -> list[Tensor]:
@@ -67,14 +70,14 @@ def shares_memory(first: Tensor, second: Tensor) -> bool:
     return first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr()
 
 
-def with_wide_memory(inputs: list[Tensor], wide: Collection[int]) -> list[Tensor]:
-    """In fp64 at those positions, with the same layouts and the same sharing."""
+def with_memory_changed(inputs: list[Tensor], change: Change, kept: Container[int]) -> list[Tensor]:
+    """With the same layouts and the same sharing. Those at the positions `kept` stay."""
     storages: dict[object, Tensor] = {}
     for i, x in enumerate(inputs):
-        if i in wide and widened(x.dtype) != x.dtype:
+        if i not in kept and is_inexact(x.dtype):
             key = x.untyped_storage().data_ptr(), x.dtype
             if key not in storages:
-                storages[key] = whole_storage(x).to(widened(x.dtype))
+                storages[key] = change(whole_storage(x))
             view = storages[key].as_strided(x.shape, x.stride(), x.storage_offset())
             inputs[i] = (view.conj() if x.is_conj() else view).requires_grad_(x.requires_grad)
     return inputs
@@ -97,7 +100,8 @@ class Runner:
         self.fingerprints = {i: fingerprint(x) for i, x in enumerate(storages) if is_bulky(x)}
         self.copies = {i: x for i, x in enumerate(storages) if i not in self.fingerprints}
         self.leaves = [i for i, x in enumerate(inputs) if x.requires_grad]
-        self.output_dtypes: dict[int, torch.dtype] = {}
+        # The reference's outputs that require grad, by position, with their shapes and dtypes.
+        self.roots: dict[int, tuple[torch.Size, torch.dtype]] | None = None
 
     def make_inputs(self, *, is_reference: bool) -> list[Tensor]:
         if not self.reference_device:
@@ -131,16 +135,21 @@ class Runner:
             memory.stop_dirtying()
 
     def run_under(
-        self, function: Callable[..., Any], mode: Any, wide: Collection[int] = ()
+        self,
+        function: Callable[..., Any],
+        mode: Any,
+        change: Change | None = None,
+        kept: Container[int] = (),
     ) -> Run | None:
         """None if the program does not run that way."""
         try:
-            inputs = with_wide_memory(self.make_inputs(is_reference=True), wide)
+            inputs = self.make_inputs(is_reference=True)
+            inputs = with_memory_changed(inputs, change, kept) if change else inputs
             with run_plainly() if self.has_kept_calls else self.without_activations():
                 return self.call(function, inputs, mode)
         except Exception as error:
             # Without this run, rounding would pass for a fault.
-            if cause_of(error) and not wide:
+            if cause_of(error) and change is not widen:
                 raise
             return None
 
@@ -149,9 +158,8 @@ class Runner:
         # The mode widens these for each call, so that large weights are never all wide.
         large = {i for i, count in enumerate(self.elements) if count > LARGE_INPUT}
         large -= {*written, *self.leaves}
-        everything = set(range(len(self.elements)))
-        run = self.run_under(function, mode, everything - large)
-        return run or (self.run_under(function, mode, everything) if large else None)
+        run = self.run_under(function, mode, widen, large)
+        return run or (self.run_under(function, mode, widen) if large else None)
 
     def call(self, function: Callable[..., Any], inputs: list[Tensor], mode: Any = NO_MODE) -> Run:
         self.stage = "run"
@@ -171,18 +179,21 @@ class Runner:
         changed = {i: x for i, x in enumerate(storages) if not self.is_pristine(i, x)}
         if self.device.startswith("cuda"):
             torch.cuda.synchronize(self.device)
-        return Run(results, layouts, changed, gradients)
+        return Run(results, layouts, changed, gradients, [y.requires_grad for y in outputs])
 
     def gradients(self, outputs: list[Tensor], leaves: list[Tensor], mode: Any) -> list[Tensor]:
-        roots = [output for output in outputs if output.requires_grad]
-        if not roots or not leaves:
+        forms = {i: (y.shape, y.dtype) for i, y in enumerate(outputs) if y.requires_grad}
+        self.roots = forms if self.roots is None else self.roots
+        # An output that has lost its gradient or its shape is a fault of its own.
+        is_alike = all(i in forms and forms[i][0] == shape for i, (shape, _) in self.roots.items())
+        if not self.roots or not leaves or not is_alike:
             return []
         self.stage = "backward"
         memory.seed(self.device, self.seed)
+        roots = [outputs[i] for i in self.roots]
         # Through the reference's dtype, so that a run in fp64 gets the same numbers.
         weights = [
-            torch.randn(root.shape).to(self.output_dtypes.setdefault(i, root.dtype)).to(root)
-            for i, root in enumerate(roots)
+            torch.randn(shape).to(dtype).to(outputs[i]) for i, (shape, dtype) in self.roots.items()
         ]
         with mode:
             if self.accumulates:

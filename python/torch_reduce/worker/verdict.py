@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Callable
 
 from ..common.tensor_files import dtype_name, same_bytes
 from ..judging.comparison import NO_ERRORS, Comparison, needs_sample, wrong_elements_text
-from ..judging.rounding import ALLOCATORS, Exact, Jittered, tf32_ops
-from .runs import Run, Runner, Runs
+from ..judging.floats import widen
+from ..judging.jitter import Jitter
+from ..judging.rounding import ALLOCATORS, Exact, Jittered, moved_input, tf32_ops
+from .runs import NO_MODE, Run, Runner, Runs
 
 # In order of precedence.
 KINDS = {"inputs": "mutation", "outputs": "value", "gradients": "gradient"}
@@ -15,7 +18,9 @@ Place = tuple[str, int]  # A section of a run, and a position in it.
 Symptom = dict[str, Any]
 
 
-def first_unlike_property(reference: Run, subject: Run, i: int, *, layouts: bool) -> Any:
+def first_unlike_property(
+    reference: Run, subject: Run, i: int, *, layouts: bool, gradients: bool
+) -> Any:
     """Of one output: the property's name and what each side has; or None."""
 
     def properties(run: Run) -> dict[str, Any]:
@@ -24,6 +29,8 @@ def first_unlike_property(reference: Run, subject: Run, i: int, *, layouts: bool
             "dtype": (dtype_name(output.dtype),) * 2,
             "shape": (list(output.shape),) * 2,
         }
+        if gradients and reference.requires_grad[i]:
+            found["requires_grad"] = (run.requires_grad[i],) * 2
         if layouts and output.numel():
             found["storage"] = aliased, f"input {aliased[0]}" if aliased else "new memory"
             found["strides"] = [s for s, n in zip(strides, output.shape) if n > 1], strides
@@ -35,11 +42,15 @@ def first_unlike_property(reference: Run, subject: Run, i: int, *, layouts: bool
     return None
 
 
-def metadata_symptoms(reference: Run, subject: Run, *, layouts: bool) -> list[Symptom]:
+def metadata_symptoms(
+    reference: Run, subject: Run, *, layouts: bool, gradients: bool
+) -> list[Symptom]:
     counts = len(reference.outputs), len(subject.outputs)
     found = [(0, ("count", *counts))] if counts[0] != counts[1] else []
     for i in range(min(counts)):
-        if unlike := first_unlike_property(reference, subject, i, layouts=layouts):
+        if unlike := first_unlike_property(
+            reference, subject, i, layouts=layouts, gradients=gradients
+        ):
             found.append((i, unlike))
     symptoms: dict[str, Symptom] = {}
     for i, (name, want, got) in found:
@@ -66,6 +77,7 @@ class Judge:
             *(("gradients", i) for i in range(len(first.gradients))),
         ]
         self.tensors: dict[Place, Comparison] = {}
+        self.caveat = ""  # What was used where the jittered runs fail.
         for place in places:
             expected, *runs = (self.part(run, place) for run in (first, *self.subject))
             if all(run is not None and run.shape == expected.shape for run in runs):
@@ -89,6 +101,8 @@ class Judge:
         mode = Exact()
         written = {i for section, i in self.tensors if section == "inputs"}
         exact = self.runner.run_wide(function, mode, written)
+        # Some code does not run under a dispatch mode.
+        exact = exact or self.runner.run_under(function, NO_MODE, widen)
         # Random numbers are drawn differently for each dtype.
         if exact and not self.request["is_random"]:
             for place, tensor in self.tensors.items():
@@ -97,8 +111,14 @@ class Judge:
         while needs_sample(number, list(self.tensors.values())):
             announce()
             sample = self.runner.run_under(function, Jittered(number, mode.only_moves))
+            is_rough = sample is None
+            if is_rough:
+                move = functools.partial(moved_input, Jitter(number))
+                sample = self.runner.run_under(function, NO_MODE, move)
+                used = "jittered inputs" if sample else "float64" if exact else "repeated runs"
+                self.caveat = f" (its ops cannot be jittered, so rounding was judged by {used})"
             for place, tensor in self.tensors.items() if sample else ():
-                tensor.allow_for_sample(sample and self.part(sample, place))
+                tensor.allow_for_sample(sample and self.part(sample, place), is_rough=is_rough)
             number += 1
 
     def name_of(self, place: Place) -> str:
@@ -123,7 +143,7 @@ class Judge:
         rate = f", in {wrong} of {runs} runs" if kind == "nondeterministic" else ""
         symptom = {
             "kind": kind,
-            "message": wrong_elements_text(self.name_of(first), difference) + rate,
+            "message": wrong_elements_text(self.name_of(first), difference) + rate + self.caveat,
             "runs": runs,
             "failing_runs": wrong,
             "difference": {**difference, "section": first[0], "position": first[1]},
@@ -169,7 +189,9 @@ class Judge:
 
         # Each device picks its own layouts.
         layouts = not target["reference_device"] and not self.request["only_values"]
-        symptoms = metadata_symptoms(self.reference[0], self.subject[0], layouts=layouts)
+        symptoms = metadata_symptoms(
+            self.reference[0], self.subject[0], layouts=layouts, gradients=target["gradients"]
+        )
         for symptom in self.value_symptoms():
             place = 0 if symptom["kind"] == "nondeterministic" else len(symptoms)
             symptoms.insert(place, {**symptom, "is_rounding": only_rounding})
@@ -181,7 +203,7 @@ class Judge:
         return {
             "verdict": "mismatch" if symptoms else "match" if matches or has_tolerance else "noise",
             "symptoms": symptoms,
-            "message": self.noise_cause() if only_rounding and not matches else "",
+            "message": self.noise_cause() + self.caveat if only_rounding and not matches else "",
             "errors": max(errors, key=lambda entry: entry["difference"], default=NO_ERRORS),
             "is_loud": is_loud,
         }
