@@ -9,6 +9,7 @@ import torch
 from helpers import around_tanh, corpus_options, refusal, run_python, save
 
 import torch_reduce
+from torch_reduce.backends import onnxruntime as backend
 
 slow = pytest.mark.slow
 ONNX = {"backend": "onnxruntime", "device": "cpu"}
@@ -17,6 +18,39 @@ ONNX = {"backend": "onnxruntime", "device": "cpu"}
 def test_a_sound_export_raises_no_alarm():
     options = {"compile_options": {"opset": 21, "level": "basic"}, **ONNX}
     assert torch_reduce.check(around_tanh, [torch.randn(4, 6)], **options).verdict != "mismatch"
+
+
+def test_a_complex_output_raises_no_alarm():
+    result = torch_reduce.check(lambda x: (x.neg(), torch.fft.rfft(x)), [torch.randn(2, 8)], **ONNX)
+    assert result.verdict in ("match", "noise")
+
+
+def test_the_reference_evaluator_takes_what_numpy_lacks():
+    def f(half, z):
+        return half.t() + half.t(), z + z, (half > 0).any(), half[0, 1]
+
+    inputs = [torch.arange(6).view(2, 3).bfloat16(), torch.randn(3, dtype=torch.complex64)]
+    torch.testing.assert_close(backend.run_reference(f, inputs, [])(*inputs), f(*inputs))
+
+
+def test_every_session_has_the_chosen_provider_without_tf32_or_fallback(monkeypatch):
+    real, sessions = backend.ort.InferenceSession, []
+
+    def on_the_cpu(file, settings, providers, **options):
+        assert providers == [("CUDAExecutionProvider", {"use_tf32": "0"})]
+        sessions.append(real(file, settings, ["CPUExecutionProvider"], **options))
+        sessions[-1].get_providers = lambda: ["CUDAExecutionProvider"]
+        return sessions[-1]
+
+    monkeypatch.setattr(backend.ort, "InferenceSession", on_the_cpu)
+    monkeypatch.setattr(backend, "is_switched_off", lambda _, name: asked.append(name))
+    inputs, asked = [torch.randn(2, 64), torch.randn(64, 64)], []
+    run = backend.run_optimizers(
+        lambda x, w: x.where(~(x > 1), -x) @ w, inputs, [1], provider="CUDA"
+    )
+    assert run(*inputs).shape == (2, 64)
+    assert not any(session._enable_fallback for session in sessions)
+    assert "NotWhereFusion" in asked
 
 
 def test_a_faulty_optimizer_is_named_and_switched_off():

@@ -74,28 +74,37 @@ def export(model: Any, inputs: Any, opset: Any = None, optimize: bool = True, **
     return torch.onnx.export(model.eval(), model.feed(inputs), dynamo=True, **options)
 
 
-def session(file: Any, provider: str = "CPU", level: str = "all", **options: Any) -> Any:
-    providers = [provider.removesuffix("ExecutionProvider") + "ExecutionProvider"]
-    settings = ort.SessionOptions()
+def session(file: Any, settings: Any = None, level: str = "all", **options: Any) -> Any:
+    provider = options.get("provider", "CPU").removesuffix("ExecutionProvider")
+    # With TF32, which is its default, it would round more coarsely than PyTorch does.
+    providers = [(f"{provider}ExecutionProvider", {"use_tf32": "0"} if provider == "CUDA" else {})]
+    settings = settings or ort.SessionOptions()
     name = "ORT_DISABLE_ALL" if level == "disable" else f"ORT_ENABLE_{level.upper()}"
     settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, name)
     disabled = options.get("disabled", [])
     started = ort.InferenceSession(file, settings, providers, disabled_optimizers=disabled)
-    if providers[0] not in started.get_providers():  # It falls back to the CPU by itself.
-        raise ModuleNotFoundError(f"this onnxruntime cannot use {providers[0]}")
+    if providers[0][0] not in started.get_providers():  # It falls back to the CPU by itself.
+        raise ModuleNotFoundError(f"this onnxruntime cannot use {providers[0][0]}")
+    started.disable_fallback()
     return started
+
+
+def results(program: Any, outputs: Any, inputs: Any) -> Any:
+    """ONNX holds a complex number as a pair."""
+    exported = program.exported_program
+    values = {node.name: node.meta.get("val") for node in exported.graph.nodes}
+    traced = [values[name] for name in exported.graph_signature.user_outputs if name in values]
+    pairs = [i for i, y in enumerate(traced) if torch.is_tensor(y) and y.is_complex()]
+    outputs = [torch.view_as_complex(y) if i in pairs else y for i, y in enumerate(outputs)]
+    outputs = [y.to(inputs[0].device) if inputs else y for y in outputs]
+    return outputs[0] if len(outputs) == 1 else outputs
 
 
 def compile_function(f: Any, inputs: Any, weights: Any, **options: Any) -> Any:
     model = Model(f, inputs, weights)
     program = export(model, inputs, **options)
     program.initialize_inference_session(lambda file: session(file, **options))
-
-    def run(*args: Any) -> Any:
-        outputs = [y.to(inputs[0].device) if inputs else y for y in program(*model.feed(args))]
-        return outputs[0] if len(outputs) == 1 else outputs
-
-    return run
+    return lambda *args: results(program, program(*model.feed(args)), inputs)
 
 
 # A reproducer ends here.
@@ -123,18 +132,31 @@ def run_exported(f: Any, inputs: Any, weights: Any, **_: Any) -> Any:
     return lambda *args: exported(*model.feed(args))
 
 
+def as_array(x: Any) -> Any:
+    """NumPy itself has no bfloat16 or float8."""
+    from onnxscript import ir
+
+    return ir.tensor(torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).numpy()
+
+
+def as_tensor(array: Any) -> Any:
+    bits = torch.tensor(array.copy().view(f"i{array.itemsize}"))
+    return bits.view(getattr(torch, array.dtype.name))
+
+
 def run_reference(f: Any, inputs: Any, weights: Any, **options: Any) -> Any:
     from onnx.reference import ReferenceEvaluator
 
     if options.get("optimize", True) and is_switched_off("onnxscript_optimizer", ""):
         options["optimize"] = False
     model = Model(f, inputs, weights)
-    evaluator = ReferenceEvaluator(export(model, inputs, **options).model_proto)
+    program = export(model, inputs, **options)
+    evaluator = ReferenceEvaluator(program.model_proto)
 
     def run(*args: Any) -> Any:
-        arrays = [x.numpy(force=True) for x in model.feed(args)]
+        arrays = map(as_array, model.feed(args))
         outputs: Any = evaluator.run(None, dict(zip(evaluator.input_names, arrays)))
-        return [torch.tensor(y.copy()).to(args[0].device if args else "cpu") for y in outputs]
+        return results(program, map(as_tensor, outputs), inputs)
 
     return run
 
@@ -143,24 +165,34 @@ def run_kernels(f: Any, inputs: Any, weights: Any, **options: Any) -> Any:
     return compile_function(f, inputs, weights, **{**options, "level": "disable"})
 
 
-def optimizers(model: bytes) -> dict[str, bool]:
+def optimized(file: str, options: Any, without: list[str]) -> bytes:
+    from pathlib import Path
+
+    settings = ort.SessionOptions()
+    settings.optimized_model_filepath, settings.log_severity_level = f"{file}.optimized.onnx", 3
+    settings.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", "optimized.data"
+    )
+    # What TensorRT and its like have compiled cannot be saved, and the rules come before them.
+    provider = "CUDA" if options.get("provider", "").startswith("CUDA") else "CPU"
+    disabled = [*options.get("disabled", []), *without]
+    session(file, settings, **{**options, "provider": provider, "disabled": disabled})
+    return Path(settings.optimized_model_filepath).read_bytes()
+
+
+def optimizers(file: str, options: Any) -> dict[str, bool]:
     """Whether each changes the model. Only ONNX Runtime's log tells, on the process's stderr."""
     import os
     import re
     import tempfile
 
-    def optimized(disabled: list[str], severity: int) -> bytes:
-        with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
-            settings = ort.SessionOptions()
-            settings.optimized_model_filepath, settings.log_severity_level = file.name, severity
-            ort.InferenceSession(model, settings, disabled_optimizers=disabled)
-            return file.read()
-
+    verbose = ort.SessionOptions()
+    verbose.log_severity_level = 0
     with tempfile.TemporaryFile("w+") as log:
         stderr = os.dup(2)
         os.dup2(log.fileno(), 2)
         try:
-            whole = optimized([], 0)
+            session(file, verbose, **options)
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
@@ -169,14 +201,23 @@ def optimizers(model: bytes) -> dict[str, bool]:
         for name, changed in re.findall(r"GraphTransformer (\S+) modified: (\d)", log.read()):
             found[name] = found.get(name, False) or changed == "1"
     has_rules = any(changes for name, changes in found.items() if "RuleBased" in name)
-    rules = {rule: has_rules and optimized([rule], 3) != whole for rule in RULES.split()}
+    whole = has_rules and optimized(file, options, [])
+    rules = {
+        rule: has_rules and optimized(file, options, [rule]) != whole for rule in RULES.split()
+    }
     if any(rules.values()):
         found = {name: changes for name, changes in found.items() if "RuleBased" not in name}
     return {**rules, **found}
 
 
 def run_optimizers(f: Any, inputs: Any, weights: Any, **options: Any) -> Any:
-    found = optimizers(model_bytes(f, inputs, weights, **options))
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        # A model of over 2 GB cannot hold its own weights.
+        file = f"{folder}/model.onnx"
+        export(Model(f, inputs, weights), inputs, **options).save(file, external_data=True)
+        found = optimizers(file, options)
     off = [name for name in found if found[name] and is_switched_off("graph_optimizers", name)]
     # Another must not step in for one that is off.
     off += [name for name in found if off and not found[name] and "RuleBased" not in name]
