@@ -46,7 +46,7 @@ def is_dynamos(backend: Any) -> bool:
 
 def takes_as_keywords(model: Any, inputs: Mapping[Any, Any]) -> bool:
     if isinstance(model, TORCHSCRIPT):
-        schema = getattr(model, "forward", model).schema
+        schema: Any = getattr(model, "forward", model).schema
         return inputs.keys() <= {parameter.name for parameter in schema.arguments}
     if isinstance(model, torch.export.ExportedProgram):
         signature: Any = model.module_call_graph[0].signature

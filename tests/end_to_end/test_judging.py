@@ -5,12 +5,16 @@ import weakref
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing._internal.two_tensor import TwoTensor
 
 from torch_reduce.capture.compilation import Compilation
 from torch_reduce.watch.call import Call
+from torch_reduce.watch.journal import Place
 from torch_reduce.watch.one_call import fault_in_one_call
+from torch_reduce.watch.rehearsals import Switch
 from torch_reduce.watch.sites import Site
+from torch_reduce.watch.trial import Trial
 from torch_reduce.worker.runs import Runner, Runs
 from torch_reduce.worker.verdict import Judge
 
@@ -176,6 +180,104 @@ def test_rounding_in_a_subclass_is_no_fault(wrap):
     # Here float64 explains nothing, since it is the compiled side that is further from it.
     assert not fault_of_call(lambda x: x.exp() - x.exp(), lambda x: x.exp() * 1e-7, x)
     assert fault_of_call(through_1e4, lambda x: x.exp() + 1, x).kind == "value"
+
+
+def is_found(eager, compiled, *inputs, gradients=False):
+    """A worker and a program's call must agree."""
+    verdict = judge(eager, [compiled], *inputs, gradients=gradients)["verdict"]
+    fault = fault_of_call(eager, compiled, *inputs, gradients=gradients)
+    assert (verdict == "mismatch") == bool(fault)
+    return bool(fault)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-6, 1e6, 1e30])
+def test_a_gradient_with_the_wrong_sign_at_any_scale(scale):
+    def eager(x):
+        return x.sin() * scale
+
+    def compiled(x):
+        return eager(2 * x.detach() - x)
+
+    assert is_found(eager, compiled, torch.randn(99, requires_grad=True), gradients=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "factor"), [(torch.float32, 1e-7, -1), (torch.bfloat16, 1, 1.012)]
+)
+def test_a_reproducer_gets_a_tolerance_that_shows_a_small_fault(dtype, scale, factor):
+    x = (torch.rand(1000) * scale).to(dtype)
+    (symptom,) = judge(torch.clone, [lambda x: x * factor], x)["symptoms"]
+    atol = symptom["difference"]["atol"]
+    torch.testing.assert_close(x * (1 + torch.finfo(dtype).eps / 2), x, rtol=0, atol=atol)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(x * factor, x, rtol=0, atol=atol)
+
+
+@pytest.mark.parametrize("kept", [2, 100])
+def test_a_masks_huge_numbers_excuse_nothing(kept):
+    def masked(x):
+        return x.masked_fill(torch.arange(len(x)) % kept > 0, torch.finfo(x.dtype).min)
+
+    assert is_found(masked, lambda x: masked(x + 0.01), torch.randn(5000))
+    assert is_found(masked, lambda x: masked(x + 0.01), torch.zeros(5000))
+
+
+def test_a_bias_is_a_fault_unless_one_rounding_explains_it():
+    x = (torch.randn(1000) + 3).bfloat16()
+    assert is_found(torch.clone, lambda x: x * 1.012, x)
+    assert is_found(lambda x: x - 3, lambda x: x - 2.9, x.half() * 8)
+
+    def shared_factor(x):
+        return x * ((x[0] + 30) - 30)
+
+    assert not is_found(shared_factor, lambda x: x * x[0], x)
+    assert not is_found(lambda x: x * x[0], shared_factor, x)
+
+
+@pytest.mark.parametrize("in_float64", [0, 50, torch.nan])
+def test_a_float64_run_that_agrees_with_neither_side_excuses_nothing(in_float64):
+    def eager(x):
+        y = x.sin()
+        return y * in_float64 if y.dtype == torch.float64 else y
+
+    assert is_found(eager, lambda x: x.sin() * 1.5, torch.randn(99))
+
+
+@pytest.mark.parametrize(
+    ("eager", "compiled", "scale"),
+    [
+        (torch.erf, lambda x: (x.erf() + 1) - 1, 1e-6),
+        (torch.sigmoid, lambda x: (x / 2).tanh() / 2 + 0.5, 30),
+        (F.gelu, lambda x: x * (-x * 0.5**0.5).erfc() / 2, 30),
+        (lambda x: 1 - x.tanh().square(), lambda x: 1 - (2 * (2 * x).sigmoid() - 1).square(), 30),
+        (lambda x: x.add(x * 0.3, alpha=-1 / 0.3), lambda x: x - x * 0.3 / 0.3, 1),
+    ],
+    ids=["erf", "sigmoid", "gelu", "tanh", "fma"],
+)
+def test_another_usual_formula_is_rounding(eager, compiled, scale):
+    assert not is_found(eager, compiled, torch.randn(5000) * scale)
+
+
+@pytest.mark.parametrize("other", ["graph", "magnitude", "input"])
+def test_noise_in_one_call_excuses_nothing_in_another(other):
+    class Graph:
+        uses_cuda_graphs = False
+
+    def eager(x, shift):
+        return (x + shift) - shift
+
+    site, first = Site(eager, eager, Compilation()), Graph()
+
+    def fault(graph, x, shift, result):
+        trial = Trial(Call(site, (x, shift), {}), Place(), Switch(), None)
+        trial.graphs = [graph]
+        return trial.forward(trial.call.real_run(result, None), wants_figures=False)[0].fault
+
+    x = torch.randn(99)
+    assert not fault(first, x, 1.1e7 if other == "input" else 1.1e4, x.clone())
+    graph = Graph() if other == "graph" else first
+    x = x * 1000 if other == "magnitude" else x
+    assert fault(graph, x, 0, x * (1.1 if other == "input" else 1.001)).kind == "value"
 
 
 def test_other_draws_in_fp64_excuse_nothing():

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..common.tensor_files import same_bytes
+from .tolerance import RELATIVE_TOLERANCES, Tolerance, wide
 
 # How many times the largest error that rounding was seen to cause is still called rounding.
 MARGIN = 4
@@ -20,25 +21,14 @@ FEW_SAMPLES, MANY_SAMPLES, MANY_WRONG_ELEMENTS = 6, 24, 64
 MAP_ROWS, MAP_COLUMNS = 32, 64
 # Tensors are taken this many elements at a time, since each step makes several copies in fp64.
 BLOCK = 1 << 21
-# Relative and absolute. Those of torch.testing.assert_close, a little wider for float32, so that
-# whatever is called a fault fails there.
-LEAST_TOLERANCES = {
-    torch.float64: (1e-7, 1e-7),
-    torch.complex128: (1e-7, 1e-7),
-    torch.float32: (1e-5, 1e-5),
-    torch.complex64: (1e-5, 1e-5),
-    torch.float16: (1e-3, 1e-5),
-    torch.complex32: (1e-3, 1e-5),
-    torch.bfloat16: (1.6e-2, 1e-5),
-}
+# The float64 run stands for rounding if it is within this many times what a jittered run moves.
+EXACT_WITHIN_JITTER = 16
+# Of torch.testing.assert_close, which a reproducer calls. Its rtol is within ours.
+DEFAULT_ATOL, DEFAULT_FLOAT64_ATOL = 1e-5, 1e-7
 NO_ERRORS = {
     "has_fp64": False,
     **dict.fromkeys(("difference", "reference", "subject", "reference_rms", "subject_rms"), 0.0),
 }
-
-
-def wide(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
 def finite(tensor: Tensor) -> Tensor:
@@ -114,13 +104,13 @@ class Suspects:
     offsets: Tensor
     allowance: Tensor  # For each, how far off it may be.
 
-    def apart(self, first: Tensor, second: Tensor) -> Tensor:
-        def pick(flat: Tensor) -> Tensor:
-            block = flat[self.start : self.start + BLOCK]
-            can_be_indexed = flat.dtype.is_signed and flat.element_size() > 1
-            return (block if can_be_indexed else wide(block))[self.offsets]
+    def pick(self, flat: Tensor) -> Tensor:
+        block = flat[self.start : self.start + BLOCK]
+        can_be_indexed = flat.dtype.is_signed and flat.element_size() > 1
+        return (block if can_be_indexed else wide(block))[self.offsets]
 
-        return distance(pick(first), pick(second))
+    def apart(self, first: Tensor, second: Tensor) -> Tensor:
+        return distance(self.pick(first), self.pick(second))
 
 
 class Comparison:
@@ -133,20 +123,23 @@ class Comparison:
         self.runs = [self.flat(run) for run in runs]
         self.exact: Tensor | None = None
         self.reference_varies = False
-        self.relative, self.absolute = LEAST_TOLERANCES.get(expected.dtype, (0, 0))
+        self.relative = RELATIVE_TOLERANCES.get(expected.dtype, 0)
+        is_double = expected.dtype in (torch.float64, torch.complex128)
+        self.default_atol = (
+            DEFAULT_FLOAT64_ATOL if is_double else DEFAULT_ATOL * bool(self.relative)
+        )
+        self.unconfirmed_error = 0.0  # Eager's, by a float64 run that is not yet trusted.
         self.suspects: list[Suspects] = []
+        self.bias = self.allowed_bias = 0.0
         # Whether the sides agree so closely that nobody would ask why.
         self.matches = all(same_bytes(run, self.expected) for run in self.runs)
         if self.matches:
             return
-        typical = min(rms(map(magnitudes, self.expected.split(BLOCK)), expected.numel()), 1)
-        self.matches = all(
-            (distance(got, want) <= (magnitudes(want) + typical) * self.relative).all()
-            for run in self.runs
-            for want, got in blocks(self.expected, run)
-        )
-        if not self.matches:
-            self.impose_tolerance(self.relative, self.absolute)
+        self.tolerance = Tolerance(self.expected)
+        self.suspects = self.beyond(self.relative, self.tolerance.absolute)
+        self.bias = max(map(self.tolerance.bias, self.runs))
+        self.allowed_bias = self.tolerance.least_bias
+        self.matches = not self.has_suspects
 
     def flat(self, tensor: Tensor) -> Tensor:
         return tensor.detach().to(self.device).resolve_conj().resolve_neg().reshape(-1)
@@ -157,8 +150,18 @@ class Comparison:
         return None
 
     @property
+    def is_biased(self) -> bool:
+        return self.bias > self.allowed_bias
+
+    @property
     def has_suspects(self) -> bool:
-        return bool(self.suspects)
+        return bool(self.suspects) or self.is_biased
+
+    def wrong_elements(self) -> list[Suspects]:
+        """Where only the bias is wrong, those that are further off than it may be."""
+        if self.suspects or not self.is_biased:
+            return self.suspects
+        return self.beyond(self.allowed_bias, 0)
 
     @property
     def is_mostly_wrong(self) -> bool:
@@ -167,19 +170,29 @@ class Comparison:
 
     def impose_tolerance(self, rtol: float, atol: float) -> None:
         """Makes the suspects those outside this tolerance, whatever rounding explains."""
-        self.suspects = []
+        self.suspects, self.bias = self.beyond(rtol, atol), 0
+
+    def beyond(self, rtol: float, atol: float) -> list[Suspects]:
+        found = []
         for number, (want, *runs) in enumerate(blocks(self.expected, *self.runs)):
             allowance = magnitudes(want) * rtol + atol
             beyond = torch.stack([distance(run, want) > allowance for run in runs])
             offsets = beyond.any(0).nonzero().view(-1)
             if offsets.numel():
-                self.suspects.append(Suspects(number * BLOCK, offsets.int(), allowance[offsets]))
+                found.append(Suspects(number * BLOCK, offsets.int(), allowance[offsets]))
+        return found
 
     def allow_for(self, other: Tensor, *, anywhere: float) -> None:
         """`anywhere` times the other run's largest error is allowed in every element."""
+        if self.is_biased:
+            explained = self.tolerance.bias_explained_by(other, MARGIN)
+            self.allowed_bias = max(self.allowed_bias, explained)
         floor = anywhere * farthest(other, self.expected) if anywhere and self.suspects else 0
         for suspects in self.suspects:
             seen = (suspects.apart(other, self.expected) * MARGIN).clamp_min(floor)
+            if other is self.exact:  # Its NaN says nothing of two numbers.
+                ours, theirs = (wide(suspects.pick(x)) for x in (self.expected, self.runs[0]))
+                seen.masked_fill_(seen.isinf() & ours.isfinite() & theirs.isfinite(), 0)
             allowance = suspects.allowance.maximum(seen)
             gaps = [suspects.apart(run, self.expected) > allowance for run in self.runs]
             beyond = torch.stack(gaps).any(0)
@@ -194,20 +207,39 @@ class Comparison:
             self.allow_for(again, anywhere=0)
 
     def allow_for_exact(self, tensor: object) -> None:
+        """A float64 run that is far from both sides may itself be wrong, so it waits for jitter."""
         self.exact = self.fitting(tensor)
-        if self.exact is not None:
+        if self.exact is None or not self.has_suspects:
+            return
+        error, count = self.rms_apart(self.expected, self.exact), self.expected.numel()
+        size = rms(map(magnitudes, self.expected.split(BLOCK)), count)
+        eps = torch.finfo(self.expected.dtype).eps if self.relative else 0
+        is_slight = error <= math.sqrt(eps) * size  # Half of the digits agree.
+        if is_slight or any(self.rms_apart(run, self.exact) <= error / 2 for run in self.runs):
             self.allow_for(self.exact, anywhere=0)
+        else:
+            self.unconfirmed_error = error
+
+    def rms_apart(self, first: Tensor, second: Tensor) -> float:
+        return rms(distances(first, second), self.expected.numel())
 
     def allow_for_sample(self, tensor: object, *, is_rough: bool = False) -> None:
         """A rough sample says how large the noise is, but not in which elements."""
         sample = self.fitting(tensor)
-        if sample is not None:
-            # At a kink such as relu's, a gradient jumps in a few elements, others in each run.
-            self.allow_for(sample, anywhere=MARGIN if is_rough else float(self.is_gradient))
+        if sample is None:
+            return
+        # At a kink such as relu's, a gradient jumps in a few elements, others in each run.
+        self.allow_for(sample, anywhere=MARGIN if is_rough else float(self.is_gradient))
+        if self.exact is not None and self.unconfirmed_error and self.has_suspects:
+            moved = self.rms_apart(sample, self.expected)
+            if self.unconfirmed_error <= moved * EXACT_WITHIN_JITTER:
+                self.unconfirmed_error = 0
+                self.allow_for(self.exact, anywhere=0)
 
     def failing_runs(self) -> list[bool]:
+        wrong = self.wrong_elements()
         return [
-            any((each.apart(run, self.expected) > each.allowance).any() for each in self.suspects)
+            any((each.apart(run, self.expected) > each.allowance).any() for each in wrong)
             for run in self.runs
         ]
 
@@ -221,7 +253,7 @@ class Comparison:
         return False
 
     def errors(self, run: int = 0) -> dict[str, Any]:
-        actual, count = self.runs[run], self.expected.numel()
+        actual = self.runs[run]
         difference = farthest(actual, self.expected)
         if self.exact is None:
             return {**NO_ERRORS, "difference": difference}
@@ -230,8 +262,8 @@ class Comparison:
             "has_fp64": True,
             "reference": farthest(self.expected, self.exact),
             "subject": farthest(actual, self.exact),
-            "reference_rms": rms(distances(self.expected, self.exact), count),
-            "subject_rms": rms(distances(actual, self.exact), count),
+            "reference_rms": self.rms_apart(self.expected, self.exact),
+            "subject_rms": self.rms_apart(actual, self.exact),
         }
 
     def noise_without(self, actual: Tensor, wrong: dict[int, Tensor]) -> tuple[float, bool]:
@@ -240,13 +272,13 @@ class Comparison:
         Gives its peak, and whether a default tolerance is too tight for it.
         """
         peak, is_loud = 0.0, False
-        exact = self.expected if self.exact is None else self.exact
+        exact = self.expected if self.exact is None or self.unconfirmed_error else self.exact
         for number, (want, got, true) in enumerate(blocks(self.expected, actual, exact)):
             noise = distance(got, want)
             if number * BLOCK in wrong:
                 noise[wrong[number * BLOCK]] = 0
             noise = noise.maximum(distance(want, true) * 2)
-            by_default = magnitudes(want) * self.relative / 8 + self.absolute
+            by_default = magnitudes(want) * self.relative / 8 + self.default_atol
             limit = by_default * (8 if actual.element_size() < 4 else 1)
             peak = max(peak, largest(noise))
             is_loud |= bool((finite(noise) > limit).any())
@@ -257,7 +289,7 @@ class Comparison:
         actual = self.runs[run]
         wrong: dict[int, Tensor] = {}  # The offsets, by their block's start.
         worst, worst_by = 0, 0.0
-        for suspects in self.suspects:
+        for suspects in self.wrong_elements():
             apart = suspects.apart(actual, self.expected)
             is_wrong = apart > suspects.allowance
             wrong[suspects.start] = suspects.offsets[is_wrong]
@@ -266,6 +298,10 @@ class Comparison:
                 worst, worst_by = suspects.start + int(suspects.offsets[place]), float(by)
         strides = [math.prod(self.sizes[dim + 1 :]) for dim in range(len(self.sizes))]
         noise, is_loud = self.noise_without(actual, wrong)
+        atol = min(noise * MARGIN, worst_by / 2) if is_loud else None
+        by_default = magnitudes(self.expected[worst]).item() * self.relative + self.default_atol
+        if atol is None and self.relative and worst_by <= by_default:
+            atol = worst_by / 2  # The fault would pass by default.
         return {
             "sizes": self.sizes,
             "worst": [worst // stride % size for stride, size in zip(strides, self.sizes)],
@@ -274,7 +310,7 @@ class Comparison:
             "actual": element_text(actual, worst),
             "exact": "" if self.exact is None else element_text(self.exact, worst),
             "has_nan": any(wide(block).isnan().any() for block in self.expected.split(BLOCK)),
-            "atol": min(noise * MARGIN, worst_by / 2) if is_loud else None,
+            "atol": atol,
             "errors": self.errors(run),
             "map": draw_map(wrong, self.sizes, self.device),
         }

@@ -15,13 +15,18 @@ CPU_ROWS, GPU_ROWS = 16, 1024
 BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def step(bits: Tensor, steps: Tensor, dtype: torch.dtype, reach: int) -> None:
+def step(
+    bits: Tensor, steps: Tensor, dtype: torch.dtype, reach: int, *, may_be_exact: bool
+) -> None:
     mantissa = round(-math.log2(torch.finfo(dtype).eps))
     unsigned = torch.iinfo(bits.dtype).max
     infinity = unsigned >> mantissa << mantissa
     magnitude = bits & unsigned
-    moves = (bits & ((1 << max(mantissa // 3, 5)) - 1)).bool()
-    moves &= magnitude.clamp(reach, infinity - 1 - reach) == magnitude
+    moves = magnitude.clamp(reach, infinity - 1 - reach) == magnitude
+    if may_be_exact:
+        rounded = moves & (bits & ((1 << max(mantissa // 3, 5)) - 1)).bool()
+        # Among many that are rounded, a few end in zeros by chance.
+        moves &= rounded | (rounded.count_nonzero() * 8 >= moves.count_nonzero() * 7)
     bits.addcmul_(moves.to(bits.dtype), steps)
 
 
@@ -36,20 +41,19 @@ class Jitter:
         self.start = 0
         self.known_steps: dict[tuple[object, ...], Tensor] = {}
 
-    def move(self, tensor: Tensor, units: float) -> None:
+    def move(self, tensor: Tensor, units: float, *, may_be_exact: bool = True) -> None:
         """In place. A number with few significant bits, such as 2.5, is exact and stays."""
         if tensor.is_conj() or tensor.is_neg() or 0 in tensor.stride():
             return
         order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
         dense = tensor.data.permute(order)
         floats = dense.contiguous()
-        self.move_flat(
-            (torch.view_as_real(floats) if floats.is_complex() else floats).view(-1), units
-        )
+        flat = (torch.view_as_real(floats) if floats.is_complex() else floats).view(-1)
+        self.move_flat(flat, units, may_be_exact=may_be_exact)
         if floats is not dense:
             dense.copy_(floats)
 
-    def move_flat(self, floats: Tensor, units: float) -> None:
+    def move_flat(self, floats: Tensor, units: float, *, may_be_exact: bool) -> None:
         count = floats.numel()
         bits = floats.as_strided((count,), (1,)).view(BITS[floats.element_size()])
         self.start = (self.start + 7919) % POOL
@@ -58,7 +62,13 @@ class Jitter:
         rows = bits[:whole].view(-1, POOL)
         blocks = rows.split(CPU_ROWS if floats.is_cpu else GPU_ROWS)
         for block in (*(blocks if whole else ()), bits[whole:]):
-            step(block, steps[: block.size(-1)], floats.dtype, math.ceil(units))
+            step(
+                block,
+                steps[: block.size(-1)],
+                floats.dtype,
+                math.ceil(units),
+                may_be_exact=may_be_exact,
+            )
 
     def steps_for(self, bits: Tensor, units: float) -> Tensor:
         """Kept, since a copy to a GPU waits for it, and so for every process that shares it."""

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from .floats import floats_in, floats_of, is_dense_float, is_inexact, widen
 from .jitter import Jitter
 
 # In units in the last place. Wide types can afford far more than real rounding does.
-WIDE_JITTER, HALF_JITTER, TF32_JITTER = 16, 1.5, 1 << 13
+WIDE_JITTER, HALF_JITTER, TF32_JITTER, FORMULA_JITTER = 16, 1.5, 1 << 13, 2
 # The error of a running sum grows with the root of its length. The jitter covers it up to here.
 LONG_SUM = 1 << 14
 SAMPLED_ELEMENTS = 8
@@ -46,6 +46,19 @@ PRODUCTS = {
     *("_scaled_dot_product_efficient_attention_backward", "_native_multi_head_attention"),
     "_transformer_encoder_layer_fwd",
 }
+# Their usual formulas add to 1 or take from it, so they err by a share of 1, however small the
+# result. Not so `expm1` and `log1p`, which exist to avoid that.
+ERR_LIKE_ONE = {
+    *("erf", "erfc", "sigmoid", "elu", "celu", "softplus"),
+    *("log_sigmoid_forward", "_log_softmax", "logaddexp"),
+}
+# These multiply such a result by their first operand, or add a product to it with or without FMA.
+ERR_LIKE_OPERAND = {
+    *("gelu", "gelu_backward", "silu", "silu_backward", "mish", "mish_backward"),
+    *("addcmul", "addcdiv", "lerp"),
+}
+# Where these give 1, it has been rounded like any other result.
+NEVER_EXACT = {"tanh", "exp", "sin", "cos", "cosh", "_softmax", "_safe_softmax"}
 # Normalisations write to these without saying so in their schemas.
 SILENTLY_WRITTEN = {"running_mean", "running_var"}
 
@@ -208,16 +221,32 @@ class Jittered(TorchDispatchMode):
         if torch.Tag.pointwise not in func.tags and name != "copy_":
             move = functools.partial(self.moved_operand, name in self.tf32)
             args, kwargs = map_read_operands(move, func, args, kwargs)
+        shift = self.error_of_formula(name.rstrip("_"), args, kwargs)
         result = func(*args, **kwargs)
+        if shift is not None and is_dense_float(first := tree_leaves(result)[0]):
+            first.data.add_(shift)
         written = written_parameters(func) if func._schema.is_mutable else set()
         targets = [x for key, x in (*enumerate(args), *kwargs.items()) if key in written]
         for tensor in {id(x): x for x in floats_in([result, targets])}.values():
             terms = max((x.numel() for x in operands), default=1) / max(tensor.numel(), 1)
             # Halves are summed in float32.
             wide = WIDE_JITTER * math.sqrt(max(terms / LONG_SUM, 1))
-            self.jitter.move(tensor, HALF_JITTER if tensor.element_size() == 2 else wide)
+            units = HALF_JITTER if tensor.element_size() == 2 else wide
+            self.jitter.move(tensor, units, may_be_exact=name.rstrip("_") not in NEVER_EXACT)
             self.moved.add(tensor.untyped_storage())
         return result
+
+    def error_of_formula(self, name: str, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
+        """For an op whose error does not shrink with its result. Halves are computed in float32."""
+        is_scaled_sum = name in ("add", "sub") and abs(kwargs.get("alpha", 1)) != 1
+        is_like_operand = name in ERR_LIKE_OPERAND or is_scaled_sum
+        if not (is_like_operand or name in ERR_LIKE_ONE) or not is_dense_float(args[0]):
+            return None
+        operand = args[0].detach()
+        dtype = torch.promote_types(operand.dtype, torch.float32)
+        near_one = torch.full(operand.shape[-1:], 1.1, dtype=dtype, device=operand.device)
+        error = self.jitter.moved(near_one, FORMULA_JITTER).sub_(near_one)
+        return (error * operand).nan_to_num_(0, 0, 0) if is_like_operand else error
 
     def moved_operand(self, may_use_tf32: bool, value: Any) -> Any:
         floats = floats_of(value)

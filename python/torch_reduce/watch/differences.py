@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Callable, Protocol
 
@@ -15,7 +15,6 @@ from torch import Tensor
 from ..common.tensor_files import dtype_name, same_bytes
 from ..judging.comparison import (
     FEW_SAMPLES,
-    LEAST_TOLERANCES,
     Comparison,
     blocks,
     finite,
@@ -23,6 +22,7 @@ from ..judging.comparison import (
     wrong_elements_text,
 )
 from ..judging.rounding import tf32_ops
+from ..judging.tolerance import RELATIVE_TOLERANCES, Tolerance
 from .effects import MISSING, Effects, Key, Section, in_parts
 from .journal import Fault
 
@@ -58,6 +58,12 @@ class References(Protocol):
         """Ranks whose call communicates must run it equally often."""
 
 
+def peak_and_norm(sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Overwrites them. Squares that are not scaled first overflow or vanish in float32."""
+    peak = sizes.max()
+    return peak, finite(sizes.div_(peak)).norm().clamp_min(1) * peak
+
+
 def gap_figures(expected: Tensor, actual: Tensor, relative: float) -> Tensor:
     dtype = torch.promote_types(expected.dtype, torch.float32)
     want, got = expected.to(dtype), actual.to(expected.device, dtype)
@@ -66,7 +72,7 @@ def gap_figures(expected: Tensor, actual: Tensor, relative: float) -> Tensor:
         same = (want == got) | (want.isnan() & got.isnan())
         apart, size = apart.nan_to_num(math.inf, math.inf).masked_fill(same, 0), finite(size)
     excess = apart.sub(size, alpha=relative)
-    return torch.stack([apart.max(), apart.norm(), size.max(), size.norm(), excess.max()])
+    return torch.stack([*peak_and_norm(apart), *peak_and_norm(size), excess.max()])
 
 
 @dataclass
@@ -76,31 +82,50 @@ class Gap:
     peak: float = 0
     overall: float = 0
     matches: bool = True
-    is_within_floor: bool = True
+    magnitude: int = 0  # The power of four that the expected tensor's largest element is near.
 
     @classmethod
     def between(cls, expected: Tensor, actual: Tensor) -> Gap:
-        if expected.dtype not in LEAST_TOLERANCES or not expected.numel():
-            return cls() if same_bytes(expected, actual) else cls(math.inf, math.inf, False, False)
-        relative, absolute = LEAST_TOLERANCES[expected.dtype]
         if same_bytes(expected, actual):
             return cls()
-        pairs = blocks(expected.reshape(-1), actual.reshape(-1))
-        rows = torch.stack([gap_figures(want, got, relative) for want, got in pairs]).tolist()
+        if expected.dtype not in RELATIVE_TOLERANCES:
+            return cls(math.inf, math.inf, matches=False)
+        expected, actual = expected.reshape(-1), actual.reshape(-1)
+        tolerance = Tolerance(expected)
+        pairs = blocks(expected, actual)
+        rows = torch.stack([gap_figures(a, b, tolerance.relative) for a, b in pairs]).tolist()
         peaks, norms, peak_sizes, norm_sizes, excesses = zip(*rows)
         peak, peak_size, excess = max(peaks), max(peak_sizes), max(excesses)
         norm, norm_size = math.hypot(*norms), math.hypot(*norm_sizes)
-        close = min(norm_size / math.sqrt(expected.numel()), 1) * relative
-        tiny = torch.finfo(torch.float32).tiny
+        tiny = torch.finfo(torch.float64).tiny
         return cls(
             peak / (peak_size + tiny),
             norm / (norm_size + tiny),
-            excess <= close,
-            excess <= absolute,
+            excess <= tolerance.absolute and tolerance.bias(actual) <= tolerance.least_bias,
+            math.frexp(peak_size)[1] // 2,
         )
 
-    def is_within(self, known: tuple[float, float]) -> bool:
-        return self.is_within_floor or (self.peak <= known[0] and self.overall <= known[1])
+
+class KnownNoise:
+    """The gaps that rounding explained in earlier calls of the same graphs, at a like magnitude."""
+
+    def __init__(self, table: dict[Any, tuple[float, float]], graphs: Hashable) -> None:
+        self.table, self.graphs = table, graphs
+
+    def covers(self, key: Key, gap: Gap) -> bool:
+        peak, overall = self.table.get((self.graphs, key, gap.magnitude), (-1, -1))
+        return gap.peak <= peak and gap.overall <= overall
+
+    def add(self, key: Key, gap: Gap) -> None:
+        # A result that is mostly rounding owes that to its input. A gradient can be so at every
+        # step, as that of a bias before a normalisation is.
+        is_chance = gap.overall > LOUD and key.section is not Section.GRADIENT
+        if is_chance or not math.isfinite(gap.peak + gap.overall):
+            return
+        for magnitude in range(gap.magnitude - 1, gap.magnitude + 2):
+            place = self.graphs, key, magnitude
+            peak, overall = self.table.get(place, (0, 0))
+            self.table[place] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
 
 
 @dataclass
@@ -144,7 +169,7 @@ def noise_cause(comparisons: list[Comparison]) -> str:
     dtypes = {tensor.expected.dtype for tensor in comparisons}
     if any(tensor.reference_varies for tensor in comparisons):
         return "eager differs from run to run by as much"
-    if not dtypes <= set(LEAST_TOLERANCES):
+    if not dtypes <= set(RELATIVE_TOLERANCES):
         return "a comparison, sort or conversion to integers magnifies rounding noise"
     if dtypes & {torch.float16, torch.bfloat16}:
         return HALF_PRECISION
@@ -176,7 +201,7 @@ class Differences:
         self,
         expected: Effects,
         actual: Effects,
-        known_noise: dict[Any, tuple[float, float]],
+        known_noise: KnownNoise,
         tolerance: tuple[float, float] | None,
     ) -> None:
         self.expected, self.actual = expected, actual
@@ -206,7 +231,7 @@ class Differences:
 
     def needs_closer_look(self, key: Key) -> bool:
         if self.tolerance is None:
-            return not self.gaps[key].is_within(self.known_noise.get(key, (0, 0)))
+            return not self.known_noise.covers(key, self.gaps[key])
         comparison = self.comparison(key)
         comparison.impose_tolerance(*self.tolerance)
         return comparison.has_suspects
@@ -238,12 +263,11 @@ class Differences:
         if fault:
             return Judgement(fault)
         for key, gap in self.gaps.items():
-            self.remember(key, gap)
+            self.known_noise.add(key, gap)
         if not noises or self.tolerance:
             return Judgement()
         is_loud = any(
-            key.section is Section.RESULT and not gap.is_within_floor and gap.overall > LOUD
-            for key, gap in self.gaps.items()
+            key.section is Section.RESULT and gap.overall > LOUD for key, gap in self.gaps.items()
         )
         noise = max(noises, key=lambda noise: noise["errors"]["difference"])
         return Judgement(noise=noise, is_loud=is_loud)
@@ -264,17 +288,12 @@ class Differences:
         errors = max((x.errors() for x in comparisons.values()), key=lambda e: e["difference"])
         return None, {"message": noise_cause(list(comparisons.values())), "errors": errors}
 
-    def remember(self, key: Key, gap: Gap) -> None:
-        if math.isfinite(gap.peak):
-            peak, overall = self.known_noise.get(key, (0, 0))
-            self.known_noise[key] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
-
     def learn_from_sample(self, sample: Effects) -> None:
         for key, part in parts_among(sample, self.gaps):
             if form_of(part) != form_of(self.parts[key][0]):
                 continue
             gap = Gap.between(self.parts[key][0], part)
-            self.remember(key, gap)
+            self.known_noise.add(key, gap)
             # Its own turn would allow as much in every element.
             is_covered = self.gaps[key].peak <= gap.peak < math.inf
             if is_covered and key.section is Section.GRADIENT and self.tolerance is None:

@@ -30,6 +30,7 @@ def fault_in_one_call(
     call: Call, tolerance: tuple[float, float] | None, *, gradients: bool
 ) -> Fault | None:
     """Raises CannotCompare."""
+    call.site.history.noise.clear()  # Nothing tells whether an earlier check ran the same graphs.
     trial = Trial(call, Place(), Switch(), tolerance)
     rehearsals = trial.rehearsals
     for memory in trial.call.state.memories.values():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+import weakref
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from torch import Tensor
 from torch._dynamo.exc import TorchDynamoException, Unsupported
 
 from ..common.errors import describe, first_line
-from ..judging.comparison import NO_ERRORS, wide
+from ..judging.comparison import NO_ERRORS
+from ..judging.tolerance import wide
 from .ambient import same_streams
 from .call import Call, Run
-from .differences import HALF_PRECISION, Differences, Judgement, Variant
+from .differences import HALF_PRECISION, Differences, Judgement, KnownNoise, Variant
 from .effects import Changes, Effects, Key
 from .graphs import Graph, Mode
 from .journal import Fault, Place
@@ -62,8 +64,9 @@ class Trial:
         self.overwritten: Overwritten | None = None
 
     def differences(self, expected: Effects, actual: Effects) -> Differences:
+        known = KnownNoise(self.call.site.history.noise, frozenset(map(weakref.ref, self.graphs)))
         with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
-            return Differences(expected, actual, self.call.site.history.noise, self.tolerance)
+            return Differences(expected, actual, known, self.tolerance)
 
     def judge(self, differences: Differences, *, wants_figures: bool) -> Judgement:
         judgement = differences.judge(
