@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch.testing._internal.two_tensor import TwoTensor
 
 from torch_reduce.capture.compilation import Compilation
+from torch_reduce.judging.rounding import Jittered
 from torch_reduce.watch.call import Call
 from torch_reduce.watch.journal import Place
 from torch_reduce.watch.one_call import fault_in_one_call
@@ -256,6 +257,14 @@ def test_a_float64_run_that_agrees_with_neither_side_excuses_nothing(in_float64)
 )
 def test_another_usual_formula_is_rounding(eager, compiled, scale):
     assert not is_found(eager, compiled, torch.randn(5000) * scale)
+
+
+@pytest.mark.parametrize("sample", range(4))
+def test_a_jittered_probability_is_still_one(sample):
+    x = torch.randn(500, 3) * 30
+    with Jittered(sample, {}):
+        results = x.sigmoid(), x.softmax(1), x.clone().sigmoid_()
+    assert all(0 <= y.min() <= y.max() <= 1 for y in results)
 
 
 @pytest.mark.parametrize("other", ["graph", "magnitude", "input"])

@@ -57,8 +57,10 @@ ERR_LIKE_OPERAND = {
     *("gelu", "gelu_backward", "silu", "silu_backward", "mish", "mish_backward"),
     *("addcmul", "addcdiv", "lerp"),
 }
-# Where these give 1, it has been rounded like any other result.
-NEVER_EXACT = {"tanh", "exp", "sin", "cos", "cosh", "_softmax", "_safe_softmax"}
+# Where these give 1, it has been rounded like any other result. Jitter keeps them in their range,
+# since the next op may answer a probability above 1 with NaN, or on a GPU with a fatal assertion.
+SATURATING = {"tanh", "sigmoid", "erf", "sin", "cos", "_softmax", "_safe_softmax"}
+POSITIVE = {"sigmoid", "erfc", "softplus"}
 # Normalisations write to these without saying so in their schemas.
 SILENTLY_WRITTEN = {"running_mean", "running_var"}
 
@@ -221,7 +223,8 @@ class Jittered(TorchDispatchMode):
         if torch.Tag.pointwise not in func.tags and name != "copy_":
             move = functools.partial(self.moved_operand, name in self.tf32)
             args, kwargs = map_read_operands(move, func, args, kwargs)
-        shift = self.error_of_formula(name.rstrip("_"), args, kwargs)
+        name = name.rstrip("_")  # In place, it rounds alike.
+        shift = self.error_of_formula(name, args, kwargs)
         result = func(*args, **kwargs)
         if shift is not None and is_dense_float(first := tree_leaves(result)[0]):
             first.data.add_(shift)
@@ -232,7 +235,11 @@ class Jittered(TorchDispatchMode):
             # Halves are summed in float32.
             wide = WIDE_JITTER * math.sqrt(max(terms / LONG_SUM, 1))
             units = HALF_JITTER if tensor.element_size() == 2 else wide
-            self.jitter.move(tensor, units, may_be_exact=name.rstrip("_") not in NEVER_EXACT)
+            self.jitter.move(tensor, units, may_be_exact=name not in SATURATING)
+            if name in POSITIVE and not tensor.is_complex():
+                tensor.data.abs_()
+            if name in SATURATING and not tensor.is_complex():
+                tensor.data.clamp_(-1, 1)
             self.moved.add(tensor.untyped_storage())
         return result
 

@@ -152,10 +152,8 @@ def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
         if expected.dtype != actual.dtype:
             aspect, want, got = "dtype", dtype_name(expected.dtype), dtype_name(actual.dtype)
         elif want == got:
-            aspect, want, got = (
-                "inner tensors",
-                *(forms_of(in_parts({key: x})) for x in (expected, actual)),
-            )
+            aspect = "inner tensors"
+            want, got = (forms_of(in_parts({key: x})) for x in (expected, actual))
         if want == got:
             aspect, want, got = "requires_grad", True, False
     if aspect:
