@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Container
+from collections.abc import Collection, Container, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Callable, Protocol
 
@@ -15,7 +15,6 @@ from torch import Tensor
 from ..common.tensor_files import dtype_name, same_bytes
 from ..judging.comparison import (
     FEW_SAMPLES,
-    LEAST_TOLERANCES,
     Comparison,
     blocks,
     finite,
@@ -23,9 +22,9 @@ from ..judging.comparison import (
     wrong_elements_text,
 )
 from ..judging.rounding import tf32_ops
-from .effects import MISSING, Effects, Key, Section
+from ..judging.tolerance import RELATIVE_TOLERANCES, Tolerance
+from .effects import MISSING, Effects, Key, Section, in_parts
 from .journal import Fault
-from .tensors import comparable
 
 # A later gap needs no second look within this many times what rounding was seen to do.
 LEEWAY = 2
@@ -59,6 +58,12 @@ class References(Protocol):
         """Ranks whose call communicates must run it equally often."""
 
 
+def peak_and_norm(sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Overwrites them. Squares that are not scaled first overflow or vanish in float32."""
+    peak = sizes.max()
+    return peak, finite(sizes.div_(peak)).norm().clamp_min(1) * peak
+
+
 def gap_figures(expected: Tensor, actual: Tensor, relative: float) -> Tensor:
     dtype = torch.promote_types(expected.dtype, torch.float32)
     want, got = expected.to(dtype), actual.to(expected.device, dtype)
@@ -67,7 +72,7 @@ def gap_figures(expected: Tensor, actual: Tensor, relative: float) -> Tensor:
         same = (want == got) | (want.isnan() & got.isnan())
         apart, size = apart.nan_to_num(math.inf, math.inf).masked_fill(same, 0), finite(size)
     excess = apart.sub(size, alpha=relative)
-    return torch.stack([apart.max(), apart.norm(), size.max(), size.norm(), excess.max()])
+    return torch.stack([*peak_and_norm(apart), *peak_and_norm(size), excess.max()])
 
 
 @dataclass
@@ -77,31 +82,50 @@ class Gap:
     peak: float = 0
     overall: float = 0
     matches: bool = True
-    is_within_floor: bool = True
+    magnitude: int = 0  # The power of four that the expected tensor's largest element is near.
 
     @classmethod
     def between(cls, expected: Tensor, actual: Tensor) -> Gap:
-        if expected.dtype not in LEAST_TOLERANCES or not expected.numel():
-            return cls() if same_bytes(expected, actual) else cls(math.inf, math.inf, False, False)
-        relative, absolute = LEAST_TOLERANCES[expected.dtype]
         if same_bytes(expected, actual):
             return cls()
-        pairs = blocks(expected.reshape(-1), actual.reshape(-1))
-        rows = torch.stack([gap_figures(want, got, relative) for want, got in pairs]).tolist()
+        if expected.dtype not in RELATIVE_TOLERANCES:
+            return cls(math.inf, math.inf, matches=False)
+        expected, actual = expected.reshape(-1), actual.reshape(-1)
+        tolerance = Tolerance(expected)
+        pairs = blocks(expected, actual)
+        rows = torch.stack([gap_figures(a, b, tolerance.relative) for a, b in pairs]).tolist()
         peaks, norms, peak_sizes, norm_sizes, excesses = zip(*rows)
         peak, peak_size, excess = max(peaks), max(peak_sizes), max(excesses)
         norm, norm_size = math.hypot(*norms), math.hypot(*norm_sizes)
-        close = min(norm_size / math.sqrt(expected.numel()), 1) * relative
-        tiny = torch.finfo(torch.float32).tiny
+        tiny = torch.finfo(torch.float64).tiny
         return cls(
             peak / (peak_size + tiny),
             norm / (norm_size + tiny),
-            excess <= close,
-            excess <= absolute,
+            excess <= tolerance.absolute and tolerance.bias(actual) <= tolerance.least_bias,
+            math.frexp(peak_size)[1] // 2,
         )
 
-    def is_within(self, known: tuple[float, float]) -> bool:
-        return self.is_within_floor or (self.peak <= known[0] and self.overall <= known[1])
+
+class KnownNoise:
+    """The gaps that rounding explained in earlier calls of the same graphs, at a like magnitude."""
+
+    def __init__(self, table: dict[Any, tuple[float, float]], graphs: Hashable) -> None:
+        self.table, self.graphs = table, graphs
+
+    def covers(self, key: Key, gap: Gap) -> bool:
+        peak, overall = self.table.get((self.graphs, key, gap.magnitude), (-1, -1))
+        return gap.peak <= peak and gap.overall <= overall
+
+    def add(self, key: Key, gap: Gap) -> None:
+        # A result that is mostly rounding owes that to its input. A gradient can be so at every
+        # step, as that of a bias before a normalisation is.
+        is_chance = gap.overall > LOUD and key.section is not Section.GRADIENT
+        if is_chance or not math.isfinite(gap.peak + gap.overall):
+            return
+        for magnitude in range(gap.magnitude - 1, gap.magnitude + 2):
+            place = self.graphs, key, magnitude
+            peak, overall = self.table.get(place, (0, 0))
+            self.table[place] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
 
 
 @dataclass
@@ -117,6 +141,10 @@ def form_of(value: Any) -> Any:
     return f"a tensor of {dtype_name(value.dtype)}{[] if value.is_nested else list(value.shape)}"
 
 
+def forms_of(parts: Effects) -> dict[str, Any]:
+    return {key.part: form_of(part) for key, part in parts.items()}
+
+
 def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
     aspect, want, got = key.aspect, form_of(expected), form_of(actual)
     if isinstance(expected, Tensor) and isinstance(actual, Tensor):
@@ -124,6 +152,9 @@ def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
         if expected.dtype != actual.dtype:
             aspect, want, got = "dtype", dtype_name(expected.dtype), dtype_name(actual.dtype)
         elif want == got:
+            aspect = "inner tensors"
+            want, got = (forms_of(in_parts({key: x})) for x in (expected, actual))
+        if want == got:
             aspect, want, got = "requires_grad", True, False
     if aspect:
         message = f"the {aspect} of {key.name}: {got} instead of {want}"
@@ -136,13 +167,21 @@ def noise_cause(comparisons: list[Comparison]) -> str:
     dtypes = {tensor.expected.dtype for tensor in comparisons}
     if any(tensor.reference_varies for tensor in comparisons):
         return "eager differs from run to run by as much"
-    if not dtypes <= set(LEAST_TOLERANCES):
+    if not dtypes <= set(RELATIVE_TOLERANCES):
         return "a comparison, sort or conversion to integers magnifies rounding noise"
     if dtypes & {torch.float16, torch.bfloat16}:
         return HALF_PRECISION
     if "mm" in tf32_ops() and any(tensor.expected.is_cuda for tensor in comparisons):
         return "rounding noise, with TF32 allowed"
     return "rounding noise, as from sums in another order"
+
+
+def parts_among(effects: Effects, keys: Collection[Key]) -> Iterator[tuple[Key, Tensor]]:
+    for whole in dict.fromkeys(key.whole for key in keys):
+        if isinstance(effects.get(whole), Tensor):
+            yield from (
+                pair for pair in in_parts({whole: effects[whole]}).items() if pair[0] in keys
+            )
 
 
 def take_turn(waiting: list[Key], counts: dict[Key, int]) -> set[Key]:
@@ -160,7 +199,7 @@ class Differences:
         self,
         expected: Effects,
         actual: Effects,
-        known_noise: dict[Any, tuple[float, float]],
+        known_noise: KnownNoise,
         tolerance: tuple[float, float] | None,
     ) -> None:
         self.expected, self.actual = expected, actual
@@ -168,21 +207,29 @@ class Differences:
         self.unequal: list[Key] = []  # In more than the elements of a tensor.
         self.gaps: dict[Key, Gap] = {}
         self.doubtful: set[Key] = set()  # Of those, while they are judged in turns.
+        self.parts: dict[Key, tuple[Tensor, Tensor]] = {}  # The two sides of each gap.
         for key in {**expected, **actual}:
             want, got = expected.get(key, MISSING), actual.get(key, MISSING)
             if form_of(want) != form_of(got):
                 if not key.aspect or (want is not MISSING and got is not MISSING):
                     self.unequal.append(key)
             elif isinstance(want, Tensor):
-                if want.requires_grad and not got.requires_grad and key.section is Section.RESULT:
-                    self.unequal.append(key)
-                gap = Gap.between(comparable(want), comparable(got))
-                if not gap.matches or (tolerance and gap.peak):
-                    self.gaps[key] = gap
+                self.compare_tensors(key, want, got)
+
+    def compare_tensors(self, whole: Key, want: Tensor, got: Tensor) -> None:
+        wanted, found = in_parts({whole: want}), in_parts({whole: got})
+        loses_grad = want.requires_grad and not got.requires_grad
+        is_alike = forms_of(wanted) == forms_of(found)
+        if not is_alike or (loses_grad and whole.section is Section.RESULT):
+            self.unequal.append(whole)
+        for key in wanted if is_alike else ():
+            gap = Gap.between(wanted[key], found[key])
+            if not gap.matches or (self.tolerance and gap.peak):
+                self.gaps[key], self.parts[key] = gap, (wanted[key], found[key])
 
     def needs_closer_look(self, key: Key) -> bool:
         if self.tolerance is None:
-            return not self.gaps[key].is_within(self.known_noise.get(key, (0, 0)))
+            return not self.known_noise.covers(key, self.gaps[key])
         comparison = self.comparison(key)
         comparison.impose_tolerance(*self.tolerance)
         return comparison.has_suspects
@@ -192,7 +239,7 @@ class Differences:
         return not self.unequal and not any(map(self.needs_closer_look, self.gaps))
 
     def comparison(self, key: Key) -> Comparison:
-        want, got = comparable(self.expected[key]), comparable(self.actual[key])
+        want, got = self.parts[key]
         return Comparison(want, [got], is_gradient=key.section is Section.GRADIENT)
 
     def judge(self, references: References, *, wants_figures: bool, sampled: Variant) -> Judgement:
@@ -201,7 +248,7 @@ class Differences:
             return Judgement()
         waiting = sorted(self.gaps, key=lambda key: (key.section.value, -self.gaps[key].overall))
         self.doubtful = set(filter(self.needs_closer_look, waiting))
-        counts = {key: comparable(self.expected[key]).numel() for key in waiting}
+        counts = {key: self.parts[key][0].numel() for key in waiting}
         fault, noises = None, []
         # A rank that is done takes empty turns for as long as another goes on.
         while True:
@@ -214,12 +261,11 @@ class Differences:
         if fault:
             return Judgement(fault)
         for key, gap in self.gaps.items():
-            self.remember(key, gap)
+            self.known_noise.add(key, gap)
         if not noises or self.tolerance:
             return Judgement()
         is_loud = any(
-            key.section is Section.RESULT and not gap.is_within_floor and gap.overall > LOUD
-            for key, gap in self.gaps.items()
+            key.section is Section.RESULT and gap.overall > LOUD for key, gap in self.gaps.items()
         )
         noise = max(noises, key=lambda noise: noise["errors"]["difference"])
         return Judgement(noise=noise, is_loud=is_loud)
@@ -240,26 +286,23 @@ class Differences:
         errors = max((x.errors() for x in comparisons.values()), key=lambda e: e["difference"])
         return None, {"message": noise_cause(list(comparisons.values())), "errors": errors}
 
-    def remember(self, key: Key, gap: Gap) -> None:
-        if math.isfinite(gap.peak):
-            peak, overall = self.known_noise.get(key, (0, 0))
-            self.known_noise[key] = max(peak, LEEWAY * gap.peak), max(overall, LEEWAY * gap.overall)
-
-    def learn_from_sample(self, key: Key, sample: Tensor) -> None:
-        gap = Gap.between(comparable(self.expected[key]), comparable(sample))
-        self.remember(key, gap)
-        # Its own turn would allow as much in every element.
-        is_covered = key.section is Section.GRADIENT and self.gaps[key].peak <= gap.peak < math.inf
-        if is_covered and self.tolerance is None:
-            self.doubtful.discard(key)
+    def learn_from_sample(self, sample: Effects) -> None:
+        for key, part in parts_among(sample, self.gaps):
+            if form_of(part) != form_of(self.parts[key][0]):
+                continue
+            gap = Gap.between(self.parts[key][0], part)
+            self.known_noise.add(key, gap)
+            # Its own turn would allow as much in every element.
+            is_covered = self.gaps[key].peak <= gap.peak < math.inf
+            if is_covered and key.section is Section.GRADIENT and self.tolerance is None:
+                self.doubtful.discard(key)
 
     def explain(
         self, comparisons: dict[Key, Comparison], references: References, sampled: Variant
     ) -> None:
         def allow(effects: Effects, how: Callable[[Comparison, Tensor], None]) -> None:
-            for key, tensor in comparisons.items():
-                if isinstance(effects.get(key), Tensor):
-                    how(tensor, comparable(effects[key]))
+            for key, part in parts_among(effects, comparisons):
+                how(comparisons[key], part)
 
         def excuse(effects: Effects, *, layouts: bool) -> None:
             """What plain code does not repeat is no reference."""
@@ -277,7 +320,9 @@ class Differences:
         del again
         if references.together(bool(self.unequal)):
             excuse(references.run(Variant.AS_IF_COMPILING)[0], layouts=True)
-        allow(references.run_exactly(comparisons), Comparison.allow_for_exact)
+        allow(
+            references.run_exactly({key.whole for key in comparisons}), Comparison.allow_for_exact
+        )
         number = 0
         while references.together(
             needs_sample(number, tensors) or (bool(self.unequal) and number < FEW_SAMPLES)
@@ -285,9 +330,7 @@ class Differences:
             sample, is_rough = references.run(sampled, number)
             excuse(sample, layouts=False)
             allow(sample, functools.partial(Comparison.allow_for_sample, is_rough=is_rough))
-            for key in self.gaps if number == 0 else ():
-                if form_of(sample.get(key)) == form_of(self.expected[key]):
-                    self.learn_from_sample(key, sample[key])
+            self.learn_from_sample(sample if number == 0 else {})
             del sample
             number += 1
 
@@ -311,7 +354,7 @@ class Differences:
         return Fault(
             KINDS[key.section],
             "",
-            wrong_elements_text(key.name, difference),
+            wrong_elements_text(key.name + key.part, difference),
             key.name,
             {**difference, "section": section, "position": 0},
             is_rounding,
