@@ -17,6 +17,7 @@ from torch.jit._serialization import load, save  # PyTorch 2.16 has no public na
 from .capture.compilation import Compilation, taken_apart
 from .capture.definitions import NoSource
 from .capture.in_process import capture
+from .capture.neutral import make_neutral
 from .capture.recorder import Recorder, tensors_in
 from .capture.settings import Settings
 from .common.errors import Unusable
@@ -97,6 +98,7 @@ class LiveModel:
         except Unusable as problem:
             raise Error(str(problem)) from None
         self.settings.apply_to(captured)
+        make_neutral(captured)
         # The reports call the model by this file's name.
         name = getattr(self.model, "__name__", type(self.model).__name__)
         source = folder / f"{name if name.isidentifier() else 'model'}.capture"
