@@ -227,7 +227,11 @@ std::vector<std::string> needs_of(const Json& result) {
 }
 
 std::string own_data_of(const Json& result) {
-  if (!result.value("uses_own_data", false)) return "";
+  if (!result.value("uses_own_data", false)) {
+    const bool quotes_element =
+        result.value("reads_folder", false) && !result.at("symptom").at("difference").is_null();
+    return quotes_element ? "report.md quotes an element that was computed from your files" : "";
+  }
   return fmt::format("values of your own tensors are in {}report.md and {}",
                      result.at("uses_data_file") == true ? "data.pt, " : "repro.py, ",
                      is_source(result) ? "report.html" : "the model's files");
