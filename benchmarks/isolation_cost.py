@@ -1,6 +1,6 @@
 """What isolation adds to a source check, and what it stores of a large file that is only read.
 
-isolation_cost.py [--device cpu] [--rounds 15]
+isolation_cost.py [--device cpu] [--rounds 40]
 
 Two warm workers, one of them isolated, take turns at the same candidates.
 """
@@ -89,7 +89,7 @@ def measure(folder: Path, device: str, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=40)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         for part in ("user", "cache"):

@@ -61,8 +61,8 @@ def release_device() -> None:
         torch.cuda.empty_cache()
 
 
-def bytes_in_use(field: int, process: int | str = "self") -> int:
-    return int(Path(f"/proc/{process}/statm").read_bytes().split()[field]) * mmap.PAGESIZE
+def bytes_in_use(field: int) -> int:
+    return int(Path("/proc/self/statm").read_bytes().split()[field]) * mmap.PAGESIZE
 
 
 @functools.cache

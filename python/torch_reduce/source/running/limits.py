@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import os
 import resource
 import signal
@@ -12,7 +13,7 @@ import traceback
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from ...common.memory import RESIDENT, bytes_in_use
+from ...common.memory import RESIDENT
 
 LARGEST_FILE = 8 << 30
 POLL_SECONDS = 0.01
@@ -27,9 +28,9 @@ class End(NamedTuple):
     seconds: float = 0
 
 
-def resident_bytes(pid: int) -> int:
-    with contextlib.suppress(OSError, IndexError):
-        return bytes_in_use(RESIDENT, pid)
+def resident_bytes(statm: int) -> int:
+    with contextlib.suppress(OSError, IndexError):  # It has ended.
+        return int(os.pread(statm, 200, 0).split()[RESIDENT]) * mmap.PAGESIZE
     return 0
 
 
@@ -59,18 +60,21 @@ def run_apart(work: Callable[[], object], log: Path, seconds: float, memory: int
     with contextlib.suppress(OSError):  # The child may have done it, and more, already.
         os.setpgid(pid, pid)
     os.close(lifeline)
+    # Opened once, since each opening stops for the supervisor.
+    statm = os.open(f"/proc/{pid}/statm", os.O_RDONLY)
     most_memory, timed_out, has_ended = 0, False, False
     try:
         while not (timed_out or most_memory > memory):
             if has_ended := bool(os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
                 break
             time.sleep(POLL_SECONDS)
-            most_memory = max(most_memory, resident_bytes(pid))
+            most_memory = max(most_memory, resident_bytes(statm))
             timed_out = time.monotonic() - start > seconds
     finally:
         os.killpg(pid, signal.SIGKILL)
         status = os.waitpid(pid, 0)[1]
         os.close(held)
+        os.close(statm)
     killer = os.WTERMSIG(status) if has_ended and os.WIFSIGNALED(status) else 0
     spent = time.monotonic() - start
     return End(os.WEXITSTATUS(status), killer, timed_out, most_memory > memory, most_memory, spent)
