@@ -215,7 +215,7 @@ std::string Overlay::own_copy(const Location& at, bool with_content) {
   if (is_own(at.real)) return at.real;
   std::string copy = new_name_for(at.folder);
   if (!with_content) {
-    std::ofstream{copy};
+    const std::ofstream empty(copy);
     fs::permissions(copy, fs::status(at.real).permissions());
   } else if (fs::file_size(at.real) > fs::space(store_for(at.folder)).available / 2) {
     add_refusal(folder_, "a copy of " + at.real + ", for which TMPDIR has too little room");

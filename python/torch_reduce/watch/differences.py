@@ -145,6 +145,12 @@ def forms_of(parts: Effects) -> dict[str, Any]:
     return {key.part: form_of(part) for key, part in parts.items()}
 
 
+def in_short(value: object) -> str:
+    """With its last character, which may close a quotation."""
+    text = str(value)
+    return text if len(text) <= 200 else f"{text[:196]}...{text[-1]}"
+
+
 def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
     aspect, want, got = key.aspect, form_of(expected), form_of(actual)
     if isinstance(expected, Tensor) and isinstance(actual, Tensor):
@@ -160,7 +166,7 @@ def unequal_fault(key: Key, expected: Any, actual: Any) -> Fault:
         message = f"the {aspect} of {key.name}: {got} instead of {want}"
         return Fault("metadata", aspect, message, key.name)
     kind = "state" if key.section is Section.STATE else KINDS[key.section]
-    return Fault(kind, "", f"{key.name} is {str(got)[:200]} instead of {str(want)[:200]}", key.name)
+    return Fault(kind, "", f"{key.name} is {in_short(got)} instead of {in_short(want)}", key.name)
 
 
 def noise_cause(comparisons: list[Comparison]) -> str:

@@ -153,7 +153,10 @@ class Table:
             # It is likely to come from a float32 tensor, and to round as that does.
             dtype = torch.float32 if isinstance(value, float) else torch.complex64
             self.effects[key] = torch.tensor(value, dtype=dtype, device="cpu")
-        elif type(value) in ATOMS or isinstance(value, (enum.Enum, Missing, int, str)):
+        elif isinstance(value, str):
+            # By its quotes, a report knows where the program's own text begins and ends.
+            self.effects[key] = repr(value)
+        elif type(value) in ATOMS or isinstance(value, (enum.Enum, Missing, int)):
             self.effects[key] = value
         elif isinstance(value, tuple):
             self.effects[key] = f"{len(value)} items"
