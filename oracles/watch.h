@@ -94,7 +94,7 @@ struct Watched {
   bool reached_max_calls = false;
   std::string failure;  ///< Our own, or the machine's.
   std::string last_words;
-  std::vector<std::string> refusals;  ///< Of an isolated run.
+  std::vector<std::string> refusals;  ///< Of this run, or of the isolated rerun that judged it.
   fs::path events;                    ///< The file of all that was told.
   std::optional<CallFault> fault;
   std::optional<Unfinished> unfinished;

@@ -195,6 +195,7 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
   }
   run.captures = plain.captures;
   run.reasons = plain.reasons;
+  run.refusals = plain.refusals;
   run.fault = fault_in_call(run, plain, timeout);
   if (!run.fault && !ends_well(run)) {
     run.fault = fault_in_ending(run, timeout);

@@ -75,7 +75,8 @@ void Examination::examine_program(bool needs_graph) {
     throw;
   }
   if (verdict.is_doubtful) {
-    throw Error("the program fails only while it is watched: " + fault.symptom.message);
+    throw Error("the program fails only while it is watched: " + fault.symptom.message +
+                advice_on(run.refusals));
   }
   findings_ = of_program;
   if (!needs_graph) return;

@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import COMMAND, command, files_in, refusal, result_of, run_python
+import torch
+from helpers import COMMAND, FAULTS, command, files_in, refusal, result_of, run_python, save
 from hosts_without import without
 
 WRONG_BACKEND = """import os, sys, torch
@@ -35,6 +36,7 @@ class Settings:
 settings = Settings()
 fast = torch.compile(lambda x: x * 2, backend=settings.compile)
 """
+WRONG_TANH = f"{FAULTS}/backends.py:wrong_tanh"
 QUICK = ["--no-explain", "--jobs", "1"]
 
 
@@ -179,6 +181,18 @@ def test_where_nothing_can_be_isolated_nothing_is_run_again():
     assert Path("runs").read_text() == "x"
     command("check", script, "--unconfined", status=2, preexec_fn=without("ptrace"))
     assert Path("runs").read_text() == "xxx"
+
+
+def test_there_a_graph_is_still_reduced_and_source_only_if_that_is_allowed():
+    def result_there(*words):
+        words = [*words, "--json", "-o", "../out", *QUICK]
+        return json.loads(command(*words, preexec_fn=without("ptrace")).stdout)
+
+    script = project(f"{IN_SOURCE}settings.is_armed = True\nfast(torch.ones(2))")
+    assert result_there(script, "--unconfined")["verified"]
+    assert list(files_in(".")) == [script]
+    result = result_there(*save(torch.tanh, torch.ones(2)), "--backend", WRONG_TANH)
+    assert result["verified"] is None and "--unconfined" in result["notes"][0]
 
 
 LOSES_STRINGS = """import argparse, os, torch
