@@ -68,6 +68,7 @@ std::vector<Redaction> redactions_for(const Json& result,
                                       const std::vector<std::string>& private_parts) {
   constexpr size_t kShortestSecret = 6;
   std::vector<Redaction> redactions;
+  redactions.reserve(private_parts.size());
   for (const auto& part : private_parts) {
     redactions.push_back({part, "<hidden>", part.size() < kShortestSecret});
   }
