@@ -202,7 +202,7 @@ def test_a_reproducer_needs_no_library_and_no_other_file(cache, name, needs, for
 @pytest.mark.slow
 def test_a_program_that_writes_outside_its_folder_does_so_once(cache, tmp_path):
     Path("project").mkdir()
-    text = (CORPUS / "shadowed_submodule_is_stale.py").read_text()
+    text = (CORPUS / "helper_object_loses_log.py").read_text()
     Path("project/main.py").write_text(f"open({str(tmp_path / 'log')!r}, 'a').write('x')\n{text}")
     command("main.py", "--no-explain", "--cache", cache, cwd="project")
     assert Path("log").read_text() == "x"

@@ -104,7 +104,8 @@ def test_a_patch_for_a_fault_that_only_source_keeps_and_again_on_resuming(cache)
     assert Path("reduced/workaround.patch").read_text() == patch
     apply_patch()
     assert run_python("train.py").stdout.startswith("18 samples")
-    # The command is cured now, so nothing can be proven on it.
+    # The command is cured now, so nothing new can be proven on it, and the earlier proof stands.
     later = result_of("reduced", "--cache", cache)
-    assert later["ways_out"][0]["proven_on"] == "reproducer"
-    assert not Path("reduced/workaround.patch").exists()
+    assert later["ways_out"][0]["proven_on"] == "command"
+    assert any("no longer shows the fault" in note for note in later["notes"])
+    assert Path("reduced/workaround.patch").read_text() == patch
