@@ -15,7 +15,8 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
               .compared = saved.value("compared", Compared{}),
               .location = saved.value("location", Json()).get<std::optional<Place>>(),
               .notes = saved.at("notes")};
-  findings.earlier_excerpt = saved_excerpt(folder.load_result());
+  const Json earlier = folder.load_result();
+  findings.earlier_excerpt = saved_excerpt(earlier);
   monitor.add_cost(saved.at("checks"), Seconds(saved.at("seconds").get<double>()));
   monitor.announce("confirming the fault");
   const bool of_program = !folder.load_command().empty();
@@ -40,7 +41,7 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
   const Outcome& outcome = findings.outcome;
   if (outcome.find(best.symptom) != nullptr) {
     findings.failing = best;
-    restore_ways_out(folder.load_result(), findings);
+    restore_ways_out(earlier, findings);
     // Only now, so that the fault is never confirmed from memory.
     folder.replay_checks([&](auto& key, auto& known) { bench.checker->remember(key, known); });
   } else if (outcome.verdict == Verdict::mismatch) {

@@ -64,6 +64,7 @@ class SourceRun {
     folder_.replay_checks([&](auto& key, auto& known) { bench_.checker().remember(key, known); });
     findings_.source_progress.lines_before = saved.at("lines_before");
     saved.at("reproducers").get_to(shipped_);
+    if (!shipped_.empty()) find_exposure();
     accept(best);
     finish();
   }
@@ -94,7 +95,13 @@ class SourceRun {
 
   void ship(const SourceReproducer& reproducer) {
     shipped_.push_back(reproducer);
+    find_exposure();
     publish();
+  }
+
+  void find_exposure() {
+    // A stop must not lose the reproducer that was just found.
+    exposure_ = bench_.oracle().exposure_of(shipped_.back().source, shipped_.back().symptom, {});
   }
 
   void publish() {
@@ -105,10 +112,7 @@ class SourceRun {
     Findings next = findings_;
     next.outcome = {.verdict = Verdict::mismatch, .symptoms = {shipped_.back().symptom}};
     next.reproducer = shipped_.back().source.text;
-    // A stop must not lose the program that was just found.
-    next.exposure =
-        bench_.oracle().exposure_of(shipped_.back().source, shipped_.back().symptom, {});
-    next.exposure.reads_folder = reads_folder_;
+    next.exposure = exposure_;
     if (!setup.empty()) {
       const Json fields = {{"setup", python_string(setup.string())}, {"program", next.reproducer}};
       next.reproducer = site.installation().render("setup_first.py.mustache", fields);
@@ -147,7 +151,6 @@ class SourceRun {
                                     context_.monitor.stop())) {
           continue;
         }
-        reads_folder_ = has_users_files;
         if (each != latest) {
           findings_.notes.emplace_back(
               "A smaller program failed in a worker but not in a fresh process, so this one is "
@@ -156,6 +159,8 @@ class SourceRun {
         findings_.verified = true;
         each->symptom.runs = each->symptom.failing_runs = kRunsOfVerified;
         shipped_.erase(each.base(), shipped_.end());
+        find_exposure();
+        exposure_.reads_folder = has_users_files;
         publish();
         return;
       }
@@ -182,7 +187,7 @@ class SourceRun {
   Findings& findings_;
   const RunFolder& folder_;
   fs::path users_folder_;
-  bool reads_folder_ = false;
+  Exposure exposure_;  // Of the last of those that were shipped.
   FailingSource best_;
   std::vector<SourceReproducer> shipped_;  // The best last.
   SourceBench bench_;

@@ -94,6 +94,7 @@ std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradien
   const bool has_own_backend =
       backend == call.backend && !Backend::named(backend).companion.empty();
   if (has_own_backend || !capture.program.definitions.empty()) {
+    // The workers would run the user's own code, so this throws where they cannot be isolated.
     std::ignore = crew().isolation_for_edits();
   }
   Program program = accept_capture(std::move(capture), options_, crew());

@@ -53,37 +53,33 @@ def programs_of(words: list[str], count: int, test: str, merger: Merger) -> list
         file = Path(words[0] if Path(words[0]).is_file() else shutil.which(words[0]) or words[0])
         if file.suffix != ".py" and b"python" not in file.read_bytes().partition(b"\n")[0][:200]:
             raise NotPython(f"{name} is not a Python program")
-        return [with_arguments(merger.of_script(file, count - len(words)), rest, count - len(rest))]
+        return [with_arguments(merger.of_script(file, count - len(words)), rest, count)]
     while rest and rest[0].startswith("-") and rest[0] not in ("-m", "-c"):
         rest = rest[2 if rest[0] in TAKE_A_VALUE else 1 :]
     if len(rest) < (2 if rest[:1] in (["-m"], ["-c"]) else 1):
         raise NotPython("the command names no script")
     if rest[0] == "-c":
         merger.lines += len(rest[1].strip().splitlines())
-        return [with_arguments(merger.of_main(ast.parse(rest[1])), rest[2:], count - len(rest) + 2)]
+        return [with_arguments(merger.of_main(ast.parse(rest[1])), rest[2:], count)]
     if rest[0] != "-m":
-        return [
-            with_arguments(
-                merger.of_script(Path(rest[0]), count - len(rest)), rest[1:], count - len(rest) + 1
-            )
-        ]
+        return [with_arguments(merger.of_script(Path(rest[0]), count - len(rest)), rest[1:], count)]
     if rest[1] in ("pytest", *LAUNCHERS):
         return programs_of(rest[1:], count, test, merger)
     sys.path.insert(0, str(Path.cwd()))
     tree = merger.of_module(rest[1])
     if tree is None:
         raise NotPython(f"the module {rest[1]} is not among the files of this folder")
-    return [with_arguments(tree, rest[2:], count - len(rest) + 2)]
+    return [with_arguments(tree, rest[2:], count)]
 
 
-def with_arguments(tree: ast.Module, words: list[str], first: int) -> ast.Module:
-    """`first` is the place of the first of these words in the command."""
+def with_arguments(tree: ast.Module, words: list[str], count: int) -> ast.Module:
+    """The words are the last ones of a command of `count`."""
     if not words and "argv" not in words_in(tree):
         return tree
     vocabulary = Vocabulary(text_of(tree))
     spelled = [
         spelled_argument(word, before, place, vocabulary)
-        for place, (before, word) in enumerate(zip(["", *words], words), first)
+        for place, (before, word) in enumerate(zip(["", *words], words), count - len(words))
     ]
     opening = statements(f"import os, sys\nsys.argv = [{', '.join([repr(SCRIPT), *spelled])}]")
     return but(tree, body=[*opening, *tree.body])
