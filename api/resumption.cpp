@@ -2,6 +2,7 @@
 
 #include "api/options.h"
 #include "graph/serialise.h"
+#include "oracles/backend.h"
 #include "oracles/serialise.h"
 
 namespace torch_reduce {
@@ -24,6 +25,11 @@ Lineage confirm_saved_fault(const Json& saved, const RunFolder& folder, const Op
   folder.restore_tensors(crew.site().store());
   const auto restored = [&](const Json& json) {
     Program program = parse_program(to_text(json));
+    const bool has_backend_file = !Backend::named(options.backend).companion.empty();
+    if (of_program && (has_backend_file || !program.definitions.empty())) {
+      // The workers would run the user's own code, so this throws where they cannot be isolated.
+      std::ignore = crew.isolation_for_edits();
+    }
     auto evaluation = crew.eager().evaluate(program, {});
     if (const auto& failure = evaluation.failure) {
       throw Error("the program saved in " + folder.path().string() +

@@ -88,6 +88,7 @@ def test_a_proof_leaves_the_checkpoint_and_a_resumed_run_the_patch():
     result = result_of(script, "-o", "../out")
     assert result["ways_out"][0]["proven_on"] == "command" and result["verified"]
     assert files_in(".") == before
+    assert "--unconfined" in command("../out", status=2, preexec_fn=without("ptrace")).stderr
     assert Path("../compiles.log").read_text() == "compiled\n"
 
     def outputs():
