@@ -7,12 +7,14 @@
 #include "minifier/graph_checker.h"
 #include "oracles/compiler_oracle.h"
 #include "oracles/file_oracle.h"
+#include "oracles/reruns.h"
 
 namespace torch_reduce {
 
 /// Owns what the first step of a run starts and later steps use, in the order in which it must end.
 struct Bench {
   std::shared_ptr<TemporaryFolder> captures;  ///< A program's backend may be among them.
+  std::shared_ptr<Reruns> reruns;             ///< They may hold captures too.
   std::optional<SourceOrigin> origin;         ///< If the fault is that of the user's own command.
   std::optional<Failing> model;               ///< Otherwise, what the search began with.
   std::optional<Crew> crew;

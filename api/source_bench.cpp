@@ -35,7 +35,7 @@ SourceSetting setting_for(const SourceContext& context, const Surroundings& surr
 }
 
 int jobs_for_source(const SourceContext& context) {
-  // The program's tensors, their twins, and those in fp64.
+  // The program's tensors, their clones, and those in fp64.
   constexpr int64_t kBytesPerElement = 16;
   const int64_t bytes = context.findings.before.elements * kBytesPerElement;
   return context.machine

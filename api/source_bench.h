@@ -11,7 +11,6 @@ struct SourceOrigin {
   std::vector<std::string> command;
   fs::path folder;  ///< Where it runs.
   CallFault fault;
-  fs::path events;    ///< What the watch told of its run.
   int64_t calls = 0;  ///< Of compiled code, until the fault.
 
   [[nodiscard]] Surroundings surroundings() const { return {folder, argument_variables(command)}; }

@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS torch_reduce EXPORT TorchReduceConfig LIBRARY DESTINATION torch_reduce/lib)
 install(TARGETS torch-reduce torch_reduce_python torch-reduce-isolate torch_reduce_isolate
+        torch_reduce_follow
         RUNTIME DESTINATION torch_reduce/bin LIBRARY DESTINATION torch_reduce/lib)
 install(DIRECTORY api/include DESTINATION torch_reduce)
 install(DIRECTORY python/torch_reduce DESTINATION . PATTERN __pycache__ EXCLUDE)

@@ -20,9 +20,11 @@ namespace torch_reduce {
 
 TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, compiles, backend, setup, store, captures, surveys,
-                                   capture_at, max_calls, rtol, atol, profiles, timed, served,
-                                   unpatched)
+TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling, is_disturbed,
+                    jitter, refused)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, checks_graphs, rerun, backend, setup, store,
+                                   captures, surveys, capture_at, max_calls, rtol, atol, profiles,
+                                   times, timed, served)
 
 namespace {
 
@@ -32,21 +34,10 @@ constexpr Seconds kQuietBeforeStopping{1};
 // Judging a call runs it a few dozen times more.
 constexpr int kTimeoutsForJudging = 20;
 
-CallFault call_fault(const Json& event) {
-  const Json& fault = event.at("fault");
-  Json location = event.at("place");
-  location.update(fault.at("origin"));
-  return {event["place"], symptom_in(fault), fault.at("subject"), location};
-}
-
-std::string site_of(const Json& event) {
-  return to_text({event.at("pid"), event.at("site"), event.at("place").at("in_backward")});
-}
-
 void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
   for (const auto& capture : event.at("captures")) {
     captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{}),
-                        event.value("is_loud", false)});
+                        event.value("is_loud", false), capture.at("is_whole_call")});
     for (const auto& steps : capture.at("steps")) {
       captures.back().steps.push_back({steps, steps.at("has_marks")});
     }
@@ -68,6 +59,13 @@ Symptom symptom_in(const Json& fault) {
     symptom[name] = fault.at(name);
   }
   return symptom;
+}
+
+CallFault call_fault(const Json& event) {
+  const Json& fault = event.at("fault");
+  Json location = event.at("place");
+  location.update(fault.at("origin"));
+  return {event["place"], symptom_in(fault), fault.at("subject"), location};
 }
 
 Watch::Watch(fs::path folder, const WatchRequest& request) : folder_(std::move(folder)) {
@@ -94,12 +92,23 @@ void Watch::release(Clock::time_point deadline) const {
 }
 
 Environment Watch::environment(const Installation& installation) const {
-  std::string path = installation.package / "watch/startup";
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
-  if (const char* own = std::getenv("PYTHONPATH"); own != nullptr && *own != 0) {
-    path += fmt::format(":{}", own);
+  const auto own = [](const char* name) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
+    const char* value = std::getenv(name);
+    return std::string(value == nullptr ? "" : value);
+  };
+  const std::string startup = installation.package / "watch/startup";
+  fs::path library = installation.package / "lib/libtorch_reduce_follow.so";
+  // The loader splits its list at these, and knows no way to quote them.
+  if (library.string().find_first_of(" :") != std::string::npos) {
+    fs::create_symlink(library, folder_ / library.filename());
+    library = folder_ / library.filename();
   }
-  return {{"TORCH_REDUCE_WATCH", folder_}, {"PYTHONPATH", path}};
+  const std::string path = own("PYTHONPATH");
+  return {{"TORCH_REDUCE_WATCH", folder_},
+          {"TORCH_REDUCE_STARTUP", startup},
+          {"PYTHONPATH", path.empty() ? startup : startup + ":" + path},
+          {"LD_PRELOAD", own("LD_PRELOAD") + ":" + library.string()}};
 }
 
 void Watch::take(const Json& event) {
@@ -107,7 +116,7 @@ void Watch::take(const Json& event) {
   const int process = event.at("pid");
   const bool is_first_fault = (type == "fault" || type == "error") && !faulty_process_;
   if (is_first_fault) faulty_process_ = process;
-  if (event.contains("size") && (is_first_fault || watched_.device.empty())) {
+  if (event.contains("size") && (is_first_fault || (watched_.ops == 0 && !faulty_process_))) {
     const Json& size = event["size"];
     watched_.ops = size.at("ops");
     watched_.elements = size.at("elements");
@@ -131,11 +140,11 @@ void Watch::take(const Json& event) {
   } else if (type == "uncaught" && !watched_.uncaught) {
     watched_.uncaught = call_fault(event);
   } else if (type == "skipped") {
-    watched_.skipped.push_back(
-        {site_of(event), event.at("place"), event.at("reason"), event.at("plain_raises")});
-  } else if (type == "compared") {
-    watched_.first_compared.push_back(event.at("place"));
-    watched_.compared_sites.insert(site_of(event));
+    watched_.skipped.push_back({event.at("place"), event.at("reason"), event.at("eager_raises")});
+  } else if (type == "called" && event.at("by_dynamo") == true) {
+    watched_.dynamo_calls.push_back(event.at("place"));
+  } else if (type == "unwatched") {
+    watched_.has_unwatched_process = true;
   } else if (type == "noise" && !watched_.noise) {
     watched_.noise = {
         .verdict = Verdict::noise, .message = event.at("message"), .errors = event.at("errors")};
@@ -195,8 +204,10 @@ bool Watch::is_settled(Seconds timeout) {
 }
 
 Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
-                      const fs::path& folder, const Installation& installation, Seconds timeout,
+                      const fs::path& folder, const Installation& installation, Limits limits,
                       const std::stop_token& stop) {
+  const Seconds timeout = limits.call;
+  const auto deadline = after(limits.run);
   Watch watch(folder, request);
   command.environment.merge(watch.environment(installation));
   if (!isolation.is_on()) command.grace = kTimeToUnwind;
@@ -209,8 +220,9 @@ Watched watch_command(Command command, const WatchRequest& request, const Isolat
       exit = process.wait(after(kBetweenLooks), stop);
       is_settled = watch.is_settled(exit ? Seconds::max() : timeout);
       // A program may try its server for ever.
-      waits_in_vain =
-          !exit && watch.quiet_time() > timeout && !isolation.refusals_in(folder).empty();
+      const bool is_refused =
+          watch.quiet_time() > timeout && !isolation.refusals_in(folder).empty();
+      waits_in_vain = !exit && (is_refused || Clock::now() > deadline);
     }
   } catch (const Stopped&) {
     watch.release(process.interrupt());
@@ -224,8 +236,20 @@ Watched watch_command(Command command, const WatchRequest& request, const Isolat
   // What a program tells while it unwinds is no evidence.
   watched.events = folder / "evidence.jsonl";
   fs::copy_file(folder / "events.jsonl", watched.events);
+  if (request.rerun) fs::copy_file(folder / "log", folder / "output");
   watch.release(process.interrupt());
   return watched;
+}
+
+bool ends_well(const Watched& run) {
+  return !run.timed_out && (!run.exit || run.exit->succeeded());
+}
+
+std::string how_it_ends(const Watched& run, Seconds timeout) {
+  if (run.timed_out) return fmt::format("no result after {:g} s", timeout.count());
+  if (run.uncaught) return run.uncaught->symptom.message;
+  return fmt::format("it ends with {}{}{}", run.exit.value_or(Exit{}).name(),
+                     run.last_words.empty() ? "" : ": ", run.last_words);
 }
 
 std::string in_words(const Place& place) {

@@ -2,9 +2,9 @@
 
 // The reducer's side of python/torch_reduce/watch, which runs inside the user's own processes.
 
+#include <map>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -32,24 +32,37 @@ struct Compared {
   int64_t graphs = 0;
   int64_t calls = 0;
   int64_t backward_passes = 0;
-  int64_t skipped = 0;  ///< Calls and backward passes that could not be compared.
+  int64_t skipped = 0;  ///< Runs of compiled code that could not be compared.
+};
+
+/// How a rerun differs from the program as it is written. reruns/conditions.py has the meanings.
+struct Conditions {
+  bool compiles = true;
+  std::string backend = "own";
+  bool aligns_random = false;
+  bool reseeds = false;
+  bool says_compiling = false;
+  bool is_disturbed = false;
+  std::optional<int> jitter;
+  std::map<std::string, std::string> refused;
 };
 
 struct WatchRequest {
-  bool compiles = true;  ///< False runs the plain Python in place of each compiled call.
+  bool checks_graphs = true;
+  std::optional<Conditions> rerun;  ///< Such a run is seeded, and leaves a trace.
   std::string backend;   ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
-  bool captures = false;            ///< Capture the call that differs.
+  bool captures = false;            ///< Capture the graph that differs.
   bool surveys = false;             ///< Capture each graph's first call.
-  std::optional<Place> capture_at;  ///< In a run without compilation.
+  std::optional<Place> capture_at;  ///< The run ends there.
   int64_t max_calls = 0;
   std::optional<double> rtol;
   std::optional<double> atol;
-  bool profiles = false;  ///< Tell where the compiled code lies, and time the call that differs.
+  bool profiles = false;  ///< Tell where the compiled code lies.
+  bool times = false;     ///< At the end, time the call that differs by making it again.
   std::optional<Place> timed;                    ///< To be timed instead.
   std::map<std::string, std::string> served;     ///< The patched files, by the real ones.
-  std::map<std::string, std::string> unpatched;  ///< What plain runs take their functions from.
 };
 
 struct CallFault {
@@ -69,15 +82,15 @@ struct CapturedCall {
   std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
   Place place;
   bool is_loud = false;  ///< Its noise is loud enough to hide a fault.
+  bool is_whole_call = false;  ///< Without Dynamo.
   std::vector<CapturedSteps>
       steps;  ///< Guesses at what the calls before it did; the likeliest first.
 };
 
 struct SkippedCall {
-  std::string site;  ///< Names its function in its process, and whether it is the backward.
   Place place;
   std::string reason;
-  std::string plain_raises;  ///< The type of what its plain Python raised, if that is the reason.
+  std::string eager_raises;  ///< The type of what its graph raised eagerly, if that is the reason.
 };
 
 /// A process that was in a call when it ended, or when its time ran out.
@@ -101,8 +114,8 @@ struct Watched {
   std::vector<CallFault> raised;  ///< The first exception of each type from each function.
   std::optional<CallFault> uncaught;
   std::vector<SkippedCall> skipped;
-  std::vector<Place> first_compared;  ///< For each function, and for its backward.
-  std::set<std::string> compared_sites;
+  std::vector<Place> dynamo_calls;  ///< The first of each function that torch.compile was given.
+  bool has_unwatched_process = false;
   std::optional<Outcome> noise;
 
   std::vector<CapturedCall> captures;  ///< Of the fault, the likeliest first.
@@ -158,12 +171,22 @@ class Watch {
 /// For a command that has the user's real files: it may have a large checkpoint to save.
 constexpr Seconds kTimeToUnwind{60};
 
+struct Limits {
+  Seconds call;  ///< For one call of compiled code, or one backward pass.
+  Seconds run = Seconds::max();
+};
+
 /// Runs the command to its end, or until there is no need to go on. Unless it is isolated, it then
 /// unwinds as on Ctrl-C. Throws Stopped.
 Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
-                      const fs::path& folder, const Installation& installation, Seconds timeout,
+                      const fs::path& folder, const Installation& installation, Limits limits,
                       const std::stop_token& stop);
 
+bool ends_well(const Watched& run);
+std::string how_it_ends(const Watched& run, Seconds timeout);
+
+void to_json(nlohmann::json& out, const Conditions& conditions);
+void from_json(const nlohmann::json& in, Conditions& conditions);
 void to_json(nlohmann::json& out, const Place& place);
 void from_json(const nlohmann::json& in, Place& place);
 void to_json(nlohmann::json& out, const Compared& compared);
@@ -171,6 +194,8 @@ void from_json(const nlohmann::json& in, Compared& compared);
 
 /// From a fault as the watch tells it.
 Symptom symptom_in(const nlohmann::json& fault);
+/// From an event with a fault and its place.
+CallFault call_fault(const nlohmann::json& event);
 
 /// "the backward of call 3 of Net (train.py:20, rank 1)".
 std::string in_words(const Place& place);

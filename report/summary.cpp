@@ -108,10 +108,9 @@ std::string where(const Json& location) {
 std::string what_was_compared(const Json& compared) {
   const auto count = [&](const char* name) { return compared.at(name).get<int64_t>(); };
   return fmt::format(
-      "{} and {} backward pass{} of {} in {} process{}{}", counted(count("calls"), "call"),
+      "{} and {} backward pass{} of {} in {} process{}", counted(count("calls"), "call"),
       count("backward_passes"), count("backward_passes") == 1 ? "" : "es",
-      counted(count("graphs"), "graph"), count("processes"), count("processes") == 1 ? "" : "es",
-      count("skipped") > 0 ? fmt::format("; {} not compared", count("skipped")) : "");
+      counted(count("graphs"), "graph"), count("processes"), count("processes") == 1 ? "" : "es");
 }
 
 void add_verdict(const Json& result, Summary& summary) {

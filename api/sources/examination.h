@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/bench.h"
+#include "api/sources/program_verdict.h"
 #include "minifier/diagnosis.h"
 
 namespace torch_reduce {
@@ -25,6 +26,8 @@ class Examination {
   void examine_program(bool needs_graph);
   /// Whether some graph of a program is at fault under options that the program does not have.
   bool survey(const Watched& run);
+  /// Whether a capture of the real run, or else of a rerun, shows the program's own fault.
+  bool find_graph(ProgramVerdict& verdict);
   /// Whether some capture shows the program's own fault. Adds to the reasons why not.
   bool find_in_captures(Watched& run, bool is_doubtful);
   /// Examines the program for that fault, or for any if that is null.

@@ -25,14 +25,6 @@ bool raises(const Watched& run, const Place& place, const std::string& type) {
   });
 }
 
-/// Where a run that ends badly went wrong, as far as it can tell by itself.
-std::optional<Place> suspect_in(const Watched& run) {
-  if (!run.raised.empty() && !run.timed_out && !ends_well(run)) return run.raised.back().place;
-  if (run.unfinished) return run.unfinished->place;
-  // The latest call may have spoiled what the program read after it.
-  return run.uncaught ? std::optional(run.uncaught->place) : std::nullopt;
-}
-
 /// The fault of a run that failed inside compiled code, where the plain run did not.
 std::optional<CallFault> fault_in_call(const Watched& run, const Watched& plain, Seconds timeout) {
   for (auto raised = run.raised.rbegin(); !ends_well(run) && raised != run.raised.rend();
@@ -40,9 +32,9 @@ std::optional<CallFault> fault_in_call(const Watched& run, const Watched& plain,
     if (!run.timed_out && !raises(plain, raised->place, type_of(raised->symptom))) return *raised;
   }
   for (const SkippedCall& call : run.skipped) {
-    if (raises(plain, call.place, call.plain_raises)) {
-      const auto message = "the plain code raises " + call.plain_raises + ", and the compiled not";
-      return CallFault{call.place, {Kind::state, call.plain_raises, message}, "", call.place};
+    if (raises(plain, call.place, call.eager_raises)) {
+      const auto message = "uncompiled it raises " + call.eager_raises + ", and compiled it does not";
+      return CallFault{call.place, {Kind::state, call.eager_raises, message}, "", call.place};
     }
   }
   if (!run.unfinished || run.unfinished->is_judging || (ends_well(run) && plain.unfinished)) {
@@ -52,7 +44,6 @@ std::optional<CallFault> fault_in_call(const Watched& run, const Watched& plain,
   if (run.timed_out) {
     return CallFault{place, {Kind::hang, "", how_it_ends(run, timeout)}, "", place};
   }
-  if (run.uncaught && place.in_backward) return CallFault{place, run.uncaught->symptom, "", place};
   const Exit exit = run.exit.value_or(Exit{});
   const auto message = exit.succeeded() ? "its process ends there" : how_it_ends(run, timeout);
   return CallFault{place, {Kind::crash, exit.name(), message}, "", place};
@@ -60,8 +51,10 @@ std::optional<CallFault> fault_in_call(const Watched& run, const Watched& plain,
 
 /// The fault of a run that failed with every call right, or while we judged one.
 CallFault fault_in_ending(const Watched& run, Seconds timeout) {
-  const Place last = run.first_compared.empty() ? Place{} : run.first_compared.back();
-  const Place place = run.unfinished ? run.unfinished->place : last;
+  const Place last = run.dynamo_calls.empty() ? Place{} : run.dynamo_calls.back();
+  Place place = run.unfinished ? run.unfinished->place : last;
+  // The latest call may have spoiled what the program read after it.
+  if (run.uncaught) place = run.uncaught->place;
   const auto message = "with compilation off it succeeds; as it is, " + how_it_ends(run, timeout);
   if (run.uncaught) {
     return {
@@ -70,25 +63,61 @@ CallFault fault_in_ending(const Watched& run, Seconds timeout) {
   return {place, {Kind::crash, run.exit.value_or(Exit{}).name(), message}, "", place};
 }
 
-Isolation isolation_of_rerun(const Watched& run, const Options& options, const Site& site,
-                             Seconds timeout) try {
-  return Isolation::for_command(site, options.unconfined);
-} catch (const Error& problem) {
-  throw Error(fmt::format("the program fails ({}). To tell whether the compiler is to blame, {}",
-                          how_it_ends(run, timeout), problem.what()),
-              problem.cause());
+/// The graph check's run, which is the only one that is not isolated.
+Watched real_run(const Command& command, const WatchRequest& request, const fs::path& folder,
+                 const Site& site, Seconds timeout, const std::stop_token& stop) {
+  Watched run =
+      watch_command(command, request, Isolation(), folder, site.installation(), {timeout}, stop);
+  if (!run.failure.empty()) throw Error(run.failure);
+  // These come from outside: a person, or the kernel when memory runs out.
+  if (const int signal = run.exit.value_or(Exit{}).signal;
+      !run.fault && (signal == SIGKILL || signal == SIGTERM || signal == SIGINT)) {
+    throw Error("the program was ended by " + Exit{.signal = signal}.name() +
+                ", perhaps for its memory");
+  }
+  if (run.timed_out && run.unfinished && run.unfinished->is_judging) {
+    throw Error("torch-reduce itself did not finish judging " + in_words(run.unfinished->place));
+  }
+  return run;
 }
 
-void add_notes(const Options& options, ProgramVerdict& verdict) {
-  if (verdict.run.reached_max_calls && !verdict.run.fault) {
-    verdict.notes.push_back(fmt::format("The program was stopped after {} (--max-calls).",
-                                        counted(options.max_calls, "call")));
+void run_program_check(ProgramVerdict& verdict) {
+  Watched& run = verdict.run;
+  const ProgramFinding finding = verdict.reruns->compare(run.python, ends_well(run));
+  run.fault = finding.fault;
+  verdict.is_by_program_check = finding.fault.has_value();
+  if (run.fault || !ends_well(run)) return;
+  std::ranges::copy(left_out_of(finding, run, *verdict.reruns), std::back_inserter(run.skipped));
+  if (finding.by_chance > 0) {
+    verdict.notes.push_back(fmt::format(
+        "Two uncompiled reruns differ in {}, so only the graph check has judged those.",
+        counted(finding.by_chance, "call")));
   }
-  for (const SkippedCall& call : verdict.run.skipped) {
-    if (verdict.run.fault) break;
-    verdict.notes.push_back(
-        fmt::format("Not compared: {}, since {}.", in_words(call.place), call.reason));
+}
+
+/// For a run that has not simply ended well. Throws Error if no compiler is to blame.
+void judge_failure(const Options& options, ProgramVerdict& verdict, const std::stop_token& stop) {
+  Watched& run = verdict.run;
+  const Reruns::Plan& plan = verdict.reruns->plan();
+  const Seconds timeout = plan.limits.call;
+  const Watched& plain = verdict.reruns->run({.compiles = false});
+  if (!ends_well(plain) && !ends_well(run)) {
+    throw Error((plain.refusals.empty() ? "the program fails without any compiler: "
+                                        : "the program fails, and so does its uncompiled rerun: ") +
+                how_it_ends(plain, timeout) + advice_on(plain.refusals));
   }
+  run.refusals = plain.refusals;
+  run.fault = fault_in_call(run, plain, timeout);
+  // Its own check may have failed on a wrong result, which is then the fault.
+  if (!run.fault && !run.dynamo_calls.empty() && !run.unfinished) run_program_check(verdict);
+  if (run.fault || ends_well(run)) return;
+  run.fault = fault_in_ending(run, timeout);
+  Command unwatched = plan.command;
+  if (!plan.isolation.is_on()) unwatched.grace = kTimeToUnwind;
+  const bool must_be_stopped = options.max_calls > 0;
+  verdict.is_doubtful = must_be_stopped
+                            ? run.unfinished && run.unfinished->is_judging
+                            : plan.isolation.run(unwatched, plan.limits.run, stop).succeeded();
 }
 
 }  // namespace
@@ -112,15 +141,9 @@ std::string backend_in_program(const Options& options) {
   return names_backend(options) ? options.backend : "";
 }
 
-bool ends_well(const Watched& run) {
-  return !run.timed_out && (!run.exit || run.exit->succeeded());
-}
-
-std::string how_it_ends(const Watched& run, Seconds timeout) {
-  if (run.timed_out) return fmt::format("no result after {:g} s", timeout.count());
-  if (run.uncaught) return run.uncaught->symptom.message;
-  return fmt::format("it ends with {}{}{}", run.exit.value_or(Exit{}).name(),
-                     run.last_words.empty() ? "" : ": ", run.last_words);
+Limits limits_of_reruns(const Options& options, Seconds first_run) {
+  const Seconds timeout(options.timeout.value_or(kDefaultTimeout));
+  return {timeout, Seconds(kDefaultTimeout) + (kMostSlowdownOfRerun * first_run)};
 }
 
 bool replaces_compiler(const Options& options) {
@@ -134,93 +157,71 @@ bool goes_beyond_program(const Options& options) {
 
 ProgramVerdict judge_program(const Options& options, const Site& site, bool wants_captures,
                              const std::stop_token& stop) {
-  const Installation& installation = site.installation();
-  const Command command = command_of(options, installation);
+  const Command command = command_of(options, site.installation());
   const Seconds timeout(options.timeout.value_or(kDefaultTimeout));
   ProgramVerdict verdict{.files = std::make_shared<TemporaryFolder>(site.scratch())};
-  WatchRequest request{.backend = backend_in_program(options),
-                       .setup = options.setup,
-                       .store = site.store().folder(),
-                       .captures = wants_captures,
-                       .surveys = goes_beyond_program(options) || !options.device.empty(),
-                       .max_calls = options.max_calls,
-                       .rtol = options.rtol,
-                       .atol = options.atol,
-                       .profiles = wants_captures && wants_ways_out(options)};
-  const auto watch = [&](const char* name, const Isolation& isolation) {
-    const auto folder = verdict.files->path() / name;
-    fs::create_directory(folder);
-    Watched watched =
-        watch_command(command, request, isolation, folder, installation, timeout, stop);
-    if (!watched.failure.empty()) throw Error(watched.failure);
-    // These come from outside: a person, or the kernel when memory runs out.
-    if (const int signal = watched.exit.value_or(Exit{}).signal;
-        !watched.fault && (signal == SIGKILL || signal == SIGTERM || signal == SIGINT)) {
-      throw Error("the program was ended by " + Exit{.signal = signal}.name() +
-                  ", perhaps for its memory");
-    }
-    return watched;
-  };
+  const WatchRequest request{.backend = backend_in_program(options),
+                             .setup = options.setup,
+                             .store = site.store().folder(),
+                             .captures = wants_captures,
+                             .surveys = goes_beyond_program(options) || !options.device.empty(),
+                             .max_calls = options.max_calls,
+                             .rtol = options.rtol,
+                             .atol = options.atol};
   const auto start = Clock::now();
-  Watched& run = verdict.run = watch("compiled", Isolation());
+  Watched& run = verdict.run =
+      real_run(command, request, verdict.files->path(), site, timeout, stop);
   if (replaces_compiler(options) && run.compared.calls == 0 && !run.archives.empty()) {
     if (!ends_well(run)) verdict.failure = how_it_ends(run, timeout);
     verdict.notes.emplace_back(
         "What the program exports was compiled with the options given here, not with its own.");
     return verdict;
   }
-  const bool plain_raises =
-      std::ranges::any_of(run.skipped, [](auto& call) { return !call.plain_raises.empty(); });
-  if (run.fault || (ends_well(run) && !run.unfinished && !plain_raises)) {
-    add_notes(options, verdict);
-    return verdict;
+  if (run.python.empty() && !ends_well(run) && !run.has_unwatched_process) {
+    throw Error("the program fails without any compiler: " + how_it_ends(run, timeout));
   }
-  if (run.timed_out && run.unfinished && run.unfinished->is_judging) {
-    throw Error("torch-reduce itself did not finish judging " + in_words(run.unfinished->place));
+  if (run.python.empty()) return verdict;
+  const bool has_failed = !ends_well(run) || run.unfinished || std::ranges::any_of(run.skipped, [](auto& call) { return !call.eager_raises.empty(); });
+  const bool needs_program_check = !run.dynamo_calls.empty() && !replaces_compiler(options);
+  try {
+    verdict.reruns = std::make_shared<Reruns>(
+        Reruns::Plan{command, request, options.setup,
+                     Isolation::for_command(site, options.unconfined),
+                     limits_of_reruns(options, Clock::now() - start)},
+        site, stop);
+  } catch (const Error& problem) {
+    if (run.fault || (!has_failed && !needs_program_check)) return verdict;
+    const auto opening = ends_well(run)
+                             ? "its graphs are right. To check the Python around them"
+                             : fmt::format("the program fails ({}). To tell whether the compiler is to blame",
+                                           how_it_ends(run, timeout));
+    throw Error(fmt::format("{}, {}", opening, problem.what()), problem.cause());
   }
-
-  request.compiles = false;
-  request.captures = true;
-  request.capture_at = suspect_in(run);
-  const bool is_in_our_code = run.unfinished && run.unfinished->is_judging;
-  if (!wants_captures && !is_in_our_code) request.capture_at.reset();
-  // Without any compiled call, the run that was seen is the plain one.
-  const Isolation isolation =
-      run.python.empty() ? Isolation() : isolation_of_rerun(run, options, site, timeout);
-  const Watched plain = run.python.empty() ? run : watch("plain", isolation);
-  if (!ends_well(plain)) {
-    throw Error((plain.refusals.empty() ? "the program fails without any compiler: "
-                                        : "the program fails, and so does its uncompiled rerun: ") +
-                how_it_ends(plain, timeout) + advice_on(plain.refusals));
+  if (run.fault) return verdict;
+  if (has_failed) {
+    judge_failure(options, verdict, stop);
+  } else if (needs_program_check) {
+    run_program_check(verdict);
   }
-  run.captures = plain.captures;
-  run.reasons = plain.reasons;
-  run.refusals = plain.refusals;
-  run.fault = fault_in_call(run, plain, timeout);
-  if (!run.fault && !ends_well(run)) {
-    run.fault = fault_in_ending(run, timeout);
-    const bool must_be_stopped = options.max_calls > 0;
-    Command unwatched = command;
-    if (!isolation.is_on()) unwatched.grace = kTimeToUnwind;
-    const Seconds limit = timeout + (kMostSlowdownOfRerun * (Clock::now() - start));
-    verdict.is_doubtful =
-        must_be_stopped ? is_in_our_code : isolation.run(unwatched, limit, stop).succeeded();
+  if (run.reached_max_calls && !run.fault) {
+    verdict.notes.push_back(fmt::format("The program was stopped after {} (--max-calls).",
+                                        counted(options.max_calls, "call")));
   }
-  add_notes(options, verdict);
   return verdict;
 }
 
 void require_comparison(const Watched& run) {
-  for (const SkippedCall& call : run.skipped) {
-    if (!run.compared_sites.contains(call.site)) {
-      throw Error(fmt::format("cannot compare {}: {}", in_words(call.place), call.reason));
-    }
+  if (!run.skipped.empty()) {
+    const SkippedCall& call = run.skipped.front();
+    throw Error(fmt::format("cannot compare {}: {}", in_words(call.place), call.reason));
   }
-  if (run.compared.calls == 0) {
+  if (run.has_unwatched_process) {
+    throw Error(
+        "a Python process of the program loads PyTorch, but cannot be watched. Start it without "
+        "-I, -E and -S");
+  }
+  if (run.compared.calls == 0 && run.compared.graphs == 0) {
     throw Error("the program calls no compiled code, so there is nothing to check");
-  }
-  if (run.compared.graphs == 0) {
-    throw Error("torch.compile compiled no graph in this program, so there is nothing to check");
   }
 }
 

@@ -29,6 +29,7 @@ void Examination::examine_program(bool needs_graph) {
   ProgramVerdict verdict = judge_program(options_, machine_.site(), needs_graph, monitor_.stop());
   Watched& run = verdict.run;
   bench_.captures = verdict.files;
+  bench_.reruns = verdict.reruns;
   const auto folder_of = [](const fs::path& python) { return python.parent_path(); };
   if (!options_.command.empty() && options_.pythons.empty() && !run.python.empty() &&
       folder_of(run.python) != folder_of(installation.python)) {
@@ -53,11 +54,14 @@ void Examination::examine_program(bool needs_graph) {
     }
     const bool has_only_archives = run.compared.calls == 0 && !run.archives.empty();
     if (!run.fault && (!has_only_archives || !run.skipped.empty())) require_comparison(run);
+    if (!run.fault && replaces_compiler(options_) && run.surveys.empty() && !has_only_archives) {
+      throw Error("torch.compile compiled no graph in this program, so there is nothing to check");
+    }
   }
   if (!run.fault) return;
   const CallFault fault = *run.fault;
   findings_.location = fault.location;
-  bench_.origin = {options_.command, fs::current_path(), fault, run.events, run.compared.calls};
+  bench_.origin = {options_.command, fs::current_path(), fault, run.compared.calls};
   if (options_.command.empty()) {
     bench_.origin->command = {"python", options_.source};
     std::ranges::copy(options_.script_arguments, std::back_inserter(bench_.origin->command));
@@ -69,7 +73,7 @@ void Examination::examine_program(bool needs_graph) {
     monitor_.notify(in_words(fault.place) + " differs");
   }
   try {
-    if ((needs_graph || verdict.is_doubtful) && find_in_captures(run, verdict.is_doubtful)) return;
+    if ((needs_graph || verdict.is_doubtful) && find_graph(verdict)) return;
   } catch (const Stopped&) {
     if (!verdict.is_doubtful) findings_ = of_program;  // The verdict needs no graph.
     throw;
@@ -84,6 +88,22 @@ void Examination::examine_program(bool needs_graph) {
                                 ? "No graph keeps this fault, so it lies in how the Python is read "
                                   "or exported, or in what the program does between its calls."
                                 : "No graph keeps this fault: " + join(run.reasons, "; ") + ".");
+}
+
+bool Examination::find_graph(ProgramVerdict& verdict) {
+  Watched& run = verdict.run;
+  if (find_in_captures(run, verdict.is_doubtful)) return true;
+  if (!verdict.reruns || !run.fault || run.fault->symptom.kind == Kind::state) return false;
+  // Only a rerun may make the call again, and only it outlasts a crash.
+  const bool has_seen_graphs = verdict.is_by_program_check || !run.captures.empty();
+  Watched rerun = verdict.reruns->capture(run.fault->place);
+  std::erase_if(rerun.captures,
+                [&](const CapturedCall& call) { return has_seen_graphs && !call.is_whole_call; });
+  run.captures = rerun.captures;
+  for (const std::string& reason : rerun.reasons) {
+    if (std::ranges::count(run.reasons, reason) == 0) run.reasons.push_back(reason);
+  }
+  return find_in_captures(run, verdict.is_doubtful);
 }
 
 std::optional<Program> Examination::adopt(const CapturedCall& call, bool gradients) {
@@ -109,7 +129,7 @@ bool Examination::survey(const Watched& run) {
   if (goes_beyond && !run.fault && !run.reasons.empty()) {
     throw Error("a graph of the program cannot be captured: " + join(run.reasons, "; "));
   }
-  const bool trains = std::ranges::any_of(run.first_compared, &Place::in_backward);
+  const bool trains = run.compared.backward_passes > 0;
   const bool is_asked_for =
       goes_beyond || (!options_.device.empty() && device_type(options_.device) != run.device);
   for (const CapturedCall& call : run.surveys) {

@@ -33,8 +33,8 @@ class CommandPatient : public Patient {
         context_(context),
         workshop_(workshop),
         isolation_(Isolation::for_command(context.machine.site(), context.options.unconfined)) {
-    const auto [fault, events, calls] =
-        origin ? FirstRun{origin->fault, origin->events, origin->calls} : run_as_it_is();
+    if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
+    const auto [fault, events, calls] = run_as_it_is(origin);
     fault_ = fault;
     faulty_ = workshop.measures(events);
     if (command_.max_calls == 0) {
@@ -58,13 +58,12 @@ class CommandPatient : public Patient {
     WatchRequest request = first_request();
     request.timed = fault_.place;
     change.at("served").get_to(request.served);
-    for (const auto& [file, served] : request.served) request.unpatched[file] = file;
     if (request.served.empty()) request.setup = setup_with(attempt.way.lines, folder);
 
-    const Watched run = watch(request);
+    Watched run = watch(request);
     require_no_refusal(run);
     const Measures measures = workshop_.measures(run.events);
-    attempt.flaw = flaw_of(run, measures);
+    attempt.flaw = flaw_of(run, request, measures);
     attempt.fault_stays = run.fault && run.fault->symptom.kind == fault_.symptom.kind;
     attempt.way.seconds = measures.compiled;
     attempt.way.calls = run.compared.calls;
@@ -103,7 +102,8 @@ class CommandPatient : public Patient {
             .max_calls = command_.max_calls,
             .rtol = options.rtol,
             .atol = options.atol,
-            .profiles = true};
+            .profiles = true,
+            .times = isolation_.is_on()};
   }
 
   [[nodiscard]] Seconds timeout() const {
@@ -111,9 +111,12 @@ class CommandPatient : public Patient {
   }
 
   Watched watch(const WatchRequest& request) {
-    return watch_command(command_.command, request, isolation_, workshop_.new_folder(),
-                         context_.machine.site().installation(), timeout(),
-                         context_.monitor.stop());
+    const auto start = Clock::now();
+    Watched run = watch_command(command_.command, request, isolation_, workshop_.new_folder(),
+                                context_.machine.site().installation(), {timeout()},
+                                context_.monitor.stop());
+    seconds_ = Clock::now() - start;
+    return run;
   }
 
   /// Such a run says nothing of a workaround, and neither would the next.
@@ -123,18 +126,31 @@ class CommandPatient : public Patient {
                 Cause::cannot_isolate);
   }
 
-  /// The user's files may have changed since the run that is being resumed.
-  FirstRun run_as_it_is() {
-    if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
+  /// For its profile. The user's files may have changed since a run that is being resumed.
+  FirstRun run_as_it_is(const std::optional<SourceOrigin>& origin) {
     context_.monitor.announce("running the program");
-    const Watched run = watch(first_request());
-    require_no_refusal(run);
-    if (run.fault) return {*run.fault, run.events, run.compared.calls};
+    WatchRequest request = first_request();
     const auto& location = context_.findings.location;
+    request.timed = origin ? origin->fault.place : location;
+    if (origin) request.max_calls = origin->calls;
+    Watched run = watch(request);
+    require_no_refusal(run);
+    if (origin) return {origin->fault, run.events, origin->calls};
+    if (!run.fault && ends_well(run) && !run.dynamo_calls.empty()) {
+      run.fault = reruns_of(request).compare(run.python, /*says_compiling=*/true).fault;
+    }
+    if (run.fault) return {*run.fault, run.events, run.compared.calls};
     if (ends_well(run) || !location || run.python.empty()) {
       throw Error("it no longer shows the fault");
     }
     return {{*location, fault_of(context_.findings)}, run.events, run.compared.calls};
+  }
+
+  Reruns reruns_of(const WatchRequest& request) {
+    return {{command_.command, request, context_.options.setup, isolation_,
+             limits_of_reruns(context_.options, seconds_)},
+            context_.machine.site(),
+            context_.monitor.stop()};
   }
 
   /// For a command that has no file of the user's to put the lines in.
@@ -147,39 +163,42 @@ class CommandPatient : public Patient {
   }
 
   /// A test suite, say, may have other failures that no compiler is to blame for.
-  bool ends_as_without_compiler(const Watched& run) {
+  static bool ends_as_without_compiler(const Watched& run, Reruns& reruns) {
     if (run.timed_out || run.unfinished) return false;
-    if (!plain_) {
-      WatchRequest request = first_request();
-      request.compiles = false;
-      plain_ = watch(request);
-    }
     const auto ending = [](const Watched& each) {
       return each.exit.value_or(Exit{}).name() +
              (each.uncaught ? each.uncaught->symptom.message : "");
     };
-    return plain_->failure.empty() && ending(*plain_) == ending(run);
+    return ending(reruns.run({.compiles = false})) == ending(run);
   }
 
-  std::string flaw_of(const Watched& run, const Measures& measures) {
+  /// Empty only for a complete all-clear. `run` gets what the program check finds.
+  std::string flaw_of(Watched& run, const WatchRequest& request, const Measures& measures) {
     if (!run.failure.empty()) return "the command cannot be checked: " + first_line(run.failure);
-    if (run.fault) return "the command still fails: " + first_line(run.fault->symptom.message);
-    if (!ends_well(run) && !ends_as_without_compiler(run)) {
+    Reruns reruns = reruns_of(request);
+    if (!run.fault && !ends_well(run) && !ends_as_without_compiler(run, reruns)) {
       return "the command fails: " + first_line(how_it_ends(run, timeout()));
     }
-    if (run.unfinished)
+    if (!run.fault && run.unfinished) {
       return "a process of the command ends in " + in_words(run.unfinished->place);
-    for (const SkippedCall& call : run.skipped) {
-      if (!call.plain_raises.empty()) return "the plain code then raises " + call.plain_raises;
-      if (!run.compared_sites.contains(call.site)) return in_words(call.place) + " is not compared";
     }
     // The making of an AOTInductor package is no call, so its own calls stand for it.
     const bool has_graphs = faulty_.ops || faulty_.ops_of_last_graph > 0 || measures.ops;
     const bool is_compared = measures.place || (!has_graphs && run.compared.calls > 0);
-    if (!is_compared || run.compared.graphs == 0) {
+    if (!run.fault && (!is_compared || run.compared.graphs == 0)) {
       return "the call that failed is then not compiled and compared";
     }
-    return flaw_in_compiling(measures, faulty_);
+    if (auto flaw = flaw_in_compiling(measures, faulty_); !run.fault && !flaw.empty()) return flaw;
+    if (!run.fault && run.skipped.empty() && !run.dynamo_calls.empty()) {
+      const ProgramFinding finding = reruns.compare(run.python, ends_well(run));
+      run.fault = finding.fault;
+      if (!run.fault) run.skipped = left_out_of(finding, run, reruns);
+    }
+    if (run.fault) return "the command still fails: " + first_line(run.fault->symptom.message);
+    if (run.has_unwatched_process) return "a process of the command is not watched";
+    if (run.skipped.empty()) return "";
+    return fmt::format("{} is not compared, since {}", in_words(run.skipped[0].place),
+                       first_line(run.skipped[0].reason));
   }
 
   UsersCommand command_;
@@ -188,7 +207,7 @@ class CommandPatient : public Patient {
   Isolation isolation_;
   CallFault fault_;
   Measures faulty_;
-  std::optional<Watched> plain_;
+  Seconds seconds_{0};  // Of the latest run.
   std::map<std::string, Patch> patches_;  // By the change.
 };
 

@@ -21,11 +21,10 @@ from .capture.neutral import make_neutral
 from .capture.recorder import Recorder, tensors_in
 from .capture.settings import Settings
 from .common.errors import Unusable
+from .judging.fault import users_tolerance
 from .results import Error, Result, result_from
-from .watch.call import Call
-from .watch.one_call import fault_in_one_call
-from .watch.sites import Site
-from .watch.state import CannotCompare
+from .watch.live_call import fault_in_live_call
+from .watch.snapshot import CannotCompare
 
 # With any of these, what is under test is not this process's own torch.compile.
 ELSEWHERE = ("setup", "python", "reference_device", "test")
@@ -73,10 +72,9 @@ class LiveModel:
         self.model, own = taken_apart(model)
         if getattr(model, "_compiled_call_impl", None) is not None:
             self.model = copy.copy(model)  # A copy of a module is not compiled.
-        self.compiled = model if own else None
         self.compilation = own or Compilation()
         if "backend" in config:  # It replaces the model's own, and that one's options.
-            self.compiled, self.compilation = None, Compilation(str(config["backend"]))
+            self.compilation = Compilation(str(config["backend"]))
         self.args, self.kwargs = arguments_of(self.model, args)
         self.config = config
         self.settings = Settings(self.compilation.keywords, already_set={})
@@ -118,7 +116,7 @@ class LiveModel:
         devices = {x.device.type for x in tensors_in((self.args, self.kwargs, weights))}
         return (devices - {"cpu"} or {"cpu"}) != {torch.device(self.config["device"]).type}
 
-    def compile(self) -> Any:
+    def compile(self, model: Any) -> Any:
         backend, options = self.compilation.backend, self.config["compile_option"]
         own = {name: value for name, value in self.compilation.keywords.items() if value}
         keywords = {**own, **options}
@@ -126,10 +124,8 @@ class LiveModel:
             # The workers have tested the backend there. What comes before it is alike everywhere.
             front = {name: keywords[name] for name in ("dynamic", "fullgraph") if name in keywords}
             uses_aot = backend == "inductor" or str(backend).startswith("aot_eager")
-            return torch.compile(self.model, backend="aot_eager" if uses_aot else "eager", **front)
-        if self.compiled is not None and not options:
-            return self.compiled
-        return torch.compile(self.model, backend=backend, **keywords)
+            return torch.compile(model, backend="aot_eager" if uses_aot else "eager", **front)
+        return torch.compile(model, backend=backend, **keywords)
 
     def confirmed(self, result: Result, *, needs_graph: bool) -> Result:
         """A fault that needs something of this process must not pass for a match."""
@@ -137,11 +133,16 @@ class LiveModel:
         is_elsewhere = any(name in self.config for name in ELSEWHERE)
         if is_saved_form or is_elsewhere or not is_dynamos(self.compilation.backend):
             return result
-        rtol, atol = self.config.get("rtol"), self.config.get("atol")
-        tolerance = None if rtol is None and atol is None else (rtol or 0, atol or 0)
+        tolerance = users_tolerance(self.config.get("rtol"), self.config.get("atol"))
         try:
-            call = Call(Site(self.model, self.compile(), self.compilation), self.args, self.kwargs)
-            fault = fault_in_one_call(call, tolerance, gradients=bool(self.config.get("grad")))
+            fault = fault_in_live_call(
+                self.model,
+                self.compile,
+                self.args,
+                self.kwargs,
+                tolerance,
+                gradients=bool(self.config.get("grad")),
+            )
         except CannotCompare as reason:
             raise Error(f"cannot compare the model with its compiled form: {reason}") from None
         if fault is None:
@@ -152,6 +153,6 @@ class LiveModel:
                 f"the original fails, but no capture of it keeps the fault: {fault.message}. "
                 f"If this process changes {changes}, do that in a file given as `setup`."
             )
-        symptom = {**dataclasses.asdict(fault), "runs": 1, "failing_runs": 1}
+        symptom = dataclasses.asdict(fault)
         found = {"verdict": "mismatch", "message": fault.message, "symptom": symptom}
         return result_from({**result.json, **found}, "")

@@ -74,3 +74,10 @@ def test_factory_calls_follow_both_devices(device, reference):
     script.f.save("model.pt")
     devices = ["--device", device, "--reference-device", reference, "--backend", "none"]
     assert result_of("check", "model.pt", "--input", "f32[3]", *devices)["verdict"] == "match"
+
+
+@pytest.mark.parametrize("wrong", ["none", "value", "gradient"])
+def test_each_replay_of_the_programs_own_cuda_graph_is_compared(wrong):
+    program = Path(__file__).parent / "programs/own_cuda_graph.py"
+    result = result_of("check", program, "--", wrong, status=int(wrong != "none"))
+    assert (result["symptom"] or {"kind": "none"})["kind"] == wrong

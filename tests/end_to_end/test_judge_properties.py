@@ -1,4 +1,4 @@
-"""What must hold of the judge at every dtype, size and scale, for workers and for programs.
+"""What must hold of the judge at every dtype, size and scale, for each way into it.
 
 Run as a script, it measures the table of smallest errors in docs/oracles.md.
 """
@@ -7,7 +7,7 @@ import itertools
 
 import pytest
 import torch
-from test_judging import fault_of_call, judge
+from test_judging import fault_of_call, fault_of_graph, judge
 
 COLUMNS, SIZES, SEEDS = 16, (1, 8, 128), (0, 1)
 # For one element, and for all in one direction.
@@ -61,6 +61,7 @@ def findings(compiled, inputs, eager=model):
         for is_found in (
             judge(eager, [compiled], *each)["verdict"] == "mismatch",
             fault_of_call(eager, compiled, *each) is not None,
+            fault_of_graph(eager, compiled, *each) is not None,
         )
     }
 

@@ -10,14 +10,13 @@ from torch.testing._internal.two_tensor import TwoTensor
 
 from torch_reduce.capture.compilation import Compilation
 from torch_reduce.judging.rounding import Jittered
-from torch_reduce.watch.call import Call
+from torch_reduce.watch.graph_check import GraphCheck
+from torch_reduce.watch.graphs import Graph
 from torch_reduce.watch.journal import Place
-from torch_reduce.watch.one_call import fault_in_one_call
-from torch_reduce.watch.rehearsals import Switch
-from torch_reduce.watch.sites import Site
-from torch_reduce.watch.trial import Trial
+from torch_reduce.watch.live_call import fault_in_live_call
+from torch_reduce.watch.replay import random_like
 from torch_reduce.worker.runs import Runner, Runs
-from torch_reduce.worker.verdict import Judge
+from torch_reduce.worker.verdict import Candidate
 
 
 def judge(eager, compiled, *inputs, is_random=False, **target):
@@ -38,13 +37,44 @@ def judge(eager, compiled, *inputs, is_random=False, **target):
     reference.add(runner.run(eager, -1, is_reference=True))
     for number, function in enumerate(compiled):
         subject.add(runner.run(function, number, is_reference=False))
-    return Judge(runner, reference, subject, request).outcome(eager, lambda: None)
+    return Candidate(runner, eager, (reference, subject), request, lambda: None).outcome()
 
 
 def fault_of_call(eager, compiled, *inputs, gradients=False):
-    """As a program's call or a live model is judged."""
-    call = Call(Site(eager, compiled, Compilation()), inputs, {})
-    return fault_in_one_call(call, None, gradients=gradients)
+    """As a live model is judged."""
+    return fault_in_live_call(eager, lambda _: compiled, inputs, {}, None, gradients=gradients)
+
+
+def graph_of(eager):
+    graph = Graph(eager, Compilation())
+    graph.names = list("xy"[: eager.__code__.co_argcount]) if hasattr(eager, "__code__") else []
+    return graph
+
+
+def checked_run(graph, compiled, *inputs):
+    """The check of one run in a program, that run, and the judgement of its forward."""
+    check = GraphCheck(graph, inputs, Place(), None)
+    real = check.real_run(compiled(*inputs))
+    return check, real, check.forward(real)
+
+
+def judged_backward(check, real):
+    roots = {key: x for key, x in check.replay.roots_of(real).items() if x.grad_fn is not None}
+    weights = {key: random_like(x, torch.Generator().manual_seed(0)) for key, x in roots.items()}
+    keys = check.replay.gradient_keys()
+    found = torch.autograd.grad(
+        [*roots.values()], [real.inputs[i] for i in keys], [*weights.values()]
+    )
+    return check.backward(weights, dict(zip(keys.values(), found)), set())
+
+
+def fault_of_graph(eager, compiled, *inputs, gradients=False):
+    """As a program's graph is judged."""
+    inputs = [x.detach().clone().requires_grad_(x.requires_grad) for x in inputs]
+    check, real, judgement = checked_run(graph_of(eager), compiled, *inputs)
+    if gradients and not judgement.fault:
+        judgement = judged_backward(check, real)
+    return judgement.fault or check.fault_in_strides
 
 
 def centred(x):
@@ -96,6 +126,12 @@ CASES = {
     "a dtype": ("metadata", lambda x: x + 1, lambda x: (x + 1).double(), [3]),
     "shared memory": ("metadata", lambda x: x * 1, lambda x: x.view(3), [3]),
     "strides": ("metadata", lambda x: x.t() + 1, lambda x: (x.t() + 1).contiguous(), [2, 3]),
+    "a lost update that is within the tolerance for values": (
+        "mutation",
+        lambda x: x.mul_(1 - 4e-6) * 0,
+        lambda x: x * 0,
+        [500],
+    ),
     "a lost write": ("mutation", lambda x: x.add_(1) + 0, lambda x: x + 1, [3]),
 }
 
@@ -106,6 +142,9 @@ def test_the_finding(case):
     x = torch.arange(*sizes) if dtype == torch.int64 else torch.randn(sizes, dtype=dtype)
     outcome = judge(eager, [compiled], x)
     assert [*(symptom["kind"] for symptom in outcome["symptoms"]), outcome["verdict"]][0] == finding
+    for entry in (fault_of_call, fault_of_graph):
+        kind = getattr(entry(eager, compiled, x), "kind", None)
+        assert kind == (None if finding in ("match", "noise") else finding), entry
 
 
 def test_one_wrong_element_in_a_million_counts():
@@ -184,10 +223,11 @@ def test_rounding_in_a_subclass_is_no_fault(wrap):
 
 
 def is_found(eager, compiled, *inputs, gradients=False):
-    """A worker and a program's call must agree."""
+    """A worker, a program's graph and a live model must agree."""
     verdict = judge(eager, [compiled], *inputs, gradients=gradients)["verdict"]
     fault = fault_of_call(eager, compiled, *inputs, gradients=gradients)
     assert (verdict == "mismatch") == bool(fault)
+    assert bool(fault_of_graph(eager, compiled, *inputs, gradients=gradients)) == bool(fault)
     return bool(fault)
 
 
@@ -221,6 +261,22 @@ def test_a_masks_huge_numbers_excuse_nothing(kept):
 
     assert is_found(masked, lambda x: masked(x + 0.01), torch.randn(5000))
     assert is_found(masked, lambda x: masked(x + 0.01), torch.zeros(5000))
+
+
+@pytest.mark.parametrize(("dtype", "rate"), [(torch.float32, 2e-6), (torch.bfloat16, 1e-2)])
+def test_an_update_is_judged_by_the_change_that_it_makes(dtype, rate):
+    weights, gradient = (torch.rand(2000) + 1).to(dtype), torch.randn(2000).sign().to(dtype)
+
+    def eager(x, y):
+        x.mul_(1 - rate / 8).add_(y, alpha=-rate)
+
+    def fused(sign):
+        return lambda x, y: (
+            x.copy_(x.double() * (1 - rate / 8) + sign * rate * y.double()) is None or None
+        )
+
+    assert not is_found(eager, fused(-1), weights, gradient)
+    assert is_found(eager, fused(1), weights, gradient)
 
 
 def test_a_bias_is_a_fault_unless_one_rounding_explains_it():
@@ -269,22 +325,15 @@ def test_a_jittered_probability_is_still_one(sample):
 
 @pytest.mark.parametrize("other", ["graph", "magnitude", "input"])
 def test_noise_in_one_call_excuses_nothing_in_another(other):
-    class Graph:
-        uses_cuda_graphs = False
-
     def eager(x, shift):
         return (x + shift) - shift
 
-    site, first = Site(eager, eager, Compilation()), Graph()
-
     def fault(graph, x, shift, result):
-        trial = Trial(Call(site, (x, shift), {}), Place(), Switch(), None)
-        trial.graphs = [graph]
-        return trial.forward(trial.call.real_run(result, None), wants_figures=False)[0].fault
+        return checked_run(graph, lambda *_: result, x, shift)[2].fault
 
-    x = torch.randn(99)
+    first, x = graph_of(eager), torch.randn(99)
     assert not fault(first, x, 1.1e7 if other == "input" else 1.1e4, x.clone())
-    graph = Graph() if other == "graph" else first
+    graph = graph_of(eager) if other == "graph" else first
     x = x * 1000 if other == "magnitude" else x
     assert fault(graph, x, 0, x * (1.1 if other == "input" else 1.001)).kind == "value"
 

@@ -11,22 +11,17 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import FAULTS, result_of, run_python
+from test_judging import checked_run, graph_of, judged_backward
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_reduce
 from torch_reduce.capture import encoding
 from torch_reduce.capture import plain as plainly
-from torch_reduce.capture.compilation import Compilation
 from torch_reduce.common.memory import requests_for_free_blocks
 from torch_reduce.common.tensor_files import ResidentTensors, fingerprint
-from torch_reduce.judging import comparison, rounding
-from torch_reduce.watch import call as calls
-from torch_reduce.watch import differences, rehearsals
-from torch_reduce.watch.journal import Place
-from torch_reduce.watch.rehearsals import Switch
-from torch_reduce.watch.sites import Site
-from torch_reduce.watch.trial import Trial
+from torch_reduce.judging import comparison, gaps, judge, rounding
+from torch_reduce.watch import replay, snapshot
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16, torch.int8])
@@ -83,17 +78,29 @@ def only_returns(x):
 def test_parked_memory_is_judged_and_left_as_the_program_made_it(
     plain, compiled, kind, left, monkeypatch
 ):
-    monkeypatch.setattr(calls, "LEAST_BYTES_TO_PARK", 0)
-    monkeypatch.setattr(calls, "is_bulky", lambda _: True)
+    monkeypatch.setattr(snapshot, "LEAST_BYTES_TO_PARK", 0)
+    monkeypatch.setattr(snapshot, "LEAST_BYTES_TO_SHARE", 0)
+    monkeypatch.setattr(snapshot, "is_bulky", lambda _: True)
     x = torch.ones(8)
-    call = calls.Call(Site(plain, compiled, Compilation()), (x,), {})
-    (memory,) = call.state.memories.values()
-    assert memory.is_borrowed
-    trial = Trial(call, Place(), Switch(), None)
-    judgement, _ = trial.forward(call.real_run(compiled(x), None), wants_figures=False)
+    check, _, judgement = checked_run(graph_of(plain), compiled, x)
     assert getattr(judgement.fault, "kind", None) == kind
     assert x.tolist() == [left] * 8
-    assert memory.is_borrowed == (plain is compiled is reads)
+    assert check.snapshot.memories[0].is_borrowed == (plain is compiled is reads)
+
+
+def test_a_large_input_is_borrowed_only_once_it_is_known_to_be_only_read(monkeypatch):
+    monkeypatch.setattr(snapshot, "LEAST_BYTES_TO_SHARE", 0)
+
+    def update(x, y):
+        return x.add_(y) * 2
+
+    graph, x, y = graph_of(update), torch.ones(8), torch.zeros(8)
+    for borrowed in ([False, False], [False, True], [False, True]):
+        check, _, judgement = checked_run(graph, update, x, y)
+        assert [memory.is_borrowed for memory in check.snapshot.memories] == borrowed
+        assert not judgement.fault
+        y += 1  # The first update has changed no byte.
+    assert x.tolist() == [4] * 8
 
 
 def test_a_large_tensor_is_stored_by_its_fingerprint_and_in_pieces(monkeypatch, tmp_path):
@@ -120,11 +127,12 @@ def test_a_tensor_is_judged_in_blocks_as_it_is_whole(monkeypatch):
         tensor.allow_for_exact(exact)
         tensor.allow_for_sample(exact, is_rough=True)
         described = tensor.describe()
-        gap = differences.Gap.between(expected, actual)
+        (gap,) = gaps.gaps_between({0: gaps.Sides(expected, actual)}).values()
         return described, [*described.pop("errors").values(), gap.peak, gap.overall]
 
     whole, figures = judged()
     monkeypatch.setattr(comparison, "BLOCK", 7)
+    monkeypatch.setattr(gaps, "ELEMENTS_AT_ONCE", 7)
     assert (whole["worst"], whole["wrong_elements"]) == ([8, 8], 2)
     assert judged() == (whole, pytest.approx(figures))
 
@@ -195,16 +203,8 @@ def test_attention_has_the_same_results_with_a_few_rows_of_scores_at_a_time(mode
     assert len(blocks) == 1 + 4
 
 
-def judged_forward(plain, compiled, *args, has_large_activations=False):
-    site = Site(plain, compiled, Compilation())
-    site.history.activations.are_large = has_large_activations
-    trial = Trial(calls.Call(site, args, {}), Place(), Switch(), None)
-    return trial, *trial.forward(trial.call.real_run(compiled(*args), None), wants_figures=True)
-
-
-def tell(number):
-    """To `capfd`, since all that a rerun does in Python is undone."""
-    os.write(1, b"%d " % number)
+def judged_forward(plain, compiled, *args):
+    return checked_run(graph_of(plain), compiled, *args)[2]
 
 
 def layers(x, weights):
@@ -214,36 +214,34 @@ def layers(x, weights):
 
 
 @pytest.mark.parametrize("wrong", [None, 0, 5])
-def test_large_gradients_are_judged_in_turns_with_few_weights_wide(wrong, monkeypatch, capfd):
-    monkeypatch.setattr(differences, "LEAST_ELEMENTS_IN_A_TURN", 0)
-    monkeypatch.setattr(rehearsals, "LARGE_INPUT", 100)
-    torch.manual_seed(0)
+def test_large_gradients_are_judged_in_turns_with_few_weights_wide(wrong, monkeypatch):
+    monkeypatch.setattr(judge, "LEAST_ELEMENTS_IN_A_TURN", 0)
+    monkeypatch.setattr(snapshot, "LEAST_BYTES_TO_SHARE", 0)
+    monkeypatch.setattr(snapshot, "LARGE_INPUT", 100)
+    monkeypatch.setattr(replay, "LARGE_INPUT", 100)
     x = torch.randn(8, 64).bfloat16()
     weights = [(torch.randn(64, 64) / 8).bfloat16().requires_grad_() for _ in range(6)]
+    wide = set()
 
     def plain(x, weights):
-        tell(sum(weight.dtype == torch.float64 for weight in weights))
+        wide.add(sum(weight.dtype == torch.float64 for weight in weights))
         return layers(x, weights)
 
     def compiled(x, weights):
-        return layers(x.float(), [weight.float() for weight in weights]).bfloat16()
+        widened = [weight.float() for weight in weights]
+        if wrong is not None:
+            widened[wrong].register_hook(lambda g: g + 4 * (torch.arange(4096).view(64, 64) == 195))
+        return layers(x.float(), widened).bfloat16()
 
-    trial, _, effects = judged_forward(plain, compiled, x, weights)
-    key, result = next(iter(effects.items()))
-    cotangent = torch.randn_like(result)
-    found = torch.autograd.grad(result, weights, cotangent)
-    if wrong is not None:
-        found[wrong][3, 3] += 4
-    keys = rehearsals.gradient_keys(trial.call)
-    gradients = {keys[id(weight)]: gradient for weight, gradient in zip(weights, found)}
-    judgement = trial.backward({key: cotangent}, gradients, set(), wants_figures=True)
-    name = None if wrong is None else keys[id(weights[wrong])].name
-    assert (judgement.fault and judgement.fault.message.split()[0]) == name
-    assert set(capfd.readouterr().out.split()) == {"0", "1"}
+    fault = judged_backward(*checked_run(graph_of(plain), compiled, x, weights)[:2]).fault
+    assert (fault and fault.subject) == (
+        None if wrong is None else f"the gradient of input {wrong + 1}"
+    )
+    assert wide == {0, 1}
 
 
 def test_a_fault_is_found_after_a_turn_that_was_only_noise(monkeypatch):
-    monkeypatch.setattr(differences, "LEAST_ELEMENTS_IN_A_TURN", 0)
+    monkeypatch.setattr(judge, "LEAST_ELEMENTS_IN_A_TURN", 0)
     x = torch.linspace(0, 2, 1000)
 
     def noisy(x, shift):
@@ -256,34 +254,21 @@ def test_a_fault_is_found_after_a_turn_that_was_only_noise(monkeypatch):
     def compiled(x):
         return noisy(x, 1e5) + (x > 1.99) * 0.05, x.exp() * x + (x == 0) * 1e-4
 
-    _, judgement, _ = judged_forward(plain, compiled, x)
-    assert "[1] is wrong in 1 of 1000" in judgement.fault.message
+    assert "output 1 is wrong in 1 of 1000" in judged_forward(plain, compiled, x).fault.message
 
 
-@pytest.mark.parametrize(("are_large", "held"), [(False, "1"), (True, "0")])
-def test_a_forward_is_judged_without_a_second_set_of_large_activations(are_large, held, capfd):
+def test_a_forward_is_judged_without_a_second_set_of_activations():
+    held = set()
+
     def plain(x):
         hidden = x * 2
         result, hidden = hidden.sin(), weakref.ref(hidden.untyped_storage())
-        tell(hidden() is not None)
+        held.add(hidden() is not None)
         return result
 
     x = torch.ones(4, requires_grad=True)
-    _, judgement, _ = judged_forward(plain, lambda x: x * 3, x, has_large_activations=are_large)
-    assert judgement.fault.kind == "value"
-    assert set(capfd.readouterr().out.split()) == {held}
-
-
-def test_a_training_step_is_captured_and_reduced_without_its_activations(cache):
-    Path("script.py").write_text(
-        "import math, torch, torch_reduce.watch.activations as activations\n"
-        "activations.LEAST_BYTES_TO_DROP = -math.inf\n"
-        "net = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh(), torch.nn.Linear(4, 4))\n"
-        "torch.compile(net)(torch.randn(2, 4)).sum().backward()\n"
-    )
-    backend = f"{FAULTS}/backends.py:wrong_tanh"
-    result = result_of("script.py", "--backend", backend, "--no-explain", "--cache", cache)
-    assert (result["form"], result["after"]["ops"], result["verified"]) == ("graph", 1, True)
+    assert judged_forward(plain, lambda x: x * 3, x).fault.kind == "value"
+    assert held == {False}
 
 
 def test_a_fault_behind_the_noise_of_a_long_program_costs_no_second_compile_of_it(cache):
@@ -323,7 +308,7 @@ def forgiving_backward(x):
 )
 def test_a_call_that_differentiates_keeps_its_activations(plain):
     x = torch.ones(4, requires_grad=True)
-    assert not judged_forward(plain, plain, x, has_large_activations=True)[1].fault
+    assert not judged_forward(plain, plain, x).fault
 
 
 @pytest.mark.parametrize(("factor", "is_fault"), [(1, False), (1.01, True)])
@@ -334,7 +319,7 @@ def test_the_jittered_runs_decide_where_fp64_does_not_fit(factor, is_fault):
         return (x.exp() + 100) - 100
 
     x = torch.linspace(0, 1, 100)
-    _, judgement, _ = judged_forward(plain, lambda x: x.exp() * factor, x)
+    judgement = judged_forward(plain, lambda x: x.exp() * factor, x)
     assert bool(judgement.fault) == is_fault
 
 

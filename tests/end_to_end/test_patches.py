@@ -10,7 +10,6 @@ import pytest
 from helpers import run_python
 
 import torch_reduce
-from torch_reduce.watch.patched import Originals
 from torch_reduce.ways_out import edits, options, settings, tracing, uncompiled
 from torch_reduce.ways_out.files import File, unified_diff
 from torch_reduce.ways_out.profile import Op, Profile
@@ -136,17 +135,6 @@ def test_no_reset_comes_with_every_step():
         "for step in steps:\n    net.head = 1\n    if step:\n        net.head = 2\n"
     )
     assert [spot.node.lineno for spot in tracing.changes_in(program)] == [4]
-
-
-def test_plain_runs_take_the_functions_as_they_were():
-    Path("old.py").write_text("def f(x):\n    return (lambda: x.append(1))()\n")
-    Path("new.py").write_text("\ndef f(x):\n    return (lambda: x.copy().append(1))()\n")
-    exec(compile(Path("new.py").read_text(), "old.py", "exec"), space := {})
-    originals, items = Originals({"old.py": "old.py"}, {"old.py": "new.py"}), []
-    with originals.restored():
-        space["f"](items)
-    space["f"](items)
-    assert items == [1]
 
 
 PRINTS = """\

@@ -38,17 +38,27 @@ def inductor_keywords(config: dict[str, Any]) -> dict[str, Any]:
     return {"options": config}
 
 
-def compilation_of(context: Any) -> Compilation:
-    """`context` is Dynamo's OptimizeContext."""
-    chain = [context.callback]
+def wrapped_by(wrapper: Any) -> list[Any]:
+    """From itself inwards."""
+    chain = [wrapper]
     while inner := [getattr(chain[-1], name) for name in WRAPPED if hasattr(chain[-1], name)]:
         chain.append(inner[0])
+    return chain
+
+
+def compilation_of(context: Any) -> Compilation:
+    """`context` is Dynamo's OptimizeContext."""
+    chain = wrapped_by(context.callback)
     allows_no_break = any("assert" in type(link).__name__.lower() for link in chain[:2])
     keywords = {
         "fullgraph": getattr(context, "fullgraph", allows_no_break) or None,
         "dynamic": getattr(chain[-1], "dynamic", getattr(context, "_dynamic", None)),
     }
-    compiler: Any = chain[-1]
+    return compilation_by(chain[-1], keywords)
+
+
+def compilation_by(compiler: Any, keywords: dict[str, Any] | None = None) -> Compilation:
+    compiler, keywords = wrapped_by(compiler)[-1], keywords or {}
     if isinstance(compiler, torch._TorchCompileInductorWrapper):
         return Compilation("inductor", {**keywords, **inductor_keywords(compiler.config)})
     name = getattr(compiler, "compiler_name", getattr(compiler, "_compiler_name", None))

@@ -21,8 +21,9 @@ def is_users_file(file: str) -> bool:
     cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")  # Inductor sets it once it writes there.
     if cache and path.is_relative_to(cache):
         return False
-    torch_folder = Path(sys.modules["torch"].__file__ or "").parent
-    libraries = (Path(sysconfig.get_path("stdlib")), PACKAGE, torch_folder)
+    libraries = [Path(sysconfig.get_path("stdlib")), PACKAGE]
+    if "torch" in sys.modules:
+        libraries.append(Path(sys.modules["torch"].__file__ or "").parent)
     return not any(path.is_relative_to(folder) for folder in libraries)
 
 

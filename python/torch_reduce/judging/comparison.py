@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from ..common.tensor_files import same_bytes
-from .tolerance import RELATIVE_TOLERANCES, Tolerance, wide
+from .tolerance import RELATIVE_TOLERANCES, Tolerance, Update, wide
 
 # How many times the largest error that rounding was seen to cause is still called rounding.
 MARGIN = 4
 # Elements that many samples leave unexplained are wrong. Few samples do if many elements are.
-FEW_SAMPLES, MANY_SAMPLES, MANY_WRONG_ELEMENTS = 6, 24, 64
+FEW_SAMPLES, MANY_WRONG_ELEMENTS = 6, 64
 MAP_ROWS, MAP_COLUMNS = 32, 64
 # Tensors are taken this many elements at a time, since each step makes several copies in fp64.
 BLOCK = 1 << 21
@@ -116,7 +116,15 @@ class Suspects:
 class Comparison:
     """Starts from the elements beyond a default tolerance, and clears those that are rounding."""
 
-    def __init__(self, expected: Tensor, runs: Sequence[Tensor], *, is_gradient: bool) -> None:
+    def __init__(
+        self,
+        expected: Tensor,
+        runs: Sequence[Tensor],
+        *,
+        is_gradient: bool,
+        before: Tensor | None = None,
+    ) -> None:
+        """`before` is what the tensor held, if it was updated in place."""
         self.sizes, self.is_gradient = list(expected.shape), is_gradient
         self.device = runs[0].device
         self.expected = self.flat(expected)
@@ -130,7 +138,9 @@ class Comparison:
         )
         self.unconfirmed_error = 0.0  # Eager's, by a float64 run that is not yet trusted.
         self.suspects: list[Suspects] = []
+        self.largest_move = 0.0  # In a jittered run.
         self.bias = self.allowed_bias = 0.0
+        self.update_error = self.allowed_update_error = 0.0
         # Whether the sides agree so closely that nobody would ask why.
         self.matches = all(same_bytes(run, self.expected) for run in self.runs)
         if self.matches:
@@ -139,6 +149,10 @@ class Comparison:
         self.suspects = self.beyond(self.relative, self.tolerance.absolute)
         self.bias = max(map(self.tolerance.bias, self.runs))
         self.allowed_bias = self.tolerance.least_bias
+        if before is not None and self.relative:
+            self.update = Update(self.flat(before), self.expected)
+            self.update_error = max(map(self.update.error, self.runs))
+            self.allowed_update_error = self.update.least_error
         self.matches = not self.has_suspects
 
     def flat(self, tensor: Tensor) -> Tensor:
@@ -154,14 +168,18 @@ class Comparison:
         return self.bias > self.allowed_bias
 
     @property
+    def is_wrongly_updated(self) -> bool:
+        return self.update_error > self.allowed_update_error
+
+    @property
     def has_suspects(self) -> bool:
-        return bool(self.suspects) or self.is_biased
+        return bool(self.suspects) or self.is_biased or self.is_wrongly_updated
 
     def wrong_elements(self) -> list[Suspects]:
         """Where only the bias is wrong, those that are further off than it may be."""
-        if self.suspects or not self.is_biased:
+        if self.suspects or not self.has_suspects:
             return self.suspects
-        return self.beyond(self.allowed_bias, 0)
+        return self.beyond(self.allowed_bias if self.is_biased else 0, 0)
 
     @property
     def is_mostly_wrong(self) -> bool:
@@ -170,7 +188,7 @@ class Comparison:
 
     def impose_tolerance(self, rtol: float, atol: float) -> None:
         """Makes the suspects those outside this tolerance, whatever rounding explains."""
-        self.suspects, self.bias = self.beyond(rtol, atol), 0
+        self.suspects, self.bias, self.update_error = self.beyond(rtol, atol), 0, 0
 
     def beyond(self, rtol: float, atol: float) -> list[Suspects]:
         found = []
@@ -187,6 +205,9 @@ class Comparison:
         if self.is_biased:
             explained = self.tolerance.bias_explained_by(other, MARGIN)
             self.allowed_bias = max(self.allowed_bias, explained)
+        if self.is_wrongly_updated:
+            explained = self.update.error(other) * MARGIN
+            self.allowed_update_error = max(self.allowed_update_error, explained)
         floor = anywhere * farthest(other, self.expected) if anywhere and self.suspects else 0
         for suspects in self.suspects:
             seen = (suspects.apart(other, self.expected) * MARGIN).clamp_min(floor)
@@ -215,6 +236,7 @@ class Comparison:
         size = rms(map(magnitudes, self.expected.split(BLOCK)), count)
         eps = torch.finfo(self.expected.dtype).eps if self.relative else 0
         is_slight = error <= math.sqrt(eps) * size  # Half of the digits agree.
+        is_slight |= error <= self.largest_move * EXACT_WITHIN_JITTER
         if is_slight or any(self.rms_apart(run, self.exact) <= error / 2 for run in self.runs):
             self.allow_for(self.exact, anywhere=0)
         else:
@@ -230,11 +252,12 @@ class Comparison:
             return
         # At a kink such as relu's, a gradient jumps in a few elements, others in each run.
         self.allow_for(sample, anywhere=MARGIN if is_rough else float(self.is_gradient))
-        if self.exact is not None and self.unconfirmed_error and self.has_suspects:
-            moved = self.rms_apart(sample, self.expected)
-            if self.unconfirmed_error <= moved * EXACT_WITHIN_JITTER:
-                self.unconfirmed_error = 0
-                self.allow_for(self.exact, anywhere=0)
+        if self.has_suspects and (self.exact is None or self.unconfirmed_error):
+            self.largest_move = max(self.largest_move, self.rms_apart(sample, self.expected))
+        is_confirmed = 0 < self.unconfirmed_error <= self.largest_move * EXACT_WITHIN_JITTER
+        if self.exact is not None and is_confirmed:
+            self.unconfirmed_error = 0
+            self.allow_for(self.exact, anywhere=0)
 
     def failing_runs(self) -> list[bool]:
         wrong = self.wrong_elements()
@@ -320,7 +343,7 @@ def needs_sample(number: int, comparisons: Sequence[Comparison]) -> bool:
     """Whether one more jittered run, after that many, could change the verdict."""
     if number >= FEW_SAMPLES and any(tensor.is_mostly_wrong for tensor in comparisons):
         return False
-    return number < MANY_SAMPLES and any(tensor.has_suspects for tensor in comparisons)
+    return any(tensor.has_suspects for tensor in comparisons)
 
 
 def wrong_elements_text(name: str, difference: dict[str, Any]) -> str:

@@ -200,8 +200,9 @@ class Exact(TorchDispatchMode):
 class Jittered(TorchDispatchMode):
     """Each op that rounds is a few units further off, and memory that nothing wrote is NaN."""
 
-    def __init__(self, sample: int, only_moves: dict[Any, bool]) -> None:
+    def __init__(self, sample: int, only_moves: dict[Any, bool], units: int = WIDE_JITTER) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self.units = units
         self.jitter = Jitter(sample)
         self.only_moves = only_moves
         self.tf32 = tf32_ops()
@@ -233,7 +234,7 @@ class Jittered(TorchDispatchMode):
         for tensor in {id(x): x for x in floats_in([result, targets])}.values():
             terms = max((x.numel() for x in operands), default=1) / max(tensor.numel(), 1)
             # Halves are summed in float32.
-            wide = WIDE_JITTER * math.sqrt(max(terms / LONG_SUM, 1))
+            wide = self.units * math.sqrt(max(terms / LONG_SUM, 1))
             units = HALF_JITTER if tensor.element_size() == 2 else wide
             self.jitter.move(tensor, units, may_be_exact=name not in SATURATING)
             if name in POSITIVE and not tensor.is_complex():

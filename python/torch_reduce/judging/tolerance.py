@@ -18,15 +18,18 @@ SAMPLE, STEP = 1024, 2_147_483_647
 LEAST_VALUES_FOR_SCALE, LEAST_VALUES_FOR_BIAS = 4, 32
 # One rounding of a factor that all elements share is a bias too, of the size of a typical error.
 TYPICAL_ERRORS_IN_A_BIAS = 1.5
+UPDATE_SAMPLE = 1 << 16
+# An optimiser's factors, such as 1 - beta ** step, lose half of their digits in float32.
+LEAST_UPDATE_ERROR = 1e-3
 
 
 def wide(tensor: Tensor) -> Tensor:
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
-def sample_of(flat: Tensor) -> Tensor:
-    if flat.numel() > SAMPLE:
-        flat = flat[torch.arange(SAMPLE, device=flat.device) * STEP % flat.numel()]
+def sample_of(flat: Tensor, count: int = SAMPLE) -> Tensor:
+    if flat.numel() > count:
+        flat = flat[torch.arange(count, device=flat.device) * STEP % flat.numel()]
     return wide(flat.cpu())
 
 
@@ -70,3 +73,24 @@ class Tolerance:
         """`other` differs from the expected tensor only by rounding."""
         typical = self.relative_errors(other).abs().median().item()
         return max(self.bias(other) * margin, typical * TYPICAL_ERRORS_IN_A_BIAS)
+
+
+class Update:
+    """A change made in place, which may be far smaller than the tolerance for the values."""
+
+    def __init__(self, before: Tensor, expected: Tensor) -> None:
+        self.expected = sample_of(expected, UPDATE_SAMPLE)
+        change = (self.expected - sample_of(before, UPDATE_SAMPLE)).nan_to_num(0, 0, 0)
+        peak = change.abs().max()
+        self.weights = ((change / peak).conj() / (change / peak).norm().square() / peak).nan_to_num(
+            0
+        )
+        # The expected change holds the rounding of its own result.
+        sizes = (self.expected * self.weights).abs().nan_to_num(0, 0, 0)
+        rounding = sizes.sum().item() * torch.finfo(expected.dtype).eps / 2
+        self.least_error = max(RELATIVE_TOLERANCES[expected.dtype], LEAST_UPDATE_ERROR) + rounding
+
+    def error(self, other: Tensor) -> float:
+        """Along the expected change, as a share of it: 1 if it is lost, 2 if its sign is wrong."""
+        apart = (sample_of(other, UPDATE_SAMPLE) - self.expected).nan_to_num(0, 0, 0)
+        return float((apart * self.weights).sum().abs())

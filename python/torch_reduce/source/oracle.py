@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
 
+from ..judging.fault import Fault, users_tolerance
+from ..reruns.comparison import check_program
+from ..reruns.conditions import Backend, Conditions
+from ..reruns.trace import Flag, Trace
 from .compiling import observations
 from .imports import libraries_of
 from .recording import Recording
@@ -82,6 +87,40 @@ class Oracle:
     def libraries(self, text: str) -> list[str]:
         return libraries_of(Scopes(ast.parse(text)))
 
+    def program_check(self, text: str, run: Run, reference: str, plain: Run | None) -> Answer:
+        """For a run in which the graph check has found nothing. `plain` is that of `reference`."""
+        answer = failure_of(run)
+        error = run.first("ended").get("error")
+        raised = [event["fault"]["message"] for event in run.events if event["event"] == "raised"]
+        uses_dynamo = any(event.get("by_dynamo") for event in run.events)
+        if run.first("fault") or not run.first("ended") or not uses_dynamo:
+            return answer
+        if error and error["message"] in raised:
+            return answer
+        with contextlib.ExitStack() as stack:
+            runs = {repr(Conditions(compiles=False)): plain} if plain else {}
+
+            def rerun(conditions: Conditions) -> Trace:
+                is_same = (
+                    conditions.backend is Backend.EXACT and Flag.OWN_ROUNDING not in run.trace.flags
+                )
+                is_same |= conditions.backend is Backend.OWN
+                if conditions.compiles and is_same and not conditions.reseeds:
+                    return run.trace
+                if (key := repr(conditions)) not in runs:
+                    own = text if conditions.compiles else reference
+                    job = Job(Mode.RERUN, own, conditions=dataclasses.asdict(conditions))
+                    runs[key] = stack.enter_context(self.runner.run(job, self.libraries(own)))
+                return runs[key].trace
+
+            setting = self.runner.setting
+            finding = check_program(
+                rerun, users_tolerance(setting.rtol, setting.atol), says_compiling=False
+            )
+        if finding.fault is None:
+            return answer
+        return {"verdict": "mismatch", "fault": vars(finding.fault), "lines": finding.lines}
+
     def check(self, text: str, *, checks_itself: bool) -> Answer:
         """An invalid candidate costs no compile."""
         is_marked = bool(observations(ast.parse(text)))
@@ -94,15 +133,18 @@ class Oracle:
             expected = str(plain.notes / "observations.pt") if is_marked else ""
             job = Job(Mode.WATCHED, text, expected, goes_on=is_marked or checks_itself)
             with self.runner.run(job, libraries) as run:
-                answer = obstacle(run) or failure_of(run)
+                answer = obstacle(run) or self.program_check(text, run, text, plain)
                 ended, is_in_doubt = run.first("ended"), ended_while_judged(run)
         if is_in_doubt and answer["verdict"] == "mismatch":
             # Spoiled memory can end the process in our own code, but so can a second run of it.
             with self.runner.run(Job(Mode.AS_IT_IS, text), libraries) as unwatched:
                 answer = obstacle(unwatched) or failure_of(unwatched)
         shows = "" in ended.get("differences", {}) if is_marked else ended.get("is_check")
-        if job.goes_on and not shows and run.first("fault"):
+        is_ending = "error" in ended and answer.get("fault") == ended["error"]
+        if job.goes_on and not shows and "fault" in answer and not is_ending:
             answer = {"verdict": "match"}
+        elif checks_itself and shows and is_ending:  # Only its own check has looked at that value.
+            answer["fault"] = vars(Fault("state", "", ended["error"]["message"]))
         cost = {"plain_seconds": plain.end.seconds, "memory": run.end.most_memory}
         return {**answer, **cost}
 

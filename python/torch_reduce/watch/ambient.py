@@ -16,13 +16,29 @@ from ..capture.recorder import present_autocast
 ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
 
 
+def is_capturing() -> bool:
+    """Whether kernels are only being recorded in a CUDA graph."""
+    return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
+def wait_for_gpu() -> None:
+    if torch.cuda.is_initialized() and not is_capturing():
+        torch.cuda.current_stream().synchronize()
+
+
 def torch_streams() -> list[torch.Tensor]:
-    gpus = [torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else []
-    return [torch.get_rng_state(), *gpus]
+    has_gpu = torch.cuda.is_initialized() and not is_capturing()
+    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if has_gpu else [])]
 
 
 def same_streams(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
     return all(map(torch.equal, first, second))
+
+
+def set_torch_streams(wanted: list[torch.Tensor], now: list[torch.Tensor]) -> None:
+    for setter, ours, theirs in zip((torch.set_rng_state, torch.cuda.set_rng_state), wanted, now):
+        if not torch.equal(ours, theirs):
+            setter(ours)
 
 
 class Streams:
@@ -37,11 +53,7 @@ class Streams:
 
     def restore(self, now: Streams) -> None:
         """Only those that have moved, since other threads may be drawing from the rest."""
-        for setter, ours, theirs in zip(
-            (torch.set_rng_state, torch.cuda.set_rng_state), self.torch, now.torch
-        ):
-            if not torch.equal(ours, theirs):
-                setter(ours)
+        set_torch_streams(self.torch, now.torch)
         if self.python != now.python:
             random.setstate(self.python)
         if self.numpy and self.numpy != now.numpy:
@@ -95,7 +107,7 @@ class Ambient:
         self.attention_kernels = attention_kernels()
 
     @contextlib.contextmanager
-    def modes(self, *, is_plain: bool = False) -> Iterator[None]:
+    def modes(self, *, caches_casts: bool = False) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.callback(allow_attention_kernels, attention_kernels())
             allow_attention_kernels(self.attention_kernels)
@@ -103,9 +115,10 @@ class Ambient:
             torch.set_default_dtype(self.default_dtype)
             stack.enter_context(torch.inference_mode(self.inference_mode))
             stack.enter_context(torch.set_grad_enabled(self.grad_enabled))
+            stack.enter_context(torch._C._DisableAutocast())
             if self.autocast:
-                # The cache would keep casts of twins, but Dynamo's guards need it as it was.
-                caches = self.caches_casts and not is_plain
+                # The cache would keep casts of clones, but Dynamo's guards need it as it was.
+                caches = self.caches_casts and caches_casts
                 stack.enter_context(torch.autocast(*self.autocast, cache_enabled=caches))
             if may_have_saved_tensor_hooks():
                 # A checkpoint around the call counts the tensors that are saved.
@@ -114,9 +127,16 @@ class Ambient:
             yield
 
     @contextlib.contextmanager
-    def same_streams(self) -> Iterator[None]:
+    def same_streams(
+        self, seed: int | None = None, later: list[torch.Tensor] | None = None
+    ) -> Iterator[None]:
+        """As the call found them; or else seeded, or as PyTorch's were `later`."""
         outside = Streams()
         self.streams.restore(outside)
+        if later is not None:
+            set_torch_streams(later, self.streams.torch)
+        elif seed is not None:
+            outside.reseed(seed)
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""The making and the calls of an AOTInductor package. Its plain Python is the exported program."""
+"""The making and the calls of an AOTInductor package. Its eager form is the exported program."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any, Callable
 import torch
 
 from ..capture.compilation import Compilation
+from .graph_check import GraphCheck
+from .graphs import Graph
 from .sites import Site
-from .state import CannotCompare
-from .trial import exception_fault
 from .watcher import Watcher
 
 
@@ -30,12 +30,12 @@ class Reference:
         self.buffers = dict(module.named_buffers())
         self.afterwards: dict[str, torch.Tensor] | None = None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, args: Any, kwargs: dict[str, Any]) -> Any:
         with torch._C._DisableTorchDispatch():
             buffers = {name: buffer.clone() for name, buffer in self.buffers.items()}
         self.afterwards = self.afterwards or buffers
         with torch.no_grad():
-            return torch.func.functional_call(self.module, buffers, args, kwargs)
+            return torch.func.functional_call(self.module, buffers, tuple(args), kwargs)
 
     def advance(self) -> None:
         self.buffers, self.afterwards = self.afterwards or self.buffers, None
@@ -46,44 +46,63 @@ def compilation(options: Any = None) -> Compilation:
 
 
 def make_package(watcher: Watcher, program: Any, make: functools.partial[Any]) -> Any:
-    """None with compilation off."""
-    site = Site(
-        Reference(program.module()), make, compilation(make.keywords.get("inductor_configs"))
-    )
-    site.name, site.has_graphs = "aoti_compile_and_package", False
-    with watcher.taking_turn():
-        place = watcher.place_of(site.name, 1)
-        if not watcher.request.compiles:
-            watcher.capture_if_wanted(site, place, *program.example_inputs)
-            return None
-        watcher.journal.set_status("running", place)
+    """None in a rerun that compiles nothing, or only with Dynamo."""
+    graph = Graph(Reference(program.module()), compilation(make.keywords.get("inductor_configs")))
+    place = watcher.place_of("aoti_compile_and_package", 1)
+
+    def check() -> GraphCheck:
+        return GraphCheck(graph, program.example_inputs, place, None, stands_alone=True)
+
+    if (watcher.request.capture_at or {}).get("function") == place.function:
+        captures = watcher.new_captures()
+        captures.add_graph(check(), gradients=False)
+        watcher.end_with(captures)
+    if not watcher.conditions.compiles_packages:
+        return None
+    with watcher.journal.doing("running", place):
         try:
             package = make()
         except Exception as error:
-            watcher.journal.tell("raised", place=place, fault=exception_fault(error, "compile"))
+            watcher.note_error(place, error, "compile")
             raise
-        watcher.journal.counts["graphs"] += 1
-        return package
+    return package
 
 
 def call_package(watcher: Watcher, module: Any, call: Callable[..., Any]) -> Callable[..., Any]:
     reference = module and Reference(module)
-    site = Site(reference or call, call, compilation())
+    graph = Graph(reference, compilation())
+    site = Site(
+        call, lambda *args, **kwargs: watcher.run_graph(graph, (args, kwargs)), compilation()
+    )
     site.name, site.has_graphs = "the AOTInductor package", False
 
     def run(model: Any, *args: Any, **kwargs: Any) -> Any:
-        if watcher.is_inside_call():
-            return call(model, *args, **kwargs)
         if reference is None:
-            watcher.journal.set_status("idle")
             problem = "this run did not make it, so the program that it stands for is unknown"
-            watcher.skip(site, watcher.place_of(site.name, 1), CannotCompare(problem))
+            watcher.skip(watcher.place_of(site.name, 1), problem)
             return call(model, *args, **kwargs)
-        site.compiled = functools.partial(call, model)
+        graph.compiled = lambda args, kwargs: call(model, *args, **kwargs)
         try:
             return watcher.call(site, args, kwargs)
         finally:
-            site.compiled = call
+            del graph.compiled  # It would keep the package loaded.
             reference.advance()
 
     return run
+
+
+def call_reference(watcher: Watcher, module: Any) -> Callable[..., Any]:
+    """In the package's place, in a rerun."""
+    reference = Reference(module)
+    graph = Graph(reference, compilation())
+    graph.compiled = reference
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return watcher.run_graph(graph, (args, kwargs))
+        finally:
+            reference.advance()
+
+    site = Site(run, run, compilation())
+    site.name, site.has_graphs = "the AOTInductor package", False
+    return lambda *args, **kwargs: watcher.call(site, args, kwargs)

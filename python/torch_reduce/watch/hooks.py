@@ -1,4 +1,4 @@
-"""The two places where Dynamo is hooked: each compiled callable, and each graph."""
+"""Where PyTorch is hooked: each compiled callable, each graph, and each backward pass."""
 
 from __future__ import annotations
 
@@ -7,31 +7,32 @@ import functools
 import inspect
 import runpy
 import sys
+import weakref
+from collections.abc import Sequence
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Callable
+from unittest import mock
 
 import torch
 from torch import fx
-from torch._dynamo import eval_frame, output_graph, symbolic_convert
-from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+from torch._dynamo import convert_frame, eval_frame, output_graph, symbolic_convert
 
-from ..capture.compilation import Compilation, compilation_of
-from ..judging.rounding import Exact, Jittered
-from .graphs import Graph, Mode
-from .places import is_pytorchs_own_compile
-from .rehearsals import without_new_compiles
-from .repeats import Repeats
+from ..capture.compilation import Compilation, compilation_by, compilation_of
+from ..common.imports import after_import
+from ..reruns.conditions import Backend
+from .graphs import DynamoGraph, Graph
+from .places import exception_fault, is_pytorchs_own_compile
 from .sites import Site
-from .trial import exception_fault
+from .timeline import Timeline
+from .untraced import set_eval_frame, untraced
 
 if TYPE_CHECKING:
     from .watcher import Watcher
 
-set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
-
-
-def is_under_a_model_of_rounding() -> bool:
-    """Not any mode: eager scan compiles again while it runs on fake tensors."""
-    return any(isinstance(mode, (Exact, Jittered)) for mode in _get_current_dispatch_mode_stack())
+# Eager cond, scan and flex attention compile their bodies with backends from these.
+EAGER_BACKENDS = ("torch._dynamo.backends.debugging", "torch._higher_order_ops", "torch.nn.")
+# By the code that a graph was made from, so that it outlasts a recompile.
+TIMELINES: weakref.WeakKeyDictionary[CodeType, Timeline] = weakref.WeakKeyDictionary()
 
 
 def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
@@ -39,65 +40,65 @@ def watched(site: Site, watcher: Watcher) -> Callable[..., Any]:
         # Inside compiled code, Dynamo would trace any Python function that is called here.
         callback = set_eval_frame(None)
         try:
-            if not watcher.is_inside_call():
-                return watcher.call(site, args, kwargs)
-            mode, outer = watcher.switch.mode, watcher.site
-            if mode is Mode.PLAIN or mode is None:
-                return site.plain(*args, **kwargs)
-            if mode in (Mode.AGAIN, Mode.ALIGNED):
-                return without_new_compiles(site.compiled)(*args, **kwargs)
-            watcher.site = site
-            try:
-                return site.compiled(*args, **kwargs)
-            finally:
-                watcher.site = outer
+            return watcher.call(site, args, kwargs)
         finally:
             set_eval_frame(callback)
 
     functools.update_wrapper(compile_wrapper, site.compiled)
     vars(compile_wrapper)["_torchdynamo_wrapper_id"] = id(compile_wrapper)
+    if hasattr(site.compiled, "aot_compile"):
+        vars(compile_wrapper)["aot_compile"] = functools.partial(precompile, site, watcher)
     eval_frame.skip_code(compile_wrapper.__code__)
     return compile_wrapper
 
 
 @functools.cache
 def chosen_backend(name: str) -> Any:
+    if name == "inductor":
+        return torch._TorchCompileInductorWrapper(None, None, None)
     file, is_function, function = name.rpartition(".py:")
     backend = runpy.run_path(f"{file}.py")[function] if is_function else name
     return torch._TorchCompileWrapper(backend, None, None, None)
 
 
-def runner(graph: Graph, watcher: Watcher, repeats: Repeats) -> Callable[..., Any]:
+def uses_aot_autograd(backend: Any) -> bool:
+    # Dynamo may be imported in the middle of Inductor, which this needs whole.
+    from torch._dynamo.backends.common import AotAutograd
+
+    is_named = isinstance(backend, str) and backend.startswith(("inductor", "cudagraphs", "aot_"))
+    return is_named or isinstance(backend, AotAutograd)
+
+
+def backend_to_use(own: Compilation, watcher: Watcher) -> str:
+    """Empty for the program's own, which then keeps its options."""
+    backend = watcher.request.backend or own.backend
+    if watcher.conditions.backend != Backend.OWN:
+        is_exact = watcher.conditions.backend == Backend.EXACT
+        backend = "aot_eager" if is_exact and uses_aot_autograd(backend) else "eager"
+    return "" if backend == own.backend else str(backend)
+
+
+def runner(graph: Graph, watcher: Watcher) -> Callable[..., Any]:
     def run(*args: Any) -> Any:
-        switch = watcher.switch
-        mode = switch.mode if watcher.is_inside_call() else None
-        if mode is not None:
-            switch.graphs.append(graph)
-        if mode is Mode.RECORDED:
-            switch.record(graph, args)
-        if mode is Mode.RECORDED or graph.compiled is None:
-            return graph.module(*args)
-        if mode is Mode.ALIGNED:
-            return graph.run_aligned(args)
-        if mode is not Mode.REAL:
-            return graph.compiled(*args)
-        if graph.runs == 0:
-            watcher.journal.counts["graphs"] += 1
-        repeats.note(graph, args)
-        return graph.run(args)
+        return watcher.run_graph(graph, args)
 
     return run
 
 
-def at_exit(watcher: Watcher, repeats: Repeats) -> None:
+def real_inputs(examples: Sequence[Any]) -> list[Any]:
+    symbols = (torch.SymInt, torch.SymFloat, torch.SymBool)
+    return [x.node.hint if isinstance(x, symbols) else x for x in examples]
+
+
+def at_exit(watcher: Watcher) -> None:
     error = getattr(sys, "last_value", None)
-    if isinstance(error, Exception) and watcher.calls:
+    if watcher.place is None or watcher.journal.is_over:
+        return
+    if isinstance(error, Exception):
         watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
-    elif watcher.journal.activity == "idle" and not watcher.journal.is_over and error is None:
-        if watcher.overwriting is not None:
-            with watcher.taking_turn():
-                watcher.report_overwriting()
-        repeats.run()
+    elif error is None and not watcher.journal.activities:
+        watcher.graphs.at_exit()
+    watcher.finish()
 
 
 def watch_tracing(watcher: Watcher) -> None:
@@ -107,7 +108,6 @@ def watch_tracing(watcher: Watcher) -> None:
     def begin_and_note(self: Any, *args: Any, **kwargs: Any) -> None:
         begin(self, *args, **kwargs)
         watcher.profiler.note_traced(self.f_code)
-        watcher.originals.functions = None  # It may be a function that is new.
 
     translator.__init__ = begin_and_note  # type: ignore[method-assign]
     if watcher.request.tells_steps:
@@ -116,65 +116,139 @@ def watch_tracing(watcher: Watcher) -> None:
         tell_steps(watcher.profiler.tell_once)
 
 
-def watch_precompiled(watch: Callable[[], Watcher]) -> None:
-    """What `aot_compile` and `load_compiled_function` give passes neither of the other hooks."""
+def precompile(site: Site, watcher: Watcher, examples: Any) -> Any:
+    """`aot_compile` goes round Dynamo's usual way to the backend."""
+    if not watcher.conditions.compiles:
+        plain = Site(site.plain, site.plain, site.compilation)
+        return lambda *args, **kwargs: watcher.call(plain, args, kwargs)
+    graphs = []
+    capture = convert_frame.fullgraph_capture
+
+    def capture_and_keep(*args: Any, **kwargs: Any) -> Any:
+        output: Any = capture(*args, **kwargs)
+        graphs.append(DynamoGraph(output.backend_input.graph_module, site.compilation, None))
+        return output
+
+    with mock.patch.object(convert_frame, "fullgraph_capture", capture_and_keep):
+        function = site.compiled.aot_compile(examples)  # type: ignore[attr-defined]
+    namespace, name = function.fn.__globals__, function._artifacts.backend_id
+    graphs[0].compiled, namespace[name] = namespace[name], runner(graphs[0], watcher)
+    inner = Site(site.plain, function.fn, site.compilation)
+    function.fn = functools.update_wrapper(watched(inner, watcher), function.fn)
+    vars(function.fn)["is_watched"] = True
+    return function
+
+
+def watch_precompiled(watcher: Watcher) -> None:
+    """What `load_compiled_function` gives has no graph to be compared with."""
     kind = getattr(sys.modules["torch._dynamo.aot_compile"], "AOTCompiledFunction", None)
     if kind is None:  # It is newer than this PyTorch.
         return
-    call = kind.__call__
+    method = "_serve" if hasattr(kind, "_serve") else "__call__"
+    call = getattr(kind, method)
 
-    @functools.cache
-    def site() -> Site:
-        found = Site(call, call, Compilation("", {}))
-        found.name = "a precompiled function"
-        return found
+    def note_and_call(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not hasattr(self.fn, "is_watched"):
+            place = watcher.place_of("a precompiled function", 1)
+            watcher.skip(place, "it was loaded without the graph that it was compiled from")
+        return call(self, *args, **kwargs)
 
-    def note_and_call(*args: Any, **kwargs: Any) -> Any:
-        watch().pass_over(site(), "it was compiled ahead of time")
-        return call(*args, **kwargs)
+    setattr(kind, method, note_and_call)
 
-    kind.__call__ = note_and_call
+
+def watch_backward(watcher: Watcher) -> None:
+    run = torch.autograd._engine_run_backward
+
+    def run_backward(*args: Any, **kwargs: Any) -> Any:
+        callback = set_eval_frame(None)
+
+        def as_it_was_called() -> Any:
+            set_eval_frame(callback)
+            try:
+                return run(*args, **kwargs)
+            finally:
+                set_eval_frame(None)
+
+        try:
+            return watcher.backward(as_it_was_called)
+        finally:
+            set_eval_frame(callback)
+
+    eval_frame.skip_code(run_backward.__code__)
+    torch.autograd._engine_run_backward = run_backward
+
+
+def watch_cuda_graphs(watcher: Watcher) -> None:
+    """The clones that a check takes become part of the program's own CUDA graph."""
+    kind, graphs = torch.cuda.CUDAGraph, watcher.graphs
+    end, replay = kind.capture_end, kind.replay
+
+    def end_and_keep(self: Any) -> None:
+        vars(self)["_torch_reduce_checks"], graphs.recorded = graphs.recorded, []
+        end(self)
+
+    def replay_and_judge(self: Any) -> None:
+        replay(self)
+        for check, verdict, in_backward in vars(self).get("_torch_reduce_checks", ()):
+            graphs.conclude(check, verdict, in_backward=in_backward)
+
+    kind.capture_end, kind.replay = end_and_keep, untraced(replay_and_judge)  # type: ignore[method-assign]
 
 
 def watch_compiles(watch: Callable[[], Watcher]) -> None:
     watcher = watch()
     if watcher.request.profiles:
         watch_tracing(watcher)
-    repeats = Repeats(watcher)
-    atexit.register(at_exit, watcher, repeats)
+    if watcher.tracer:
+        watcher.tracer.prepare_dynamo()
+    after_import("torch._dynamo.aot_compile", lambda: watch_precompiled(watcher))
+    watch_backward(watcher)
+    watch_cuda_graphs(watcher)
+    atexit.register(at_exit, watcher)
     optimise = eval_frame.OptimizeContext.__call__
     call_compiler = output_graph.OutputGraph.call_user_compiler
 
     def optimise_and_watch(context: Any, function: Any) -> Any:
-        if watcher.switch.mode is Mode.PLAIN and is_under_a_model_of_rounding():
-            # Dynamo would give up on that code, for the program's own calls too.
-            raise NotImplementedError("a compile under a model of rounding")
         compiled = optimise(context, function)
         # A module or a class comes back here with its method.
         is_ours = inspect.isfunction(compiled) and not getattr(context, "export", False)
         if not is_ours or is_pytorchs_own_compile(sys._getframe(1)):
             return compiled
-        with watcher.own_work("a compile"):
-            site = Site(function, compiled, compilation_of(context))
-            watcher.profiler.note_compile_call(site)
-            return watched(site, watcher)
+        site = Site(function, compiled, compilation_of(context))
+        watcher.profiler.note_compile_call(site)
+        return watched(site, watcher)
 
     def compile_and_watch(output: Any, module: fx.GraphModule, *examples: Any) -> Any:
-        mode = watcher.switch.mode if watcher.is_inside_call() else None
-        if output.export or watcher.site is None or mode not in (Mode.REAL, Mode.RECORDED):
+        site, call = watcher.thread.site, watcher.thread.call
+        own = compilation_by(output.compiler_fn)
+        is_eager = own.backend == "eager" or (
+            not isinstance(own.backend, str)
+            and getattr(own.backend, "__module__", "").startswith(EAGER_BACKENDS)
+            and not uses_aot_autograd(own.backend)
+        )
+        is_sites = site is not None and (not is_eager or site.compilation.backend == own.backend)
+        if output.export or (is_eager and not is_sites):
             return call_compiler(output, module, *examples)
-        watcher.compiles += 1
-        with watcher.own_work(watcher.site.name):
-            if mode is Mode.REAL:
-                watcher.profiler.note_graph(watcher.site, module)
-            # A program that already uses that backend keeps its own options for it.
-            is_replaced = watcher.request.backend not in ("", watcher.site.compilation.backend)
-            if is_replaced:
-                output.compiler_fn = chosen_backend(watcher.request.backend)
-            graph = Graph(module, watcher.site, output.compiler_fn, is_replaced=is_replaced)
-        if mode is Mode.REAL:
+        own = compilation = site.compilation if site else own
+        if name := backend_to_use(own, watcher):
+            output.compiler_fn = chosen_backend(name)
+            compilation = Compilation(name)
+            if watcher.tracer and name != watcher.request.backend:
+                watcher.tracer.note_stand_in()
+        watcher.profiler.note_graph(module)
+        graph = DynamoGraph(module, compilation, output.compiler_fn)
+        graph.written_for = own
+        graph.timeline = TIMELINES.setdefault(output.root_tx.f_code, graph.timeline)
+        if watcher.tracer and not graph.is_eager and compilation.backend != "aot_eager":
+            watcher.tracer.note_own_rounding()
+        try:
             graph.compiled = call_compiler(output, module, *examples)
-        return runner(graph, watcher, repeats)
+        except Exception as error:
+            if call is not None:
+                inputs = examples[0] if examples else output.example_inputs()
+                call.uncompiled = graph, real_inputs(inputs), error
+            raise
+        return runner(graph, watcher)
 
     eval_frame.OptimizeContext.__call__ = optimise_and_watch  # type: ignore[method-assign,assignment]
     output_graph.OutputGraph.call_user_compiler = compile_and_watch  # type: ignore[method-assign,assignment]

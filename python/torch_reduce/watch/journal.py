@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 STATUS_BYTES = 4096
 POLL_SECONDS = 0.02
@@ -21,21 +23,22 @@ WATCHING = "watching"
 
 @dataclass
 class Request:
-    compiles: bool = True  # False runs the plain Python in place of each compiled call.
+    checks_graphs: bool = True
+    rerun: dict[str, Any] | None = None  # The `Conditions` of a run that leaves a trace.
     backend: str = ""  # Takes the place of the program's own.
     setup: str = ""
     store: str = ""  # For the tensors of captures.
-    captures: bool = False  # Capture the call that differs.
+    captures: bool = False  # Capture the graph that differs.
     surveys: bool = False  # Capture each graph's first call, also if nothing differs.
-    capture_at: dict[str, Any] | None = None  # A place, in a run without compilation.
+    capture_at: dict[str, Any] | None = None  # A place, at which the run ends.
     max_calls: int = 0
     rtol: float | None = None
     atol: float | None = None
-    profiles: bool = False  # Tell where the compiled code lies, and time the call that differs.
+    profiles: bool = False  # Tell where the compiled code lies.
+    times: bool = False  # At the end, time the call that differs by making it again.
     timed: dict[str, Any] | None = None  # A place, to be timed instead.
     tells_steps: bool = False  # Also what Inductor does with the graphs.
     served: dict[str, str] = field(default_factory=dict)  # The patched files, by the real ones.
-    unpatched: dict[str, str] = field(default_factory=dict)  # What those held before.
 
 
 @dataclass
@@ -52,17 +55,6 @@ class Place:
     test: str = ""  # The id of the pytest test that is running.
 
 
-@dataclass
-class Fault:
-    kind: str
-    signature: str
-    message: str
-    subject: str = ""  # What differs, such as `result[0]`.
-    difference: dict[str, Any] | None = None
-    is_rounding: bool = False
-    origin: dict[str, Any] = field(default_factory=dict)  # Fields of Place that it knows better.
-
-
 class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -74,7 +66,7 @@ class Journal:
         self.counts = dict.fromkeys(
             ("processes", "graphs", "calls", "backward_passes", "skipped"), 0
         )
-        self.activity = "idle"
+        self.activities: list[tuple[str, Place]] = []  # Of all threads, the latest last.
         self.status_file: int | None = None
 
     def tell(self, event: str, **fields: Any) -> None:
@@ -83,8 +75,19 @@ class Journal:
         with (self.folder / "events.jsonl").open("ab", buffering=0) as file:
             file.write(line.encode(errors="replace") + b"\n")
 
-    def set_status(self, activity: str, place: Place | None = None) -> None:
-        """It outlasts a crash, and shows a hang. `activity` is idle, running or judging."""
+    @contextlib.contextmanager
+    def doing(self, activity: Literal["running", "judging"], place: Place) -> Iterator[None]:
+        self.activities.append((activity, place))
+        self.write_status()
+        try:
+            yield
+        finally:
+            with contextlib.suppress(ValueError):  # A fork begins with none.
+                self.activities.remove((activity, place))
+            self.write_status()
+
+    def write_status(self) -> None:
+        """It outlasts a crash, and shows a hang."""
         if self.is_over:
             return
         if self.status_file is None:
@@ -92,7 +95,7 @@ class Journal:
                 self.folder / f"{os.getpid()}.status", os.O_WRONLY | os.O_CREAT
             )
             self.tell("started", python=sys.executable, pytorch=sys.modules["torch"].__version__)
-        self.activity = activity
+        activity, place = (self.activities[-1:] or [("idle", None)])[0]  # type: ignore[list-item]
         status = {"activity": activity, "since": time.monotonic(), "place": place and vars(place)}
         text = json.dumps({**status, "counts": self.counts}, ensure_ascii=False)
         os.pwrite(self.status_file, text.encode(errors="replace").ljust(STATUS_BYTES), 0)
@@ -101,7 +104,8 @@ class Journal:
         """Waits for the reducer, which interrupts the whole command as Ctrl-C does. An exit would
         make launchers start or report things. A program that handles the signal goes on unwatched.
         """
-        self.set_status("idle")
+        self.activities.clear()
+        self.write_status()
         self.is_over = True
         self.tell("halted")
         while (self.folder / WATCHING).exists():

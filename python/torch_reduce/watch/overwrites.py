@@ -1,63 +1,59 @@
-"""Sees compiled code write its result over an earlier one that the program still holds."""
+"""Sees a program use an output that a later run of its graph has written over."""
 
 from __future__ import annotations
 
-import sys
 import weakref
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Callable
 
+import torch
 from torch import Tensor
 
-from ..capture.recorder import tensors_in
-from ..capture.sheet import storage_of
 from ..common.tensor_files import same_bytes
-from .state import State
-from .tensors import is_dense, was_overwritten
+from ..judging.results import is_dense, storage_key
+from .snapshot import was_overwritten
+from .untraced import untraced
 
 MOST_COPIED_BYTES = 64 << 20
+# They read no element.
+HARMLESS = ("__get__", "__hash__", "__len__", "size", "dim", "numel", "stride", "is_inference")
 
 
-def storages_in(result: Any) -> set[int]:
-    return {storage_of(tensor) for tensor in tensors_in(result) if is_dense(tensor)}
+def call_on_use(tensor: Tensor, action: Callable[[], None]) -> None:
+    """An old result that nobody reads again does no harm, as in `y = f(x)` in a loop."""
+
+    def dispatch(_kind: Any, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__name__", "") not in HARMLESS:
+            action()
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **(kwargs or {}))
+
+    members = {"__torch_function__": classmethod(untraced(dispatch))}
+    tensor.__class__ = type("Tensor", (Tensor,), members)
 
 
-def running_lines() -> list[tuple[Any, int]]:
-    """The innermost first, from the caller of the caller."""
-    lines = []
-    frame: Any = sys._getframe(2)
-    while frame is not None:
-        lines.append((frame.f_code, frame.f_lineno))
-        frame = frame.f_back
-    return lines
+class HeldOutputs:
+    """Those of a graph's last run that the program still has, as its next run begins."""
 
-
-class HeldResults:
-    """Those that the call cannot reach, so that nothing else compares them."""
-
-    def __init__(self, results: list[Tensor], state: State) -> None:
+    def __init__(self, outputs: Sequence[weakref.ref[Tensor]], inputs: Sequence[Tensor]) -> None:
+        taken = {storage_key(x) for x in inputs if is_dense(x)}
         self.held = [
-            (result, result.detach().clone() if result.nbytes <= MOST_COPIED_BYTES else None)
-            for result in results
-            if is_dense(result)
-            and not was_overwritten(result)
-            and storage_of(result) not in state.memories
+            (old, old.detach().clone() if old.nbytes <= MOST_COPIED_BYTES else None)
+            for old in (reference() for reference in outputs)
+            if old is not None
+            and type(old) is Tensor
+            and is_dense(old)
+            and not was_overwritten(old)
+            and storage_key(old) not in taken
         ]
 
-    def overwritten(self, real_result: Any, plain_result: Any) -> Tensor | None:
-        reused = storages_in(real_result) - storages_in(plain_result)
-        for result, before in self.held:
-            if storage_of(result) in reused and (before is None or not same_bytes(before, result)):
-                return result
-        return None
-
-
-class Overwritten:
-    """In `y = f(x)` the old `y` goes with the same statement, and nobody can have read it."""
-
-    def __init__(self, result: Tensor) -> None:
-        self.lines = set(running_lines())
-        self.was_held = True
-        self.reference = weakref.ref(result, self.released)
-
-    def released(self, _reference: object) -> None:
-        self.was_held = self.lines.isdisjoint(running_lines()[:1])
+    def overwritten(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        """After that run. A CUDA graph may have marked one, which then raises when it is read."""
+        addresses = {x.data_ptr() for x in outputs if is_dense(x) and x.numel()}
+        return [
+            old
+            for old, before in self.held
+            if not was_overwritten(old)
+            and not any(old is new for new in outputs)
+            and (old.data_ptr() in addresses if before is None else not same_bytes(before, old))
+        ]

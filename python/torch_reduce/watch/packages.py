@@ -38,7 +38,7 @@ def watch_archives(watch: Watch) -> None:
         journal = watch().journal
         if is_path(f):  # The program may remove it again.
             copy = shutil.copy(f, Path(tempfile.mkdtemp(dir=journal.folder), "model.pt2"))
-            journal.set_status("idle")
+            journal.write_status()
             journal.tell("archive", file=str(copy), place=watch().place_of(Path(f).name, 1))
 
     vars(save_and_tell)["unwatched"] = save
@@ -57,7 +57,7 @@ def watch_onnx_exports(watch: Watch) -> None:
             program = exporting.export(model, given, options.get("kwargs"), strict=False)
         file = Path(tempfile.mkdtemp(dir=journal.folder), "model.pt2")
         save_unwatched(program, file)
-        journal.set_status("idle")
+        journal.write_status()
         journal.tell("archive", file=str(file), place=watch().place_of("torch.onnx.export", 1))
         return export(model, args, *rest, **options)
 
@@ -103,11 +103,14 @@ def watch_packages(watch: Watch) -> None:
 
     @functools.wraps(load)
     def load_and_watch(path: Any, *args: Any, **options: Any) -> Any:
-        from .exported_sites import call_package, load_reference
+        from .exported_sites import call_package, call_reference, load_reference
 
         watcher = watch()
-        if not watcher.request.compiles:
-            return load_reference(path) or load(path, *args, **options)
+        if not watcher.conditions.compiles_packages:
+            module = load_reference(path)
+            return (
+                load(path, *args, **options) if module is None else call_reference(watcher, module)
+            )
         model: Any = load(path, *args, **options)
         is_known = is_path(path) or hasattr(path, "getvalue")
         reference = load_reference(reference_file(watcher, path)) if is_known else None

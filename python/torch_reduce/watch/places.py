@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
+import threading
 import traceback
 from types import FrameType
 from typing import Any
 
 from ..capture.ownership import is_users_file
+from ..common.errors import describe
+from ..judging.fault import Fault
+
+FOR_THE_PROGRAM = ("torch.distributed", "torch._dynamo.compiled_autograd")
+OURS = ("torch", "torch_reduce", "_torch_reduce")
 
 
 def users_line() -> tuple[str, int]:
     """The innermost line of the user's on the stack; failing that, of a library on top of torch."""
-    frames = [
-        (frame.f_code.co_filename, line, frame.f_globals.get("__name__", ""))
-        for frame, line in traceback.walk_stack(sys._getframe())
-    ]
-    own = [frame for frame in frames if is_users_file(frame[0])]
-    ours = ("torch", "torch_reduce", "_torch_reduce")
-    found = own or [frame for frame in frames if frame[2].partition(".")[0] not in ours] or frames
-    return found[0][:2]
+    fallback = None
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        file = frame.f_code.co_filename
+        if is_users_file(file):
+            return file, line
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in OURS:
+            fallback = fallback or (file, line)
+    return fallback or ("", 0)
+
+
+def lines_in(file: str) -> list[int]:
+    """Those of that file that are running outside compiled code, the outermost first."""
+    # A GPU's backward runs in a thread of autograd's own, while the program's waits.
+    for start in (sys._getframe(), sys._current_frames()[threading.main_thread().ident or 0]):
+        frames = reversed(list(traceback.walk_stack(start)))
+        outside = itertools.takewhile(lambda x: x[0].f_code.co_name != "compile_wrapper", frames)
+        if lines := [line for frame, line in outside if frame.f_code.co_filename == file]:
+            return lines
+    return []
 
 
 def origin_of_error(error: BaseException) -> dict[str, Any]:
@@ -34,6 +52,13 @@ def origin_of_error(error: BaseException) -> dict[str, Any]:
     return {"file": own[-1].filename, "line": own[-1].lineno} if own and not is_compilers else {}
 
 
+def exception_fault(error: BaseException, stage: str) -> Fault:
+    parts = describe(error, stage)
+    message = f"{parts['type']}: {parts['message']}"
+    signature = " ".join(parts[name] for name in ("stage", "type", "place"))
+    return Fault("exception", signature, message, origin=origin_of_error(error))
+
+
 def is_pytorchs_own_compile(frame: FrameType | None) -> bool:
     """Eager cond, scan and flex attention call torch.compile themselves, and so does export."""
     on_the_way = ("torch", "torch._dynamo.eval_frame", "torch.compiler", "torch.nn.modules.module")
@@ -42,7 +67,7 @@ def is_pytorchs_own_compile(frame: FrameType | None) -> bool:
         if frame.f_code.co_name == "__setstate__":  # A copy of a compiled module.
             return False
         if module not in on_the_way and module != f"{__package__}.hooks":
-            return module.startswith("torch.") and not module.startswith("torch.distributed")
+            return module.startswith("torch.") and not module.startswith(FOR_THE_PROGRAM)
         frame = frame.f_back
     return False
 

@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import io
 import itertools
 import math
+import os
 import re
+import sys
 import time
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import fx
 
+from ..capture.copies import copied
 from ..capture.fx_graph import example_of, name_of, origin_of
 from ..capture.ownership import is_users_file, is_users_module
 from ..capture.recorder import tensors_in
-from .graphs import Mode
-from .journal import Journal, Place, Request
+from ..common.errors import Unusable
+from .ambient import Ambient
+from .graphs import DynamoGraph, Graph
+from .journal import Place
 from .places import users_line
+from .replay import collectives_so_far
 from .sites import Site
-from .trial import Trial
+
+if TYPE_CHECKING:
+    from .watcher import Call, Watcher
 
 LEAST_ROUNDS, MOST_ROUNDS = 2, 30
 SECONDS_FOR_ROUNDS = 0.5
@@ -50,32 +60,9 @@ def count_ops(module: fx.GraphModule) -> int:
     return len(list(itertools.groupby(callers)))
 
 
-def best_seconds(trial: Trial, modes: list[Mode]) -> list[float | None]:
-    """The sides take turns, so that a busy machine slows them alike."""
-    best = dict.fromkeys(modes, math.inf)
-    spent = 0.0
-
-    @contextlib.contextmanager
-    def stopwatch() -> Iterator[None]:
-        nonlocal spent
-        wait_for_gpus()
-        start = time.perf_counter()
-        yield
-        wait_for_gpus()
-        spent = time.perf_counter() - start
-
-    deadline = time.monotonic() + SECONDS_FOR_ROUNDS
-    for number in range(MOST_ROUNDS):
-        for mode in modes:
-            run, _ = trial.rehearsals.rehearse(mode, None, stopwatch)
-            # Where a guard does not hold for the twins, plain code runs in the graph's place.
-            if run.error is None and (
-                mode is Mode.PLAIN or trial.rehearsals.graphs == trial.graphs
-            ):
-                best[mode] = min(best[mode], spent)
-        if number + 1 >= LEAST_ROUNDS and time.monotonic() > deadline:
-            break
-    return [seconds if seconds < math.inf else None for seconds in best.values()]
+def differentiate(result: Any) -> None:
+    roots = [x for x in tensors_in(result) if x.requires_grad]
+    torch.autograd.backward(roots, [torch.ones_like(root) for root in roots])
 
 
 def wait_for_gpus() -> None:
@@ -83,12 +70,23 @@ def wait_for_gpus() -> None:
         torch.cuda.synchronize()
 
 
-class Profiler:
-    """Tells nothing unless the request asks for a profile."""
+@dataclass
+class KeptCall:
+    place: Place
+    site: Site
+    arguments: tuple[Any, dict[str, Any]]
+    ambient: Ambient
+    graphs: list[Graph]
 
-    def __init__(self, request: Request, journal: Journal) -> None:
-        self.request, self.journal = request, journal
+
+class Profiler:
+    """Tells nothing unless the request asks for a profile, which only a rerun's does."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher, self.request, self.journal = watcher, watcher.request, watcher.journal
         self.told: set[Any] = set()
+        self.latest: dict[str, KeptCall] = {}  # By function.
+        self.timed: KeptCall | None = None
 
     def tell_once(self, event: str, **fields: Any) -> None:
         if self.request.profiles and (key := (event, *fields.values())) not in self.told:
@@ -104,7 +102,7 @@ class Profiler:
         if is_users_file(code.co_filename):
             self.tell_once("traced", file=code.co_filename, line=code.co_firstlineno)
 
-    def note_graph(self, site: Site, module: fx.GraphModule) -> None:
+    def note_graph(self, module: fx.GraphModule) -> None:
         """Before it is compiled, which may end the process."""
         if not self.request.profiles:
             return
@@ -116,7 +114,6 @@ class Profiler:
         with torch._C.DisableTorchFunction():
             self.journal.tell(
                 "graph",
-                function=site.name,
                 ops=[[name_of(n), *origin_of(n)[1:], *library_class_of(n)] for n in calls],
                 dtypes=sorted({str(x.dtype) for x in tensors}),
                 count=count_ops(module),
@@ -124,24 +121,79 @@ class Profiler:
                 is_dynamic=has_symbols or len(static) < len(tensors),
             )
 
-    def note_call(self, trial: Trial, place: Place, *, is_faulty: bool) -> None:
-        """After its verdict."""
-        timed = self.request.timed
-        if not self.request.profiles or (timed is None and not is_faulty):
+    def begin_call(self, call: Call, site: Site, args: Any, kwargs: dict[str, Any]) -> None:
+        if self.request.profiles:
+            self.latest[site.name] = KeptCall(
+                call.place, site, (args, kwargs), Ambient(), call.graphs
+            )
+
+    def end_call(self, call: Call, site: Site) -> None:
+        timed, place = self.request.timed, call.place
+        if not timed or (timed["function"], timed["process"]) != (place.function, place.process):
             return
-        if timed is not None:
-            if (timed["function"], timed["process"]) != (place.function, place.process):
-                return
-            if place.call > timed["call"] and trial.call.site.has_graphs and not trial.graphs:
-                self.tell_once("no graph")
-            if (timed["call"], timed["in_backward"]) != (place.call, place.in_backward):
-                return
-        has_graphs = trial.call.site.has_graphs
-        ops = sum(count_ops(graph.module) for graph in trial.graphs) if has_graphs else None
+        if place.call > timed["call"] and site.has_graphs and not call.graphs:
+            self.tell_once("no graph")
+        if timed["call"] == place.call:
+            self.note_reached(dataclasses.replace(place, in_backward=timed["in_backward"]))
+
+    def note_reached(self, place: Place) -> None:
+        """The call that is to be timed, or else the one at fault."""
+        kept = self.latest.get(place.function)
+        if kept is None or self.timed is not None:
+            return
+        self.timed = dataclasses.replace(kept, place=place)
+        modules = [graph.module for graph in kept.graphs if isinstance(graph, DynamoGraph)]
+        ops = sum(map(count_ops, modules)) if kept.site.has_graphs else None
         self.journal.tell("reached", place=place, ops=ops)
+
+    def time_call(self) -> None:
+        """By making it again, so nothing may follow."""
+        kept, self.timed, self.latest = self.timed, None, {}
         # One rank cannot repeat a collective, nor may a package's or a CUDA graph's state move on.
-        if has_graphs and not trial.rehearsals.groups and "timed" not in self.told:
-            self.told.add("timed")
-            repeats = trial.graphs and not any(graph.uses_cuda_graphs for graph in trial.graphs)
-            seconds = best_seconds(trial, [Mode.PLAIN, Mode.AGAIN] if repeats else [Mode.PLAIN])
-            self.journal.tell("timed", **dict(zip(("eager", "compiled"), seconds)))
+        if kept is None or not self.request.times or not kept.site.has_graphs or has_other_ranks():
+            return
+        repeats = kept.graphs and not any(graph.uses_cuda_graphs for graph in kept.graphs)
+        functions = {
+            "eager": kept.site.plain,
+            **({"compiled": kept.site.compiled} if repeats else {}),
+        }
+        best: dict[str, float] = {}
+        deadline = math.inf
+        silence()
+        # The sides take turns, so that a busy machine slows them alike.
+        for number in range(MOST_ROUNDS):
+            for name, function in functions.items():
+                with contextlib.suppress(Exception):
+                    seconds = self.seconds_of(kept, function, is_plain=name == "eager")
+                    best[name] = min(best.get(name, math.inf), seconds)
+            deadline = min(deadline, time.monotonic() + SECONDS_FOR_ROUNDS)
+            if number >= LEAST_ROUNDS and time.monotonic() > deadline:
+                break
+        self.journal.tell("timed", **best)
+
+    def seconds_of(self, kept: KeptCall, function: Any, *, is_plain: bool) -> float:
+        args, kwargs = kept.arguments
+        with contextlib.suppress(Unusable):
+            args, kwargs = copied(kept.arguments)
+        with (
+            self.journal.doing("judging", kept.place),
+            self.watcher.making_calls(is_plain=is_plain),
+        ):
+            wait_for_gpus()
+            start = time.perf_counter()
+            with kept.ambient.modes(caches_casts=True):
+                result = function(*args, **kwargs)
+            if kept.place.in_backward:
+                differentiate(result)
+            wait_for_gpus()
+            return time.perf_counter() - start
+
+
+def has_other_ranks() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1 or bool(any(collectives_so_far().values()))
+
+
+def silence() -> None:
+    """What the process prints from now on is no part of the program's output."""
+    sys.stdout.flush()
+    sys.stdout = sys.stderr = io.StringIO()

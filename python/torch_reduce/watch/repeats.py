@@ -2,97 +2,68 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import torch
 
-from ..capture.copies import copied
 from ..capture.recorder import tensors_in
 from ..common import memory
-from ..common.errors import Unusable
-from ..common.tensor_files import same_bytes
-from .ambient import Ambient
-from .call import Call
-from .graphs import Graph, Mode
+from ..judging.judge import Judge, Judgement
+from ..judging.results import is_dense
+from .graph_check import GraphCheck
+from .graphs import Graph
 from .journal import Place
-from .sites import Site
-from .trial import Trial
-
-if TYPE_CHECKING:
-    from .watcher import Watcher
 
 ENOUGH_RUNS = 30
 MOST_BYTES = 64 << 20
 SECONDS = 1
 
 
-class FirstRun(NamedTuple):
-    args: list[Any]
-    bytes: int
-    ambient: Ambient
-    place: Place
-
-
 class Repeats:
-    def __init__(self, watcher: Watcher) -> None:
-        self.watcher = watcher
-        self.kept: dict[Graph, FirstRun] = {}
-        os.register_at_fork(after_in_child=self.kept.clear)
+    def __init__(self) -> None:
+        self.first_runs: dict[Graph, GraphCheck] = {}
 
-    def note(self, graph: Graph, args: Sequence[Any]) -> None:
+    def note(self, check: GraphCheck, args: Sequence[Any], place: Place) -> None:
         """Before each real run."""
+        graph = check.graph
         if graph.runs == ENOUGH_RUNS:
-            self.kept.pop(graph, None)
-        has_own_tensors = graph.runs == 0 and bool(graph.module.state_dict())
-        if graph.runs or not graph.is_inductors or graph.uses_cuda_graphs or has_own_tensors:
+            self.first_runs.pop(graph, None)
+        if graph.runs or not graph.is_inductors or graph.uses_cuda_graphs or graph.held():
             return
-        with contextlib.suppress(Unusable, RuntimeError), torch._C.DisableTorchFunction():
-            size = sum(x.untyped_storage().nbytes() for x in tensors_in(args))
-            is_plain = all(type(x) in (torch.Tensor, torch.nn.Parameter) for x in tensors_in(args))
-            if is_plain and size + sum(run.bytes for run in self.kept.values()) <= MOST_BYTES:
-                self.kept[graph] = FirstRun(copied(list(args)), size, Ambient(), self.watcher.place)
+        snapshots = [each.snapshot for each in (check, *self.first_runs.values())]
+        size = sum(memory.bytes for snapshot in snapshots for memory in snapshot.memories)
+        if size <= MOST_BYTES and all(map(is_dense, tensors_in(args))):
+            own = self.first_runs[graph] = GraphCheck(
+                graph, args, place, check.tolerance, stands_alone=True
+            )
+            own.arguments.tensors = []
+            own.snapshot.let_go()
 
-    def run(self) -> None:
+    def due(self) -> list[GraphCheck]:
         # Other ranks may be gone, and a graph may talk to them.
         if torch.distributed.is_available() and "RANK" in os.environ:
-            return
-        graphs = {
-            graph: first for graph, first in self.kept.items() if graph.runs and not graph.draws
-        }
-        for graph, first in graphs.items():
-            assert graph.compiled is not None
-            site = Site(graph.module, graph.compiled, graph.compilation)
-            site.has_graphs = False
-            judging = self.watcher.judging(site, first.place)
-            with self.watcher.taking_turn(), judging, first.ambient.modes():
-                self.repeat(graph, site, first, time.monotonic() + SECONDS / len(graphs))
+            return []
+        return [check for graph, check in self.first_runs.items() if graph.runs and not graph.draws]
 
-    def repeat(self, graph: Graph, site: Site, first: FirstRun, deadline: float) -> None:
-        device = next((str(x.device) for x in tensors_in(first.args) if not x.is_cpu), "cpu")
-        earlier: list[torch.Tensor] = []
+    def judge(self, check: GraphCheck) -> Judgement:
+        replay, compiled = check.replay, check.function(check.graph.compiled)
+        deadline = time.monotonic() + SECONDS / len(self.first_runs)
+        runs: list[Any] = []
         for number in range(ENOUGH_RUNS):
+            memory.dirty(check.device, number)
+            try:
+                runs[1:] = []
+                runs.append(replay.results(compiled))
+            finally:
+                memory.stop_dirtying()
+            if not Judge(runs[0], runs[-1:], before=replay.before).agree:
+                expected = replay.results_of(check.reference())
+                expected = {key: value for key, value in expected.items() if not key.aspect}
+                judge = Judge(expected, runs, counts=(number, 1), before=replay.before)
+                return check.judged(judge)
             if time.monotonic() > deadline:
-                return
-            args = tuple(copied(first.args))
-            trial = Trial(
-                Call(site, args, {}), first.place, self.watcher.switch, self.watcher.tolerance
-            )
-            trial.graphs = [graph]
-            self.watcher.journal.set_status("running", first.place)
-            memory.dirty(device, number)
-            with self.watcher.switch.set_to(Mode.AGAIN):
-                result = site.compiled(*args)
-            memory.stop_dirtying()
-            now = tensors_in([result, args])
-            if earlier and not all(map(same_bytes, earlier, now)):
-                self.watcher.journal.set_status("judging", first.place)
-                judgement, _ = trial.forward(trial.call.real_run(result, None), wants_figures=False)
-                if judgement.fault is not None:
-                    judgement.fault.kind = "nondeterministic"
-                    judgement.fault.message += f", in run {number + 2} on the same inputs"
-                self.watcher.conclude(trial, first.place, judgement)
-            earlier = earlier or now
+                break
+        return Judgement()

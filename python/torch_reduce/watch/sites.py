@@ -11,21 +11,13 @@ from typing import Any, Callable
 import torch
 
 from ..capture.compilation import Compilation
-from .activations import Activations
-from .timeline import Timeline
 
 
 class History:
     def __init__(self) -> None:
         self.number = next(NUMBERS)
         self.calls = 0
-        self.threads: set[int] = set()  # The first two that have called it.
-        self.only_read: set[tuple[int, int]] = set()  # Storages, each with its place in the walk.
-        self.noise: dict[Any, tuple[float, float]] = {}  # The gaps that rounding has explained.
-        self.draws_alike = False  # Compiled and plain code were seen to draw the same numbers.
         self.told: set[str] = set()
-        self.timeline = Timeline()
-        self.activations = Activations()
 
     def is_news(self, what: str) -> bool:
         is_new = what not in self.told
@@ -60,6 +52,7 @@ class Site:
             self.parameters = [p.name for p in listed if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
         self.has_graphs = True  # Dynamo's.
+        self.function = inner
         # Some programs call torch.compile anew for each step.
         self.history = History()
         with contextlib.suppress(TypeError):  # Not everything can be a weak key.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
+import importlib
 import json
 import os
 import runpy
@@ -12,8 +12,11 @@ import sys
 from pathlib import Path
 from typing import Any, Callable
 
+from ..common.imports import after_import
+from ..reruns.conditions import Conditions
 from . import patched
 from .journal import WATCHING, Journal, Request
+from .surroundings import Surroundings
 
 FOLDER_VARIABLE = "TORCH_REDUCE_WATCH"
 GROUP_VARIABLE = "TORCH_REDUCE_WATCHED_GROUP"
@@ -22,40 +25,6 @@ GUARD = """exec 3<&0; (
   read -r _ <&3; left=60
   while [ ! -e "$0" ] && [ $left -gt 0 ] && kill -0 "$1"; do sleep 1; left=$((left - 1)); done
   kill -9 0) >/dev/null 2>&1 &"""
-
-
-class AfterImport:
-    """A finder that only adds an action to the end of a module's import."""
-
-    def __init__(self, name: str, action: Callable[[], object]) -> None:
-        self.name, self.action, self.is_searching = name, action, False
-
-    def find_spec(self, name: str, _path: object = None, _target: object = None) -> Any:
-        if name != self.name or self.is_searching:
-            return None
-        self.is_searching = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self.is_searching = False
-        if spec is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_act(module: object) -> None:
-                del spec.loader.exec_module
-                sys.meta_path.remove(self)
-                execute(module)
-                self.action()
-
-            spec.loader.exec_module = execute_and_act
-        return spec
-
-
-def after_import(name: str, action: Callable[[], object]) -> None:
-    if name in sys.modules:
-        action()
-    else:
-        sys.meta_path.insert(0, AfterImport(name, action))
 
 
 def end_with_the_reducer(folder: Path) -> None:
@@ -70,8 +39,10 @@ def end_with_the_reducer(folder: Path) -> None:
     os.close(lifeline)
 
 
-def start(request: Request, journal: Journal) -> None:
-    """From now on this process and its forks report their compiled calls to the journal."""
+def start(request: Request, journal: Journal) -> Callable[[], Any]:
+    """From now on this process and its forks report to the journal. Gives the watcher lazily."""
+    conditions = Conditions(**request.rerun or {})
+    surroundings = Surroundings(conditions, journal.folder) if request.rerun is not None else None
 
     def run_setup() -> None:
         sys.path.append(str(Path(request.setup).parent))
@@ -87,7 +58,8 @@ def start(request: Request, journal: Journal) -> None:
     @functools.cache
     def watch() -> Any:
         importlib.import_module("torch._dynamo")  # Its hook must not meet half-imported modules.
-        return part(".watcher", "Watcher")(request, journal)
+        tracer = surroundings and part(".tracer", "Tracer")(surroundings)
+        return part(".watcher", "Watcher")(request, journal, tracer)
 
     def hook(module: str, name: str) -> None:
         try:
@@ -101,11 +73,11 @@ def start(request: Request, journal: Journal) -> None:
             run_setup()
 
     after_import("torch._dynamo", lambda: hook(".hooks", "watch_compiles"))
-    after_import("torch._dynamo.aot_compile", lambda: hook(".hooks", "watch_precompiled"))
     after_import("torch._inductor", lambda: hook(".packages", "watch_packages"))
     if request.surveys and request.backend == "eager":  # Another compiler is under test.
         after_import("torch.onnx", lambda: hook(".packages", "watch_onnx_exports"))
     after_import("torch", after_torch)
+    return watch
 
 
 def start_from_environment() -> None:

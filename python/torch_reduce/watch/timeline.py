@@ -1,32 +1,24 @@
-"""What sets a function's earlier calls apart, without their data: the steps of a capture."""
+"""What sets a graph's earlier runs apart, without their data: the steps of a capture."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import weakref
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Callable
 
-import torch
 from torch import Tensor, nn
 
 from ..capture.recorder import tensors_in
-from .state import State, spelled
-from .tensors import is_dense
+from ..judging.results import is_dense
+from .snapshot import version_of
 
 # Of the calls that differ from their neighbours, the first and the latest few are kept.
 FIRST_KINDS, LATEST_KINDS = 4, 8
 MOST_TIMES = 1000
 MARKS = ("_dynamo_dynamic_indices", "_dynamo_weak_dynamic_indices")
 Json = dict[str, Any]
-
-
-@contextlib.contextmanager
-def unseen_by_subclasses() -> Iterator[None]:
-    with torch._C.DisableTorchFunction():
-        yield
 
 
 def recogniser(tensor: Tensor) -> Callable[[Tensor], bool]:
@@ -41,56 +33,53 @@ def recogniser(tensor: Tensor) -> Callable[[Tensor], bool]:
 @dataclass(frozen=True)
 class Earlier:
     call: int
-    shapes: dict[str, tuple[int, ...]]  # Of the tensors that were new in it, by their paths.
+    shapes: dict[str, tuple[int, ...]]  # Of the tensors that were new in it, by their names.
     requires_grad: bool = False
     times: int = 1
 
 
 @dataclass
 class Past:
-    """As a call begins. Tensors go by their ids."""
+    """As a run begins. Inputs go by their positions."""
 
     call: int
     earlier: tuple[Earlier, ...]
-    new: dict[int, str]  # With their paths.
-    changed: set[int]
-    fed: dict[int, int]  # With their places in the last result.
-    made: set[int]
     holds_result: bool
+    new: dict[int, tuple[str, tuple[int, ...]]] = field(default_factory=dict)  # Name and shape.
+    lasting: set[int] = field(default_factory=set)
+    parameters: set[int] = field(default_factory=set)
+    changed: set[int] = field(default_factory=set)
+    fed: dict[int, int] = field(default_factory=dict)  # With their places in the last result.
+    made: set[int] = field(default_factory=set)
+    has_gradients: bool = False
+    has_marks: bool = False
 
-    def size_changes(self, state: State, step: Earlier) -> dict[int, int]:
-        pairs = [
-            (state.tensors[key].tensor, step.shapes.get(path)) for key, path in self.new.items()
-        ]
+    def size_changes(self, step: Earlier) -> dict[int, int]:
+        pairs = [(shape, step.shapes.get(name)) for name, shape in self.new.values()]
         return {
             last: earlier
-            for tensor, shape in pairs
-            if shape is not None and len(shape) == tensor.dim()
-            for last, earlier in zip(tensor.shape, shape)
+            for now, then in pairs
+            if then is not None and len(then) == len(now)
+            for last, earlier in zip(now, then)
             if last != earlier and min(last, earlier) > 0
         }
 
-    def varying_sizes(self, state: State) -> set[int]:
-        return {size for step in self.earlier for size in self.size_changes(state, step)}
-
     def as_steps(
-        self, state: State, values: dict[int, int], outputs: list[int], *, gradients: bool
+        self, values: dict[int, int], outputs: list[int], *, gradients: bool
     ) -> list[Json]:
-        """The likeliest first. `values` names the real tensors that a capture has as inputs."""
+        """The likeliest first. `values` names the inputs that a capture has."""
 
-        def among(keys: Any) -> list[int]:
-            return [value for key, value in values.items() if key in keys]
+        def among(positions: set[int]) -> list[int]:
+            return [value for position, value in values.items() if position in positions]
 
-        lasting = state.tensors.keys() - self.new.keys()
-        has_gradients = any(kept.grad is not None for kept in state.tensors.values())
-        trains = gradients or has_gradients
+        trains = gradients or self.has_gradients
         # An update through `.data` leaves no trace.
-        trained = {key for key in lasting if isinstance(state.tensors[key].tensor, nn.Parameter)}
+        trained = self.lasting & self.parameters
         earlier = [
             {
                 "call": step.call,
                 "times": step.times,
-                "sizes": list(self.size_changes(state, step).items()),
+                "sizes": list(self.size_changes(step).items()),
                 "runs_backward": step.requires_grad and trains,
                 "is_kept": False,
             }
@@ -99,7 +88,7 @@ class Past:
         steps = {
             "last_call": self.call,
             "earlier": earlier,
-            "lasting": among(lasting),
+            "lasting": among(self.lasting),
             "changed": among(self.changed | (trained if trains else set())),
             "fed": [
                 (values[key], outputs[min(place, len(outputs) - 1)])
@@ -107,8 +96,8 @@ class Past:
                 if key in values and outputs
             ],
             "made": among(self.made),
-            "accumulates": gradients and has_gradients,
-            "has_marks": any(hasattr(k.tensor, m) for k in state.tensors.values() for m in MARKS),
+            "accumulates": gradients and self.has_gradients,
+            "has_marks": self.has_marks,
         }
         if not earlier:
             return [steps] if steps["made"] else []
@@ -128,37 +117,35 @@ class Timeline:
         self.results: list[weakref.ref[Tensor]] = []
         self.made: set[int] = set()
 
-    def held_results(self) -> list[Tensor]:
-        return [result for reference in self.results if (result := reference()) is not None]
-
-    @unseen_by_subclasses()
-    def begin(self, call: int, state: State) -> Past:
-        past = Past(call, tuple(self.earlier), {}, set(), {}, set(), bool(self.held_results()))
-        places = {id(reference()): place for place, reference in enumerate(self.results)}
-        for key, kept in state.tensors.items():
-            is_same, version = self.tensors.get(key, (None, 0))
-            if is_same is not None and is_same(kept.tensor):
-                past.changed |= {key} if version != kept.version else set()
-                past.made |= {key} & self.made
-            elif is_dense(kept.tensor):
-                past.new[key] = path = spelled(kept.path)
-                if key in places and path in self.earlier[0].shapes:
-                    past.fed[key] = places[key]
-                elif key in ALL_RESULTS:
-                    past.made.add(key)
-        self.made = past.made
+    def upcoming(self, call: int, tensors: Sequence[Tensor], names: Sequence[str]) -> Past:
+        results = [reference() for reference in self.results]
+        places = {id(result): place for place, result in enumerate(results) if result is not None}
+        past = Past(call, tuple(self.earlier), bool(places))
+        for position, (tensor, name) in enumerate(zip(tensors, names)):
+            is_same, version = self.tensors.get(id(tensor), (None, 0))
+            if is_same is not None and is_same(tensor):
+                past.lasting.add(position)
+                past.changed |= {position} if version != version_of(tensor) else set()
+                past.made |= {position} if id(tensor) in self.made else set()
+            elif is_dense(tensor):
+                past.new[position] = name, tuple(tensor.shape)
+                if id(tensor) in places and name in self.earlier[0].shapes:
+                    past.fed[position] = places[id(tensor)]
+                elif id(tensor) in ALL_RESULTS:
+                    past.made.add(position)
+            past.parameters |= {position} if isinstance(tensor, nn.Parameter) else set()
+            past.has_gradients |= tensor.is_leaf and tensor.grad is not None
+            past.has_marks |= not vars(tensor).keys().isdisjoint(MARKS)
         return past
 
-    @unseen_by_subclasses()
-    def end(self, past: Past, state: State, result: Any) -> None:
-        results = tensors_in(result)
+    def add(self, past: Past, tensors: Sequence[Tensor], result: Any) -> None:
+        """After the run."""
+        results = [x for x in tensors_in(result) if not isinstance(x, nn.Parameter)]
         self.results = list(map(weakref.ref, results))
         ALL_RESULTS.update({id(tensor): tensor for tensor in results})
-        self.tensors = {
-            key: (recogniser(kept.tensor), kept.present_version())
-            for key, kept in state.tensors.items()
-        }
-        shapes = {path: tuple(state.tensors[key].tensor.shape) for key, path in past.new.items()}
+        self.tensors = {id(x): (recogniser(x), version_of(x)) for x in tensors}
+        self.made = {id(tensors[position]) for position in past.made}
+        shapes = dict(past.new.values())
         step = Earlier(past.call, shapes, any(tensor.requires_grad for tensor in results))
         last = self.earlier[-1] if self.earlier else None
         if (

@@ -1,357 +1,293 @@
-"""Takes each outermost call of compiled code in this process through its trial."""
+"""Follows this process's calls of compiled code and its backward passes."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import os
 import threading
-import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Callable
 
 import torch
-from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
+from torch._dynamo import compiled_autograd
 
-from ..common.errors import cause_of, first_line, root_cause, summary
-from .activations import memory_in_use
-from .backward import Backward, Waiting
-from .call import Call, state_of
+from ..capture.copies import copied
+from ..capture.recorder import tensors_in
+from ..common.errors import Unusable, cause_of, first_line, root_cause
+from ..reruns.conditions import Conditions
+from .ambient import wait_for_gpu
 from .capturing import Captures
-from .differences import Judgement
-from .graphs import Mode
-from .journal import Fault, Journal, Place, Request
-from .patched import Originals
-from .places import process_name, users_line
-from .profile import Profiler
-from .rehearsals import Switch
+from .graph_check import GraphCheck
+from .graph_runs import GraphRuns, is_cut_short
+from .graphs import Graph
+from .journal import Journal, Place, Request
+from .places import exception_fault, process_name, users_line
+from .profile import Profiler, has_other_ranks
 from .sites import Site
-from .state import CannotCompare
-from .trial import PlainRaises, Trial, exception_fault
-
-# Calls take turns. One that waits this long may be what the call before it is waiting for.
-LONGEST_WAIT = 60
+from .tracer import Tracer
+from .untraced import unobserved
 
 
-def is_part_of_a_trace() -> bool:
-    """Export, a transform, a mode or a CUDA graph of the user's is looking at this call."""
-    return bool(
-        torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._functorch.peek_interpreter_stack() is not None
-        or (torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
-    )
+@dataclass
+class Call:
+    """An outermost call of compiled code."""
+
+    place: Place
+    graphs: list[Graph] = field(default_factory=list)  # That have run in it.
+    # Outputs with wrong strides, each group with its check and its fault.
+    wrong_strides: list[Any] = field(default_factory=list)
+    # A graph that the backend has refused, with its inputs and what was raised.
+    uncompiled: tuple[Graph, Sequence[Any], Exception] | None = None
+    captures: Captures | None = None
+    captures_gradients: bool = False
 
 
-def why_unseen() -> str:
-    """Under most traces and modes Dynamo runs the plain code. Under these, the compiled one."""
-    if torch.compiler.is_compiling():
-        return ""
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-        return "the program records it in a CUDA graph of its own"
-    modes = _get_current_dispatch_mode_stack()
-    if modes and all(getattr(mode, "ignore_compile_internals", bool)() for mode in modes):
-        return "it runs under a dispatch mode, as in selective checkpointing"
-    return ""
+class ThreadState(threading.local):
+    call: Call | None = None
+    site: Site | None = None  # The innermost compiled callable that is running.
+    is_busy = False  # With our own work.
+    runs_plain = False  # Our own work calls the program's functions uncompiled.
 
 
-def wait_for_gpu() -> None:
-    if torch.cuda.is_initialized():
-        torch.cuda.current_stream().synchronize()
+def is_being_traced() -> bool:
+    """Dynamo, export or another tracer is looking at this code, which then computes nothing."""
+    is_faked = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
+    return bool(is_faked or torch.compiler.is_compiling() or torch.jit.is_tracing())
+
+
+def is_in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
 
 
 class Watcher:
-    def __init__(self, request: Request, journal: Journal) -> None:
-        self.request, self.journal = request, journal
-        has_tolerance = request.rtol is not None or request.atol is not None
-        self.tolerance = (request.rtol or 0, request.atol or 0) if has_tolerance else None
+    def __init__(self, request: Request, journal: Journal, tracer: Tracer | None) -> None:
+        self.request, self.journal, self.tracer = request, journal, tracer
+        self.conditions = Conditions(**request.rerun or {})
         self.set_by_setup: dict[str, Any] = {}
-        self.site: Site | None = None  # The innermost compiled callable that is running.
-        self.place = Place()  # Of the latest call.
-        self.profiler = Profiler(request, journal)
-        self.originals = Originals(request.unpatched, request.served)
-        self.reset()
-        os.register_at_fork(after_in_child=self.reset)
+        self.place: Place | None = None  # Of the latest call, or of its backward.
+        self.thread = ThreadState()
+        self.told: set[Any] = set()
+        self.profiler = Profiler(self)
+        self.graphs = GraphRuns(self)
+        os.register_at_fork(after_in_child=self.told.clear)
 
-    def reset(self) -> None:
-        self.switch = Switch(self.originals.restored)
-        self.waiting = Waiting()
-        self.turn = threading.Lock()
-        self.thread: int | None = None  # Whose turn it is.
-        self.calls = self.compiles = self.intrusions = 0
-        self.has_noise = False
-        self.overwriting: Trial | None = None  # The latest call, if it did that to a result.
-
-    def is_inside_call(self) -> bool:
-        """A GPU's backward runs in threads of autograd's own."""
-        if self.thread is None:
-            return False
-        return self.thread == threading.get_ident() or torch._C._current_graph_task_id() != -1
+    def is_busy(self) -> bool:
+        return self.thread.is_busy or self.journal.is_over
 
     @contextlib.contextmanager
-    def taking_turn(self) -> Iterator[bool]:
-        if not self.turn.acquire(timeout=LONGEST_WAIT):
-            self.intrusions += 1
-            yield False
-            return
-        self.thread = threading.get_ident()
+    def own_work(self, place: Place) -> Iterator[None]:
+        was_busy, self.thread.is_busy = self.thread.is_busy, True
         try:
-            yield True
-        finally:
-            self.journal.set_status("idle")
-            self.thread = None
-            self.turn.release()
-
-    @contextlib.contextmanager
-    def own_work(self, name: str) -> Iterator[None]:
-        """Our own failure must never reach the program, nor pass for a verdict."""
-        try:
-            yield
-        except Exception as error:
-            if cause_of(error) == "out_of_memory":
-                self.journal.fail(f"there is too little memory to run {name} a second time")
-            traceback.print_exc()
-            self.journal.fail(f"torch-reduce itself failed to watch {name}: {summary(error)}")
-
-    @contextlib.contextmanager
-    def judging(self, site: Site, place: Place) -> Iterator[None]:
-        self.journal.set_status("judging", place)
-        try:
-            with self.own_work(site.name):
+            with self.journal.doing("judging", place), unobserved():
                 yield
-        except CannotCompare as reason:
-            self.skip(site, place, reason)
+        finally:
+            self.thread.is_busy = was_busy
 
-    def skip(self, site: Site, place: Place, reason: CannotCompare) -> None:
+    def is_news(self, *what: Any) -> bool:
+        is_new = what not in self.told
+        self.told.add(what)
+        return is_new
+
+    def skip(self, place: Place, reason: str, eager_raises: str = "") -> None:
         self.journal.counts["skipped"] += 1
-        if str(reason) and site.history.is_news(type(reason).__name__ + str(place.in_backward)):
-            raised = reason.type if isinstance(reason, PlainRaises) else ""
-            self.journal.tell(
-                "skipped",
-                site=site.history.number,
-                place=place,
-                reason=str(reason),
-                plain_raises=raised,
-            )
-
-    def pass_over(self, site: Site, reason: str) -> None:
-        """For compiled code that runs where the watch cannot follow."""
-        if self.request.compiles and not self.is_inside_call():
-            self.skip(site, self.place_of(site.name, site.history.calls + 1), CannotCompare(reason))
-            if self.thread is None:
-                self.journal.set_status("idle")
-
-    def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self.journal.is_over or is_part_of_a_trace():
-            if reason := why_unseen():
-                self.pass_over(site, reason)
-            return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
-        with self.taking_turn() as has_turn:
-            place = self.begin(site) if has_turn else None
-            if place is None or self.journal.is_over:
-                return (site.compiled if self.request.compiles else site.plain)(*args, **kwargs)
-            if self.request.compiles:
-                return self.call_compiled(site, place, args, kwargs)
-            return self.call_plain(site, place, args, kwargs)
-
-    def report_overwriting(self) -> None:
-        """Only after its statement is it known whether the program still held the old result."""
-        trial, self.overwriting = self.overwriting, None
-        if trial is not None and trial.overwritten and trial.overwritten.was_held:
-            message = "it writes over the result of the call before, which the program still holds"
-            with self.judging(trial.call.site, trial.place):
-                self.report(trial, trial.place, Fault("value", "", message, "an earlier result"))
-
-    def begin(self, site: Site) -> Place:
-        self.report_overwriting()
-        if 0 < self.request.max_calls <= self.calls:
-            self.journal.tell("stopped")
-            self.journal.halt()
-        self.calls += 1
-        site.history.calls += 1
-        if len(site.history.threads) < 2:
-            site.history.threads.add(threading.get_ident())
-        self.site = site
-        self.place = self.place_of(site.name, site.history.calls)
-        self.place.module = site.name if site.module is not None else ""
-        return self.place
+        self.journal.write_status()
+        if self.is_news("skipped", place.function, place.in_backward, eager_raises):
+            self.journal.tell("skipped", place=place, reason=reason, eager_raises=eager_raises)
 
     def place_of(self, function: str, call: int) -> Place:
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
         return Place(*users_line(), "", function, call, process_name(), test=test)
 
-    def capture_if_wanted(
-        self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]
-    ) -> Callable[[Any], None]:
-        """Returns what to tell the call's result."""
-        wanted = self.request.capture_at or {}
-        if wanted.get("function") != place.function or wanted["call"] < place.call:
-            return lambda _: None
-        timeline = site.history.timeline
-        with self.judging(site, place):
-            if (wanted["call"], wanted["line"]) != (place.call, place.line):
-                with torch._C.DisableTorchFunction():
-                    state = state_of(site, args, kwargs)
-                return functools.partial(timeline.end, timeline.begin(place.call, state), state)
-            call = Call(site, args, kwargs)
-            call.past = timeline.begin(place.call, call.state)
-            for memory in call.state.memories.values():
-                memory.is_written = memory.parked is None
-            self.capture(call, gradients=wanted["in_backward"])
-        return lambda _: None
+    def new_captures(self) -> Captures:
+        return Captures(self.request, self.journal.folder, self.set_by_setup)
 
-    def call_plain(self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]) -> Any:
-        on_result = self.capture_if_wanted(site, place, args, kwargs)
-        self.journal.set_status("running", place)
+    def function_of(self, site: Site) -> Callable[..., Any]:
+        return (
+            site.compiled if self.conditions.compiles and not self.thread.runs_plain else site.plain
+        )
+
+    def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        thread = self.thread
+        outer, thread.site = thread.site, site
         try:
-            with self.switch.set_to(Mode.PLAIN):
-                result = site.plain(*args, **kwargs)
-        except Exception as error:
-            if site.history.is_news(type(error).__name__):
-                self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
-            raise
-        with self.own_work(site.name):
-            on_result(result)
+            # A checkpoint and compiled autograd make calls inside a backward pass.
+            if thread.call or self.is_busy() or is_being_traced() or is_in_backward():
+                return self.function_of(site)(*args, **kwargs)
+            thread.call = self.begin(site, (args, kwargs))
+            try:
+                return self.make_call(thread.call, site, args, kwargs)
+            finally:
+                thread.call = None
+        finally:
+            thread.site = outer
+
+    def begin(self, site: Site, inputs: Any) -> Call:
+        if 0 < self.request.max_calls <= self.journal.counts["calls"]:
+            self.journal.tell("stopped")
+            self.finish()
+            self.journal.halt()
+        self.journal.counts["calls"] += 1
+        site.history.calls += 1
+        place = self.place = self.place_of(site.name, site.history.calls)
+        place.module = site.name if site.module is not None else ""
+        if self.is_news("called", site.history.number):
+            self.journal.write_status()
+            self.journal.tell(
+                "called", place=place, by_dynamo=site.has_graphs, size=size_of(site, [], inputs)
+            )
+        call, wanted = Call(place), self.request.capture_at
+        if wanted and all(wanted[x] == getattr(place, x) for x in ("function", "call", "process")):
+            call.captures, call.captures_gradients = self.new_captures(), wanted["in_backward"]
+        return call
+
+    def make_call(self, call: Call, site: Site, args: Any, kwargs: dict[str, Any]) -> Any:
+        place, tracer = call.place, self.tracer if site.has_graphs else None
+        self.profiler.begin_call(call, site, args, kwargs)
+        if call.captures is not None:
+            self.capture_call(call, site, args, kwargs)
+        traced = result = None
+        if tracer:
+            with self.graphs.judging(place):
+                traced = tracer.begin_call(place, site, args, kwargs)
+        error: Exception | None = None
+        with self.journal.doing("running", place):
+            try:
+                with tracer.calling(traced) if tracer and traced else contextlib.nullcontext():
+                    result = self.function_of(site)(*args, **kwargs)
+            except Exception as raised:
+                self.note_error(place, error := raised)
+                self.judge_refusal(call, error)
+                raise
+            finally:
+                if tracer and traced and not self.journal.is_over:
+                    with self.graphs.judging(place):
+                        tracer.end_call(traced, result, error)
+                del error
+        if call.graphs and self.is_news("size"):
+            self.journal.tell("size", size=size_of(site, call.graphs, (args, kwargs, result)))
+        self.graphs.end_call(call, result)
+        self.profiler.end_call(call, site)
         return result
 
-    def call_compiled(self, site: Site, place: Place, args: Any, kwargs: dict[str, Any]) -> Any:
-        trial, result, error = None, None, None
-        with self.judging(site, place):
-            trial = Trial(Call(site, args, kwargs), place, self.switch, self.tolerance)
-            trial.call.past = site.history.timeline.begin(place.call, trial.call.state)
-        compiles, intrusions = self.compiles, self.intrusions
-        first_node = torch.autograd._get_sequence_nr()
-        memory = memory_in_use()
-        self.journal.set_status("running", place)
-        try:
-            with self.switch.set_to(Mode.REAL) as graphs:
-                result = site.compiled(*args, **kwargs)
-                wait_for_gpu()
-        except Exception as raised:
-            error = raised
-            self.note_error(site, place, error)
-        # A checkpoint ends its second run of a block as soon as it has what it needs.
-        is_cut_short = type(error).__module__ == "torch.utils.checkpoint"
-        if trial is not None and not is_cut_short and not self.journal.is_over:
-            with self.judging(site, place):
-                if self.intrusions != intrusions:
-                    raise CannotCompare("another thread ran compiled code meanwhile")
-                trial.graphs = graphs
-                if torch.autograd._get_sequence_nr() > first_node:
-                    site.history.activations.note_growth(memory)
-                trial.call.may_write_anywhere = self.compiles != compiles
-                site.history.draws_alike &= self.compiles == compiles
-                assert trial.call.past is not None
-                site.history.timeline.end(trial.call.past, trial.call.state, result)
-                self.judge_forward(trial, result, error, first_node)
-                self.overwriting = trial if trial.overwritten else None
-        if error is not None:
-            raise error
-        return result
+    def capture_call(self, call: Call, site: Site, args: Any, kwargs: dict[str, Any]) -> None:
+        """Ends the run."""
+        assert call.captures is not None
+        with contextlib.suppress(Unusable):
+            args, kwargs = copied((args, kwargs))
+        spare = args, kwargs
+        with contextlib.suppress(Unusable):
+            spare = copied(spare)
+        with self.journal.doing("running", call.place), contextlib.suppress(Exception):
+            site.compiled(*args, **kwargs)
+        with self.journal.doing("judging", call.place), self.making_calls(is_plain=True):
+            if site.has_graphs and not has_other_ranks():
+                call.captures.add_whole_call(site, *spare)
+        self.end_with(call.captures)
 
-    def note_error(self, site: Site, place: Place, error: Exception) -> None:
+    def end_with(self, captures: Captures) -> None:
+        self.journal.tell("captures", **captures.as_fields())
+        self.journal.tell("stopped")
+        self.journal.halt()
+
+    @contextlib.contextmanager
+    def making_calls(self, *, is_plain: bool) -> Iterator[None]:
+        """Of the program's own functions, at the end of a rerun."""
+        before = self.thread.is_busy, self.thread.runs_plain
+        self.thread.is_busy, self.thread.runs_plain = True, is_plain
+        try:
+            yield
+        finally:
+            self.thread.is_busy, self.thread.runs_plain = before
+
+    def note_error(self, place: Place, error: Exception, stage: str = "run") -> None:
         cause = root_cause(error)
         if cause_of(error) in ("input", "cannot_write") and cause is not error:
             self.journal.fail(f"the compiler does not work here: {first_line(cause)}")
         if cause_of(error) == "out_of_memory":
-            self.journal.fail(f"{site.name} runs out of memory while it is watched")
-        if type(error).__module__ != "torch.utils.checkpoint" and site.history.is_news(
-            type(error).__name__
-        ):
-            self.journal.tell("raised", place=place, fault=exception_fault(error, "run"))
+            self.journal.fail(f"{place.function} runs out of memory while it is watched")
+        is_new = self.is_news("raised", place.function, place.in_backward, type(error))
+        if is_new and not is_cut_short(error):
+            self.journal.tell("raised", place=place, fault=exception_fault(error, stage))
         try:
             wait_for_gpu()
         except RuntimeError:  # Nothing more runs in this process, so only another run can tell.
-            self.journal.set_status("running", place)
+            self.journal.write_status()
             self.journal.is_over = True
 
-    def judge_forward(
-        self, trial: Trial, result: Any, error: Exception | None, first_node: int
-    ) -> None:
-        call, site = trial.call, trial.call.site
-        with torch._C.DisableTorchFunction():
-            real = call.real_run(result, error)
-        judgement, effects = trial.forward(real, wants_figures=not self.has_noise)
-        # Dynamo's refusal of some Python is a fault only if the program does not expect it.
-        if isinstance(error, torch._dynamo.exc.Unsupported):
+    def judge_refusal(self, call: Call, error: Exception) -> None:
+        """Dynamo answers some errors of a backend by tracing again, or by running eagerly."""
+        if call.uncompiled is None or not self.request.checks_graphs or self.journal.is_over:
             return
-        self.journal.counts["calls"] += 1
-        if site.history.is_news("compared"):
-            self.journal.tell(
-                "compared", site=site.history.number, place=trial.place, size=size_of(trial)
-            )
-        self.conclude(trial, trial.place, judgement)
-        new = [graph for graph in trial.graphs if site.history.is_news(f"survey {id(graph)}")]
-        if new and (self.request.surveys or judgement.is_loud):
-            captures = Captures(call, self.switch, self.request, self.set_by_setup)
-            captures.add_graphs(new, gradients=False)
-            self.journal.tell(
-                "survey",
-                is_loud=judgement.is_loud,
-                place=trial.place,
-                **captures.write(self.journal.folder),
-            )
-        backward = Backward(trial, effects, first_node)
-        if backward.handles:
-            place = dataclasses.replace(trial.place, in_backward=True)
-            backward.on_begin = functools.partial(self.journal.set_status, "running", place)
-            backward.on_end = functools.partial(self.judge_backward, place)
-            self.waiting.add(backward)
+        graph, args, raised = call.uncompiled
+        if root_cause(raised) is root_cause(error):
+            with self.graphs.judging(call.place):
+                check = GraphCheck(graph, args, call.place, None, stands_alone=True)
+                self.graphs.take(check, call.place, check.raising(error))
 
-    def judge_backward(self, place: Place, trial: Trial, *seen: Any) -> None:
-        if self.journal.is_over:
-            return
-        if self.thread is not None and self.switch.mode is not None:
-            return  # It is part of another call, whose gradients are compared.
-        site = trial.call.site
-        with self.taking_turn() as has_turn, torch.enable_grad():
-            self.journal.set_status("running", place)
-            wait_for_gpu()
-            with self.judging(site, place):
-                if has_turn:
-                    judgement = trial.backward(*seen, wants_figures=not self.has_noise)
-                    self.journal.counts["backward_passes"] += 1
-                    if site.history.is_news("compared backward"):
-                        self.journal.tell(
-                            "compared", site=site.history.number, place=place, size=size_of(trial)
-                        )
-                    self.conclude(trial, place, judgement)
+    def run_graph(self, graph: Graph, args: Sequence[Any]) -> Any:
+        if self.is_busy():
+            return graph.compiled(*args)
+        if self.thread.call is not None:
+            return self.graphs.run(graph, args, self.thread.call)
+        place = self.place or self.place_of("a compiled graph", graph.runs + 1)
+        with self.journal.doing("running", place):
+            return self.graphs.run(graph, args, Call(dataclasses.replace(place, in_backward=False)))
 
-    def conclude(self, trial: Trial, place: Place, judgement: Judgement) -> None:
-        if judgement.fault is not None:
-            self.report(trial, place, judgement.fault)
-        else:
-            self.profiler.note_call(trial, place, is_faulty=False)
-        if judgement.noise and not self.has_noise:
-            self.has_noise = True
-            self.journal.tell("noise", **judgement.noise)
+    def backward(self, run: Callable[[], Any]) -> Any:
+        if self.is_busy() or is_being_traced():
+            return run()
+        if compiled_autograd.compiled_autograd_enabled:
+            self.graphs.before_compiled_autograd()
+        if self.place is None or is_in_backward():
+            return run()
+        self.journal.counts["backward_passes"] += 1
+        if self.thread.call is not None:
+            return run()
+        place = self.place = dataclasses.replace(self.place, in_backward=True)
+        gradients, error, tracer = None, None, self.tracer
+        with self.journal.doing("running", place):
+            try:
+                with tracer.rounding_otherwise() if tracer else contextlib.nullcontext():
+                    gradients = run()
+                wait_for_gpu()
+            except Exception as raised:
+                self.note_error(self.place, error := raised)
+                raise
+            finally:
+                if tracer and not self.journal.is_over:
+                    with self.graphs.judging(place):
+                        tracer.end_backward(place, gradients, error)
+                del error
+        return gradients
 
-    def report(self, trial: Trial, place: Place, fault: Fault) -> None:
-        """What follows the first difference is only its echo, so the watch ends here."""
-        self.journal.set_status("judging", place)
-        self.journal.tell("fault", place=place, fault=fault, size=size_of(trial))
-        self.capture(trial.call, gradients=place.in_backward)
-        self.profiler.note_call(trial, place, is_faulty=True)
+    def note_value(self, value: Any) -> None:
+        """One that a source candidate marks as the thing that differs."""
+        if self.tracer and self.place and not self.thread.call and not self.is_busy():
+            with self.graphs.judging(self.place):
+                self.tracer.note("the checked value", value)
+
+    def halt_at_fault(self, place: Place) -> None:
+        self.profiler.note_reached(place)
+        self.finish()
         self.journal.halt()
 
-    def capture(self, call: Call, *, gradients: bool) -> None:
-        if self.request.captures:
-            captures = Captures(call, self.switch, self.request, self.set_by_setup)
-            if call.site.has_graphs:
-                captures.add_graphs(None, gradients=gradients)
-            captures.add_whole_call()
-            captures.add_steps(gradients=gradients)
-            self.journal.tell("captures", **captures.write(self.journal.folder))
+    def finish(self) -> None:
+        """Before the run ends, in whatever way."""
+        if self.tracer:
+            self.tracer.finish()
+        self.profiler.time_call()
 
 
-def size_of(trial: Trial) -> dict[str, Any]:
-    tensors = [kept.tensor for kept in trial.call.state.tensors.values()]
+def size_of(site: Site, graphs: list[Graph], values: Any) -> dict[str, Any]:
+    weights = site.module.parameters() if site.module is not None else ()
+    tensors = [x for x in (*tensors_in(values), *weights) if not torch.nn.parameter.is_lazy(x)]
+    backend = site.compilation.backend
     with torch._C.DisableTorchFunction():
         return {
-            "ops": sum(graph.ops for graph in trial.graphs),
+            "ops": sum(graph.ops for graph in graphs),
             "elements": sum(tensor.numel() for tensor in tensors),
             "device": next((x.device.type for x in tensors if not x.is_cpu), "cpu"),
-            "backend": getattr(b := trial.call.site.compilation.backend, "__name__", str(b)),
+            "backend": getattr(backend, "__name__", str(backend)),
         }

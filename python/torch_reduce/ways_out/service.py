@@ -5,11 +5,10 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..source.oracle import Answer, failure_of, obstacle
+from ..source.oracle import Answer, failure_of, invalid, obstacle
 from ..source.running.job import SCRIPT, Job, Mode
 from ..source.service import Service, described
 from .files import unified_diff
@@ -26,16 +25,20 @@ class WaysOutService(Service):
 
     def run(self, text: str, unpatched: str, watch: dict[str, Any], events: str) -> Answer:
         """Watches a program in isolation. What the watch tells goes to `events`, if named."""
-        with tempfile.NamedTemporaryFile(dir=self.folder) as before:
-            Path(before.name).write_bytes(unpatched.encode())
-            job = Job(Mode.WATCHED, text, unpatched=before.name, watch={**watch, "profiles": True})
-            with self.oracle.runner.run(job, self.oracle.libraries(text)) as run:
-                if events:
-                    script = json.dumps(str(run.script))
-                    told = "".join(json.dumps(event) + "\n" for event in run.events)
-                    Path(events).write_text(told.replace(script, json.dumps(SCRIPT)))
-                answer = obstacle(run) or failure_of(run)
-                return {**answer, "is_check": run.first("ended").get("is_check", False)}
+        job = Job(Mode.WATCHED, text, watch={**watch, "profiles": True, "times": bool(events)})
+        with self.oracle.runner.run(job, self.oracle.libraries(text)) as run:
+            if events:
+                script = json.dumps(str(run.script))
+                told = "".join(json.dumps(event) + "\n" for event in run.events)
+                Path(events).write_text(told.replace(script, json.dumps(SCRIPT)))
+            is_check = run.first("ended").get("is_check", False)
+            answer = obstacle(run) or failure_of(run)
+            if answer["verdict"] == "match" and (skipped := run.first("skipped")):
+                answer = invalid(f"it is not compared, since {skipped['reason']}")
+            # An edit that changes what the program computes shows against the text as it was.
+            if answer["verdict"] == "match":
+                answer = self.oracle.program_check(text, run, unpatched, None)
+            return {**answer, "is_check": is_check}
 
     def describe(self, text: str) -> Answer:
         return described(text)

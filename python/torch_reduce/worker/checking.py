@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import linecache
 import runpy
 import sys
@@ -19,10 +20,10 @@ from ..common import memory
 from ..common.errors import Unusable, cause_of, describe, first_line, summary
 from ..common.protocol import Channel
 from ..common.tensor_files import ResidentTensors, SavedTensors
-from ..judging.rounding import Exact, Jittered
+from ..judging.rounding import Jittered
 from . import details, kernel_pool, warming
 from .runs import Run, Runner, Runs
-from .verdict import Judge
+from .verdict import Candidate
 
 SECONDS_FOR_EXTRA_RUNS = 2
 
@@ -103,7 +104,7 @@ class Checker:
         if self.compiled is None:
             counters.clear()
         if request.get("is_rehearsal"):
-            runner.run_wide(self.module.f, Exact(), set())
+            runner.run_wide(self.module.f)
             runner.run_under(self.module.f, Jittered(0, {}))
             return {}
 
@@ -131,8 +132,8 @@ class Checker:
             memory.stop_dirtying()
 
         self.channel.announce("report")
-        judge = Judge(runner, reference, subject, request)
-        reply.update(judge.outcome(self.module.f, lambda: self.channel.announce("judging")))
+        announce = functools.partial(self.channel.announce, "judging")
+        reply |= Candidate(runner, self.module.f, (reference, subject), request, announce).outcome()
         if target["details"]:
             self.channel.announce("judging")
             same = details.dynamo_says_same(runner, self.module.f, reference, subject)

@@ -11,7 +11,6 @@ from unittest import mock
 import torch
 
 from ..common.errors import Unusable
-from ..judging.rounding import Exact
 from .runs import Runner, Runs
 
 
@@ -52,7 +51,7 @@ def dynamo_says_same(
     from torch._dynamo.utils import same
 
     try:
-        exact = runner.run_wide(function, Exact(), set(reference.kept[0].changed_inputs))
+        exact = runner.run_wide(function, reference.kept[0].changed_inputs)
         if exact is None:
             return None
         return all(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Container
 from dataclasses import dataclass
 from types import ModuleType
@@ -16,20 +15,19 @@ from ..common import memory
 from ..common.errors import cause_of
 from ..common.tensor_files import fingerprint, is_bulky, same_bytes, whole_storage
 from ..judging.floats import is_inexact, widen
-from ..judging.rounding import LARGE_INPUT
+from ..judging.references import NO_MODE, Change
+from ..judging.results import aspects_of, storage_key
+from ..judging.rounding import LARGE_INPUT, Exact
 
 MOST_KEPT_RUNS = 4
-NO_MODE = contextlib.nullcontext()
-Change = Callable[[Tensor], Tensor]  # Of an input's whole storage.
 
 
 @dataclass
 class Run:
     outputs: list[Tensor]
-    layouts: list[tuple[list[int], list[int]]]  # Strides, and the inputs that share the memory.
+    aspects: list[dict[str, Any]]  # Of each output.
     changed_inputs: dict[int, Tensor]
     gradients: list[Tensor]
-    requires_grad: list[bool]  # Of each output.
     count: int = 1
 
     def tensors(self) -> list[Tensor]:
@@ -55,19 +53,15 @@ class Runs:
         self.kept: list[Run] = []
 
     def add(self, run: Run) -> None:
-        twin = next((kept for kept in self.kept if kept.equals(run)), None)
-        if twin is not None:
-            twin.count += 1
+        same = next((kept for kept in self.kept if kept.equals(run)), None)
+        if same is not None:
+            same.count += 1
             return
         self.kept.append(run)
         if len(self.kept) > MOST_KEPT_RUNS:
             self.kept[-2:] = sorted(self.kept[-2:], key=self.kept[0].distance, reverse=True)
             dropped = self.kept.pop()
             min(self.kept, key=dropped.distance).count += dropped.count
-
-
-def shares_memory(first: Tensor, second: Tensor) -> bool:
-    return first.untyped_storage().data_ptr() == second.untyped_storage().data_ptr()
 
 
 def with_memory_changed(inputs: list[Tensor], change: Change, kept: Container[int]) -> list[Tensor]:
@@ -77,7 +71,7 @@ def with_memory_changed(inputs: list[Tensor], change: Change, kept: Container[in
         if i not in kept and is_inexact(x.dtype):
             key = x.untyped_storage().data_ptr(), x.dtype
             if key not in storages:
-                storages[key] = change(whole_storage(x))
+                storages[key] = change.function(whole_storage(x))
             view = storages[key].as_strided(x.shape, x.stride(), x.storage_offset())
             inputs[i] = (view.conj() if x.is_conj() else view).requires_grad_(x.requires_grad)
     return inputs
@@ -139,9 +133,12 @@ class Runner:
         function: Callable[..., Any],
         mode: Any,
         change: Change | None = None,
-        kept: Container[int] = (),
+        written: Container[int] = (),
     ) -> Run | None:
         """None if the program does not run that way."""
+        large = {i for i, count in enumerate(self.elements) if count > LARGE_INPUT}
+        kept = {i for i in large if i not in written and i not in self.leaves}
+        kept = kept if change and change.spares_large else set()
         try:
             inputs = self.make_inputs(is_reference=True)
             inputs = with_memory_changed(inputs, change, kept) if change else inputs
@@ -149,17 +146,13 @@ class Runner:
                 return self.call(function, inputs, mode)
         except Exception as error:
             # Without this run, rounding would pass for a fault.
-            if cause_of(error) and change is not widen:
+            if cause_of(error) and (change is None or change.function is not widen):
                 raise
             return None
 
-    def run_wide(self, function: Callable[..., Any], mode: Any, written: set[int]) -> Run | None:
+    def run_wide(self, function: Callable[..., Any], written: Container[int] = ()) -> Run | None:
         """None if an op has no kernel for fp64."""
-        # The mode widens these for each call, so that large weights are never all wide.
-        large = {i for i, count in enumerate(self.elements) if count > LARGE_INPUT}
-        large -= {*written, *self.leaves}
-        run = self.run_under(function, mode, widen, large)
-        return run or (self.run_under(function, mode, widen) if large else None)
+        return self.run_under(function, Exact(), Change(widen, spares_large=True), written)
 
     def call(self, function: Callable[..., Any], inputs: list[Tensor], mode: Any = NO_MODE) -> Run:
         self.stage = "run"
@@ -167,10 +160,8 @@ class Runner:
         with mode:
             result = self.steps(function, *inputs) if self.steps else function(*inputs)
         outputs = [result] if isinstance(result, Tensor) else list(result or ())
-        layouts = [
-            (list(output.stride()), [i for i, x in enumerate(inputs) if shares_memory(output, x)])
-            for output in outputs
-        ]
+        sharers = {storage_key(x): f"input {i}" for i, x in reversed(list(enumerate(inputs)))}
+        aspects = [aspects_of(output, sharers) for output in outputs]
         # Copies, since CUDA graphs use the same memory for the next run.
         results = [output.detach().clone() for output in outputs]
         leaves = [inputs[i] for i in self.leaves if self.wants_gradients]
@@ -179,7 +170,7 @@ class Runner:
         changed = {i: x for i, x in enumerate(storages) if not self.is_pristine(i, x)}
         if self.device.startswith("cuda"):
             torch.cuda.synchronize(self.device)
-        return Run(results, layouts, changed, gradients, [y.requires_grad for y in outputs])
+        return Run(results, aspects, changed, gradients)
 
     def gradients(self, outputs: list[Tensor], leaves: list[Tensor], mode: Any) -> list[Tensor]:
         forms = {i: (y.shape, y.dtype) for i, y in enumerate(outputs) if y.requires_grad}

@@ -24,3 +24,4 @@ for number in range(1, 61):
             x = step(torch.randn(5, 8))
         else:
             history.append(step(torch.randn(3 if number == 60 else 5, 8)))
+print(sum(result.sum() for result in history))

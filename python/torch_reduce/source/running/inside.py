@@ -10,7 +10,6 @@ import os
 import random
 import runpy
 import sys
-import threading
 import traceback
 import types
 from pathlib import Path
@@ -24,7 +23,7 @@ from ...common.vocabulary import Vocabulary
 from ...watch import start as watch
 from ...watch.ambient import Streams, same_streams
 from ...watch.journal import Journal, Request
-from ...watch.trial import exception_fault
+from ...watch.places import exception_fault, lines_in
 from ..compiling import OBSERVE, SURVEY
 from ..gathering.commands import gather
 from ..libraries import with_library_code
@@ -46,15 +45,15 @@ class Notes(Journal):
     def tell(self, event: str, **fields: Any) -> None:
         if event == "fault":
             self.has_fault = True
-            # A GPU's backward runs in a thread of autograd's own, while the program's waits.
-            main = sys._current_frames()[threading.main_thread().ident or 0]
-            stacks = traceback.extract_stack(), traceback.extract_stack(main)
-            fields["lines"] = self.lines_of(stacks[0]) or self.lines_of(stacks[1])
+            fields["lines"] = lines_in(self.script)
         super().tell(event, **fields)
 
     def halt(self) -> None:
         if not (self.goes_on and self.has_fault):
             os._exit(0)
+        self.activities.clear()
+        self.write_status()
+        self.is_over = True
 
 
 def use_empty_caches(folder: Path) -> None:
@@ -107,23 +106,29 @@ def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> d
 
 
 def run_program(job: Job, setting: Setting, notes: Notes) -> dict[str, Any]:
+    watcher = None
     if job.mode is not Mode.AS_IT_IS:
-        compiles = job.mode is Mode.WATCHED
-        request = Request(compiles=compiles, rtol=setting.rtol, atol=setting.atol, **job.watch)
-        if job.unpatched:
-            request.unpatched = {notes.script: job.unpatched}
-        watch.start(request, notes)
+        request = Request(
+            checks_graphs=job.mode is Mode.WATCHED,
+            rerun={"compiles": job.mode in (Mode.WATCHED, Mode.RERUN), **job.conditions},
+            rtol=setting.rtol,
+            atol=setting.atol,
+            **job.watch,
+        )
+        watcher = watch.start(request, notes)()
     use_empty_caches(notes.folder / "caches")
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     module.__file__ = notes.script
     sys.argv = [SCRIPT]
     vocabulary = Vocabulary(job.text)
-    observations = Observations(vocabulary)
+    observations = Observations(vocabulary, watcher.note_value if watcher else lambda _: None)
     vars(builtins).update({OBSERVE: observations.observe, SURVEY: observations.survey})
     recorder = Recorder(vars(module), vocabulary) if job.mode is Mode.RECORDED else None
     seed_streams(setting.seed)
     streams = Streams()
     end = execute(recorder.instrumented(job.text) if recorder else job.text, module, notes)
+    if watcher:
+        watcher.finish()
     if recorder:
         return {**end, "recording": recorder.finish().to_json()}
     if job.mode is Mode.PLAIN:

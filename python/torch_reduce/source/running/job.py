@@ -14,7 +14,8 @@ SCRIPT = "repro.py"
 class Mode(str, enum.Enum):
     PLAIN = "plain"  # With compilation off.
     RECORDED = "recorded"  # The same, with probes.
-    WATCHED = "watched"
+    WATCHED = "watched"  # With the graph check.
+    RERUN = "rerun"  # For the program check, under the job's conditions.
     AS_IT_IS = "as it is"
     GATHER = "gather"  # Makes one file of the user's command.
     INLINE = "inline"  # Copies a library's code into the program.
@@ -31,8 +32,7 @@ class Job:
     in_new_interpreter: bool = False
     has_users_files: bool = True
     command: dict[str, Any] = field(default_factory=dict)
-    # The text that plain calls take their functions from, if that is another.
-    unpatched: str = ""
+    conditions: dict[str, Any] = field(default_factory=dict)
     # Further fields of the watch's request.
     watch: dict[str, Any] = field(default_factory=dict)
 

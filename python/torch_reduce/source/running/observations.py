@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
@@ -92,8 +92,8 @@ def differ(expected: Any, actual: Any, tolerance: float | None) -> bool:
 
 
 class Observations:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, on_marked: Callable[[Any], None]) -> None:
+        self.vocabulary, self.on_marked = vocabulary, on_marked
         self.values: dict[str, list[Any]] = {}
 
     def observe(self, value: Any, key: str = "") -> Any:
@@ -104,6 +104,8 @@ class Observations:
             copy = snapshot(value, MOST_SURVEYED_ELEMENTS if key else MOST_ELEMENTS)
         except (Uncheckable, RuntimeError, TypeError):
             return value
+        if not key:
+            self.on_marked(copy)
         kept = self.values.setdefault(key, [])
         kept[MOST_KEPT - 1 :] = [copy]
         return value

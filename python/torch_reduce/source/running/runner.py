@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ...common.isolation import isolate, refusals_in
+from ...reruns.trace import Trace
 from ..syntax import dotted, find
 from . import inside, limits
 from .job import SCRIPT, Job, Mode, Setting
@@ -32,6 +34,13 @@ class Run:
     last_words: str
     script: Path
     refusals: list[str]
+
+    @functools.cached_property
+    def trace(self) -> Trace:
+        ended = self.first("ended")
+        return Trace(
+            self.notes, self.notes.parent / "log", ends_well=bool(ended) and "error" not in ended
+        )
 
     def first(self, event: str) -> dict[str, Any]:
         return next((each for each in self.events if each["event"] == event), {})

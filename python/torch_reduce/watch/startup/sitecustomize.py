@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.machinery
+import os
 import sys
 import types
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 
 def start() -> None:
     here = Path(__file__).parent
+    os.putenv("TORCH_REDUCE_REACHED", "1")  # For tools/follow.
     # Under another name, since the program may use the library too, or lack it.
     package = sys.modules["_torch_reduce"] = types.ModuleType("_torch_reduce")
     package.__path__ = [str(here.parents[1])]

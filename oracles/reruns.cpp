@@ -1,0 +1,95 @@
+#include "oracles/reruns.h"
+
+#include <fmt/format.h>
+
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+#include "workers/channel.h"
+
+namespace torch_reduce {
+
+Reruns::Reruns(Plan plan, const Site& site, std::stop_token stop)
+    : plan_(std::move(plan)), site_(site), stop_(std::move(stop)), folder_(site.scratch()) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
+  if (std::getenv("PYTHONHASHSEED") == nullptr) plan_.command.environment["PYTHONHASHSEED"] = "0";
+}
+
+Watched Reruns::watch(const Conditions& conditions, const std::optional<Place>& capture_at) {
+  const WatchRequest& first = plan_.request;
+  WatchRequest request{.checks_graphs = false,
+                       .rerun = conditions,
+                       .backend = first.backend,
+                       .setup = conditions.compiles ? first.setup : plan_.own_setup,
+                       .store = first.store,
+                       .capture_at = capture_at,
+                       .max_calls = first.max_calls};
+  if (conditions.compiles) request.served = first.served;
+  const fs::path folder = folder_.path() / std::to_string(++count_);
+  fs::create_directory(folder);
+  return watch_command(plan_.command, request, plan_.isolation, folder, site_.installation(),
+                       plan_.limits, stop_);
+}
+
+const Watched& Reruns::run(const Conditions& conditions) {
+  const std::string key = to_text(conditions);
+  if (!runs_.contains(key)) {
+    Watched watched = watch(conditions, std::nullopt);
+    if (!watched.failure.empty()) throw Error(watched.failure);
+    runs_[key] = std::move(watched);
+  }
+  return runs_[key];
+}
+
+Watched Reruns::capture(const Place& place) {
+  return watch({.backend = "eager"}, place);
+}
+
+ProgramFinding Reruns::compare(const std::string& python, bool says_compiling) {
+  auto [channel, theirs] = Channel::open();
+  const fs::path log = folder_.path() / "log";
+  const Process process(site_.python_command(python, "reruns.service", {}), log, theirs.number());
+  theirs = Descriptor();
+  channel.send({{"rtol", plan_.request.rtol},
+                {"atol", plan_.request.atol},
+                {"says_compiling", says_compiling}});
+  Json message;
+  while (true) {
+    if (channel.receive(message, after(Seconds::max()), stop_) != Channel::Arrival::message) {
+      throw Error("torch-reduce itself failed to compare the reruns: " +
+                  last_lines(read_file(log), 1));
+    }
+    if (!message.contains("rerun")) break;
+    const Watched& watched = run(message["rerun"]);
+    channel.send({{"folder", watched.events.parent_path()}, {"ends_well", ends_well(watched)}});
+  }
+  ProgramFinding finding{.compared = message.at("compared"), .by_chance = message.at("by_chance")};
+  message.at("failed").get_to(finding.failed);
+  if (!message.at("fault").is_null()) finding.fault = call_fault(message);
+  return finding;
+}
+
+std::vector<SkippedCall> left_out_of(const ProgramFinding& finding, const Watched& real,
+                                     Reruns& reruns) {
+  std::vector<SkippedCall> skipped = reruns.run({.backend = "exact"}).skipped;
+  std::string ending;
+  if (finding.failed) {
+    const Watched& run = reruns.run(*finding.failed);
+    // A program may check its speed or its graphs, after all of its calls.
+    if (run.compared.calls < real.compared.calls) {
+      ending = fmt::format("its {} rerun fails: {}{}",
+                           finding.failed->compiles ? "compiled" : "uncompiled",
+                           how_it_ends(run, reruns.plan().limits.call), advice_on(run.refusals));
+    }
+  }
+  for (const Place& place : real.dynamo_calls) {
+    if (!ending.empty()) return {{place, ending}};
+    if (finding.compared.contains(place.function)) continue;
+    skipped.push_back({place, finding.by_chance > 0
+                                  ? "two uncompiled reruns with the same seeds differ there"
+                                  : "the reruns of the program do not make that call"});
+  }
+  return skipped;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,57 @@
+#pragma once
+
+// Isolated reruns of the user's command. python/torch_reduce/reruns compares what they leave.
+
+#include <map>
+
+#include "oracles/watch.h"
+
+namespace torch_reduce {
+
+/// What the program check has found.
+struct ProgramFinding {
+  std::optional<CallFault> fault;
+  std::map<std::string, int64_t> compared;  ///< Calls, by function.
+  int64_t by_chance = 0;                    ///< Calls that two uncompiled runs do not repeat either.
+  std::optional<Conditions> failed;         ///< A rerun that has ended badly.
+};
+
+class Reruns {
+ public:
+  struct Plan {
+    Command command;
+    WatchRequest request;  ///< Of the run that the graph check has watched.
+    /// Uncompiled runs have this setup and no served files, so they are without any workaround.
+    fs::path own_setup;
+    Isolation isolation;
+    Limits limits;
+  };
+
+  Reruns(Plan plan, const Site& site, std::stop_token stop);
+
+  /// It makes each run once. Throws Error if the watch itself fails.
+  const Watched& run(const Conditions& conditions);
+  /// The program check. `python` needs PyTorch. With `says_compiling`, libraries take the same
+  /// paths in the uncompiled run as under a compiler.
+  ProgramFinding compare(const std::string& python, bool says_compiling);
+  /// Captures that call's graphs, and the call as a whole. They last as long as this object.
+  Watched capture(const Place& place);
+
+  [[nodiscard]] const Plan& plan() const { return plan_; }
+
+ private:
+  Watched watch(const Conditions& conditions, const std::optional<Place>& capture_at);
+
+  Plan plan_;
+  const Site& site_;
+  std::stop_token stop_;
+  TemporaryFolder folder_;
+  int count_ = 0;
+  std::map<std::string, Watched> runs_;
+};
+
+/// The calls of the real run that the program check has not covered, with the reasons.
+std::vector<SkippedCall> left_out_of(const ProgramFinding& finding, const Watched& real,
+                                     Reruns& reruns);
+
+}  // namespace torch_reduce

@@ -1,0 +1,89 @@
+"""Further runs of the uncompiled code, which show what rounding and chance can do to it."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import functools
+from collections.abc import Container, Iterator
+from typing import Any, Callable, NamedTuple
+
+import torch
+from torch import Tensor
+
+from .floats import widen
+from .jitter import Jitter
+from .results import Key, Results
+from .rounding import Exact, Jittered, moved_input
+
+NO_MODE = contextlib.nullcontext()
+
+
+class Sample(NamedTuple):
+    results: Results
+    is_rough: bool  # It says how large the noise is, but not in which elements.
+
+
+class References:
+    """This base has none. A run that cannot be made gives no results."""
+
+    most_samples = 0
+    caveat = ""  # What was used in the place of runs that failed.
+
+    def repeats(self) -> Iterator[Results]:
+        return iter(())
+
+    def exact(self, needed: Container[Key]) -> Results:
+        """In float64. It may leave out what is not `needed`."""
+        return {}
+
+    def sample(self, number: int) -> Sample:
+        """With other rounding errors."""
+        return Sample({}, is_rough=False)
+
+    def together(self, wish: bool) -> bool:
+        """Ranks whose code communicates must run it equally often."""
+        return wish
+
+
+class Change(NamedTuple):
+    """Of the inputs' memory."""
+
+    function: Callable[[Tensor], Tensor]
+    spares_large: bool = False  # Those that are only read and get no gradient stay as they are.
+
+
+class Replays(References, abc.ABC):
+    """Of a function that can be called again on the same inputs."""
+
+    most_samples = 24
+    draws = False
+    autocast: torch.dtype | None = None
+
+    def __init__(self) -> None:
+        self.only_moves: dict[Any, bool] = {}
+
+    @abc.abstractmethod
+    def attempt(self, mode: Any = NO_MODE, change: Change | None = None) -> Results:
+        """Empty if the function does not run that way."""
+
+    def repeats(self) -> Iterator[Results]:
+        yield self.attempt()
+
+    def exact(self, needed: Container[Key]) -> Results:
+        mode = Exact()
+        self.only_moves = mode.only_moves
+        # The mode widens large weights for each op, so that they are never all wide.
+        results = self.attempt(mode, Change(widen, spares_large=True))
+        results = results or self.attempt(mode, Change(widen))
+        # Each dtype draws other numbers, and some code does not run under a dispatch mode.
+        return {} if self.draws else results or self.attempt(NO_MODE, Change(widen))
+
+    def sample(self, number: int) -> Sample:
+        if results := self.attempt(Jittered(number, self.only_moves)):
+            return Sample(results, is_rough=False)
+        move = functools.partial(moved_input, Jitter(number), autocast=self.autocast)
+        results = self.attempt(NO_MODE, Change(move))
+        used = "jittered inputs" if results else "float64 and repeated runs"
+        self.caveat = f" (its ops cannot be jittered, so rounding was judged by {used})"
+        return Sample(results, is_rough=True)

@@ -1,0 +1,1 @@
+"""The program check: reruns of a whole program, with and without compilation."""

@@ -1,0 +1,184 @@
+"""The first difference between a compiled and an uncompiled rerun, by docs/programs.md."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Callable
+
+from ..judging.fault import Fault, UsersTolerance, in_short
+from .conditions import Backend, Conditions
+from .text import difference_in_text
+from .trace import Flag, Record, Stage, Trace
+
+JITTERED_RUNS = 2
+# It makes each rerun once, however often it is asked.
+Rerun = Callable[[Conditions], Trace]
+
+
+@dataclass
+class Finding:
+    fault: Fault | None = None
+    place: dict[str, Any] = field(default_factory=dict)
+    lines: list[int] = field(default_factory=list)
+    compared: dict[str, int] = field(default_factory=dict)  # Calls, by function.
+    by_chance: int = 0  # Calls that two uncompiled runs do not repeat either.
+    failed: Conditions | None = None  # A rerun that has ended badly.
+
+
+@dataclass
+class Question:
+    """One thing that a compiled rerun may have wrong."""
+
+    fault_in: Callable[[Trace], Fault | None]
+    record: Record | None  # Where it shows, or the last call before that.
+
+
+def summary_of_calls(trace: Trace) -> str:
+    return "\n".join(f"{name} is called {count} times" for name, count in trace.calls().items())
+
+
+class Comparison:
+    def __init__(
+        self, rerun: Rerun, conditions: Conditions, tolerance: UsersTolerance | None
+    ) -> None:
+        self.rerun, self.conditions, self.tolerance = rerun, conditions, tolerance
+        self.expected = rerun(conditions)
+        self.by_chance: dict[str, set[str]] = collections.defaultdict(set)
+        self.void: set[str] = set()  # Records that are no evidence.
+
+    def reference(self, number: int) -> Trace:
+        if number == 0:
+            return self.rerun(dataclasses.replace(self.conditions, is_disturbed=True))
+        # Code that asks whether it is compiled may differ by design.
+        says_compiling = self.conditions.says_compiling != (number == 1)
+        return self.rerun(
+            dataclasses.replace(self.conditions, jitter=number - 1, says_compiling=says_compiling)
+        )
+
+    def fault_in_record(self, name: str, trace: Trace) -> Fault | None:
+        wanted, found = self.expected.records[name], trace.records.get(name)
+        if found is None or found.is_refusal or wanted.is_like(found):
+            return None
+
+        def reference(number: int) -> Record | None:
+            return self.reference(number).records.get(name)
+
+        if (wanted.fault is None) != (found.fault is None):
+            others = (reference(number) for number in range(1 + JITTERED_RUNS))
+            if not all(
+                x is not None and (x.fault is None) == (wanted.fault is None) for x in others
+            ):
+                self.void.add(name)
+                return None
+            if found.fault is not None:
+                return Fault(**found.fault)
+            raised = (wanted.fault or {})["message"].partition(":")[0]
+            return Fault(
+                "state", raised, f"uncompiled it raises {raised}, and compiled it does not"
+            )
+        from .records import RecordJudge  # Most programs need no PyTorch here.
+
+        judge = RecordJudge(reference, JITTERED_RUNS, self.by_chance[wanted.place["function"]])
+        fault = judge.fault(wanted, found, self.tolerance)
+        self.void |= {name} if judge.is_void else set()
+        return fault
+
+    def fault_in_text(
+        self,
+        text_of: Callable[[Trace], str],
+        verb: str,
+        trace: Trace,
+        *,
+        only_decimals: bool = False,
+    ) -> Fault | None:
+        if not trace.ends_well or not self.expected.ends_well:
+            return None
+        references: list[str] = []
+        while pair := difference_in_text(
+            text_of(self.expected), text_of(trace), references, only_decimals=only_decimals
+        ):
+            if len(references) > JITTERED_RUNS:
+                want, got = (in_short(repr(line)) if line else "nothing" for line in pair)
+                return Fault("state", "", f"{verb} {got} instead of {want}")
+            reference = self.reference(len(references))
+            # A program may well not survive jitter, or the other answer to its question.
+            is_usable = reference.ends_well or not references
+            references.append(text_of(reference if is_usable else self.expected))
+        return None
+
+    def questions(self, trace: Trace) -> Iterator[Question]:
+        """In the order of the program."""
+        last = None
+        for name, record in self.expected.records.items():
+            last = record if record.stage is Stage.LEAVING else last
+            yield Question(functools.partial(self.fault_in_record, name), record)
+            if name in trace.records and trace.records[name].is_refusal != record.is_refusal:
+                return  # The two have gone different ways, and not by a fault.
+        last = last and dataclasses.replace(last, lines=[])
+        texts: dict[str, Callable[[Trace], str]] = {
+            "the program prints": lambda each: each.printed,
+            "its calls are": summary_of_calls,
+        }
+        for file in self.expected.files:
+            texts[f"in {file!r} the program writes"] = lambda each, f=file: each.files.get(f, "")  # type: ignore[misc]
+        for verb, text_of in texts.items():
+            yield Question(functools.partial(self.fault_in_text, text_of, verb), last)
+        in_log = functools.partial(self.fault_in_text, lambda each: each.log, "the program prints")
+        yield Question(functools.partial(in_log, only_decimals=True), last)
+
+    def finding(self, conditions: Conditions) -> Finding | None:
+        """None if that rerun has a fault which the program's own backend lacks."""
+        trace = self.rerun(conditions)
+        self.void.clear()
+        for question in self.questions(trace):
+            if (fault := question.fault_in(trace)) is None:
+                continue
+            own = Conditions(aligns_random=True, reseeds=conditions.reseeds)
+            if Flag.STAND_IN in trace.flags and question.fault_in(self.rerun(own)) is None:
+                return None
+            record = question.record
+            return Finding(fault, record.place if record else {}, record.lines if record else [])
+        calls = {
+            name: record.place["function"]
+            for name, record in self.expected.records.items()
+            if record.stage is Stage.LEAVING and name in trace.records
+        }
+        compared = collections.Counter(calls[name] for name in calls.keys() - self.void)
+        sides = ((self.expected, self.conditions), (trace, conditions))
+        failed = next((each for side, each in sides if not side.ends_well), None)
+        return Finding(
+            compared=dict(compared), by_chance=len(self.void & calls.keys()), failed=failed
+        )
+
+
+def check_program(
+    rerun: Rerun, tolerance: UsersTolerance | None, *, says_compiling: bool
+) -> Finding:
+    """With `says_compiling`, libraries take the paths that they take under a compiler."""
+    uncompiled = Conditions(compiles=False, says_compiling=says_compiling)
+    if says_compiling and not rerun(uncompiled).ends_well and Flag.ASKED in rerun(uncompiled).flags:
+        uncompiled.says_compiling = False
+    rerun(uncompiled)  # First, so that whatever it shares with its repeat is no time of day.
+    finding = None
+    for backend in (Backend.EXACT, Backend.EAGER):
+        compiled = Conditions(backend=backend)
+        # That is no fault, as when Dynamo takes back the draws that initialise a lazy module.
+        if rerun(uncompiled).draws_otherwise(rerun(compiled)) or uncompiled.reseeds:
+            uncompiled.reseeds = compiled.reseeds = True
+            rerun(uncompiled)
+        uncompiled.refused = rerun(compiled).refusals()
+        comparison = Comparison(rerun, uncompiled, tolerance)
+        finding = comparison.finding(compiled)
+        is_whole = finding and finding.failed != compiled
+        is_whole = (
+            is_whole and finding and finding.compared.keys() >= comparison.expected.calls().keys()
+        )
+        if is_whole or (finding and finding.fault) or Flag.STAND_IN not in rerun(compiled).flags:
+            break
+    if finding is None:  # Both stand-ins differ, so only the program's own backend can tell.
+        finding = comparison.finding(Conditions(aligns_random=True, reseeds=uncompiled.reseeds))
+    return finding or Finding()

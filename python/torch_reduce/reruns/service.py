@@ -1,0 +1,34 @@
+"""The program check of a command, whose reruns the reducer makes. See oracles/program_check.h."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import socket
+from pathlib import Path
+
+from ..common.protocol import Channel
+from ..judging.fault import users_tolerance
+from .comparison import check_program
+from .conditions import Conditions
+from .trace import Trace
+
+
+def main() -> None:
+    channel = Channel(socket.socket(fileno=3))
+    replies = channel.requests()
+    request = next(replies)
+    traces: dict[str, Trace] = {}
+
+    def rerun(conditions: Conditions) -> Trace:
+        fields = dataclasses.asdict(conditions)
+        if (key := json.dumps(fields)) not in traces:
+            channel.send(rerun=fields)
+            reply = next(replies)
+            folder = Path(reply["folder"])
+            traces[key] = Trace(folder, folder / "output", ends_well=reply["ends_well"])
+        return traces[key]
+
+    tolerance = users_tolerance(request["rtol"], request["atol"])
+    finding = check_program(rerun, tolerance, says_compiling=request["says_compiling"])
+    channel.send(**dataclasses.asdict(finding))

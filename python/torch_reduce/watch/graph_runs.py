@@ -1,0 +1,231 @@
+"""The graph check: takes each run of a compiled graph through its comparison."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Callable
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+from torch.utils._pytree import tree_leaves
+
+from ..capture.recorder import tensors_in
+from ..common.errors import cause_of, summary
+from ..judging.fault import Fault, users_tolerance
+from ..judging.judge import Judgement
+from .ambient import is_capturing, wait_for_gpu
+from .backward import Backward, edges_of
+from .graph_check import EagerRaises, GraphCheck
+from .graphs import Graph
+from .journal import Place
+from .overwrites import HeldOutputs, call_on_use
+from .repeats import Repeats
+from .snapshot import CannotCompare
+
+if TYPE_CHECKING:
+    from .watcher import Call, Watcher
+
+# Graphs take turns. One that waits this long may be what the run before it is waiting for.
+LONGEST_WAIT = 60
+Verdict = Callable[[], Judgement]
+
+
+def is_cut_short(error: BaseException) -> bool:
+    """A checkpoint ends its second run of a block as soon as it has what it needs."""
+    return type(error).__module__ == "torch.utils.checkpoint"
+
+
+class GraphRuns:
+    def __init__(self, watcher: Watcher) -> None:
+        self.watcher, self.journal, self.request = watcher, watcher.journal, watcher.request
+        self.tolerance = users_tolerance(self.request.rtol, self.request.atol)
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self.turn = threading.RLock()
+        self.repeats = Repeats()
+        self.waiting: weakref.WeakSet[Backward] = weakref.WeakSet()
+        # What is due each time that the CUDA graph which the program is recording has run.
+        self.recorded: list[tuple[GraphCheck, Verdict, bool]] = []
+        self.has_noise = False
+
+    @contextlib.contextmanager
+    def taking_turn(self) -> Iterator[None]:
+        # A GPU's backward has a thread of its own, for which the graph that began it waits.
+        is_in_backward = torch._C._current_graph_task_id() != -1
+        has_turn = not is_in_backward and self.turn.acquire(timeout=LONGEST_WAIT)
+        try:
+            yield
+        finally:
+            if has_turn:
+                self.turn.release()
+
+    @contextlib.contextmanager
+    def judging(self, place: Place) -> Iterator[None]:
+        """Our own failure must never reach the program, nor pass for a verdict."""
+        try:
+            with self.watcher.own_work(place):
+                yield
+        except CannotCompare as reason:
+            raised = reason.type if isinstance(reason, EagerRaises) else ""
+            self.watcher.skip(place, str(reason), raised)
+        except Exception as error:
+            is_memory = cause_of(error) == "out_of_memory"
+            no_room = "there is too little memory to run it a second time"
+            self.watcher.skip(place, no_room if is_memory else f"our check fails: {summary(error)}")
+            if os.environ.get("TR_DEBUG"):
+                __import__("traceback").print_exc(file=open(os.environ["TR_DEBUG"], "a"))
+
+    def run(self, graph: Graph, args: Sequence[Any], call: Call) -> Any:
+        tensors = tensors_in(args)
+        if any(map(is_fake, tensors)):  # Something is tracing it, so nothing is computed.
+            return graph.compiled(*args)
+        place = call.place
+        call.graphs.append(graph)
+        self.journal.counts["graphs"] += graph.is_first("run")
+        is_compared = self.request.checks_graphs and not graph.is_eager
+        is_surveyed = self.request.surveys and graph.is_first("survey")
+        if not is_compared and not is_surveyed and not self.request.capture_at:
+            return graph.compiled(*args)
+        with self.taking_turn():
+            check = held = None
+            with self.judging(place):
+                alone = is_capturing() or not is_compared
+                check = GraphCheck(graph, args, place, self.tolerance, stands_alone=alone)
+                tensors = check.arguments.tensors
+                if call.captures is not None and graph not in call.graphs[:-1]:
+                    call.captures.add_graph(check, gradients=call.captures_gradients)
+                if not alone:
+                    self.repeats.note(check, args, place)
+                    held = HeldOutputs(graph.timeline.results, tensors)
+            edges, first_node = edges_of(tensors), torch.autograd._get_sequence_nr()
+            graph.runs += 1
+            try:
+                result = graph.compiled(*args)
+                wait_for_gpu()
+            except Exception as error:
+                if check is not None and is_compared and not is_cut_short(error):
+                    self.judge_error(check, error)
+                raise
+            if check is None:
+                return result
+            with self.judging(place):
+                graph.timeline.add(check.past, tensors, result)
+                if is_compared:
+                    self.judge_forward(check, result, call, (edges, first_node))
+                if is_surveyed:
+                    self.survey(check, is_loud=False)
+                for old in held.overwritten(tensors_in(result)) if held else ():
+                    call_on_use(old, functools.partial(self.report_overwriting, check))
+                check.snapshot.let_go()
+            return result
+
+    def judge_error(self, check: GraphCheck, error: Exception) -> None:
+        self.watcher.note_error(check.place, error)
+        if not self.journal.is_over and not is_capturing():
+            self.conclude(check, functools.partial(check.raising, error))
+
+    def judge_forward(self, check: GraphCheck, result: Any, call: Call, autograd: Any) -> None:
+        real = check.real_run(result)
+        backward = Backward(check, real, *autograd)
+        backward.on_begin = self.note_backward
+        backward.conclude = functools.partial(self.conclude, in_backward=True)
+        self.waiting.add(backward)
+        try:
+            if check.stands_alone:
+                self.conclude(check, functools.partial(check.forward, check.set_aside(real)))
+            else:
+                self.take(check, check.place, check.forward(real))
+        except BaseException:
+            backward.release()
+            raise
+        if fault := check.fault_in_strides:
+            outputs = tree_leaves(result)
+            wrong = [weakref.ref(outputs[position]) for position in fault.wrong_positions]
+            call.wrong_strides.append((wrong, check, fault))
+
+    def note_backward(self, check: GraphCheck) -> None:
+        self.watcher.place = dataclasses.replace(check.place, in_backward=True)
+
+    def conclude(self, check: GraphCheck, verdict: Verdict, *, in_backward: bool = False) -> None:
+        if self.journal.is_over:
+            return
+        if is_capturing():
+            self.recorded.append((check, verdict, in_backward))
+            return
+        place = dataclasses.replace(check.place, in_backward=in_backward)
+        wait_for_gpu()
+        with self.judging(place), torch.enable_grad():
+            self.take(check, place, verdict())
+
+    def take(self, check: GraphCheck, place: Place, judgement: Judgement) -> None:
+        if judgement.fault is not None:
+            self.report(check, place, judgement.fault)
+        if judgement.noise and not self.has_noise:
+            self.has_noise = True
+            self.journal.tell("noise", message=judgement.noise, errors=judgement.errors)
+        if judgement.is_loud and not place.in_backward and check.graph.is_first("loud"):
+            self.survey(check, is_loud=True)
+
+    def survey(self, check: GraphCheck, *, is_loud: bool) -> None:
+        captures = self.watcher.new_captures()
+        captures.add_graph(check, gradients=False)
+        fields = {"is_loud": is_loud, "place": check.place, "size": size_of(check)}
+        self.journal.tell("survey", **fields, **captures.as_fields())
+
+    def report(self, check: GraphCheck, place: Place, fault: Fault) -> None:
+        """Later results depend on the wrong one, so the watch ends here."""
+        if self.journal.is_over:
+            return
+        modules = {
+            check.snapshot.inputs[i].name.rpartition(".")[0]
+            for i in fault.wrong_positions
+            if fault.kind == "gradient"
+        }
+        # Gradients before the fault are wrong too, so only a lone module is a lead.
+        if len(modules) == 1 and (module := modules.pop().removeprefix("self.")):
+            fault.origin = {"module": module}
+        self.journal.tell("fault", place=place, fault=fault, size=size_of(check))
+        if self.request.captures:
+            captures = self.watcher.new_captures()
+            captures.add_graph(check, gradients=place.in_backward)
+            self.journal.tell("captures", **captures.as_fields())
+        self.watcher.halt_at_fault(place)
+
+    def report_overwriting(self, check: GraphCheck) -> None:
+        if not self.watcher.is_busy():
+            message = "it writes over the result of the call before, which the program then uses"
+            fault = Fault("value", "", message, "an earlier result")
+            self.conclude(check, lambda: Judgement([fault]))
+
+    def end_call(self, call: Call, result: Any) -> None:
+        """Inductor keeps the strides only of what a call returns directly."""
+        returned = {id(x) for x in (result if isinstance(result, (tuple, list)) else [result])}
+        for outputs, check, fault in call.wrong_strides:
+            if any(output() is not None and id(output()) in returned for output in outputs):
+                self.conclude(check, functools.partial(Judgement, [fault]))
+
+    def before_compiled_autograd(self) -> None:
+        for backward in list(self.waiting):
+            backward.judge_on_clones()
+
+    def at_exit(self) -> None:
+        for check in self.repeats.due():
+            self.conclude(check, functools.partial(self.repeats.judge, check))
+
+
+def size_of(check: GraphCheck) -> dict[str, Any]:
+    backend = check.graph.written_for.backend
+    return {
+        "ops": check.graph.ops,
+        "elements": sum(each.elements for each in check.snapshot.inputs),
+        "device": check.device,
+        "backend": getattr(backend, "__name__", str(backend)),
+    }

@@ -1,0 +1,151 @@
+"""What a rerun's process gets from outside and gives to it: seeds, clocks, its output and files."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import os
+import random
+import sys
+import threading
+import time
+from pathlib import Path
+from types import FrameType
+from typing import Any, Callable
+
+from ..capture.ownership import is_users_file
+from ..common.imports import after_import
+from ..reruns.conditions import Conditions
+from ..reruns.trace import Flag
+
+CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
+SECONDS_IN_A_TICK = 61.7
+OURS = ("torch_reduce", "_torch_reduce")
+# They wait for deadlines.
+TRUE_TO_TIME = (
+    *("threading", "subprocess", "selectors", "queue", "multiprocessing", "asyncio", "concurrent"),
+    *("socket", "filelock", "triton", "torch", *OURS),
+)
+METERS = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
+BALLAST_BYTES = 256 << 20
+QUESTIONS = ("is_compiling", "is_dynamo_compiling")
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+class Disturbed:
+    """A clock or a meter that reads higher each time. Unlike a function, it binds no `self`."""
+
+    def __init__(self, read: Callable[..., Any], step: float) -> None:
+        self.read, self.step, self.ticks = read, step, itertools.count(1)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        module = module_of(sys._getframe(1))
+        is_true = module.partition(".")[0] in TRUE_TO_TIME and "benchmark" not in module
+        return self.read(*args, **kwargs) + (0 if is_true else next(self.ticks) * self.step)
+
+
+class Region(threading.local):
+    is_compiled = False  # The thread is in code that the program compiles.
+
+
+class Surroundings:
+    def __init__(self, conditions: Conditions, folder: Path) -> None:
+        self.conditions, self.folder = conditions, folder
+        self.region = Region()
+        self.written: dict[str, None] = {}  # Paths.
+        self.is_listening, self.was_asked = True, False
+        self.hooks = [self.note_print, self.note_file]
+        random.seed(0)
+        os.register_at_fork(after_in_child=functools.partial(random.seed, 0))
+        after_import("numpy.random", self.seed_numpy)
+        after_import("torch", self.prepare_torch)
+        if conditions.is_disturbed:
+            self.ballast = b"." * BALLAST_BYTES
+            for name in CLOCKS:
+                setattr(time, name, Disturbed(getattr(time, name), SECONDS_IN_A_TICK))
+                nanoseconds = int(SECONDS_IN_A_TICK * 1e9)
+                setattr(time, f"{name}_ns", Disturbed(getattr(time, f"{name}_ns"), nanoseconds))
+        self.write = sys.stdout.write
+        sys.stdout.write = self.note_print  # type: ignore[method-assign]
+        sys.addaudithook(self.note_file)
+
+    def flag(self, flag: Flag) -> None:
+        (self.folder / f"{flag.value}.flag").touch()
+
+    def seed_numpy(self) -> None:
+        module: Any = sys.modules["numpy.random"]
+        module.seed(0)
+        module.bit_generator.randbits = random.Random(0).getrandbits  # For `default_rng()`.
+
+    def prepare_torch(self) -> None:
+        torch: Any = sys.modules["torch"]
+        torch.manual_seed(0)
+        # `torch.save` opens its file in C++.
+        writer = torch.serialization._open_zipfile_writer_file
+        begin = writer.__init__
+
+        def note_and_begin(opener: Any, name: Any) -> None:
+            self.written[os.path.realpath(name)] = None
+            begin(opener, name)
+
+        writer.__init__ = note_and_begin
+        self.hooks.append(note_and_begin)
+        for name in QUESTIONS if not self.conditions.compiles else ():
+            setattr(torch.compiler, name, self.answering(getattr(torch.compiler, name)))
+        if self.conditions.is_disturbed:
+            for name in METERS:
+                setattr(torch.cuda, name, Disturbed(getattr(torch.cuda, name), 1 << 30))
+            elapsed = torch.cuda.Event.elapsed_time
+            torch.cuda.Event.elapsed_time = lambda *events: elapsed(*events) * 3 + 1234.5
+
+    def answering(self, truth: Callable[[], bool]) -> Callable[[], bool]:
+        @functools.wraps(truth)
+        def is_compiling() -> bool:
+            if truth():
+                return True
+            frame: Any = sys._getframe(1)
+            while frame.f_code.co_name in QUESTIONS:
+                frame = frame.f_back
+            # Much of PyTorch would then do what only Dynamo can run.
+            module = module_of(frame)
+            is_inner = module.partition(".")[0] in ("torch", *OURS) and not module.startswith(
+                "torch.optim"
+            )
+            if is_inner or not self.region.is_compiled:
+                return False
+            if not self.was_asked:
+                self.was_asked = True
+                self.flag(Flag.ASKED)
+            return self.conditions.says_compiling
+
+        return is_compiling
+
+    def note_print(self, text: str) -> int:
+        if self.is_listening and is_users_file(sys._getframe(1).f_code.co_filename):
+            name = f"{self.folder}/{os.getpid()}-{threading.get_ident()}.printed"
+            file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+            os.write(file, text.encode(errors="replace"))
+            os.close(file)
+        return self.write(text)
+
+    def note_file(self, event: str, args: Any) -> None:
+        if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
+            path = args[0]
+        elif event == "os.rename":
+            path = args[1]
+        else:
+            return
+        frame: Any = sys._getframe(1)
+        while frame is not None and not is_users_file(frame.f_code.co_filename):
+            module = module_of(frame)
+            if (
+                module.partition(".")[0] in ("torch", "triton", "importlib", *OURS)
+                and module != "torch.serialization"
+            ):
+                return
+            frame = frame.f_back
+        if not isinstance(path, int):
+            self.written[os.path.realpath(os.fsdecode(path))] = None
