@@ -76,6 +76,10 @@ Overlay::Overlay(fs::path folder, const Policy& policy, const Overlay* parent)
     const Location at = resolve(0, "/", path, /*follows=*/false);
     if (at.error == 0) set(at, fs::canonical(file));
   }
+  for (const auto& path : policy.hidden) {
+    const Location at = resolve(0, "/", path, /*follows=*/false);
+    if (at.error == 0 && at.type != 0 && !is_shared(at.real)) set(at, "");
+  }
 }
 
 Location Overlay::child_of(const std::string& folder, const std::string& name) {

@@ -7,7 +7,7 @@
 
 namespace torch_reduce::isolation {
 
-TORCH_REDUCE_FIELDS(Policy, writable, placed, has_network)
+TORCH_REDUCE_FIELDS(Policy, writable, placed, hidden, has_network)
 
 void write_policy(const fs::path& folder, const Policy& policy) {
   write_file(folder / "policy.json", to_text(policy));

@@ -18,6 +18,8 @@ struct Policy {
   std::vector<std::string> writable;
   /// Files that the run finds at another path, by that path.
   std::map<std::string, std::string> placed;
+  /// Paths at which the run finds nothing.
+  std::vector<std::string> hidden;
   bool has_network = false;
 };
 

@@ -41,18 +41,32 @@ const Watched& Reruns::run(const Conditions& conditions) {
   return runs_[key];
 }
 
+void Reruns::start_like(const Watched& first, const Conditions& conditions) {
+  const auto falls_short = [&] { return run(conditions).compared.calls < first.compared.calls; };
+  if (first.created.empty() || !plan_.isolation.is_on() || !falls_short()) return;
+  // Not at once, since it may also have downloaded what the reruns need.
+  const Isolation as_they_are = plan_.isolation;
+  auto earlier = std::exchange(runs_, {});
+  const int64_t calls = earlier.at(to_text(conditions)).compared.calls;
+  plan_.isolation = as_they_are.hiding(first.created);
+  if (run(conditions).compared.calls > calls) return;
+  plan_.isolation = as_they_are;
+  runs_ = std::move(earlier);
+}
+
 Watched Reruns::capture(const Place& place) {
   return watch({.backend = "eager"}, place);
 }
 
-ProgramFinding Reruns::compare(const std::string& python, bool says_compiling) {
+ProgramFinding Reruns::compare(const Watched& first) {
   auto [channel, theirs] = Channel::open();
   const fs::path log = folder_.path() / "log";
-  const Process process(site_.python_command(python, "reruns.service", {}), log, theirs.number());
+  const Process process(site_.python_command(first.python, "reruns.service", {}), log, theirs.number());
   theirs = Descriptor();
   channel.send({{"rtol", plan_.request.rtol},
                 {"atol", plan_.request.atol},
-                {"says_compiling", says_compiling}});
+                // A program that fails has had its plain rerun, which will do.
+{"says_compiling", ends_well(first)}, {"reuses_outputs", first.reuses_outputs}});
   Json message;
   while (true) {
     if (channel.receive(message, after(Seconds::max()), stop_) != Channel::Arrival::message) {

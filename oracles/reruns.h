@@ -29,11 +29,13 @@ class Reruns {
 
   Reruns(Plan plan, const Site& site, std::stop_token stop);
 
+  /// From now on the runs lack the files that the first has made, if they fall short with them:
+  /// a program may refuse its old output folder, or resume from it.
+  void start_like(const Watched& first, const Conditions& conditions);
   /// It makes each run once. Throws Error if the watch itself fails.
   const Watched& run(const Conditions& conditions);
-  /// The program check. `python` needs PyTorch. With `says_compiling`, libraries take the same
-  /// paths in the uncompiled run as under a compiler.
-  ProgramFinding compare(const std::string& python, bool says_compiling);
+  /// The program check, for the run in which the graph check has found nothing.
+  ProgramFinding compare(const Watched& first);
   /// Captures that call's graphs, and the call as a whole. They last as long as this object.
   Watched capture(const Place& place);
 

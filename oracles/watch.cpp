@@ -143,6 +143,10 @@ void Watch::take(const Json& event) {
     watched_.skipped.push_back({event.at("place"), event.at("reason"), event.at("eager_raises")});
   } else if (type == "called" && event.at("by_dynamo") == true) {
     watched_.dynamo_calls.push_back(event.at("place"));
+  } else if (type == "reuses outputs") {
+    watched_.reuses_outputs = true;
+  } else if (type == "created") {
+    watched_.created.push_back(event.at("path"));
   } else if (type == "unwatched") {
     watched_.has_unwatched_process = true;
   } else if (type == "noise" && !watched_.noise) {

@@ -115,7 +115,9 @@ struct Watched {
   std::optional<CallFault> uncaught;
   std::vector<SkippedCall> skipped;
   std::vector<Place> dynamo_calls;  ///< The first of each function that torch.compile was given.
+  std::vector<std::string> created;  ///< The files and folders that the program has made.
   bool has_unwatched_process = false;
+  bool reuses_outputs = false;  ///< The backend has written over one that the program may keep.
   std::optional<Outcome> noise;
 
   std::vector<CapturedCall> captures;  ///< Of the fault, the likeliest first.

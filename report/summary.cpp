@@ -62,8 +62,7 @@ std::string figures(const Json& errors) {
   const auto figure = [&](const char* name) { return errors.at(name).get<double>(); };
   if (errors.at("has_fp64") == false) {
     return fmt::format(
-        "largest difference {:.2g}; fp64 cannot run, so eager with perturbed rounding "
-        "was the measure",
+        "largest difference {:.2g}; eager with perturbed rounding was the measure, not fp64",
         figure("difference"));
   }
   return fmt::format(

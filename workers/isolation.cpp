@@ -52,6 +52,12 @@ Isolation Isolation::placing(const fs::path& file, const fs::path& path) const {
   return other;
 }
 
+Isolation Isolation::hiding(std::vector<std::string> paths) const {
+  Isolation other = *this;
+  if (policy_) other.policy_->hidden = std::move(paths);
+  return other;
+}
+
 Command Isolation::applied_to(Command command, const fs::path& folder) const {
   if (!policy_) return command;
   isolation::write_policy(folder, *policy_);

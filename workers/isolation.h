@@ -29,6 +29,8 @@ class Isolation {
   [[nodiscard]] Isolation sharing(const fs::path& folder) const;
   /// The same, in which `file` is found at `path`.
   [[nodiscard]] Isolation placing(const fs::path& file, const fs::path& path) const;
+  /// The same, in which nothing is found at those paths.
+  [[nodiscard]] Isolation hiding(std::vector<std::string> paths) const;
 
   /// What the command writes lands in `folder`, which must outlast it.
   [[nodiscard]] Command applied_to(Command command, const fs::path& folder) const;

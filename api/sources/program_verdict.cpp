@@ -83,7 +83,7 @@ Watched real_run(const Command& command, const WatchRequest& request, const fs::
 
 void run_program_check(ProgramVerdict& verdict) {
   Watched& run = verdict.run;
-  const ProgramFinding finding = verdict.reruns->compare(run.python, ends_well(run));
+  const ProgramFinding finding = verdict.reruns->compare(run);
   run.fault = finding.fault;
   verdict.is_by_program_check = finding.fault.has_value();
   if (run.fault || !ends_well(run)) return;
@@ -100,7 +100,7 @@ void judge_failure(const Options& options, ProgramVerdict& verdict, const std::s
   Watched& run = verdict.run;
   const Reruns::Plan& plan = verdict.reruns->plan();
   const Seconds timeout = plan.limits.call;
-  const Watched& plain = verdict.reruns->run({.compiles = false});
+  const Watched& plain = verdict.reruns->run({.compiles = false, .says_compiling = ends_well(run)});
   if (!ends_well(plain) && !ends_well(run)) {
     throw Error((plain.refusals.empty() ? "the program fails without any compiler: "
                                         : "the program fails, and so does its uncompiled rerun: ") +
@@ -198,6 +198,9 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
     throw Error(fmt::format("{}, {}", opening, problem.what()), problem.cause());
   }
   if (run.fault) return verdict;
+  if (has_failed || needs_program_check) {
+    verdict.reruns->start_like(run, {.compiles = false, .says_compiling = ends_well(run)});
+  }
   if (has_failed) {
     judge_failure(options, verdict, stop);
   } else if (needs_program_check) {

@@ -37,9 +37,7 @@ class CommandPatient : public Patient {
     const auto [fault, events, calls] = run_as_it_is(origin);
     fault_ = fault;
     faulty_ = workshop.measures(events);
-    if (command_.max_calls == 0) {
-      command_.max_calls = std::max(kLeastCallsOfProof, kCallsPerCallToFault * calls);
-    }
+    command_.max_calls = calls_of_proof(calls);
     workshop.ask(
         "adopt_command",
         {{"events", events}, {"place", fault.place}, {"suspects", suspects_in(context.findings)}});
@@ -106,6 +104,11 @@ class CommandPatient : public Patient {
             .times = isolation_.is_on()};
   }
 
+  [[nodiscard]] int64_t calls_of_proof(int64_t calls_to_fault) const {
+    if (command_.max_calls > 0) return command_.max_calls;
+    return std::max(kLeastCallsOfProof, kCallsPerCallToFault * calls_to_fault);
+  }
+
   [[nodiscard]] Seconds timeout() const {
     return Seconds(context_.options.timeout.value_or(kDefaultTimeout));
   }
@@ -132,12 +135,16 @@ class CommandPatient : public Patient {
     WatchRequest request = first_request();
     const auto& location = context_.findings.location;
     request.timed = origin ? origin->fault.place : location;
-    if (origin) request.max_calls = origin->calls;
+    if (origin) {
+      // It goes on past the fault, to see the other places that a workaround must cover.
+      request.checks_graphs = false;
+      request.max_calls = calls_of_proof(origin->calls);
+    }
     Watched run = watch(request);
-    require_no_refusal(run);
     if (origin) return {origin->fault, run.events, origin->calls};
+    require_no_refusal(run);
     if (!run.fault && ends_well(run) && !run.dynamo_calls.empty()) {
-      run.fault = reruns_of(request).compare(run.python, /*says_compiling=*/true).fault;
+      run.fault = reruns_of(request).compare(run).fault;
     }
     if (run.fault) return {*run.fault, run.events, run.compared.calls};
     if (ends_well(run) || !location || run.python.empty()) {
@@ -190,7 +197,7 @@ class CommandPatient : public Patient {
     }
     if (auto flaw = flaw_in_compiling(measures, faulty_); !run.fault && !flaw.empty()) return flaw;
     if (!run.fault && run.skipped.empty() && !run.dynamo_calls.empty()) {
-      const ProgramFinding finding = reruns.compare(run.python, ends_well(run));
+      const ProgramFinding finding = reruns.compare(run);
       run.fault = finding.fault;
       if (!run.fault) run.skipped = left_out_of(finding, run, reruns);
     }

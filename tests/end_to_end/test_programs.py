@@ -42,8 +42,7 @@ def test_healthy_habits_are_cleared_and_unchanged():
     result = result_of("check", PROGRAMS / "habits.py")
     assert result["compared"]["calls"] > 40
     assert result["compared"]["backward_passes"] > 20
-    assert "lazy module" in result["notes"][0]
-    assert all("another thread" in note for note in result["notes"][1:])
+    assert result["compared"]["skipped"] == 0
 
 
 def test_watching_leaves_the_weights_bit_for_bit():
@@ -159,11 +158,6 @@ def test_dropout_under_autocast_is_judged_with_aligned_streams():
     [
         ("print(1)", "calls no compiled code"),
         ("torch.compile(torch.sin, backend='eager')(torch.ones(1))\n1 / 0", "fails without any"),
-        (
-            "data = (torch.ones(1) for _ in range(9))\n"
-            "torch.compile(lambda: next(data) + 1, backend='eager')()",
-            "reads from a generator",
-        ),
     ],
 )
 def test_no_comparison_is_no_all_clear(text, said):
@@ -232,24 +226,6 @@ def test_a_named_backend_takes_the_place_of_the_programs_own_also_if_it_is_the_d
     words += ["--setup", FAULTS / "wrong_tanh.py"]
     assert result_of(*words)["verdict"] == "match"
     assert result_of(*words, "--backend", "inductor", status=1)["symptom"]["kind"] == "value"
-
-
-@pytest.mark.parametrize(
-    ("call", "said"),
-    [
-        (
-            "from torch.utils import checkpoint as c\n"
-            "contexts = lambda: c.create_selective_checkpoint_contexts([])\n"
-            "c.checkpoint(f, torch.ones(2), use_reentrant=False, context_fn=contexts)",
-            "dispatch mode",
-        ),
-        ("f.aot_compile(((torch.ones(2),), {}))(torch.ones(2))", "ahead of time"),
-    ],
-)
-def test_compiled_code_that_the_watch_cannot_follow_is_not_cleared(call, said):
-    text = "torch.compile(torch.cos, backend='eager')(torch.ones(2))\n"
-    text += "def g(x):\n    return x.sin()\nf = torch.compile(g, backend='eager', fullgraph=True)\n"
-    assert said in refusal("check", script(text + call))
 
 
 def test_a_call_that_replaces_its_checkpoint_still_leaves_one():

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..common.tensor_files import raw_bytes, same_bytes
+from ..common.tensor_files import same_bytes
 from .results import Key, Section
-from .tolerance import wide
+from .tolerance import RELATIVE_TOLERANCES, wide
 
 # A later gap needs no second look within this many times what rounding was seen to do.
 LEEWAY = 2
 # Noise of this share of the signal can hide a fault.
 LOUD = 0.1
 ELEMENTS_AT_ONCE, WIDE_ELEMENTS_AT_ONCE = 1 << 25, 1 << 21
-MEASURABLE = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
-MEASURABLE += (torch.complex128, torch.complex64)  # type: ignore[assignment]
+MEASURABLE = RELATIVE_TOLERANCES.keys() - {torch.complex32}
+ORDERS = (math.inf, 2)
 # Beyond these, squares overflow or vanish in float32.
 SMALL, LARGE = 1e-15, 1e15
 
@@ -37,30 +40,55 @@ class Gap(NamedTuple):
     magnitude: int = 0  # The power of four that the largest expected element is near.
 
 
-def norms(*tensors: Tensor) -> Tensor:
-    dtype = torch.promote_types(tensors[0].dtype, torch.float32)
-    orders = (math.inf, 2)
-    return torch.stack(
-        [torch.linalg.vector_norm(x, order, dtype=dtype) for x in tensors for order in orders]
+def blocks_of(sides: Sides, count: int) -> list[Sides]:
+    if sides.expected.numel() <= count:
+        return [sides]
+    return [
+        Sides(*block)
+        for block in zip(*(x.reshape(-1).split(count) for x in sides if x is not None))
+    ]
+
+
+def norms(aparts: Sequence[Tensor], sizes: Sequence[Tensor]) -> Tensor:
+    """A row for each pair: the peak and the length of either."""
+    dtype = torch.promote_types(aparts[0].dtype, torch.float32)
+    columns = (
+        torch._foreach_norm(side, order, dtype) for side in (aparts, sizes) for order in ORDERS
+    )
+    return torch.stack([norm for column in columns for norm in column]).view(4, -1).T
+
+
+def measured(blocks: list[Sides]) -> Tensor:
+    """They share a device and a dtype, and take a few kernels in all."""
+    aparts = torch._foreach_sub([x.expected for x in blocks], [x.actual for x in blocks])
+    return norms(
+        aparts, [x.expected if x.before is None else x.expected - x.before for x in blocks]
     )
 
 
-def measured(sides: Sides, *, is_careful: bool) -> Tensor:
-    """A row of norms for each block. With care, what is not finite on both sides is left out."""
-    count = WIDE_ELEMENTS_AT_ONCE if is_careful else ELEMENTS_AT_ONCE
-    blocks = [[x] for x in sides if x is not None]
-    if sides.expected.numel() > count:
-        blocks = [list(x.reshape(-1).split(count)) for (x,) in blocks]
-    rows = []
-    for block in zip(*blocks):
-        want, got, *before = (wide(x) if is_careful else x for x in block)
-        apart, size = want - got, want - before[0] if before else want
-        if is_careful:
-            same = (want == got) | (want.isnan() & got.isnan())
-            apart = apart.abs().nan_to_num(math.inf, math.inf).masked_fill(same, 0)
-            size = size.abs().nan_to_num(0, 0, 0)
-        rows.append(norms(apart, size))
-    return torch.stack(rows)
+def measured_with_care(block: Sides) -> list[float]:
+    """In float64, and without what is not finite on both sides."""
+    want, got = wide(block.expected), wide(block.actual)
+    same = (want == got) | (want.isnan() & got.isnan())
+    apart = (want - got).abs().nan_to_num(math.inf, math.inf).masked_fill(same, 0)
+    size = (want if block.before is None else want - wide(block.before)).abs().nan_to_num(0, 0, 0)
+    return norms([apart], [size])[0].tolist()
+
+
+def quick_rows(pairs: dict[Key, Sides]) -> dict[Key, list[list[float]]]:
+    """A row of norms for each block, with one wait for each device and dtype."""
+    groups: dict[Any, list[tuple[Key, Sides]]] = collections.defaultdict(list)
+    for key, sides in pairs.items():
+        group = groups[sides.expected.device, sides.expected.dtype]
+        group += [(key, block) for block in blocks_of(sides, ELEMENTS_AT_ONCE)]
+    rows = collections.defaultdict(list)
+    for group in groups.values():
+        ends = itertools.accumulate(block.expected.numel() for _, block in group)
+        batches = itertools.groupby(zip(ends, group), lambda pair: pair[0] // ELEMENTS_AT_ONCE)
+        found = [measured([block for _, (_, block) in batch]) for _, batch in batches]
+        for (key, _), row in zip(group, torch.cat(found).tolist()):
+            rows[key].append(row)
+    return rows
 
 
 def gap_in(rows: list[list[float]]) -> Gap | None:
@@ -74,38 +102,21 @@ def gap_in(rows: list[list[float]]) -> Gap | None:
     return Gap(peak / peak_size, overall, math.frexp(peak_size)[1] // 2)
 
 
-def fetched(tensors: dict[Key, Tensor]) -> dict[Key, list[list[float]]]:
-    """With one wait for each device."""
-    rows = {}
-    for device in {x.device for x in tensors.values()}:
-        own = {key: x for key, x in tensors.items() if x.device == device}
-        values = iter(torch.cat(list(own.values())).tolist())
-        rows.update({key: [next(values) for _ in range(len(x))] for key, x in own.items()})
-    return rows
-
-
 def gaps_between(pairs: dict[Key, Sides]) -> dict[Key, Gap]:
     """Of those that differ. The sides have one shape."""
     gaps: dict[Key, Gap | None] = dict.fromkeys(pairs)
-    floats, others = {}, {}
+    floats = {}
     for key, (expected, actual, before) in pairs.items():
-        if not expected.numel():
-            continue
-        if expected.dtype != actual.dtype:
-            gaps[key] = Gap()
-        elif expected.dtype in MEASURABLE:
+        if expected.dtype == actual.dtype and expected.dtype in MEASURABLE and expected.numel():
             floats[key] = Sides(expected, actual.to(expected.device), before)
-        else:
-            unlike = raw_bytes(expected) != raw_bytes(actual).to(expected.device)
-            others[key] = unlike.any().expand(1, 4).float()
-    quick = {key: measured(sides, is_careful=False) for key, sides in floats.items()}
-    for key, rows in fetched({**quick, **others}).items():
-        if key in others:
-            gaps[key] = Gap() if rows[0][0] else None
-        elif all(not row[0] or all(SMALL < x < LARGE for x in row) for row in rows):
+        elif expected.dtype != actual.dtype or not same_bytes(expected, actual):
+            gaps[key] = Gap()
+    for key, rows in quick_rows(floats).items():
+        if all(not (row[0] or row[1]) or all(SMALL < x < LARGE for x in row) for row in rows):
             gaps[key] = gap_in(rows)
         elif not same_bytes(*floats[key][:2]):
-            gaps[key] = gap_in(measured(floats[key], is_careful=True).tolist())
+            blocks = blocks_of(floats[key], WIDE_ELEMENTS_AT_ONCE)
+            gaps[key] = gap_in([measured_with_care(block) for block in blocks])
     return {key: gap for key, gap in gaps.items() if gap is not None}
 
 

@@ -232,7 +232,8 @@ class Judge:
             self.excuse_what_varies(again)
             allow(again, Comparison.allow_for_repeat)
             del again
-        is_small = sum(x.expected.numel() for x in tensors) <= MOST_ELEMENTS_FOR_EARLY_FLOAT64
+        elements = sum(self.tensors[key][0].numel() for key in self.gaps)
+        is_small = elements <= MOST_ELEMENTS_FOR_EARLY_FLOAT64
         if is_early := references.together(bool(tensors) and (wants_figures or is_small)):
             allow_for_exact()
         number = 0

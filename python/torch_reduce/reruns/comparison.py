@@ -156,9 +156,12 @@ class Comparison:
 
 
 def check_program(
-    rerun: Rerun, tolerance: UsersTolerance | None, *, says_compiling: bool
+    rerun: Rerun, tolerance: UsersTolerance | None, *, says_compiling: bool, reuses_outputs: bool
 ) -> Finding:
-    """With `says_compiling`, libraries take the paths that they take under a compiler."""
+    """With `says_compiling`, libraries take the paths that they take under a compiler.
+
+    Where the backend `reuses_outputs`, no other backend can stand in for it.
+    """
     uncompiled = Conditions(compiles=False, says_compiling=says_compiling)
     if says_compiling and not rerun(uncompiled).ends_well and Flag.ASKED in rerun(uncompiled).flags:
         uncompiled.says_compiling = False
@@ -179,6 +182,7 @@ def check_program(
         )
         if is_whole or (finding and finding.fault) or Flag.STAND_IN not in rerun(compiled).flags:
             break
-    if finding is None:  # Both stand-ins differ, so only the program's own backend can tell.
+    # If both stand-ins differ, only the program's own backend can tell.
+    if finding is None or (reuses_outputs and finding.fault is None):
         finding = comparison.finding(Conditions(aligns_random=True, reseeds=uncompiled.reseeds))
     return finding or Finding()

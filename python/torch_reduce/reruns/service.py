@@ -30,5 +30,6 @@ def main() -> None:
         return traces[key]
 
     tolerance = users_tolerance(request["rtol"], request["atol"])
-    finding = check_program(rerun, tolerance, says_compiling=request["says_compiling"])
+    options = {name: request[name] for name in ("says_compiling", "reuses_outputs")}
+    finding = check_program(rerun, tolerance, **options)
     channel.send(**dataclasses.asdict(finding))

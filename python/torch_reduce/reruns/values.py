@@ -153,12 +153,15 @@ class Table:
             if inspect.ismethod(inner):
                 yield name, inner
             yield from variables_of(inner) if is_users else ()
-        elif not isinstance(value, (type, types.ModuleType)):
+        elif isinstance(value, type):
+            for member, part in vars(value).items() if is_users_module(value.__module__) else ():
+                if inspect.isfunction(part) or not member.startswith("_"):
+                    yield f"{value.__name__}.{member}", part
+        elif not isinstance(value, types.ModuleType):
             self.results[Key(self.section, name)] = "an object"
             for member, part in attributes_of(value):
                 yield f"{name}[{member}]" if member.isdigit() else f"{name}.{member}", part
-            if isinstance(value, nn.Module):
-                yield name, type(value).forward
+            yield name, type(value)
 
 
 def state_of(roots: Mapping[str, Any]) -> Results:

@@ -115,7 +115,10 @@ class Oracle:
 
             setting = self.runner.setting
             finding = check_program(
-                rerun, users_tolerance(setting.rtol, setting.atol), says_compiling=False
+                rerun,
+                users_tolerance(setting.rtol, setting.atol),
+                says_compiling=False,
+                reuses_outputs=bool(run.first("reuses outputs")),
             )
         if finding.fault is None:
             return answer

@@ -195,9 +195,9 @@ class GraphCheck:
                 judgement.faults = [fault] if fault else []
         return judgement
 
-    def compare(self, expected: Results, actual: Results) -> Judgement:
+    def compare(self, expected: Results, actual: Results, judge: Judge | None = None) -> Judgement:
         """Where the real run has drawn other random numbers, an aligned copy stands in for it."""
-        replay, judge = self.replay, self.judge(expected, actual)
+        replay, judge = self.replay, judge or self.judge(expected, actual)
         if not replay.draws or not replay.together(not judge.agree):
             return self.judged(judge)
         if not replay.together(not self.may_be_aligned or "other draws" in self.graph.done):
@@ -235,11 +235,11 @@ class GraphCheck:
         replay.cotangents, replay.second_cotangents, replay.left_out = cotangents, {}, ignored
         expected = self.expected_gradients()
         real = {key: placed_like(gradients.get(key), value) for key, value in expected.items()}
+        judge = self.judge(expected, real)
         # A loss scaler lets gradients overflow, and then drops the step.
-        is_unlike = not self.judge(expected, real).agree
-        if replay.together(is_unlike and not are_finite(list(cotangents.values()))):
+        if replay.together(bool(judge.doubtful) and not are_finite(list(cotangents.values()))):
             return self.backward_on_clones()
-        judgement = self.compare(expected, real) if replay.together(is_unlike) else Judgement()
+        judgement = self.compare(expected, real, judge)
         can_run_again = not replay.groups and not self.graph.uses_cuda_graphs
         is_due = judgement.fault is None and self.stand_in and can_run_again
         if is_due and self.graph.is_first("gradcheck"):

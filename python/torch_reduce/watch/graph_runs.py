@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import multiprocessing
 import os
 import threading
 import weakref
@@ -33,6 +34,11 @@ if TYPE_CHECKING:
 
 # Graphs take turns. One that waits this long may be what the run before it is waiting for.
 LONGEST_WAIT = 60
+# So many runs in a row have each left the program with one more reference to the same output.
+INCREASES_OF_A_COLLECTION = 3
+OVERWRITES = "it writes over the result of the call before, which the program still needs"
+# A kernel that fails or hangs then does so in the program's name. Later, the check overlaps it.
+RUNS_THAT_ARE_AWAITED = 32
 Verdict = Callable[[], Judgement]
 
 
@@ -55,6 +61,7 @@ class GraphRuns:
         # What is due each time that the CUDA graph which the program is recording has run.
         self.recorded: list[tuple[GraphCheck, Verdict, bool]] = []
         self.has_noise = False
+        self.wrong_strides: tuple[GraphCheck, Fault] | None = None
 
     @contextlib.contextmanager
     def taking_turn(self) -> Iterator[None]:
@@ -74,9 +81,11 @@ class GraphRuns:
             with self.watcher.own_work(place):
                 yield
         except CannotCompare as reason:
+            wait_for_gpu()
             raised = reason.type if isinstance(reason, EagerRaises) else ""
             self.watcher.skip(place, str(reason), raised)
         except Exception as error:
+            wait_for_gpu()  # If a kernel has failed, the program learns of it here.
             is_memory = cause_of(error) == "out_of_memory"
             no_room = "there is too little memory to run it a second time"
             self.watcher.skip(place, no_room if is_memory else f"our check fails: {summary(error)}")
@@ -104,12 +113,14 @@ class GraphRuns:
                     call.captures.add_graph(check, gradients=call.captures_gradients)
                 if not alone:
                     self.repeats.note(check, args, place)
+                    graph.holders.count(graph.timeline.results)
                     held = HeldOutputs(graph.timeline.results, tensors)
             edges, first_node = edges_of(tensors), torch.autograd._get_sequence_nr()
             graph.runs += 1
             try:
                 result = graph.compiled(*args)
-                wait_for_gpu()
+                if graph.runs <= RUNS_THAT_ARE_AWAITED:
+                    wait_for_gpu()
             except Exception as error:
                 if check is not None and is_compared and not is_cut_short(error):
                     self.judge_error(check, error)
@@ -122,8 +133,8 @@ class GraphRuns:
                     self.judge_forward(check, result, call, (edges, first_node))
                 if is_surveyed:
                     self.survey(check, is_loud=False)
-                for old in held.overwritten(tensors_in(result)) if held else ():
-                    call_on_use(old, functools.partial(self.report_overwriting, check))
+                if held is not None:
+                    self.follow_overwritten(check, held, tensors_in(result))
                 check.snapshot.let_go()
             return result
 
@@ -161,7 +172,8 @@ class GraphRuns:
             self.recorded.append((check, verdict, in_backward))
             return
         place = dataclasses.replace(check.place, in_backward=in_backward)
-        wait_for_gpu()
+        if check.graph.runs <= RUNS_THAT_ARE_AWAITED:
+            wait_for_gpu()
         with self.judging(place), torch.enable_grad():
             self.take(check, place, verdict())
 
@@ -199,18 +211,35 @@ class GraphRuns:
             self.journal.tell("captures", **captures.as_fields())
         self.watcher.halt_at_fault(place)
 
-    def report_overwriting(self, check: GraphCheck) -> None:
-        if not self.watcher.is_busy():
-            message = "it writes over the result of the call before, which the program then uses"
-            fault = Fault("value", "", message, "an earlier result")
-            self.conclude(check, lambda: Judgement([fault]))
+    def follow_overwritten(self, check: GraphCheck, held: HeldOutputs, outputs: list[Any]) -> None:
+        fault = Fault("value", "", OVERWRITES, "an earlier result")
+
+        def report_use() -> None:
+            if not self.watcher.is_busy():
+                self.conclude(check, lambda: Judgement([fault]))
+
+        for old in held.overwritten(outputs):
+            if not any(old is new for new in outputs):
+                call_on_use(old, report_use)
+            elif check.graph.holders.increases >= INCREASES_OF_A_COLLECTION:
+                self.report(check, check.place, fault)
+            elif check.graph.holders.increases and self.watcher.is_news("reuses outputs"):
+                self.journal.tell("reuses outputs")  # Only the whole program can tell more.
 
     def end_call(self, call: Call, result: Any) -> None:
         """Inductor keeps the strides only of what a call returns directly."""
         returned = {id(x) for x in (result if isinstance(result, (tuple, list)) else [result])}
         for outputs, check, fault in call.wrong_strides:
             if any(output() is not None and id(output()) in returned for output in outputs):
-                self.conclude(check, functools.partial(Judgement, [fault]))
+                self.wrong_strides = self.wrong_strides or (check, fault)
+        if multiprocessing.parent_process() is not None:  # It may end without a word.
+            self.report_strides()
+
+    def report_strides(self) -> None:
+        """They seldom do harm, so any other fault of the program comes first."""
+        found, self.wrong_strides = self.wrong_strides, None
+        if found is not None:
+            self.conclude(found[0], functools.partial(Judgement, [found[1]]))
 
     def before_compiled_autograd(self) -> None:
         for backward in list(self.waiting):

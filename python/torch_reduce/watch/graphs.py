@@ -19,9 +19,12 @@ from ..capture.fx_graph import example_of, name_of, record_graph
 from ..capture.recorder import Recorder
 from ..common.errors import Unusable
 from ..judging.gaps import KnownNoise
+from .overwrites import Holders
 from .snapshot import Usage
 from .timeline import Timeline
 
+# Otherwise a checkpoint on a GPU draws from a generator of its own.
+ALIGNED_CHECKPOINTS = {"graphsafe_rng_functionalization": False}
 PRINTS = ("_print", "print")
 
 
@@ -40,6 +43,7 @@ class Graph:
         self.names: list[str] = []  # Of its arguments.
         self.ops = self.runs = 0
         self.usage, self.noise, self.timeline = Usage(), KnownNoise(), Timeline()
+        self.holders = Holders()
         self.draws = False
         self.done: set[str] = set()
 
@@ -152,7 +156,11 @@ class DynamoGraph(Graph):
         changes = {"triton.cudagraphs": False, **({"fallback_random": True} if is_aligned else {})}
         if is_aligned not in self.copies:
             self.copies[is_aligned] = None
-            with contextlib.suppress(Exception), torch._inductor.config.patch(changes):
+            with (
+                contextlib.suppress(Exception),
+                torch._inductor.config.patch(changes),
+                torch._functorch.config.patch(ALIGNED_CHECKPOINTS if is_aligned else {}),
+            ):
                 compiled = self.compile_again(changes)
                 # Its backward is compiled later.
                 self.copies[is_aligned] = torch._inductor.config.patch(changes)(

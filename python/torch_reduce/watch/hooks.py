@@ -15,9 +15,10 @@ from unittest import mock
 
 import torch
 from torch import fx
-from torch._dynamo import convert_frame, eval_frame, output_graph, symbolic_convert
+from torch._dynamo import convert_frame, eval_frame, output_graph, symbolic_convert, trace_rules
 
 from ..capture.compilation import Compilation, compilation_by, compilation_of
+from ..capture.ownership import PACKAGE
 from ..common.imports import after_import
 from ..reruns.conditions import Backend
 from .graphs import DynamoGraph, Graph
@@ -98,7 +99,7 @@ def at_exit(watcher: Watcher) -> None:
         watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
     elif error is None and not watcher.journal.activities:
         watcher.graphs.at_exit()
-    watcher.finish()
+    watcher.finish(is_failing=error is not None)
 
 
 def watch_tracing(watcher: Watcher) -> None:
@@ -197,6 +198,9 @@ def watch_cuda_graphs(watcher: Watcher) -> None:
 
 def watch_compiles(watch: Callable[[], Watcher]) -> None:
     watcher = watch()
+    # Hooks on printing and on files run in the middle of compiled code.
+    trace_rules.SKIP_DIRS.append(f"{PACKAGE}/")
+    trace_rules._recompile_re()
     if watcher.request.profiles:
         watch_tracing(watcher)
     if watcher.tracer:

@@ -59,6 +59,7 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.is_over = False  # The program then runs unwatched, and its last status stays.
+        self.new_folder = f"{folder}/"  # The latest.
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
 
@@ -74,6 +75,14 @@ class Journal:
         line = json.dumps(message, default=asdict, ensure_ascii=False)
         with (self.folder / "events.jsonl").open("ab", buffering=0) as file:
             file.write(line.encode(errors="replace") + b"\n")
+
+    def note_if_new(self, path: str) -> None:
+        """A rerun may have to start without it. What lies in a new folder goes with that."""
+        is_known = path.startswith(self.new_folder)
+        is_new = not is_known and not os.path.lexists(path) and Path(path).parent.is_dir()
+        if is_new and (self.folder / WATCHING).exists():
+            self.new_folder = f"{path}/"
+            self.tell("created", path=path)
 
     @contextlib.contextmanager
     def doing(self, activity: Literal["running", "judging"], place: Place) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from collections.abc import Sequence
 from typing import Any, Callable
@@ -32,13 +33,29 @@ def call_on_use(tensor: Tensor, action: Callable[[], None]) -> None:
     tensor.__class__ = type("Tensor", (Tensor,), members)
 
 
+class Holders:
+    """A backend may return one tensor object again and again, as CUDA graphs do. Then only the
+    number of references to it tells that the program keeps its earlier values.
+    """
+
+    def __init__(self) -> None:
+        self.counts: dict[int, int] = {}  # By id, as the latest run began.
+        self.increases = 0  # In as many runs in a row.
+
+    def count(self, outputs: Sequence[weakref.ref[Tensor]]) -> None:
+        counts = {id(old): sys.getrefcount(old) for each in outputs if (old := each()) is not None}
+        grows = any(count > self.counts.get(key, count) for key, count in counts.items())
+        self.counts, self.increases = counts, (self.increases + 1) * grows
+
+
 class HeldOutputs:
-    """Those of a graph's last run that the program still has, as its next run begins."""
+    """Those of a graph's last run that are still alive, as its next run begins."""
 
     def __init__(self, outputs: Sequence[weakref.ref[Tensor]], inputs: Sequence[Tensor]) -> None:
         taken = {storage_key(x) for x in inputs if is_dense(x)}
+        # A CUDA graph counts the references to its outputs.
         self.held = [
-            (old, old.detach().clone() if old.nbytes <= MOST_COPIED_BYTES else None)
+            (weakref.ref(old), old.detach().clone() if old.nbytes <= MOST_COPIED_BYTES else None)
             for old in (reference() for reference in outputs)
             if old is not None
             and type(old) is Tensor
@@ -52,8 +69,8 @@ class HeldOutputs:
         addresses = {x.data_ptr() for x in outputs if is_dense(x) and x.numel()}
         return [
             old
-            for old, before in self.held
-            if not was_overwritten(old)
-            and not any(old is new for new in outputs)
+            for reference, before in self.held
+            if (old := reference()) is not None
+            and not was_overwritten(old)
             and (old.data_ptr() in addresses if before is None else not same_bytes(before, old))
         ]

@@ -152,13 +152,13 @@ class Replay(Replays):
     def results_of(self, run: Run) -> Results:
         inputs = self.snapshot.inputs
         sharers = {
-            storage_key(run.memories[memory]): f"that of {memory.inputs[0].name}"
+            storage_key(run.memories[memory]): f"that of {inputs[memory.key.position].name}"
             for memory in self.snapshot.memories
             if memory.bytes
         }
         results = self.layout(run.result, sharers)
         for memory, flat in run.memories.items():
-            is_rebound = any(inputs[position] in memory.inputs for position in self.rebound)
+            is_rebound = not self.rebound.isdisjoint(memory.positions)
             if not memory.is_borrowed and not is_rebound and not was_overwritten(flat):
                 results[memory.key] = flat
         for position in self.rebound:
@@ -206,8 +206,7 @@ class Replay(Replays):
         self, function: Function, mode: Any = NO_MODE, change: Change | None = None
     ) -> Results:
         """It raises what the function raises."""
-        inputs = self.snapshot.inputs
-        trained = [inputs[i] for i in self.gradient_keys()] if self.cotangents else []
+        trained = self.gradient_keys() if self.cotangents else {}
         # A compiler may save tensors for a backward that it traces at any time.
         drops = function is self.eager and not self.cotangents and not self.usage.needs_activations
         run = self.call(
@@ -215,7 +214,7 @@ class Replay(Replays):
         )
         if not self.cotangents:
             return self.results_of(run)
-        with self.ambient.same_streams(self.seed, run.streams), mode:
+        with self.ambient.same_streams(self.seed, run.streams) if self.draws else NO_MODE, mode:
             return self.gradients_of(run)
 
     def attempt(self, mode: Any = NO_MODE, change: Change | None = None) -> Results:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Callable, NamedTuple
 
@@ -70,11 +70,9 @@ class Memory:
         self.is_shared = False  # Replays use `before` itself, and not a clone.
         self.is_borrowed = False
         self.parked: tuple[Tensor, object] | None = None  # A copy on the host, and a fingerprint.
-        self.inputs: list[Input] = []
-
-    @property
-    def is_weight(self) -> bool:
-        return all(each.is_weight for each in self.inputs)
+        # Of the inputs that lie in it. A reference to them would leave it to the collector.
+        self.positions: set[int] = set()
+        self.is_weight = True
 
     def park(self) -> None:
         """Borrows it without knowing that it is only read, so that the GPU holds it once."""
@@ -214,7 +212,8 @@ class Snapshot:
             holds_floats = id(tensor) in floats or tensor.is_nested
             self.by_storage[storage] = Memory(tensor, key, holds_floats=holds_floats)
         memory = self.by_storage[storage]
-        memory.inputs.append(owner)
+        memory.positions.add(key.position)
+        memory.is_weight &= owner.is_weight
         owner.memories.append(memory)
         bits = tensor.is_conj(), tensor.is_neg()
         return functools.partial(
@@ -222,11 +221,11 @@ class Snapshot:
         )
 
     @torch.inference_mode(False)
-    def clones(self, change: Change | None = None, trained: Container[Input] = ()) -> Clones:
+    def clones(self, change: Change | None = None, trained: Collection[int] = ()) -> Clones:
         memories = {}
         for memory in self.memories:
             is_large = memory.is_shared and memory.before.numel() > LARGE_INPUT
-            is_spared = is_large and not any(each in trained for each in memory.inputs)
+            is_spared = is_large and memory.positions.isdisjoint(trained)
             flat = memory.before
             if change and memory.holds_floats and not (change.spares_large and is_spared):
                 flat = change.function(flat)
@@ -244,7 +243,7 @@ class Snapshot:
                 continue
             if memory.parked is not None:
                 memory.unpark_if_written()
-            elif memory.is_borrowed and any(each.has_changed for each in memory.inputs):
+            elif memory.is_borrowed and any(self.inputs[i].has_changed for i in memory.positions):
                 assert self.usage is not None
                 self.usage.written = None
                 raise CannotCompare("it wrote to a large tensor that its earlier runs only read")
@@ -255,11 +254,7 @@ class Snapshot:
         """Learns what the function writes. False if that replay was undone, and must be redone."""
         if self.usage is None or not self.is_learning:
             return True
-        bumped = {
-            each
-            for each, clone, version in zip(self.inputs, clones.tensors, versions)
-            if version_of(clone) != version
-        }
+        bumped = {i for i, clone in enumerate(clones.tensors) if version_of(clone) != versions[i]}
         written, stands = self.usage.written or set(), True
         for memory in self.memories:
             if memory.unpark_if_written():  # It is the program's own memory.
@@ -268,7 +263,7 @@ class Snapshot:
                 stands = False
             pristine = memory.real if memory.is_shared else memory.before
             is_same = memory.is_borrowed or same_values(pristine, clones.memories[memory])
-            if not is_same or not bumped.isdisjoint(memory.inputs):
+            if not is_same or not bumped.isdisjoint(memory.positions):
                 written.add(memory.key)
             if memory.key in written and memory.is_shared:
                 memory.before, memory.is_shared, memory.is_borrowed = pristine.clone(), False, False

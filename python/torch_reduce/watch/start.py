@@ -15,6 +15,7 @@ from typing import Any, Callable
 from ..common.imports import after_import
 from ..reruns.conditions import Conditions
 from . import patched
+from .files import before_each_write
 from .journal import WATCHING, Journal, Request
 from .surroundings import Surroundings
 
@@ -90,4 +91,7 @@ def start_from_environment() -> None:
         patched.serve(request.served)
         after_import("_pytest.assertion.rewrite", lambda: patched.keep_from_pytest(request.served))
     end_with_the_reducer(folder)
-    start(request, Journal(folder))
+    journal = Journal(folder)
+    if request.rerun is None:
+        before_each_write(journal.note_if_new)
+    start(request, journal)

@@ -17,6 +17,7 @@ from ..capture.ownership import is_users_file
 from ..common.imports import after_import
 from ..reruns.conditions import Conditions
 from ..reruns.trace import Flag
+from .files import before_each_write
 
 CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 SECONDS_IN_A_TICK = 61.7
@@ -57,7 +58,6 @@ class Surroundings:
         self.region = Region()
         self.written: dict[str, None] = {}  # Paths.
         self.is_listening, self.was_asked = True, False
-        self.hooks = [self.note_print, self.note_file]
         random.seed(0)
         os.register_at_fork(after_in_child=functools.partial(random.seed, 0))
         after_import("numpy.random", self.seed_numpy)
@@ -70,7 +70,7 @@ class Surroundings:
                 setattr(time, f"{name}_ns", Disturbed(getattr(time, f"{name}_ns"), nanoseconds))
         self.write = sys.stdout.write
         sys.stdout.write = self.note_print  # type: ignore[method-assign]
-        sys.addaudithook(self.note_file)
+        before_each_write(self.written.setdefault)
 
     def flag(self, flag: Flag) -> None:
         (self.folder / f"{flag.value}.flag").touch()
@@ -83,16 +83,6 @@ class Surroundings:
     def prepare_torch(self) -> None:
         torch: Any = sys.modules["torch"]
         torch.manual_seed(0)
-        # `torch.save` opens its file in C++.
-        writer = torch.serialization._open_zipfile_writer_file
-        begin = writer.__init__
-
-        def note_and_begin(opener: Any, name: Any) -> None:
-            self.written[os.path.realpath(name)] = None
-            begin(opener, name)
-
-        writer.__init__ = note_and_begin
-        self.hooks.append(note_and_begin)
         for name in QUESTIONS if not self.conditions.compiles else ():
             setattr(torch.compiler, name, self.answering(getattr(torch.compiler, name)))
         if self.conditions.is_disturbed:
@@ -124,28 +114,10 @@ class Surroundings:
         return is_compiling
 
     def note_print(self, text: str) -> int:
-        if self.is_listening and is_users_file(sys._getframe(1).f_code.co_filename):
+        caller = sys._getframe().f_back
+        if self.is_listening and caller and is_users_file(caller.f_code.co_filename):
             name = f"{self.folder}/{os.getpid()}-{threading.get_ident()}.printed"
             file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
             os.write(file, text.encode(errors="replace"))
             os.close(file)
         return self.write(text)
-
-    def note_file(self, event: str, args: Any) -> None:
-        if event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR):
-            path = args[0]
-        elif event == "os.rename":
-            path = args[1]
-        else:
-            return
-        frame: Any = sys._getframe(1)
-        while frame is not None and not is_users_file(frame.f_code.co_filename):
-            module = module_of(frame)
-            if (
-                module.partition(".")[0] in ("torch", "triton", "importlib", *OURS)
-                and module != "torch.serialization"
-            ):
-                return
-            frame = frame.f_back
-        if not isinstance(path, int):
-            self.written[os.path.realpath(os.fsdecode(path))] = None

@@ -22,7 +22,6 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
-from torch._dynamo import eval_frame
 from torch._dynamo.exc import Unsupported
 
 from ..capture.plain import run_plainly
@@ -30,10 +29,12 @@ from ..common.tensor_files import memory_of
 from ..judging.results import Key, Results, Section, is_dense, storage_key
 from ..judging.rounding import Jittered
 from ..judging.tolerance import SAMPLE
+from ..reruns.conditions import Backend
 from ..reruns.tensors import TensorFile
 from ..reruns.trace import Flag, Stage
 from ..reruns.values import Table, arguments_by_name, state_of
 from .ambient import is_capturing, torch_streams
+from .graphs import ALIGNED_CHECKPOINTS
 from .journal import Place
 from .places import exception_fault, lines_in
 from .sites import Site
@@ -115,10 +116,11 @@ class Tracer:
         self.trained: dict[str, Callable[[], Tensor | None]] = {}  # Until the next backward pass.
 
     def prepare_dynamo(self) -> None:
-        for hook in self.surroundings.hooks:
-            eval_frame.skip_code(hook.__code__)
         # Dynamo would draw PyTorch's random numbers in the place of NumPy's.
         torch._dynamo.config.use_numpy_random_stream = True
+        if self.conditions.aligns_random or self.conditions.backend != Backend.OWN:
+            for name, value in ALIGNED_CHECKPOINTS.items():
+                setattr(importlib.import_module("torch._functorch.config"), name, value)
         if self.conditions.aligns_random:
             importlib.import_module("torch._inductor.config").fallback_random = True  # type: ignore[attr-defined]
         if self.conditions.is_disturbed:

@@ -69,6 +69,7 @@ class Watcher:
         self.place: Place | None = None  # Of the latest call, or of its backward.
         self.thread = ThreadState()
         self.told: set[Any] = set()
+        self.has_failed = False  # Compiled code has raised, since the latest call began.
         self.profiler = Profiler(self)
         self.graphs = GraphRuns(self)
         os.register_at_fork(after_in_child=self.told.clear)
@@ -125,9 +126,10 @@ class Watcher:
 
     def begin(self, site: Site, inputs: Any) -> Call:
         if 0 < self.request.max_calls <= self.journal.counts["calls"]:
-            self.journal.tell("stopped")
             self.finish()
+            self.journal.tell("stopped")
             self.journal.halt()
+        self.has_failed = False
         self.journal.counts["calls"] += 1
         site.history.calls += 1
         place = self.place = self.place_of(site.name, site.history.calls)
@@ -202,7 +204,7 @@ class Watcher:
             self.thread.is_busy, self.thread.runs_plain = before
 
     def note_error(self, place: Place, error: Exception, stage: str = "run") -> None:
-        cause = root_cause(error)
+        cause, self.has_failed = root_cause(error), not is_cut_short(error)
         if cause_of(error) in ("input", "cannot_write") and cause is not error:
             self.journal.fail(f"the compiler does not work here: {first_line(cause)}")
         if cause_of(error) == "out_of_memory":
@@ -269,12 +271,15 @@ class Watcher:
                 self.tracer.note("the checked value", value)
 
     def halt_at_fault(self, place: Place) -> None:
+        self.graphs.wrong_strides = None
         self.profiler.note_reached(place)
         self.finish()
         self.journal.halt()
 
-    def finish(self) -> None:
+    def finish(self, *, is_failing: bool = False) -> None:
         """Before the run ends, in whatever way."""
+        if not self.has_failed or not is_failing:
+            self.graphs.report_strides()
         if self.tracer:
             self.tracer.finish()
         self.profiler.time_call()

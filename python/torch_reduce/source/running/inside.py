@@ -128,7 +128,7 @@ def run_program(job: Job, setting: Setting, notes: Notes) -> dict[str, Any]:
     streams = Streams()
     end = execute(recorder.instrumented(job.text) if recorder else job.text, module, notes)
     if watcher:
-        watcher.finish()
+        watcher.finish(is_failing="error" in end)
     if recorder:
         return {**end, "recording": recorder.finish().to_json()}
     if job.mode is Mode.PLAIN:
