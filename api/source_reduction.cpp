@@ -46,8 +46,13 @@ class SourceRun {
   }
 
   void resume(const Json& saved) {
-    const FailingSource best{saved.at("program"), saved.at("symptom")};
+    FailingSource best{saved.at("program"), saved.at("symptom")};
     const Outcome outcome = findings_.outcome = bench_.confirm(best);
+    // A run stored by version 0.1.0 has the kind at which another check first saw the wrong result.
+    if (!outcome.symptoms.empty() && !ends_program(best.symptom.kind) &&
+        !ends_program(outcome.symptoms[0].kind)) {
+      best.symptom = outcome.symptoms[0];
+    }
     if (outcome.verdict == Verdict::match) {
       findings_.outcome.message = "the fault is gone: the saved program no longer shows it";
       findings_.has_verdict = true;

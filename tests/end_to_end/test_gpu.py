@@ -81,3 +81,15 @@ def test_each_replay_of_the_programs_own_cuda_graph_is_compared(wrong):
     program = Path(__file__).parent / "programs/own_cuda_graph.py"
     result = result_of("check", program, "--", wrong, status=int(wrong != "none"))
     assert (result["symptom"] or {"kind": "none"})["kind"] == wrong
+
+
+def test_dropout_in_a_checkpoint_is_no_fault():
+    Path("script.py").write_text(
+        "import torch\nfrom torch.utils.checkpoint import checkpoint\n"
+        "layers = torch.nn.Linear(64, 64), torch.nn.Dropout(), torch.nn.Tanh()\n"
+        "net = torch.nn.Sequential(*layers).cuda()\n"
+        "fast = torch.compile(lambda x: net(checkpoint(net, x, use_reentrant=False)))\n"
+        "for _ in range(3):\n"
+        "    fast(torch.randn(32, 64, device='cuda')).square().mean().backward()\n"
+    )
+    assert result_of("check", "script.py")["verdict"] == "noise"

@@ -57,14 +57,23 @@ def test_a_fault_that_needs_this_process_is_found_with_any_tolerance(
     assert torch_reduce.check(model, [torch.ones(3)], **options).found_fault == is_found
 
 
-def branches_when_traced(x, scale=1):
-    return x.sin() * scale + torch.compiler.is_dynamo_compiling()
+def offset():
+    return 0
+
+
+@torch.compiler.substitute_in_graph(offset)
+def offset_as_dynamo_reads_it():
+    return 1
+
+
+def misread(x, scale=1):
+    return x.sin() * scale + offset()
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_dynamo_is_checked_with_a_named_backend_and_any_device(device):
     config = {"backend": "aot_eager", "device": device, "compile_option": {}}
-    live = LiveModel(branches_when_traced, {"x": torch.ones(3), "scale": 2}, config)
+    live = LiveModel(misread, {"x": torch.ones(3), "scale": 2}, config)
     match = torch_reduce.check(torch.sin, [torch.ones(1)], backend="eager")
     assert live.confirmed(match, needs_graph=False).kind == "value"
 

@@ -46,13 +46,13 @@ def test_what_a_message_may_have_taken_from_outside(program, message, parts):
 def test_a_wrong_string_is_quoted_whole_in_its_message():
     Path("script.py").write_text(
         "import torch\nrow = 'the red house ' * 30\n"
-        "f = lambda x: (x + 1, row if x.sum() > 0 else row[:7])\n"
-        "torch.compile(f, backend=lambda g, _: lambda *x: [-y if y.dim() else ~y for y in g(*x)])"
-        "(torch.zeros(0))"
+        "def end(): return None\n"
+        "torch.compiler.substitute_in_graph(end)(lambda: 7)\n"
+        "torch.compile(lambda x: (x + 1, row[: end()]), backend='eager')(torch.zeros(1))"
     )
     message = result_of("check", "script.py", status=1)["message"]
     long, short = private_parts(message, READS, is_exception=False)
-    assert message == f"result[1] is '{long}' instead of '{short}'"
+    assert message == f"result[1] is '{short}' instead of '{long}'"
 
 
 def test_arguments_and_the_scripts_folder_are_read_when_it_runs(tmp_path_factory):

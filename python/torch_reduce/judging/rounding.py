@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import threading
 import weakref
 from typing import Any
 
@@ -181,7 +182,9 @@ class Exact(TorchDispatchMode):
         args, kwargs = map_read_operands(widen, func, args, kwargs or {})
         operands = floats_in([args, kwargs])
         default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
+        # It is the whole process's, and the user's other threads must not see it change.
+        if threading.active_count() == 1:
+            torch.set_default_dtype(torch.float64)
         try:
             result = func(*args, **kwargs)
         finally:

@@ -21,6 +21,10 @@ def is_capturing() -> bool:
     return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
 
+def is_in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
 def wait_for_gpu() -> None:
     if torch.cuda.is_initialized() and not is_capturing():
         torch.cuda.current_stream().synchronize()

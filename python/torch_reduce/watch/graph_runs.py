@@ -20,7 +20,7 @@ from ..capture.recorder import tensors_in
 from ..common.errors import cause_of, summary
 from ..judging.fault import Fault, users_tolerance
 from ..judging.judge import Judgement
-from .ambient import is_capturing, wait_for_gpu
+from .ambient import is_capturing, is_in_backward, wait_for_gpu
 from .backward import Backward, edges_of
 from .graph_check import EagerRaises, GraphCheck
 from .graphs import Graph
@@ -47,6 +47,16 @@ def is_cut_short(error: BaseException) -> bool:
     return type(error).__module__ == "torch.utils.checkpoint"
 
 
+@contextlib.contextmanager
+def taking_turn(lock: threading.RLock) -> Iterator[None]:
+    has_turn = lock.acquire(timeout=LONGEST_WAIT)
+    try:
+        yield
+    finally:
+        if has_turn:
+            lock.release()
+
+
 class GraphRuns:
     def __init__(self, watcher: Watcher) -> None:
         self.watcher, self.journal, self.request = watcher, watcher.journal, watcher.request
@@ -55,7 +65,7 @@ class GraphRuns:
         os.register_at_fork(after_in_child=self.reset)
 
     def reset(self) -> None:
-        self.turn = threading.RLock()
+        self.run_turn, self.judging_turn = threading.RLock(), threading.RLock()
         self.repeats = Repeats()
         self.waiting: weakref.WeakSet[Backward] = weakref.WeakSet()
         # What is due each time that the CUDA graph which the program is recording has run.
@@ -64,21 +74,10 @@ class GraphRuns:
         self.wrong_strides: tuple[GraphCheck, Fault] | None = None
 
     @contextlib.contextmanager
-    def taking_turn(self) -> Iterator[None]:
-        # A GPU's backward has a thread of its own, for which the graph that began it waits.
-        is_in_backward = torch._C._current_graph_task_id() != -1
-        has_turn = not is_in_backward and self.turn.acquire(timeout=LONGEST_WAIT)
-        try:
-            yield
-        finally:
-            if has_turn:
-                self.turn.release()
-
-    @contextlib.contextmanager
     def judging(self, place: Place) -> Iterator[None]:
         """Our own failure must never reach the program, nor pass for a verdict."""
         try:
-            with self.watcher.own_work(place):
+            with taking_turn(self.judging_turn), self.watcher.own_work(place):
                 yield
         except CannotCompare as reason:
             wait_for_gpu()
@@ -103,7 +102,8 @@ class GraphRuns:
         is_surveyed = self.request.surveys and graph.is_first("survey")
         if not is_compared and not is_surveyed and not self.request.capture_at:
             return graph.compiled(*args)
-        with self.taking_turn():
+        # A GPU's backward has a thread of its own, for which the graph that began it may wait.
+        with contextlib.nullcontext() if is_in_backward() else taking_turn(self.run_turn):
             check = held = None
             with self.judging(place):
                 alone = is_capturing() or not is_compared

@@ -17,7 +17,7 @@ from ..capture.copies import copied
 from ..capture.recorder import tensors_in
 from ..common.errors import Unusable, cause_of, first_line, root_cause
 from ..reruns.conditions import Conditions
-from .ambient import wait_for_gpu
+from .ambient import is_in_backward, wait_for_gpu
 from .capturing import Captures
 from .graph_check import GraphCheck
 from .graph_runs import GraphRuns, is_cut_short
@@ -55,10 +55,6 @@ def is_being_traced() -> bool:
     """Dynamo, export or another tracer is looking at this code, which then computes nothing."""
     is_faked = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
     return bool(is_faked or torch.compiler.is_compiling() or torch.jit.is_tracing())
-
-
-def is_in_backward() -> bool:
-    return bool(torch._C._current_graph_task_id() != -1)
 
 
 class Watcher:
