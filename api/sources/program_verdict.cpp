@@ -90,7 +90,7 @@ void run_program_check(ProgramVerdict& verdict) {
   std::ranges::copy(left_out_of(finding, run, *verdict.reruns), std::back_inserter(run.skipped));
   if (finding.by_chance > 0) {
     verdict.notes.push_back(fmt::format(
-        "Two uncompiled reruns differ in {}, so only the graph check has judged those.",
+        "Uncompiled reruns differ among themselves in {}, so only the graph check has judged those.",
         counted(finding.by_chance, "call")));
   }
 }

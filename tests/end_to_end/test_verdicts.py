@@ -169,3 +169,30 @@ print(torch.compile(second, backend=wrong)(torch.ones(3)))"""
     result_of(script(text), "--jobs", 1, "--cache", cache)
     command("-p1", "-i", "reduced/workaround.patch", program="patch")
     assert command("script.py", program=sys.executable).stdout.startswith("tensor([3.0947")
+
+
+@pytest.mark.parametrize("backward", ["y.sum().backward()", "pass"])
+def test_a_late_fault_in_training_is_found_whether_or_not_its_backward_comes(backward):
+    text = f"""def backend(graph, _):
+    runs = iter(range(1, 99))
+    return lambda *args: [graph(*args)[0] + (next(runs) == 40)]
+fast = torch.compile(f, backend=backend)
+for _ in range(39):
+    fast(x).sum().backward()
+y = fast(x)
+{backward}"""
+    result = result_of("check", script(text), status=1)
+    assert (result["symptom"]["kind"], result["location"]["call"]) == ("value", 40)
+    assert not result["location"]["in_backward"]
+
+
+def test_drift_that_follows_from_rounding_is_no_fault():
+    text = """def scale():
+    return 3.9
+torch.compiler.substitute_in_graph(scale)(lambda: 3.9000003)
+step = torch.compile(lambda y: scale() * y * (1 - y), backend="eager")
+y = x.detach() / 3
+for _ in range(200):
+    y = step(y)
+print(y, (y > 0.5).sum().item())"""
+    assert "differ among themselves" in result_of("check", script(text))["notes"][0]

@@ -49,6 +49,8 @@ class Comparison:
         self.expected = rerun(conditions)
         self.by_chance: dict[str, set[str]] = collections.defaultdict(set)
         self.void: set[str] = set()  # Records that are no evidence.
+        self.has_drifted = False  # The two runs have rounded something differently.
+        self.chaotic: set[str] = set()  # Functions of which that has left nothing to compare.
 
     def reference(self, number: int) -> Trace:
         if number == 0:
@@ -62,6 +64,11 @@ class Comparison:
     def fault_in_record(self, name: str, trace: Trace) -> Fault | None:
         wanted, found = self.expected.records[name], trace.records.get(name)
         if found is None or found.is_refusal or wanted.is_like(found):
+            return None
+
+        function = wanted.place["function"]
+        if function in self.chaotic:
+            self.void.add(name)
             return None
 
         def reference(number: int) -> Record | None:
@@ -82,8 +89,10 @@ class Comparison:
             )
         from .records import RecordJudge  # Most programs need no PyTorch here.
 
-        judge = RecordJudge(reference, JITTERED_RUNS, self.by_chance[wanted.place["function"]])
-        fault = judge.fault(wanted, found, self.tolerance)
+        judge = RecordJudge(reference, JITTERED_RUNS, self.by_chance[function])
+        fault = judge.fault(wanted, found, self.tolerance, has_drifted=self.has_drifted)
+        self.has_drifted |= fault is None and judge.rounds_otherwise
+        self.chaotic |= {function} if fault is None and judge.is_chaotic else set()
         self.void |= {name} if judge.is_void else set()
         return fault
 
@@ -95,11 +104,15 @@ class Comparison:
         *,
         only_decimals: bool = False,
     ) -> Fault | None:
-        if not trace.ends_well or not self.expected.ends_well:
+        if not trace.ends_well or not self.expected.ends_well or self.chaotic:
             return None
         references: list[str] = []
         while pair := difference_in_text(
-            text_of(self.expected), text_of(trace), references, only_decimals=only_decimals
+            text_of(self.expected),
+            text_of(trace),
+            references,
+            only_decimals=only_decimals,
+            has_drifted=self.has_drifted,
         ):
             if len(references) > JITTERED_RUNS:
                 want, got = (in_short(repr(line)) if line else "nothing" for line in pair)
@@ -133,7 +146,7 @@ class Comparison:
     def finding(self, conditions: Conditions) -> Finding | None:
         """None if that rerun has a fault which the program's own backend lacks."""
         trace = self.rerun(conditions)
-        self.void.clear()
+        self.void, self.has_drifted, self.chaotic = set(), False, set()
         for question in self.questions(trace):
             if (fault := question.fault_in(trace)) is None:
                 continue
@@ -176,7 +189,8 @@ def check_program(
         uncompiled.refused = rerun(compiled).refusals()
         comparison = Comparison(rerun, uncompiled, tolerance)
         finding = comparison.finding(compiled)
-        is_whole = finding and finding.failed != compiled
+        # Where only `aot_eager` rounds otherwise, `eager` sees further.
+        is_whole = finding and finding.failed != compiled and not comparison.has_drifted
         is_whole = (
             is_whole and finding and finding.compared.keys() >= comparison.expected.calls().keys()
         )

@@ -13,6 +13,8 @@ NUMBER = re.compile(r"-?(?:\d+\.\d*(?:e[-+]?\d+)?|\d+e[-+]\d+|\d+|\bnan\b|\binf\
 BY_DESIGN = re.compile(r",\s*grad_fn=<[^>]*>|\b\w+Backward\d*\b|\b0x[0-9a-f]+|\x1b\[[0-9;]*\w")
 # As for tensors: this many times what jitter does is rounding, and so is this share in any case.
 MARGIN, RELATIVE_TOLERANCE = 4, 1e-5
+# The same, once the two runs have rounded something differently.
+DRIFT_MARGIN, DRIFT_TOLERANCE = 32, 0.1
 
 
 class Number(NamedTuple):
@@ -58,22 +60,35 @@ def distance(first: Number, second: Number) -> float:
 
 
 def difference_in_column(
-    expected: list[Number], actual: list[Number], others: list[list[Number]], *, only_decimals: bool
+    expected: list[Number],
+    actual: list[Number],
+    others: list[list[Number]],
+    *,
+    only_decimals: bool,
+    has_drifted: bool,
 ) -> Difference | None:
     moves = [max(map(distance, expected, other)) for other in others]
     if moves and moves[0]:  # It is a time, or some other thing that a repeat does not repeat.
         return None
+    margin, share = (DRIFT_MARGIN, DRIFT_TOLERANCE) if has_drifted else (MARGIN, RELATIVE_TOLERANCE)
     for want, got in zip(expected, actual):
         unit = max(want.unit, got.unit)
         size = abs(want.value) if math.isfinite(want.value) else 0
-        allowed = MARGIN * max(moves, default=0) + (unit and 1.5 * unit + RELATIVE_TOLERANCE * size)
+        allowed = (
+            margin * max(moves, default=0) + 1.5 * unit + share * size * bool(unit or has_drifted)
+        )
         if distance(want, got) > allowed and (unit or not only_decimals):
             return Difference(want.line, got.line)
     return None
 
 
 def difference_in_text(
-    expected: str, actual: str, references: Sequence[str], *, only_decimals: bool
+    expected: str,
+    actual: str,
+    references: Sequence[str],
+    *,
+    only_decimals: bool,
+    has_drifted: bool = False,
 ) -> Difference | None:
     """The first of the `references` is a repeat, and the rest are jittered.
 
@@ -90,7 +105,9 @@ def difference_in_text(
         if len(found.get(wording, ())) == len(lines):
             sides = (lines, found[wording], *(other[wording] for other in others))
             for want, got, *more in zip(*map(columns_of, sides)):
-                if pair := difference_in_column(want, got, more, only_decimals=only_decimals):
+                if pair := difference_in_column(
+                    want, got, more, only_decimals=only_decimals, has_drifted=has_drifted
+                ):
                     return pair
     if only_decimals:
         return None

@@ -91,9 +91,8 @@ class Trace:
     def draws_otherwise(self, other: Trace) -> bool:
         """Whether a call that began alike has left the random streams in another state."""
         for name, record in self.records.items():
-            if record.streams and name in other.records:
-                if record.streams != other.records[name].streams:
-                    return record.stage is Stage.LEAVING
+            if record.streams != other.records.get(name, record).streams:
+                return record.stage is Stage.LEAVING
         return False
 
     def refusals(self) -> dict[str, str]:

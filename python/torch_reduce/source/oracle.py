@@ -136,13 +136,15 @@ class Oracle:
             expected = str(plain.notes / "observations.pt") if is_marked else ""
             job = Job(Mode.WATCHED, text, expected, goes_on=is_marked or checks_itself)
             with self.runner.run(job, libraries) as run:
-                answer = obstacle(run) or self.program_check(text, run, text, plain)
                 ended, is_in_doubt = run.first("ended"), ended_while_judged(run)
+                shows = "" in ended.get("differences", {}) if is_marked else ended.get("is_check")
+                answer = obstacle(run) or failure_of(run)
+                if not obstacle(run) and (shows or not job.goes_on):
+                    answer = self.program_check(text, run, text, plain)
         if is_in_doubt and answer["verdict"] == "mismatch":
             # Spoiled memory can end the process in our own code, but so can a second run of it.
             with self.runner.run(Job(Mode.AS_IT_IS, text), libraries) as unwatched:
                 answer = obstacle(unwatched) or failure_of(unwatched)
-        shows = "" in ended.get("differences", {}) if is_marked else ended.get("is_check")
         is_ending = "error" in ended and answer.get("fault") == ended["error"]
         if job.goes_on and not shows and "fault" in answer and not is_ending:
             answer = {"verdict": "match"}

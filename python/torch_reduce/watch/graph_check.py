@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Callable
 
 import torch
@@ -33,6 +34,16 @@ class EagerRaises(CannotCompare):
     def __init__(self, error: Exception) -> None:
         super().__init__(f"run eagerly, it raises {type(error).__name__}: {first_line(error)}")
         self.type = type(error).__name__
+
+
+@contextlib.contextmanager
+def eager_backward() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if cause_of(error):
+            raise
+        raise CannotCompare(f"its eager backward raises: {first_line(error)}") from error
 
 
 def are_finite(values: Sequence[Any]) -> bool:
@@ -112,6 +123,7 @@ class GraphCheck:
         )
         self.may_be_aligned = True
         self.fault_in_strides: Fault | None = None
+        self.unjudged: Run | None = None  # The real run, until its backward pass.
 
     def function(self, function: Callable[..., Any]) -> Function:
         return functools.partial(self.arguments.call, function)
@@ -132,12 +144,12 @@ class GraphCheck:
 
     def set_aside(self, real: Run) -> Run:
         """A copy that outlasts what the program goes on to do."""
-        memories = {memory: flat.clone() for memory, flat in real.memories.items()}
+        memories = {m: flat if m.is_borrowed else flat.clone() for m, flat in real.memories.items()}
         result = tree_map_only(
             Tensor, lambda x: x.detach().clone().requires_grad_(x.requires_grad), real.result
         )
         inputs = [each.build(memories) for each in self.snapshot.inputs]
-        return Run(result, inputs, memories, real.modes, real.streams)
+        return Run(result, inputs, memories, real.modes, real.streams, is_copy=True)
 
     def judge(self, expected: Results, actual: Results) -> Judge:
         return Judge(
@@ -168,20 +180,31 @@ class GraphCheck:
             return Judgement()
         return Judgement([exception_fault(error, "run")])
 
-    def forward(self, real: Run) -> Judgement:
+    def late_forward(self) -> Judgement:
+        """For one that has waited in vain for its backward pass."""
+        real, self.unjudged = self.unjudged, None
+        if real is None:
+            return Judgement()
+        if not self.snapshot.is_intact():
+            raise CannotCompare("its weights were changed before it could be compared")
+        return self.forward(real)
+
+    def forward(self, real: Run, eager: Run | None = None) -> Judgement:
         """Raises CannotCompare."""
         replay = self.replay
-        eager = self.reference()
+        replay.cotangents = {}
+        eager = eager or self.reference()
         expected, actual = replay.results_of(eager), replay.results_of(real)
         strides = [
             {k: side.pop(k) for k in list(side) if k.aspect == "strides"}
             for side in (expected, actual)
         ]
-        if self.stands_alone:
+        if real.is_copy:
             actual = {key: value for key, value in actual.items() if key.aspect != "storage"}
         elif strides[0] != strides[1]:
             self.fault_in_strides = Judge(strides[0], strides[1:]).judge(References()).fault
         self.graph.draws |= replay.draws
+        self.graph.communicates |= bool(replay.groups)
         self.may_be_aligned = self.graph.is_aligned and not self.stands_alone
         self.may_be_aligned &= same_streams(real.streams, eager.streams)
         judgement = self.compare(expected, actual)
@@ -217,14 +240,6 @@ class GraphCheck:
         judgement.is_loud &= self.stand_in is not None
         return judgement
 
-    def expected_gradients(self) -> Results:
-        try:
-            return self.replay.results(self.replay.eager)
-        except Exception as error:
-            if cause_of(error):
-                raise
-            raise CannotCompare(f"its eager backward raises: {first_line(error)}") from error
-
     def backward(
         self, cotangents: dict[Key, Tensor], gradients: Results, ignored: set[Key]
     ) -> Judgement:
@@ -232,8 +247,15 @@ class GraphCheck:
         replay = self.replay
         if replay.together(not self.snapshot.is_intact()):
             return self.backward_on_clones()
+        with eager_backward():
+            eager = replay.call(replay.eager, self.snapshot.clones(), drops_activations=False)
+        forward, self.unjudged = self.unjudged, None
+        if forward is not None and (judgement := self.forward(forward, eager)).fault:
+            return judgement
         replay.cotangents, replay.second_cotangents, replay.left_out = cotangents, {}, ignored
-        expected = self.expected_gradients()
+        with eager_backward():
+            expected = replay.gradients_of(eager)
+        del eager, forward
         real = {key: placed_like(gradients.get(key), value) for key, value in expected.items()}
         judge = self.judge(expected, real)
         # A loss scaler lets gradients overflow, and then drops the step.
@@ -250,6 +272,8 @@ class GraphCheck:
     def backward_on_clones(self, *, is_double: bool = False) -> Judgement:
         """For a pass that cannot be followed: both sides run on clones, with random gradients."""
         replay = self.replay
+        if (judgement := self.late_forward()).fault:
+            return judgement
         compiled = self.stand_in or self.copy(is_aligned=False)
         if compiled is None or any(x.requires_grad for x in self.graph.held().values()):
             raise CannotCompare("its backward pass cannot be followed, nor run again")

@@ -39,6 +39,7 @@ INCREASES_OF_A_COLLECTION = 3
 OVERWRITES = "it writes over the result of the call before, which the program still needs"
 # A kernel that fails or hangs then does so in the program's name. Later, the check overlaps it.
 RUNS_THAT_ARE_AWAITED = 32
+MOST_UNJUDGED = 256
 Verdict = Callable[[], Judgement]
 
 
@@ -67,6 +68,7 @@ class GraphRuns:
     def reset(self) -> None:
         self.run_turn, self.judging_turn = threading.RLock(), threading.RLock()
         self.repeats = Repeats()
+        self.unjudged: dict[GraphCheck, weakref.ref[Backward]] = {}
         self.waiting: weakref.WeakSet[Backward] = weakref.WeakSet()
         # What is due each time that the CUDA graph which the program is recording has run.
         self.recorded: list[tuple[GraphCheck, Verdict, bool]] = []
@@ -96,6 +98,7 @@ class GraphRuns:
         if any(map(is_fake, tensors)):  # Something is tracing it, so nothing is computed.
             return graph.compiled(*args)
         place = call.place
+        self.judge_waiting(only_abandoned=True)
         call.graphs.append(graph)
         self.journal.counts["graphs"] += graph.is_first("run")
         is_compared = self.request.checks_graphs and not graph.is_eager
@@ -152,6 +155,8 @@ class GraphRuns:
         try:
             if check.stands_alone:
                 self.conclude(check, functools.partial(check.forward, check.set_aside(real)))
+            elif backward.handles and self.may_wait_for_backward(check.graph):
+                check.unjudged, self.unjudged[check] = check.set_aside(real), weakref.ref(backward)
             else:
                 self.take(check, check.place, check.forward(real))
         except BaseException:
@@ -162,7 +167,25 @@ class GraphRuns:
             wrong = [weakref.ref(outputs[position]) for position in fault.wrong_positions]
             call.wrong_strides.append((wrong, check, fault))
 
+    def may_wait_for_backward(self, graph: Graph) -> bool:
+        """One eager run then serves for both."""
+        is_plain = not (graph.draws or graph.communicates or graph.usage.written or graph.held())
+        is_settled = graph.is_trained and graph.runs > RUNS_THAT_ARE_AWAITED
+        # A child may end without a word, and another thread's backward may come at any time.
+        is_settled &= multiprocessing.parent_process() is None
+        is_settled &= threading.current_thread() is threading.main_thread()
+        return is_plain and is_settled and len(self.unjudged) < MOST_UNJUDGED
+
+    def judge_waiting(self, *, only_abandoned: bool = False) -> None:
+        """The forwards that their backward passes have not come for."""
+        for check, backward in list(self.unjudged.items()):
+            if (not only_abandoned or backward() is None) and self.unjudged.pop(check, None):
+                check.graph.is_trained = False
+                self.conclude(check, check.late_forward)
+
     def note_backward(self, check: GraphCheck) -> None:
+        check.graph.is_trained = True
+        self.unjudged.pop(check, None)
         self.watcher.place = dataclasses.replace(check.place, in_backward=True)
 
     def conclude(self, check: GraphCheck, verdict: Verdict, *, in_backward: bool = False) -> None:
@@ -178,8 +201,9 @@ class GraphRuns:
             self.take(check, place, verdict())
 
     def take(self, check: GraphCheck, place: Place, judgement: Judgement) -> None:
-        if judgement.fault is not None:
-            self.report(check, place, judgement.fault)
+        if fault := judgement.fault:
+            is_forwards = fault.kind in ("value", "mutation", "state")
+            self.report(check, check.place if is_forwards else place, fault)
         if judgement.noise and not self.has_noise:
             self.has_noise = True
             self.journal.tell("noise", message=judgement.noise, errors=judgement.errors)

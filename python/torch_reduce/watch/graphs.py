@@ -44,7 +44,8 @@ class Graph:
         self.ops = self.runs = 0
         self.usage, self.noise, self.timeline = Usage(), KnownNoise(), Timeline()
         self.holders = Holders()
-        self.draws = False
+        self.draws = self.communicates = False
+        self.is_trained = False  # A backward pass has followed its latest runs.
         self.done: set[str] = set()
 
     def is_first(self, what: str) -> bool:

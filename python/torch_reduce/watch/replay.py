@@ -80,6 +80,7 @@ class Run:
     modes: dict[str, Any]  # Afterwards.
     streams: list[Tensor]  # Afterwards.
     anchors: list[Tensor] | None = None
+    is_copy: bool = False  # Its outputs have lost their layouts.
 
 
 class Replay(Replays):
@@ -180,7 +181,7 @@ class Replay(Replays):
         keys = {i: gradient_key(i, each.name) for i, each in inputs if each.requires_grad}
         return {i: key for i, key in keys.items() if key not in self.left_out}
 
-    def gradients_of(self, run: Run) -> Results:
+    def gradients_of(self, run: Run, mode: Any = NO_MODE) -> Results:
         assert run.anchors is not None
         wanted = {key: run.anchors[i] for i, key in self.gradient_keys().items()}
 
@@ -189,9 +190,10 @@ class Replay(Replays):
             if not pairs or not wanted:
                 return {key: torch.zeros_like(leaf) for key, leaf in wanted.items()}
             roots, weights = zip(*pairs)
-            found = torch.autograd.grad(
-                roots, [*wanted.values()], weights, create_graph=goes_on, materialize_grads=True
-            )
+            with self.ambient.same_streams(later=run.streams) if self.draws else NO_MODE, mode:
+                found = torch.autograd.grad(
+                    roots, [*wanted.values()], weights, create_graph=goes_on, materialize_grads=True
+                )
             return dict(zip(wanted, found))
 
         roots = self.roots_of(run)
@@ -214,8 +216,7 @@ class Replay(Replays):
         )
         if not self.cotangents:
             return self.results_of(run)
-        with self.ambient.same_streams(self.seed, run.streams) if self.draws else NO_MODE, mode:
-            return self.gradients_of(run)
+        return self.gradients_of(run, mode)
 
     def attempt(self, mode: Any = NO_MODE, change: Change | None = None) -> Results:
         try:

@@ -40,10 +40,14 @@ def end_with_the_reducer(folder: Path) -> None:
     os.close(lifeline)
 
 
-def start(request: Request, journal: Journal) -> Callable[[], Any]:
+def start(request: Request, journal: Journal, *, is_command: bool = False) -> Callable[[], Any]:
     """From now on this process and its forks report to the journal. Gives the watcher lazily."""
     conditions = Conditions(**request.rerun or {})
-    surroundings = Surroundings(conditions, journal.folder) if request.rerun is not None else None
+    surroundings = (
+        Surroundings(conditions, journal.folder, is_command=is_command)
+        if request.rerun is not None
+        else None
+    )
 
     def run_setup() -> None:
         sys.path.append(str(Path(request.setup).parent))
@@ -94,4 +98,4 @@ def start_from_environment() -> None:
     journal = Journal(folder)
     if request.rerun is None:
         before_each_write(journal.note_if_new)
-    start(request, journal)
+    start(request, journal, is_command=True)

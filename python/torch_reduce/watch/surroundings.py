@@ -28,7 +28,8 @@ TRUE_TO_TIME = (
     *("socket", "filelock", "triton", "torch", *OURS),
 )
 METERS = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
-BALLAST_BYTES = 256 << 20
+# For a program that reads the calendar around its first call, or the size of its process.
+SECONDS_OF_DELAY, BALLAST_BYTES = 1.1, 256 << 20
 QUESTIONS = ("is_compiling", "is_dynamo_compiling")
 
 
@@ -53,8 +54,10 @@ class Region(threading.local):
 
 
 class Surroundings:
-    def __init__(self, conditions: Conditions, folder: Path) -> None:
+    def __init__(self, conditions: Conditions, folder: Path, *, is_command: bool) -> None:
+        """A source candidate is spared what only costs time, since its marked value decides."""
         self.conditions, self.folder = conditions, folder
+        self.delay = SECONDS_OF_DELAY * (conditions.is_disturbed and is_command)
         self.region = Region()
         self.written: dict[str, None] = {}  # Paths.
         self.is_listening, self.was_asked = True, False
@@ -63,7 +66,7 @@ class Surroundings:
         after_import("numpy.random", self.seed_numpy)
         after_import("torch", self.prepare_torch)
         if conditions.is_disturbed:
-            self.ballast = b"." * BALLAST_BYTES
+            self.ballast = b"." * BALLAST_BYTES * is_command
             for name in CLOCKS:
                 setattr(time, name, Disturbed(getattr(time, name), SECONDS_IN_A_TICK))
                 nanoseconds = int(SECONDS_IN_A_TICK * 1e9)

@@ -46,8 +46,6 @@ MOST_DETAILED_ELEMENTS = 1 << 16
 # Far more than rounding, so that these runs take another turn before a compiled one would.
 JITTER_UNITS = 256
 MOST_TEXT_BYTES, MOST_FILE_BYTES = 8 << 20, 1 << 30
-# For a program that times its first call by the calendar.
-SECONDS_OF_DELAY = 1.1
 
 
 @dataclass
@@ -195,8 +193,8 @@ class Tracer:
         roots = {**named, site.name: site.module, "self": site.function}
         call = self.recent.call = TracedCall(name, place, in_order, is_detailed, roots, sharers)
         self.write(call, Stage.ENTERING, rows)
-        if self.conditions.is_disturbed and sum(self.counts.values()) == 1:
-            time.sleep(SECONDS_OF_DELAY)
+        if sum(self.counts.values()) == 1:
+            time.sleep(self.surroundings.delay)
         return call
 
     @contextlib.contextmanager

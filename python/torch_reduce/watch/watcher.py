@@ -242,7 +242,9 @@ class Watcher:
             return run()
         self.journal.counts["backward_passes"] += 1
         if self.thread.call is not None:
-            return run()
+            gradients = run()
+            self.graphs.judge_waiting()
+            return gradients
         place = self.place = dataclasses.replace(self.place, in_backward=True)
         gradients, error, tracer = None, None, self.tracer
         with self.journal.doing("running", place):
@@ -258,6 +260,7 @@ class Watcher:
                     with self.graphs.judging(place):
                         tracer.end_backward(place, gradients, error)
                 del error
+        self.graphs.judge_waiting()  # Before an optimizer changes their weights.
         return gradients
 
     def note_value(self, value: Any) -> None:
@@ -267,13 +270,14 @@ class Watcher:
                 self.tracer.note("the checked value", value)
 
     def halt_at_fault(self, place: Place) -> None:
-        self.graphs.wrong_strides = None
+        self.graphs.wrong_strides, self.graphs.unjudged = None, {}
         self.profiler.note_reached(place)
         self.finish()
         self.journal.halt()
 
     def finish(self, *, is_failing: bool = False) -> None:
         """Before the run ends, in whatever way."""
+        self.graphs.judge_waiting()
         if not self.has_failed or not is_failing:
             self.graphs.report_strides()
         if self.tracer:
