@@ -61,12 +61,14 @@ Watched Reruns::capture(const Place& place) {
 ProgramFinding Reruns::compare(const Watched& first) {
   auto [channel, theirs] = Channel::open();
   const fs::path log = folder_.path() / "log";
-  const Process process(site_.python_command(first.python, "reruns.service", {}), log, theirs.number());
+  const Process process(site_.python_command(first.python, "reruns.service", {}), log,
+                        theirs.number());
   theirs = Descriptor();
   channel.send({{"rtol", plan_.request.rtol},
                 {"atol", plan_.request.atol},
                 // A program that fails has had its plain rerun, which will do.
-{"says_compiling", ends_well(first)}, {"reuses_outputs", first.reuses_outputs}});
+                {"says_compiling", ends_well(first)},
+                {"reuses_outputs", first.reuses_outputs}});
   Json message;
   while (true) {
     if (channel.receive(message, after(Seconds::max()), stop_) != Channel::Arrival::message) {

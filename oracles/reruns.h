@@ -12,8 +12,8 @@ namespace torch_reduce {
 struct ProgramFinding {
   std::optional<CallFault> fault;
   std::map<std::string, int64_t> compared;  ///< Calls, by function.
-  int64_t by_chance = 0;                    ///< Calls that two uncompiled runs do not repeat either.
-  std::optional<Conditions> failed;         ///< A rerun that has ended badly.
+  int64_t by_chance = 0;             ///< Calls that two uncompiled runs do not repeat either.
+  std::optional<Conditions> failed;  ///< A rerun that has ended badly.
 };
 
 class Reruns {

@@ -20,8 +20,8 @@ namespace torch_reduce {
 
 TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
-TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling, is_disturbed,
-                    jitter, refused)
+TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling,
+                    is_disturbed, jitter, refused)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, checks_graphs, rerun, backend, setup, store,
                                    captures, surveys, capture_at, max_calls, rtol, atol, profiles,
                                    times, timed, served)

@@ -50,7 +50,7 @@ struct Conditions {
 struct WatchRequest {
   bool checks_graphs = true;
   std::optional<Conditions> rerun;  ///< Such a run is seeded, and leaves a trace.
-  std::string backend;   ///< Takes the place of the program's own.
+  std::string backend;              ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
   bool captures = false;            ///< Capture the graph that differs.
@@ -59,10 +59,10 @@ struct WatchRequest {
   int64_t max_calls = 0;
   std::optional<double> rtol;
   std::optional<double> atol;
-  bool profiles = false;  ///< Tell where the compiled code lies.
-  bool times = false;     ///< At the end, time the call that differs by making it again.
-  std::optional<Place> timed;                    ///< To be timed instead.
-  std::map<std::string, std::string> served;     ///< The patched files, by the real ones.
+  bool profiles = false;       ///< Tell where the compiled code lies.
+  bool times = false;          ///< At the end, time the call that differs by making it again.
+  std::optional<Place> timed;  ///< To be timed instead.
+  std::map<std::string, std::string> served;  ///< The patched files, by the real ones.
 };
 
 struct CallFault {
@@ -81,7 +81,7 @@ struct CapturedCall {
   fs::path file;
   std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
   Place place;
-  bool is_loud = false;  ///< Its noise is loud enough to hide a fault.
+  bool is_loud = false;        ///< Its noise is loud enough to hide a fault.
   bool is_whole_call = false;  ///< Without Dynamo.
   std::vector<CapturedSteps>
       steps;  ///< Guesses at what the calls before it did; the likeliest first.
@@ -114,7 +114,7 @@ struct Watched {
   std::vector<CallFault> raised;  ///< The first exception of each type from each function.
   std::optional<CallFault> uncaught;
   std::vector<SkippedCall> skipped;
-  std::vector<Place> dynamo_calls;  ///< The first of each function that torch.compile was given.
+  std::vector<Place> dynamo_calls;   ///< The first of each function that torch.compile was given.
   std::vector<std::string> created;  ///< The files and folders that the program has made.
   bool has_unwatched_process = false;
   bool reuses_outputs = false;  ///< The backend has written over one that the program may keep.

@@ -106,10 +106,10 @@ std::string where(const Json& location) {
 
 std::string what_was_compared(const Json& compared) {
   const auto count = [&](const char* name) { return compared.at(name).get<int64_t>(); };
-  return fmt::format(
-      "{} and {} backward pass{} of {} in {} process{}", counted(count("calls"), "call"),
-      count("backward_passes"), count("backward_passes") == 1 ? "" : "es",
-      counted(count("graphs"), "graph"), count("processes"), count("processes") == 1 ? "" : "es");
+  return fmt::format("{} and {} backward pass{} of {} in {} process{}",
+                     counted(count("calls"), "call"), count("backward_passes"),
+                     count("backward_passes") == 1 ? "" : "es", counted(count("graphs"), "graph"),
+                     count("processes"), count("processes") == 1 ? "" : "es");
 }
 
 void add_verdict(const Json& result, Summary& summary) {

@@ -33,7 +33,8 @@ std::optional<CallFault> fault_in_call(const Watched& run, const Watched& plain,
   }
   for (const SkippedCall& call : run.skipped) {
     if (raises(plain, call.place, call.eager_raises)) {
-      const auto message = "uncompiled it raises " + call.eager_raises + ", and compiled it does not";
+      const auto message =
+          "uncompiled it raises " + call.eager_raises + ", and compiled it does not";
       return CallFault{call.place, {Kind::state, call.eager_raises, message}, "", call.place};
     }
   }
@@ -89,9 +90,10 @@ void run_program_check(ProgramVerdict& verdict) {
   if (run.fault || !ends_well(run)) return;
   std::ranges::copy(left_out_of(finding, run, *verdict.reruns), std::back_inserter(run.skipped));
   if (finding.by_chance > 0) {
-    verdict.notes.push_back(fmt::format(
-        "Uncompiled reruns differ among themselves in {}, so only the graph check has judged those.",
-        counted(finding.by_chance, "call")));
+    verdict.notes.push_back(
+        fmt::format("Uncompiled reruns differ among themselves in {}, so only the graph check has "
+                    "judged those.",
+                    counted(finding.by_chance, "call")));
   }
 }
 
@@ -181,20 +183,23 @@ ProgramVerdict judge_program(const Options& options, const Site& site, bool want
     throw Error("the program fails without any compiler: " + how_it_ends(run, timeout));
   }
   if (run.python.empty()) return verdict;
-  const bool has_failed = !ends_well(run) || run.unfinished || std::ranges::any_of(run.skipped, [](auto& call) { return !call.eager_raises.empty(); });
+  const bool has_failed =
+      !ends_well(run) || run.unfinished ||
+      std::ranges::any_of(run.skipped, [](auto& call) { return !call.eager_raises.empty(); });
   const bool needs_program_check = !run.dynamo_calls.empty() && !replaces_compiler(options);
   try {
-    verdict.reruns = std::make_shared<Reruns>(
-        Reruns::Plan{command, request, options.setup,
-                     Isolation::for_command(site, options.unconfined),
-                     limits_of_reruns(options, Clock::now() - start)},
-        site, stop);
+    verdict.reruns =
+        std::make_shared<Reruns>(Reruns::Plan{command, request, options.setup,
+                                              Isolation::for_command(site, options.unconfined),
+                                              limits_of_reruns(options, Clock::now() - start)},
+                                 site, stop);
   } catch (const Error& problem) {
     if (run.fault || (!has_failed && !needs_program_check)) return verdict;
-    const auto opening = ends_well(run)
-                             ? "its graphs are right. To check the Python around them"
-                             : fmt::format("the program fails ({}). To tell whether the compiler is to blame",
-                                           how_it_ends(run, timeout));
+    const auto opening =
+        ends_well(run)
+            ? "its graphs are right. To check the Python around them"
+            : fmt::format("the program fails ({}). To tell whether the compiler is to blame",
+                          how_it_ends(run, timeout));
     throw Error(fmt::format("{}, {}", opening, problem.what()), problem.cause());
   }
   if (run.fault) return verdict;

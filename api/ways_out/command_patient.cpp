@@ -115,9 +115,9 @@ class CommandPatient : public Patient {
 
   Watched watch(const WatchRequest& request) {
     const auto start = Clock::now();
-    Watched run = watch_command(command_.command, request, isolation_, workshop_.new_folder(),
-                                context_.machine.site().installation(), {timeout()},
-                                context_.monitor.stop());
+    Watched run =
+        watch_command(command_.command, request, isolation_, workshop_.new_folder(),
+                      context_.machine.site().installation(), {timeout()}, context_.monitor.stop());
     seconds_ = Clock::now() - start;
     return run;
   }
@@ -214,7 +214,7 @@ class CommandPatient : public Patient {
   Isolation isolation_;
   CallFault fault_;
   Measures faulty_;
-  Seconds seconds_{0};  // Of the latest run.
+  Seconds seconds_{0};                    // Of the latest run.
   std::map<std::string, Patch> patches_;  // By the change.
 };
 

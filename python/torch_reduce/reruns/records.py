@@ -57,7 +57,12 @@ class RecordJudge(References):
     ) -> None:
         """`by_chance` names what has varied in that function before, and gets more."""
         self.most_samples, self.by_chance = most_samples, by_chance
-        self.results = functools.cache(lambda number: results_of(reference(number)))
+        # Some programs do not survive the repeat's clocks.
+        self.results = functools.cache(
+            lambda number: results_of(
+                reference(number) or (None if number else reference(most_samples))
+            )
+        )
         self.is_void = False  # Its tensors are a matter of chance.
         self.rounds_otherwise = False  # Some tensor differs, which later ones will magnify.
         self.is_chaotic = False  # Jitter has changed its results out of recognition.

@@ -22,10 +22,7 @@ from ..judging.results import Key, Results, Section, aspects_of, comparable, is_
 MOST_ENTRIES, MOST_DEPTH = 5000, 12
 # Of a longer container, the first and the last half of this many.
 MOST_ITEMS = 64
-# Notes that Dynamo leaves on the objects that it has seen.
-DYNAMOS_NAMES = ("_dynamo", "_torchdynamo", "___", "_is_torch_compile", "_compiled_call_impl")
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
-MODULE_MEMBERS = set(vars(nn.Module())) - {"training"}
 ATOMS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, enum.Enum, range)
 SEQUENCES = (list, tuple, collections.deque)
 Members = Iterator[tuple[str, Any]]
@@ -58,16 +55,13 @@ def variables_of(function: types.FunctionType) -> Members:
 
 
 def attributes_of(value: Any) -> Members:
-    """A library's own bookkeeping is left out, since compiling may rightly change that."""
+    """Private and libraries' bookkeeping is left out, since compiling may rightly change that."""
     members = dict(getattr(value, "__dict__", {}))
     if isinstance(value, nn.Module):
         for table in MODULE_TABLES:
             yield from members.get(table, {}).items()
     if is_users_module(type(value).__module__):
-        is_module = isinstance(value, nn.Module)
-        for name, member in members.items():
-            if not name.startswith(DYNAMOS_NAMES) and not (is_module and name in MODULE_MEMBERS):
-                yield name, member
+        yield from ((name, x) for name, x in members.items() if not name.startswith("_"))
 
 
 def has_elements(tensor: Tensor) -> bool:

@@ -90,8 +90,6 @@ class GraphRuns:
             is_memory = cause_of(error) == "out_of_memory"
             no_room = "there is too little memory to run it a second time"
             self.watcher.skip(place, no_room if is_memory else f"our check fails: {summary(error)}")
-            if os.environ.get("TR_DEBUG"):
-                __import__("traceback").print_exc(file=open(os.environ["TR_DEBUG"], "a"))
 
     def run(self, graph: Graph, args: Sequence[Any], call: Call) -> Any:
         tensors = tensors_in(args)
