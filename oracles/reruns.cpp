@@ -81,6 +81,7 @@ ProgramFinding Reruns::compare(const Watched& first) {
   }
   ProgramFinding finding{.compared = message.at("compared"), .by_chance = message.at("by_chance")};
   message.at("failed").get_to(finding.failed);
+  finding.is_undecided = message.at("is_undecided");
   if (!message.at("fault").is_null()) finding.fault = call_fault(message);
   return finding;
 }
@@ -92,7 +93,7 @@ std::vector<SkippedCall> left_out_of(const ProgramFinding& finding, const Watche
   if (finding.failed) {
     const Watched& run = reruns.run(*finding.failed);
     // A program may check its speed or its graphs, after all of its calls.
-    if (run.compared.calls < real.compared.calls) {
+    if (finding.is_undecided || run.compared.calls < real.compared.calls) {
       ending = fmt::format("its {} rerun fails: {}{}",
                            finding.failed->compiles ? "compiled" : "uncompiled",
                            how_it_ends(run, reruns.plan().limits.call), advice_on(run.refusals));

@@ -14,6 +14,7 @@ struct ProgramFinding {
   std::map<std::string, int64_t> compared;  ///< Calls, by function.
   int64_t by_chance = 0;             ///< Calls that two uncompiled runs do not repeat either.
   std::optional<Conditions> failed;  ///< A rerun that has ended badly.
+  bool is_undecided = false;         ///< Only that one could have explained a difference.
 };
 
 class Reruns {

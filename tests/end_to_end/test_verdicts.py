@@ -124,7 +124,7 @@ def test_times_and_other_measurements_are_no_fault():
 start, today = time.time(), datetime.datetime.now()
 print(torch.compile(f, backend="aot_eager")(x))
 print(f"{time.time() - start:.0f} s", (datetime.datetime.now() - today).seconds, uuid.uuid4())
-print("graphs", torch._dynamo.utils.counters["stats"]["unique_graphs"])
+print(time.time.__name__, "graphs", torch._dynamo.utils.counters["stats"]["unique_graphs"])
 logging.warning(f"{time.time() - start:.1f} s")"""
     assert result_of("check", script(text))["verdict"] == "match"
 
@@ -196,3 +196,12 @@ for _ in range(200):
     y = step(y)
 print(y, (y > 0.5).sum().item())"""
     assert "differ among themselves" in result_of("check", script(text))["notes"][0]
+
+
+def test_output_that_differs_is_not_cleared_if_the_repeat_fails():
+    text = """import time
+start = time.time()
+torch.compile(f, backend="eager")(x)
+assert time.time() - start < 60
+print(os.getpid())"""
+    assert "uncompiled rerun fails" in refusal("check", script(text))

@@ -53,7 +53,9 @@ def norms(aparts: Sequence[Tensor], sizes: Sequence[Tensor]) -> Tensor:
     """A row for each pair: the peak and the length of either."""
     dtype = torch.promote_types(aparts[0].dtype, torch.float32)
     columns = (
-        torch._foreach_norm(side, order, dtype) for side in (aparts, sizes) for order in ORDERS
+        torch._foreach_norm(list(side), order, dtype)
+        for side in (aparts, sizes)
+        for order in ORDERS
     )
     return torch.stack([norm for column in columns for norm in column]).view(4, -1).T
 

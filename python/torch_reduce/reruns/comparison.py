@@ -27,6 +27,7 @@ class Finding:
     compared: dict[str, int] = field(default_factory=dict)  # Calls, by function.
     by_chance: int = 0  # Calls that two uncompiled runs do not repeat either.
     failed: Conditions | None = None  # A rerun that has ended badly.
+    is_undecided: bool = False  # Only that one could have explained a difference.
 
 
 @dataclass
@@ -49,12 +50,14 @@ class Comparison:
         self.expected = rerun(conditions)
         self.by_chance: dict[str, set[str]] = collections.defaultdict(set)
         self.void: set[str] = set()  # Records that are no evidence.
+        self.repeat = dataclasses.replace(conditions, is_disturbed=True)
+        self.is_undecided = False  # A text differs, and the repeat has failed.
         self.has_drifted = False  # The two runs have rounded something differently.
         self.chaotic: set[str] = set()  # Functions of which that has left nothing to compare.
 
     def reference(self, number: int) -> Trace:
         if number == 0:
-            return self.rerun(dataclasses.replace(self.conditions, is_disturbed=True))
+            return self.rerun(self.repeat)
         # Code that asks whether it is compiled may differ by design.
         says_compiling = self.conditions.says_compiling != (number == 1)
         return self.rerun(
@@ -118,9 +121,11 @@ class Comparison:
                 want, got = (in_short(repr(line)) if line else "nothing" for line in pair)
                 return Fault("state", "", f"{verb} {got} instead of {want}")
             reference = self.reference(len(references))
+            if not reference.ends_well and not references:
+                self.is_undecided |= not only_decimals
+                return None
             # A program may well not survive jitter, or the other answer to its question.
-            is_usable = reference.ends_well or not references
-            references.append(text_of(reference if is_usable else self.expected))
+            references.append(text_of(reference if reference.ends_well else self.expected))
         return None
 
     def questions(self, trace: Trace) -> Iterator[Question]:
@@ -163,8 +168,12 @@ class Comparison:
         compared = collections.Counter(calls[name] for name in calls.keys() - self.void)
         sides = ((self.expected, self.conditions), (trace, conditions))
         failed = next((each for side, each in sides if not side.ends_well), None)
+        failed = self.repeat if self.is_undecided else failed
         return Finding(
-            compared=dict(compared), by_chance=len(self.void & calls.keys()), failed=failed
+            compared=dict(compared),
+            by_chance=len(self.void & calls.keys()),
+            failed=failed,
+            is_undecided=self.is_undecided,
         )
 
 

@@ -177,7 +177,8 @@ class GraphRuns:
     def judge_waiting(self, *, only_abandoned: bool = False) -> None:
         """The forwards that their backward passes have not come for."""
         for check, backward in list(self.unjudged.items()):
-            if (not only_abandoned or backward() is None) and self.unjudged.pop(check, None):
+            is_due = not only_abandoned or backward() is None
+            if is_due and self.unjudged.pop(check, None) is not None:
                 check.graph.is_trained = False
                 self.conclude(check, check.late_forward)
 

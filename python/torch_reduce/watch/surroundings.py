@@ -41,6 +41,7 @@ class Disturbed:
     """A clock or a meter that reads higher each time. Unlike a function, it binds no `self`."""
 
     def __init__(self, read: Callable[..., Any], step: float) -> None:
+        functools.update_wrapper(self, read)
         self.read, self.step, self.ticks = read, step, itertools.count(1)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

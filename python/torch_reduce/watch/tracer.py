@@ -76,7 +76,9 @@ def rank() -> str:
 
 
 def streams_digest() -> str:
-    streams = [] if is_capturing() else torch_streams()
+    host, *gpus = torch_streams()
+    # A compiler may start CUDA, whose state is a seed and an offset. Only a draw counts.
+    streams = [host, *(state for state in gpus if state[8:].any())]
     return hashlib.sha1(b"".join(bytes(memory_of(stream)) for stream in streams)).hexdigest()
 
 
