@@ -88,7 +88,8 @@ add_library(torch_reduce_isolate SHARED isolation/enter.cpp)
 target_link_options(torch_reduce_isolate PRIVATE LINKER:--as-needed)
 # So does each process of a watched command.
 add_library(torch_reduce_follow SHARED tools/follow/follow.cpp)
-target_compile_options(torch_reduce_follow PRIVATE -fno-exceptions -fno-sanitize=all)
+target_compile_options(torch_reduce_follow PRIVATE -fno-exceptions -fno-threadsafe-statics
+                       -fno-sanitize=all)
 target_link_options(torch_reduce_follow PRIVATE LINKER:--as-needed -fno-sanitize=all)
 
 file(MAKE_DIRECTORY ${PACKAGE})

@@ -117,7 +117,7 @@ struct Watched {
   std::vector<Place> dynamo_calls;   ///< The first of each function that torch.compile was given.
   std::vector<std::string> created;  ///< The files and folders that the program has made.
   bool has_unwatched_process = false;
-  bool reuses_outputs = false;  ///< The backend has written over one that the program may keep.
+  bool reuses_outputs = false;  ///< Their memory, which only the whole program can show to do harm.
   std::optional<Outcome> noise;
 
   std::vector<CapturedCall> captures;  ///< Of the fault, the likeliest first.

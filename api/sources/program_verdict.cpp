@@ -223,6 +223,9 @@ void require_comparison(const Watched& run) {
     const SkippedCall& call = run.skipped.front();
     throw Error(fmt::format("cannot compare {}: {}", in_words(call.place), call.reason));
   }
+  if (run.compared.skipped > 0) {
+    throw Error("a process of the program ended before all of its graphs had been compared");
+  }
   if (run.has_unwatched_process) {
     throw Error(
         "a Python process of the program loads PyTorch, but cannot be watched. Start it without "

@@ -203,7 +203,7 @@ class CommandPatient : public Patient {
     }
     if (run.fault) return "the command still fails: " + first_line(run.fault->symptom.message);
     if (run.has_unwatched_process) return "a process of the command is not watched";
-    if (run.skipped.empty()) return "";
+    if (run.skipped.empty()) return run.compared.skipped > 0 ? "a graph is not compared" : "";
     return fmt::format("{} is not compared, since {}", in_words(run.skipped[0].place),
                        first_line(run.skipped[0].reason));
   }

@@ -100,6 +100,8 @@ print(fast(x.detach()))"""
 def test_a_child_is_watched_whatever_its_environment_or_else_named():
     text = "torch.compile(f, backend=replacing(torch.sinh))(x)"
     assert kind_of("--", "env", "-i", "PYTHONPATH=.", sys.executable, script(text)) == "value"
+    in_shell = f"export PYTHONPATH=.; bash -c '{sys.executable} script.py; true'; true"
+    assert kind_of("--", "bash", "-c", in_shell) == "value"
     assert "cannot be watched" in refusal("check", "--", sys.executable, "-I", "script.py")
 
 
@@ -205,3 +207,25 @@ torch.compile(f, backend="eager")(x)
 assert time.time() - start < 60
 print(os.getpid())"""
     assert "uncompiled rerun fails" in refusal("check", script(text))
+
+
+def test_outputs_that_share_memory_are_a_fault_once_the_program_writes_to_one():
+    text = """def backend(graph, _):
+    return lambda *args: [graph(*args)[0]] * 2
+first, second = torch.compile(lambda x: (x * 0, x * 0), backend=backend)(x.detach())
+first += 1
+print(second)"""
+    assert kind_of(script(text)) == "state"
+
+
+@pytest.mark.parametrize(
+    ("ending", "said"),
+    [("y = fast(x)\nos._exit(0)", "ended before"), ("y.sum().backward()", "second backward")],
+)
+def test_what_slips_past_the_graph_check_is_not_cleared(ending, said):
+    text = """fast = torch.compile(lambda x: x + 1, backend="aot_eager")
+for _ in range(40):
+    y = fast(x)
+    y.sum().backward()
+"""
+    assert said in refusal("check", script(text + ending))

@@ -28,26 +28,46 @@ char folder_entry[kEntryBytes];
 char startup_entry[kEntryBytes];
 const char* library = "";
 
+/// The C library's own, which is not always the first: bash has a `setenv` of its own.
+template <typename Function>
+Function* next_named(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+struct Starters {
+  decltype(execve)* exec = next_named<decltype(execve)>("execve");
+  decltype(execvpe)* exec_from_path = next_named<decltype(execvpe)>("execvpe");
+  decltype(posix_spawn)* spawn = next_named<decltype(posix_spawn)>("posix_spawn");
+  decltype(posix_spawnp)* spawn_from_path = next_named<decltype(posix_spawnp)>("posix_spawnp");
+};
+
+const Starters& real() {
+  static const Starters starters;
+  return starters;
+}
+
 const char* value_in(const char* entry, const char* name) {
   const size_t length = strlen(name);
   return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : nullptr;
 }
 
 __attribute__((constructor)) void begin() {
-  const char* folder = getenv(kFolder);
-  const char* startup = getenv(kStartup);
+  real();  // Looking them up is not safe after a vfork.
+  const auto get = next_named<decltype(getenv)>("getenv");
+  const char* folder = get(kFolder);
+  const char* startup = get(kStartup);
   Dl_info own{};
   if (folder == nullptr || startup == nullptr || dladdr(folder_entry, &own) == 0) return;
   library = own.dli_fname;
   snprintf(folder_entry, kEntryBytes, "%s=%s", kFolder, folder);
   snprintf(startup_entry, kEntryBytes, "%s=%s", kStartup, startup);
-  unsetenv(kReached);
-  const char* path = getenv("PYTHONPATH");
+  next_named<decltype(unsetenv)>("unsetenv")(kReached);
+  const char* path = get("PYTHONPATH");
   if (path != nullptr && strncmp(path, startup, strlen(startup)) == 0) return;
   const bool has_path = path != nullptr && *path != 0;
   char* longer = nullptr;
   if (asprintf(&longer, "%s%s%s", startup, has_path ? ":" : "", has_path ? path : "") < 0) return;
-  setenv("PYTHONPATH", longer, 1);
+  next_named<decltype(setenv)>("setenv")("PYTHONPATH", longer, 1);
   free(longer);
 }
 
@@ -56,7 +76,7 @@ __attribute__((destructor)) void tell_if_unwatched() {
   const auto is_pytorch = [](dl_phdr_info* loaded, size_t, void*) {
     return strstr(loaded->dlpi_name, "libtorch_python") != nullptr ? 1 : 0;
   };
-  if (*library == 0 || getenv(kReached) != nullptr || dl_iterate_phdr(is_pytorch, nullptr) == 0) {
+  if (*library == 0 || dl_iterate_phdr(is_pytorch, nullptr) == 0 || getenv(kReached) != nullptr) {
     return;
   }
   char events[kEntryBytes + 16];
@@ -97,17 +117,6 @@ int with_our_entries(char* const* entries, Start start) {
   return start(all);
 }
 
-template <typename Function>
-Function* next_named(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-}
-
-// Looked up at once, since that is not safe after a vfork.
-const auto real_execve = next_named<decltype(execve)>("execve");
-const auto real_execvpe = next_named<decltype(execvpe)>("execvpe");
-const auto real_spawn = next_named<decltype(posix_spawn)>("posix_spawn");
-const auto real_spawnp = next_named<decltype(posix_spawnp)>("posix_spawnp");
-
 }  // namespace
 // NOLINTEND(concurrency-mt-unsafe,modernize-avoid-c-arrays)
 
@@ -116,12 +125,12 @@ const auto real_spawnp = next_named<decltype(posix_spawnp)>("posix_spawnp");
 extern "C" {
 
 int execve(const char* path, char* const* words, char* const* entries) noexcept {
-  return with_our_entries(entries, [&](char* const* all) { return real_execve(path, words, all); });
+  return with_our_entries(entries, [&](char* const* all) { return real().exec(path, words, all); });
 }
 
 int execvpe(const char* file, char* const* words, char* const* entries) noexcept {
-  return with_our_entries(entries,
-                          [&](char* const* all) { return real_execvpe(file, words, all); });
+  return with_our_entries(
+      entries, [&](char* const* all) { return real().exec_from_path(file, words, all); });
 }
 
 int execv(const char* path, char* const* words) noexcept {
@@ -135,14 +144,14 @@ int execvp(const char* file, char* const* words) noexcept {
 int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes, char* const* words, char* const* entries) {
   return with_our_entries(entries, [&](char* const* all) {
-    return real_spawn(child, path, actions, attributes, words, all);
+    return real().spawn(child, path, actions, attributes, words, all);
   });
 }
 
 int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_t* actions,
                  const posix_spawnattr_t* attributes, char* const* words, char* const* entries) {
   return with_our_entries(entries, [&](char* const* all) {
-    return real_spawnp(child, file, actions, attributes, words, all);
+    return real().spawn_from_path(child, file, actions, attributes, words, all);
   });
 }
 }

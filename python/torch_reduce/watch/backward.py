@@ -47,6 +47,7 @@ class Backward:
     ) -> None:
         self.check: GraphCheck | None = check
         self.on_begin: Callable[[GraphCheck], None]
+        self.on_miss: Callable[[], None]
         self.conclude: Conclude
         self.cotangents: dict[Key, Tensor] = {}
         self.gradients: Results = {}
@@ -115,9 +116,12 @@ class Backward:
 
     def begin_pass(self) -> None:
         task = torch._C._current_graph_task_id()
-        if self.task == task or self.check is None:
+        if self.task == task:
             return
         self.task = task
+        if self.check is None:  # PyTorch allows that where the graph has saved no tensor.
+            self.on_miss()
+            return
         self.cotangents, self.gradients = {}, {}
         self.unwanted = {key for key, node in self.inputs.items() if not is_wanted(node)}
         self.keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph()

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
+from ..capture.recorder import tensors_in
 from ..common.errors import cause_of, first_line
 from ..judging.fault import Fault, UsersTolerance
 from ..judging.judge import Circumstances, Judge, Judgement
 from ..judging.references import References
-from ..judging.results import Key, Results, parts_of
+from ..judging.results import Key, Results, is_dense, parts_of
 from .ambient import present_modes, same_streams, torch_streams
 from .graphs import Graph
 from .journal import Place
@@ -54,6 +55,10 @@ def are_finite(values: Sequence[Any]) -> bool:
 
 def is_float(tensor: Tensor) -> bool:
     return (tensor.is_floating_point() or tensor.is_complex()) and tensor.element_size() > 1
+
+
+def count_addresses(result: Any) -> int:
+    return len({x.data_ptr() for x in tensors_in(result) if is_dense(x) and x.numel()})
 
 
 class Arguments:
@@ -123,6 +128,7 @@ class GraphCheck:
         )
         self.may_be_aligned = True
         self.fault_in_strides: Fault | None = None
+        self.merges_outputs = False  # Two that eagerly have memory of their own.
         self.unjudged: Run | None = None  # The real run, until its backward pass.
 
     def function(self, function: Callable[..., Any]) -> Function:
@@ -203,6 +209,8 @@ class GraphCheck:
             actual = {key: value for key, value in actual.items() if key.aspect != "storage"}
         elif strides[0] != strides[1]:
             self.fault_in_strides = Judge(strides[0], strides[1:]).judge(References()).fault
+        if not real.is_copy:
+            self.merges_outputs = count_addresses(real.result) < count_addresses(eager.result)
         self.graph.draws |= replay.draws
         self.graph.communicates |= bool(replay.groups)
         self.may_be_aligned = self.graph.is_aligned and not self.stands_alone

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 LONGEST_WAIT = 60
 # So many runs in a row have each left the program with one more reference to the same output.
 INCREASES_OF_A_COLLECTION = 3
+SECOND_BACKWARD = "it gets a second backward pass, and the first had no `retain_graph=True`"
 OVERWRITES = "it writes over the result of the call before, which the program still needs"
 # A kernel that fails or hangs then does so in the program's name. Later, the check overlaps it.
 RUNS_THAT_ARE_AWAITED = 32
@@ -148,6 +149,7 @@ class GraphRuns:
         real = check.real_run(result)
         backward = Backward(check, real, *autograd)
         backward.on_begin = self.note_backward
+        backward.on_miss = functools.partial(self.watcher.skip, check.place, SECOND_BACKWARD)
         backward.conclude = functools.partial(self.conclude, in_backward=True)
         self.waiting.add(backward)
         try:
@@ -155,11 +157,14 @@ class GraphRuns:
                 self.conclude(check, functools.partial(check.forward, check.set_aside(real)))
             elif backward.handles and self.may_wait_for_backward(check.graph):
                 check.unjudged, self.unjudged[check] = check.set_aside(real), weakref.ref(backward)
+                self.journal.counts["skipped"] += 1  # Should the process end first.
             else:
                 self.take(check, check.place, check.forward(real))
         except BaseException:
             backward.release()
             raise
+        if check.merges_outputs:
+            self.note_reuse()
         if fault := check.fault_in_strides:
             outputs = tree_leaves(result)
             wrong = [weakref.ref(outputs[position]) for position in fault.wrong_positions]
@@ -177,14 +182,18 @@ class GraphRuns:
     def judge_waiting(self, *, only_abandoned: bool = False) -> None:
         """The forwards that their backward passes have not come for."""
         for check, backward in list(self.unjudged.items()):
-            is_due = not only_abandoned or backward() is None
-            if is_due and self.unjudged.pop(check, None) is not None:
+            if (not only_abandoned or backward() is None) and self.stop_waiting(check):
                 check.graph.is_trained = False
                 self.conclude(check, check.late_forward)
 
+    def stop_waiting(self, check: GraphCheck) -> bool:
+        was_waiting = self.unjudged.pop(check, None) is not None
+        self.journal.counts["skipped"] -= was_waiting
+        return was_waiting
+
     def note_backward(self, check: GraphCheck) -> None:
         check.graph.is_trained = True
-        self.unjudged.pop(check, None)
+        self.stop_waiting(check)
         self.watcher.place = dataclasses.replace(check.place, in_backward=True)
 
     def conclude(self, check: GraphCheck, verdict: Verdict, *, in_backward: bool = False) -> None:
@@ -246,8 +255,13 @@ class GraphRuns:
                 call_on_use(old, report_use)
             elif check.graph.holders.increases >= INCREASES_OF_A_COLLECTION:
                 self.report(check, check.place, fault)
-            elif check.graph.holders.increases and self.watcher.is_news("reuses outputs"):
-                self.journal.tell("reuses outputs")  # Only the whole program can tell more.
+            elif check.graph.holders.increases:
+                self.note_reuse()
+
+    def note_reuse(self) -> None:
+        """Only the whole program can tell whether that does harm."""
+        if self.watcher.is_news("reuses outputs"):
+            self.journal.tell("reuses outputs")
 
     def end_call(self, call: Call, result: Any) -> None:
         """Inductor keeps the strides only of what a call returns directly."""

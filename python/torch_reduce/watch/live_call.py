@@ -31,6 +31,17 @@ from .snapshot import CannotCompare, Snapshot, Usage
 COPIED = (Tensor, nn.Module, torch.optim.Optimizer, torch.Generator, list, dict, set, tuple)
 
 
+def has_variables(value: Any, seen: set[int]) -> bool:
+    """Whether it is data, or a function of the user's that reaches some."""
+    if not inspect.isfunction(value):
+        return not isinstance(value, (type, types.ModuleType, types.BuiltinFunctionType))
+    is_users = is_users_file(value.__code__.co_filename) and not hasattr(value, "__wrapped__")
+    if id(value) in seen or not is_users:
+        return False
+    seen.add(id(value))
+    return any(has_variables(each, seen) for _, each in variables_of(value))
+
+
 class Copier:
     """`copy.deepcopy` leaves a function as it is, with all that it reads and writes."""
 
@@ -42,10 +53,9 @@ class Copier:
         if inspect.ismethod(value):
             return types.MethodType(self.copy(value.__func__), self.copy(value.__self__))
         if inspect.isfunction(value):
-            is_users = is_users_file(value.__code__.co_filename) and not hasattr(
-                value, "__wrapped__"
-            )
-            return self.memo.get(id(value)) or (self.copy_function(value) if is_users else value)
+            # Dynamo knows some functions by their identity, as those of `allow_in_graph`.
+            is_copied = has_variables(value, set())
+            return self.memo.get(id(value)) or (self.copy_function(value) if is_copied else value)
         is_users = is_users_module(type(value).__module__) and not isinstance(value, type)
         for module in value.modules() if isinstance(value, nn.Module) else ():
             # Only leaves can be copied, and `weight_norm` keeps others.
@@ -64,6 +74,7 @@ class Copier:
         code = function.__code__.replace()
         new = self.memo[id(function)] = types.FunctionType(code, namespace, None, None, cells)
         new.__defaults__, new.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        vars(new).update(vars(function))
         cells_by_name = dict(zip(code.co_freevars, cells))
         for name, value in variables_of(function):
             if name in cells_by_name:
