@@ -8,6 +8,7 @@ from torch_reduce.reruns.text import difference_in_text
 CASES = {
     "a number": ("loss 0.52", "loss 0.71", "loss 0.52", True),
     "its last digit": ("loss 0.52", "loss 0.53", "loss 0.52", False),
+    "its only digit": ("tensor(0.)", "tensor(1.)", "tensor(0.)", True),
     "a count": ("7 samples", "8 samples", "7 samples", True),
     "a NaN": ("loss 0.5", "loss nan", "loss 0.5", True),
     "a word": ("ok True", "ok False", "ok True", True),

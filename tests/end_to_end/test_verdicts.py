@@ -223,7 +223,7 @@ print(second)"""
     [("y = fast(x)\nos._exit(0)", "ended before"), ("y.sum().backward()", "second backward")],
 )
 def test_what_slips_past_the_graph_check_is_not_cleared(ending, said):
-    text = """fast = torch.compile(lambda x: x + 1, backend="aot_eager")
+    text = """fast = torch.compile(lambda x: x + 1, backend=lambda graph, _: graph)
 for _ in range(40):
     y = fast(x)
     y.sum().backward()

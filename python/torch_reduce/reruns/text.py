@@ -15,6 +15,7 @@ BY_DESIGN = re.compile(r",\s*grad_fn=<[^>]*>|\b\w+Backward\d*\b|\b0x[0-9a-f]+|\x
 MARGIN, RELATIVE_TOLERANCE = 4, 1e-5
 # The same, once the two runs have rounded something differently.
 DRIFT_MARGIN, DRIFT_TOLERANCE = 32, 0.1
+MOST_FOR_LAST_DIGIT = 0.02  # Of the number, since `0.` and `1.` differ by one digit too.
 
 
 class Number(NamedTuple):
@@ -74,8 +75,9 @@ def difference_in_column(
     for want, got in zip(expected, actual):
         unit = max(want.unit, got.unit)
         size = abs(want.value) if math.isfinite(want.value) else 0
+        last_digit = 1.5 * unit if has_drifted else min(1.5 * unit, MOST_FOR_LAST_DIGIT * size)
         allowed = (
-            margin * max(moves, default=0) + 1.5 * unit + share * size * bool(unit or has_drifted)
+            margin * max(moves, default=0) + last_digit + share * size * bool(unit or has_drifted)
         )
         if distance(want, got) > allowed and (unit or not only_decimals):
             return Difference(want.line, got.line)
