@@ -87,7 +87,7 @@ class RecordJudge(References):
                 key for key in {**expected, **actual} if not again or key.name in self.by_chance
             }
             tensors = {key for key, value in expected.items() if isinstance(value, Tensor)}
-            self.is_void = bool(left_out) and tensors <= left_out
+            self.is_void = not again or (bool(tensors) and tensors <= left_out)
             if has_drifted:
                 left_out |= self.within_drift(expected, overall_gaps(expected, actual), left_out)
             expected, actual = (

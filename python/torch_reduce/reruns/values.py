@@ -64,6 +64,12 @@ def attributes_of(value: Any) -> Members:
         yield from ((name, x) for name, x in members.items() if not name.startswith("_"))
 
 
+def is_programs_own(kind: type) -> bool:
+    """The methods of a package's class lead to all of that package, and to its bookkeeping."""
+    is_local = kind.__module__ == "__main__" or "<locals>" in kind.__qualname__
+    return is_local and is_users_module(kind.__module__)
+
+
 def has_elements(tensor: Tensor) -> bool:
     """FSDP frees the storages of weights, and a CUDA graph marks those that it has used again."""
     try:
@@ -146,16 +152,16 @@ class Table:
             is_users = inspect.isfunction(inner) and is_users_file(inner.__code__.co_filename)
             if inspect.ismethod(inner):
                 yield name, inner
-            yield from variables_of(inner) if is_users else ()
+            variables = variables_of(inner) if is_users else ()
+            yield from ((variable, x) for variable, x in variables if not variable.startswith("_"))
         elif isinstance(value, type):
-            for member, part in vars(value).items() if is_users_module(value.__module__) else ():
+            for member, part in vars(value).items() if is_programs_own(value) else ():
                 if inspect.isfunction(part) or not member.startswith("_"):
                     yield f"{value.__name__}.{member}", part
         elif not isinstance(value, types.ModuleType):
-            self.results[Key(self.section, name)] = "an object"
             for member, part in attributes_of(value):
                 yield f"{name}[{member}]" if member.isdigit() else f"{name}.{member}", part
-            yield name, type(value)
+            yield name, type(value).forward if isinstance(value, nn.Module) else type(value)
 
 
 def state_of(roots: Mapping[str, Any]) -> Results:
