@@ -172,6 +172,13 @@ def state_of(roots: Mapping[str, Any]) -> Results:
     return table.results
 
 
+def parameters_of(function: Any) -> list[str]:
+    with contextlib.suppress(ValueError, TypeError):  # Built-in functions have no signature.
+        listed = inspect.signature(function).parameters.values()
+        return [each.name for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return []
+
+
 def arguments_by_name(parameters: list[str], args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     names = [*parameters, *(f"args[{i}]" for i in range(len(parameters), len(args)))]
     return {**dict(zip(names, args)), **kwargs}

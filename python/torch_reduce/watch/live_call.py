@@ -22,7 +22,7 @@ from ..judging.fault import Fault, UsersTolerance
 from ..judging.judge import Judge, Judgement
 from ..judging.references import NO_MODE
 from ..judging.results import Results, Section
-from ..reruns.values import Table, arguments_by_name, state_of, variables_of
+from ..reruns.values import Table, arguments_by_name, parameters_of, state_of, variables_of
 from .graph_check import judged_gradients
 from .places import exception_fault
 from .replay import Replay
@@ -84,13 +84,6 @@ class Copier:
         return new
 
 
-def parameters_of(model: Any) -> list[str]:
-    with contextlib.suppress(ValueError, TypeError):  # Built-in functions have no signature.
-        listed = inspect.signature(getattr(model, "forward", model)).parameters.values()
-        return [each.name for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return []
-
-
 @contextlib.contextmanager
 def as_if_compiling() -> Iterator[None]:
     with (
@@ -103,7 +96,7 @@ def as_if_compiling() -> Iterator[None]:
 class LiveCall(Replay):
     def __init__(self, model: Any, args: Any, kwargs: dict[str, Any]) -> None:
         self.model, self.args, self.kwargs = model, args, kwargs
-        self.parameters = parameters_of(model)
+        self.parameters = parameters_of(getattr(model, "forward", model))
         state = state_of(self.roots(model, args, kwargs)).items()
         named = {id(x): (k.name, x) for k, x in reversed(state) if k.section is Section.MEMORY}
         self.originals = list(reversed(named))

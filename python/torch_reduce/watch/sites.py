@@ -11,18 +11,13 @@ from typing import Any, Callable
 import torch
 
 from ..capture.compilation import Compilation
+from ..reruns.values import parameters_of
 
 
 class History:
     def __init__(self) -> None:
         self.number = next(NUMBERS)
         self.calls = 0
-        self.told: set[str] = set()
-
-    def is_news(self, what: str) -> bool:
-        is_new = what not in self.told
-        self.told.add(what)
-        return is_new
 
 
 NUMBERS = itertools.count()
@@ -46,11 +41,7 @@ class Site:
             self.name, inner = type(self.module).__name__, self.module.forward
         else:
             self.name = getattr(inner, "__qualname__", type(inner).__name__).rpartition(">.")[2]
-        self.parameters: list[str] = []
-        with contextlib.suppress(ValueError, TypeError):  # Built-in functions have no signature.
-            listed = inspect.signature(inner).parameters.values()
-            self.parameters = [p.name for p in listed if p.kind <= p.POSITIONAL_OR_KEYWORD]
-
+        self.parameters = parameters_of(inner)
         self.has_graphs = True  # Dynamo's.
         self.function = inner
         # Some programs call torch.compile anew for each step.
