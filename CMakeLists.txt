@@ -59,13 +59,16 @@ target_link_libraries(oracles PRIVATE yaml-cpp::yaml-cpp)
 add_layer(minifier oracles)
 add_layer(report minifier)
 
-file(GLOB_RECURSE api_sources CONFIGURE_DEPENDS api/*.cpp)
-list(FILTER api_sources EXCLUDE REGEX /option_table.cpp$)
-add_library(option_table STATIC api/option_table.cpp)
-target_link_libraries(option_table PUBLIC support PRIVATE fmt::fmt-header-only)
-target_include_directories(option_table PUBLIC api/include)
+add_layer(session report)
+target_include_directories(session PUBLIC api/include)
+# The tools link only this file of it.
+set_source_files_properties(session/option_table.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_layer(followups session)
+add_layer(driver followups)
+
+file(GLOB api_sources CONFIGURE_DEPENDS api/*.cpp)
 add_library(torch_reduce SHARED ${api_sources})
-target_link_libraries(torch_reduce PRIVATE option_table report libuv fmt::fmt-header-only)
+target_link_libraries(torch_reduce PRIVATE driver libuv fmt::fmt-header-only)
 target_compile_definitions(torch_reduce PRIVATE TORCH_REDUCE_VERSION="${PROJECT_VERSION}")
 target_compile_features(torch_reduce PUBLIC cxx_std_20)
 target_include_directories(torch_reduce PUBLIC
@@ -73,7 +76,7 @@ target_include_directories(torch_reduce PUBLIC
 
 file(GLOB option_sources CONFIGURE_DEPENDS tools/options/*.cpp)
 add_library(options STATIC ${option_sources})
-target_link_libraries(options PUBLIC torch_reduce option_table PRIVATE yaml-cpp::yaml-cpp fmt::fmt-header-only)
+target_link_libraries(options PUBLIC torch_reduce session PRIVATE yaml-cpp::yaml-cpp fmt::fmt-header-only)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS tools/cli/*.cpp)
 add_executable(torch-reduce ${cli_sources})

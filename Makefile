@@ -16,7 +16,7 @@ CCACHE = -DCMAKE_CXX_COMPILER_LAUNCHER=$$(command -v ccache)
 export CCACHE_BASEDIR := $(CURDIR)
 CXX_FILES = $(shell git ls-files '*.cpp' '*.h')
 
-.PHONY: demo build wheel test test-all test-tools lint format sanitize fuzz
+.PHONY: demo build wheel test test-all test-tools old-pytorch lint format sanitize fuzz
 
 demo: build
 	rm -rf build/demo
@@ -38,15 +38,21 @@ wheel: .venv/requirements-wheel.done
 	  -C build-dir=build-wheel -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 	PATH="$(BIN):$$PATH" auditwheel repair --plat manylinux_2_35_$$(uname -m) -w dist build-wheel/*.whl
 
-test: build wheel test-tools
+test: build wheel test-tools old-pytorch
 	build/torch_reduce/bin/unit-tests --gtest_brief=1
 	$(BIN)/pytest -m 'not slow' -rs --numprocesses 2
 
-test-all: test sanitize
+test-all: test sanitize $(if $(shell command -v micromamba),.venv/pytorch-2.4)
 	$(BIN)/pytest -m slow -rs
 
 test-tools: .venv/requirements-test.done
 	tools/install_packages.sh $(TEST_PACKAGES)
+
+# The oldest PyTorch that the wheel serves, and the oldest that --python takes.
+# Their tests skip on a machine without micromamba.
+old-pytorch: $(if $(shell command -v micromamba),.venv/pytorch-2.8 .venv/pytorch-2.3)
+.venv/pytorch-%: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge python=3.11 pytorch-cpu=$* numpy
 
 lint: build .venv/requirements-test.done
 	tools/install_packages.sh $(LINT_PACKAGES)

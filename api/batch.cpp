@@ -4,16 +4,17 @@
 
 #include <algorithm>
 
-#include "api/options.h"
 #include "oracles/backend.h"
 #include "report/batch_index.h"
+#include "report/migrate.h"
 #include "report/reports.h"
 #include "report/run_folder.h"
+#include "session/options.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
-#include "workers/site.h"
 #include "workers/worker.h"
+#include "workers/workspace.h"
 
 namespace torch_reduce {
 namespace {
@@ -41,11 +42,6 @@ std::string folder_name(const Options& options, std::string (*digest)(std::strin
                      digest(to_text(identity)).substr(0, 8));
 }
 
-/// Version 0.1.0 named a batch's folders with this, and they must be found again.
-std::string first_digest(std::string_view bytes) {
-  return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
-}
-
 class BatchRun {
  public:
   explicit BatchRun(const Batch& batch) : batch_(batch), folder_(fs::absolute(batch.output)) {
@@ -55,7 +51,7 @@ class BatchRun {
                   " exists and is not an earlier batch, so it stays as it "
                   "is. Choose another folder with -o.");
     }
-    fs::create_directories(folder_ / kMarker);
+    if (fs::create_directories(folder_ / kMarker)) write_file(folder_ / kMarker / "format", "2\n");
     lock_ = lock_folder(folder_ / kMarker);
     for (const Options& model : batch.models) add(model);
   }
@@ -84,8 +80,11 @@ class BatchRun {
     BatchEntry& entry = entries_.emplace_back(BatchEntry{.source = given.source});
     try {
       Options options = checked(given);
-      entry.folder = folder_name(options, first_digest);
-      if (!fs::exists(folder_ / entry.folder)) entry.folder = folder_name(options, digest);
+      entry.folder = folder_name(options, digest);
+      if (!fs::exists(folder_ / kMarker / "format")) {
+        const auto earlier = folder_name(options, digest_of_first_batches);
+        if (fs::exists(folder_ / earlier)) entry.folder = earlier;
+      }
       options.output = folder_ / entry.folder;
       read_back(entry);
       if (entry.result.is_null() || entry.result.at("status") != "finished") {

@@ -1,19 +1,27 @@
 #include "torch_reduce/torch_reduce.h"
 
-#include "api/reduction.h"
+#include "driver/run.h"
 #include "report/reports.h"
 #include "support/json.h"
 
 namespace torch_reduce {
+
+struct Workers {
+  Workers(const fs::path& cache, bool lasting_cache) : servers(cache, lasting_cache) {}
+
+  ServerPool servers;
+  std::mutex in_use;
+};
+
 namespace {
 
-Result on_machine(const Options& options, const std::function<Result(Machine&)>& work) {
+Result with_servers(const Options& options, const std::function<Result(ServerPool&)>& work) {
   const auto workers =
       options.workers ? options.workers : make_workers(options.cache, options.lasting_cache);
   const std::scoped_lock lock(workers->in_use);
   // The tensors of an earlier call.
-  workers->machine.site().store().keep_only({});
-  return work(workers->machine);
+  workers->servers.workspace().store().keep_only({});
+  return work(workers->servers);
 }
 
 }  // namespace
@@ -27,15 +35,18 @@ std::shared_ptr<Workers> make_workers(const std::filesystem::path& cache, bool l
 }
 
 Result check(const Options& options) {
-  return on_machine(options, [&](Machine& machine) { return examine_on(machine, options, false); });
+  return with_servers(options,
+                      [&](ServerPool& servers) { return run_check(servers, options, false); });
 }
 
 Result explain(const Options& options) {
-  return on_machine(options, [&](Machine& machine) { return examine_on(machine, options, true); });
+  return with_servers(options,
+                      [&](ServerPool& servers) { return run_check(servers, options, true); });
 }
 
 Result reduce(const Options& options) {
-  return on_machine(options, [&](Machine& machine) { return reduce_on(machine, options); });
+  return with_servers(options,
+                      [&](ServerPool& servers) { return run_reduction(servers, options); });
 }
 
 void write_reports(const std::filesystem::path& folder) {

@@ -48,12 +48,12 @@ def serve(connection, folder: Path, is_isolated: bool) -> None:
     for text in iter(connection.recv, None):
         start = time.perf_counter()
         answer = oracle.check(text.replace("WORKER", str(worker)), checks_itself=False)
-        assert answer["verdict"] == "match", answer
+        assert answer.verdict == "match", answer
         connection.send(time.perf_counter() - start)
 
 
 def measure(folder: Path, device: str, rounds: int) -> None:
-    from torch_reduce.worker import warming
+    from torch_reduce.internals import warming
 
     warming.warm_server(device)
     sides = {}

@@ -67,8 +67,9 @@ def shrinkrays(script: Path, shrinkray: str, cap: float) -> str:
                 answer = oracle.check(text.decode(), checks_itself=False)
             except (SyntaxError, ValueError):
                 return None, False
-            fault = answer.get("fault")
-            return fault and (fault["kind"], fault["signature"]), "plain_seconds" in answer
+            fault = answer.fault
+            identity = fault and (fault.kind, fault.aspect, fault.raised and fault.raised["type"])
+            return identity, answer.plain_seconds is not None
 
         best = script.read_bytes()
         wanted, _ = fault_of(best)

@@ -2,7 +2,7 @@
 
 "For ops" is until the minifier's final op count, or without one until torch-reduce's own. "Own" is
 the reducer without its workers. A later run has caches that have seen another model, never this
-one. `explained` is a cold run with the explanation and the way out. Rows also go to stderr.
+one. `explained` is a cold run with the explanation and the workaround. Rows also go to stderr.
 """
 
 import argparse
@@ -31,7 +31,7 @@ COLUMNS = [
     *("case", "runner", "checks", "wall s", "CPU s", "peak MB", "ops", "elements"),
     *("checks for ops", "s for ops", "own CPU s", "own MB", "s for repro.py", "note"),
 ]
-PROGRESS = re.compile(r": (\d+) ops?, \d+ elements?, (\d+) checks?, (\d+) s$", re.MULTILINE)
+PROGRESS = re.compile(r": (\d+) ops?, \d+ input elements?, (\d+) checks?, (\d+) s$", re.MULTILINE)
 
 
 @dataclass

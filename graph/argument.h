@@ -9,7 +9,7 @@
 
 namespace torch_reduce {
 
-/// Names a tensor. It stays the same while the program around it is edited.
+/// Names a tensor. It stays the same while the graph around it is edited.
 using ValueId = int;
 using Sizes = std::vector<int64_t>;
 

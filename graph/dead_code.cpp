@@ -17,23 +17,23 @@ std::vector<ValueId> changed_by(const Call& call) {
   return changed;
 }
 
-void remove_dead_code(Program& program) {
+void remove_dead_code(Graph& graph) {
   std::set<ValueId> live;
   std::set<int> observed_storages;
   const auto storage_of = [&](ValueId value) {
-    const auto found = program.types.find(value);
-    return found == program.types.end() ? -1 - value : found->second.storage;
+    const auto found = graph.types.find(value);
+    return found == graph.types.end() ? -1 - value : found->second.storage;
   };
   const auto use = [&](ValueId value) {
     live.insert(value);
     observed_storages.insert(storage_of(value));
   };
-  std::ranges::for_each(program.outputs, use);
-  for (const ValueId input : program.inputs()) observed_storages.insert(storage_of(input));
+  std::ranges::for_each(graph.outputs, use);
+  for (const ValueId input : graph.inputs()) observed_storages.insert(storage_of(input));
 
   std::vector<Call> kept;
-  for (size_t i = program.calls.size(); i-- > 0;) {
-    Call& call = program.calls[i];
+  for (size_t i = graph.calls.size(); i-- > 0;) {
+    Call& call = graph.calls[i];
     const bool needed =
         std::ranges::any_of(call.defined(), [&](ValueId value) { return live.contains(value); }) ||
         std::ranges::any_of(changed_by(call), [&](ValueId value) {
@@ -47,12 +47,12 @@ void remove_dead_code(Program& program) {
     kept.push_back(std::move(call));
   }
   std::ranges::reverse(kept);
-  program.calls = std::move(kept);
-  std::erase_if(program.bases, [&](const Base& base) { return !live.contains(base.id); });
-  std::erase_if(program.types, [&](const auto& entry) { return !live.contains(entry.first); });
-  const auto inputs = program.inputs();
+  graph.calls = std::move(kept);
+  std::erase_if(graph.bases, [&](const Base& base) { return !live.contains(base.id); });
+  std::erase_if(graph.types, [&](const auto& entry) { return !live.contains(entry.first); });
+  const auto inputs = graph.inputs();
   const std::set<ValueId> is_input(inputs.begin(), inputs.end());
-  std::erase_if(program.differentiable, [&](ValueId value) { return !is_input.contains(value); });
+  std::erase_if(graph.differentiable, [&](ValueId value) { return !is_input.contains(value); });
 }
 
 }  // namespace torch_reduce

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 
 namespace torch_reduce {
 
@@ -19,7 +19,7 @@ struct Recorded {
 
 /// What both captures produce: calls, and the tensors that `add_inputs` turns into inputs.
 struct Capture {
-  Program program;
+  Graph graph;
   std::vector<Recorded> inputs;
 };
 
@@ -33,26 +33,26 @@ struct Evaluation {
   struct Failure {
     size_t call = 0;
     std::string message;
-    bool is_out_of_memory = false;  ///< Then it says nothing about the program.
+    bool is_out_of_memory = false;  ///< Then it says nothing about the graph.
   };
   std::optional<Failure> failure;
   Types types;  ///< Of the values computed, also when a later call failed.
   std::vector<Recorded> recorded;
 };
 
-/// Runs programs eagerly. An op that raises, or kills its process, is a failure and no more.
+/// Runs graphs eagerly. An op that raises, or kills its process, is a failure and no more.
 class Evaluator {
  public:
   virtual ~Evaluator() = default;
   /// With probes, the run ends at the last of them.
-  virtual Evaluation evaluate(const Program& program, const std::vector<Probe>& probes) = 0;
+  virtual Evaluation evaluate(const Graph& graph, const std::vector<Probe>& probes) = 0;
 
-  /// The program with fresh types, or nothing if it does not run.
-  std::optional<Program> typed(Program program) {
-    auto evaluation = evaluate(program, {});
+  /// The graph with fresh types, or nothing if it does not run.
+  std::optional<Graph> typed(Graph graph) {
+    auto evaluation = evaluate(graph, {});
     if (evaluation.failure) return std::nullopt;
-    program.types = std::move(evaluation.types);
-    return program;
+    graph.types = std::move(evaluation.types);
+    return graph;
   }
 };
 

@@ -20,22 +20,22 @@ int64_t bytes_of(const Base& base) {
   return element_count(base.sizes) * dtype_named(base.dtype).bytes;
 }
 
-int64_t input_bytes(const Program& program) {
+int64_t input_bytes(const Graph& graph) {
   int64_t bytes = 0;
-  for (const auto& base : program.bases) bytes += bytes_of(base);
+  for (const auto& base : graph.bases) bytes += bytes_of(base);
   return bytes;
 }
 
-int64_t stored_bytes(const Program& program) {
+int64_t stored_bytes(const Graph& graph) {
   int64_t bytes = 0;
-  for (const auto& base : program.bases) {
+  for (const auto& base : graph.bases) {
     if (base.fill.kind == Fill::Kind::stored) bytes += bytes_of(base);
   }
   return bytes;
 }
 
-bool is_heavy(const Program& program) {
-  return stored_bytes(program) > kHeavyBytes;
+bool is_heavy(const Graph& graph) {
+  return stored_bytes(graph) > kHeavyBytes;
 }
 
 bool is_loaded_late(const Base& base) {
@@ -43,29 +43,29 @@ bool is_loaded_late(const Base& base) {
   return base.fill.kind == Fill::Kind::stored && bytes_of(base) >= kLeastLateBytes;
 }
 
-int64_t most_bytes_after_edit(const Program& program) {
+int64_t most_bytes_after_edit(const Graph& graph) {
   constexpr int64_t kForLibraries = int64_t{4} << 30;
   // Probes and explanations enlarge sizes, and widen dtypes.
   constexpr int64_t kGrowth = 16;
-  int64_t bytes = stored_bytes(program);
-  for (const auto& [value, type] : program.types) {
+  int64_t bytes = stored_bytes(graph);
+  for (const auto& [value, type] : graph.types) {
     bytes += type.elements() * dtype_named(type.dtype).bytes;
   }
   return kForLibraries + (kGrowth * bytes);
 }
 
-int64_t bytes_to_check(const Program& program) {
-  int64_t bytes = input_bytes(program);
+int64_t bytes_to_check(const Graph& graph) {
+  int64_t bytes = input_bytes(graph);
   int64_t largest = 0;
-  for (const auto& [value, type] : program.types) {
+  for (const auto& [value, type] : graph.types) {
     largest = std::max(largest, type.elements());
     if (type.requires_grad) bytes += type.elements() * int64_t{sizeof(double)};
   }
-  for (const ValueId output : program.outputs) {
-    bytes += program.type(output).elements() * kBytesPerComparedElement;
+  for (const ValueId output : graph.outputs) {
+    bytes += graph.type(output).elements() * kBytesPerComparedElement;
   }
-  for (const ValueId input : program.differentiable) {
-    bytes += program.type(input).elements() * kBytesPerComparedElement;
+  for (const ValueId input : graph.differentiable) {
+    bytes += graph.type(input).elements() * kBytesPerComparedElement;
   }
   return bytes + (largest * kBytesPerPassingElement);
 }

@@ -67,8 +67,8 @@ Base parse(std::string_view spec) {
 
 }  // namespace
 
-Program inputs_from_specs(const std::vector<std::string>& specs, int64_t seed) {
-  Program inputs{.seed = seed};
+Graph inputs_from_specs(const std::vector<std::string>& specs, int64_t seed) {
+  Graph inputs{.seed = seed};
   for (const auto& spec : specs) {
     Base& base = inputs.bases.emplace_back(parse_input_spec(spec));
     base.id = static_cast<ValueId>(inputs.bases.size());

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/dead_code.h"
-#include "graph/view_steps.h"
+#include "graph/views.h"
 #include "support/error.h"
 
 namespace torch_reduce {
@@ -20,14 +20,14 @@ bool is_channels_last(const TensorType& type) {
 }
 
 /// Adds one base for values that share a storage.
-void add_sharers(Program& program, const std::vector<const Recorded*>& sharers, const Store& store,
+void add_sharers(Graph& graph, const std::vector<const Recorded*>& sharers, const Store& store,
                  ValueId& next_id) {
   const Recorded& first = *sharers.front();
   std::vector<Layout> layouts;
   layouts.reserve(sharers.size());
   for (const auto* sharer : sharers) layouts.push_back(infer_layout(sharer->type));
-  const auto simplest = std::ranges::min_element(
-      layouts, {}, [](const Layout& layout) { return layout.steps.size(); });
+  const auto simplest =
+      std::ranges::min_element(layouts, {}, [](const Layout& layout) { return layout.ops.size(); });
   Base base{.dtype = first.type.dtype,
             .device = first.type.device,
             .sizes = simplest->base_sizes,
@@ -37,29 +37,29 @@ void add_sharers(Program& program, const std::vector<const Recorded*>& sharers, 
   if (sharers.size() == 1 && is_channels_last(first.type)) {
     base.fill = store.fill_with(store.read(base).gather(first.type.sizes, first.type.strides, 0));
     base.sizes = first.type.sizes;
-    layouts[0] = {base.sizes, {channels_last_step(base.sizes.size())}};
+    layouts[0] = {base.sizes, {channels_last_op(base.sizes.size())}};
   }
-  base.id = simplest->steps.empty() ? sharers[simplest - layouts.begin()]->id : next_id++;
-  program.types[base.id] = first.type;
+  base.id = simplest->ops.empty() ? sharers[simplest - layouts.begin()]->id : next_id++;
+  graph.types[base.id] = first.type;
   for (size_t i = 0; i < sharers.size(); ++i) {
     const Recorded& sharer = *sharers[i];
-    auto& [base_sizes, steps] = layouts[i];
+    auto& [base_sizes, ops] = layouts[i];
     if (sharer.id != base.id) {
-      if (base_sizes != base.sizes || steps.empty()) {
-        steps.insert(steps.begin(), {"view", {integer_list(base_sizes)}});
+      if (base_sizes != base.sizes || ops.empty()) {
+        ops.insert(ops.begin(), {"view", {integer_list(base_sizes)}});
       }
-      add_view_steps(program, base.id, steps, sharer.id, next_id);
+      add_view_ops(graph, base.id, ops, sharer.id, next_id);
     }
-    program.types[sharer.id] = sharer.type;
-    if (sharer.type.requires_grad) program.differentiable.insert(sharer.id);
+    graph.types[sharer.id] = sharer.type;
+    if (sharer.type.requires_grad) graph.differentiable.insert(sharer.id);
   }
-  program.bases.push_back(std::move(base));
+  graph.bases.push_back(std::move(base));
 }
 
 }  // namespace
 
-void add_inputs(Program& program, const std::vector<Recorded>& recorded, const Store& store) {
-  ValueId next_id = program.unused_id();
+void add_inputs(Graph& graph, const std::vector<Recorded>& recorded, const Store& store) {
+  ValueId next_id = graph.unused_id();
   std::map<std::pair<int, std::string>, size_t> group_of;
   std::vector<std::vector<const Recorded*>> groups;
   for (const auto& value : recorded) {
@@ -69,13 +69,13 @@ void add_inputs(Program& program, const std::vector<Recorded>& recorded, const S
     if (is_new) groups.emplace_back();
     groups[entry->second].push_back(&value);
   }
-  for (const auto& sharers : groups) add_sharers(program, sharers, store, next_id);
+  for (const auto& sharers : groups) add_sharers(graph, sharers, store, next_id);
 }
 
-Program assemble(Capture capture, const Store& store, Evaluator& evaluator) {
-  Program program = std::move(capture.program);
-  add_inputs(program, capture.inputs, store);
-  auto evaluation = evaluator.evaluate(program, {});
+Graph assemble(Capture capture, const Store& store, Evaluator& evaluator) {
+  Graph graph = std::move(capture.graph);
+  add_inputs(graph, capture.inputs, store);
+  auto evaluation = evaluator.evaluate(graph, {});
   if (const auto& failure = evaluation.failure) {
     if (failure->is_out_of_memory) {
       throw Error("torch-reduce has too little memory to run the model: " + failure->message,
@@ -83,9 +83,9 @@ Program assemble(Capture capture, const Store& store, Evaluator& evaluator) {
     }
     throw Error("the captured model does not run: " + failure->message);
   }
-  program.types = std::move(evaluation.types);
-  remove_dead_code(program);
-  return program;
+  graph.types = std::move(evaluation.types);
+  remove_dead_code(graph);
+  return graph;
 }
 
 }  // namespace torch_reduce

@@ -8,10 +8,10 @@
 namespace torch_reduce {
 
 /// Defines the recorded values as inputs, with their strides, offsets and shared storage.
-void add_inputs(Program& program, const std::vector<Recorded>& recorded, const Store& store);
+void add_inputs(Graph& graph, const std::vector<Recorded>& recorded, const Store& store);
 
-/// The captured program with its inputs defined, and without what nothing uses.
+/// The captured graph with its inputs defined, and without what nothing uses.
 /// Throws Error if it does not run.
-Program assemble(Capture capture, const Store& store, Evaluator& evaluator);
+Graph assemble(Capture capture, const Store& store, Evaluator& evaluator);
 
 }  // namespace torch_reduce

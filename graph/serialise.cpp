@@ -100,7 +100,7 @@ void require(bool holds, const char* problem) {
   if (!holds) throw Error(problem);
 }
 
-void verify(const Program& program);
+void verify(const Graph& graph);
 
 void verify(const Body& body, const Call& call) {
   const Argument* argument = call.argument(body.parameter);
@@ -110,20 +110,20 @@ void verify(const Body& body, const Call& call) {
   verify(body.graph);
 }
 
-void verify(const Program& program) {
+void verify(const Graph& graph) {
   std::set<ValueId> known;
   const auto define = [&](ValueId value) {
     require(value >= 0 && value < (1 << 30), "a value's number is out of range");
     require(known.insert(value).second, "a value is defined twice");
   };
-  for (const auto& base : program.bases) {
+  for (const auto& base : graph.bases) {
     define(base.id);
     dtype_named(base.dtype);
     require(base.fill.file.find('/') == std::string::npos, "a tensor lies outside the store");
   }
-  for (size_t i = 0; i < program.calls.size(); ++i) {
-    const Call& call = program.calls[i];
-    require(!call.makes_input || (i < program.first_op() && !call.operands().empty()),
+  for (size_t i = 0; i < graph.calls.size(); ++i) {
+    const Call& call = graph.calls[i];
+    require(!call.makes_input || (i < graph.first_op() && !call.operands().empty()),
             "a view step is out of place");
     for (const ValueId operand : call.operands()) {
       require(known.contains(operand), "a value is used before its definition");
@@ -131,7 +131,7 @@ void verify(const Program& program) {
     for (const ValueId value : call.defined()) define(value);
     for (const Body& body : call.bodies) verify(body, call);
   }
-  for (const ValueId output : program.outputs) {
+  for (const ValueId output : graph.outputs) {
     require(known.contains(output), "an output is not defined");
   }
 }
@@ -167,11 +167,11 @@ void from_json(const Json& in, Argument& argument) {
   }
 }
 
-void to_json(Json& out, const Program& program) {
+void to_json(Json& out, const Graph& graph) {
   Json ops = Json::array();
   Json calls = Json::array();
   std::map<const Op*, size_t> numbers;
-  for (const auto& call : program.calls) {
+  for (const auto& call : graph.calls) {
     const auto [entry, is_new] = numbers.emplace(call.op.get(), ops.size());
     if (is_new) ops.push_back(write_op(*call.op));
     calls.push_back({{"op", entry->second},
@@ -183,15 +183,15 @@ void to_json(Json& out, const Program& program) {
                      {"readable", call.readable}});
     if (!call.bodies.empty()) calls.back()["bodies"] = call.bodies;
   }
-  out = {{"bases", program.bases},       {"ops", std::move(ops)},
-         {"calls", std::move(calls)},    {"outputs", program.outputs},
-         {"settings", program.settings}, {"differentiable", program.differentiable},
-         {"seed", program.seed}};
-  if (!program.definitions.empty()) out["definitions"] = program.definitions;
-  if (program.steps.exist()) out["steps"] = program.steps;
+  out = {{"bases", graph.bases},       {"ops", std::move(ops)},
+         {"calls", std::move(calls)},  {"outputs", graph.outputs},
+         {"settings", graph.settings}, {"differentiable", graph.differentiable},
+         {"seed", graph.seed}};
+  if (!graph.definitions.empty()) out["definitions"] = graph.definitions;
+  if (graph.steps.exist()) out["steps"] = graph.steps;
 }
 
-void from_json(const Json& in, Program& program) {
+void from_json(const Json& in, Graph& graph) {
   std::vector<std::shared_ptr<const Op>> ops;
   for (const auto& op : in.at("ops")) ops.push_back(read_op(op));
   for (const auto& entry : in.at("calls")) {
@@ -206,15 +206,15 @@ void from_json(const Json& in, Program& program) {
               entry.at("readable"),
               entry.value("bodies", std::vector<Body>{})};
     require(call.arguments.size() == call.op->parameters.size(), "a call does not fit its op");
-    program.calls.push_back(std::move(call));
+    graph.calls.push_back(std::move(call));
   }
-  in.at("bases").get_to(program.bases);
-  in.at("outputs").get_to(program.outputs);
-  in.at("differentiable").get_to(program.differentiable);
-  in.at("settings").get_to(program.settings);
-  in.at("seed").get_to(program.seed);
-  program.definitions = in.value("definitions", std::vector<Definition>{});
-  program.steps = in.value("steps", Steps{});
+  in.at("bases").get_to(graph.bases);
+  in.at("outputs").get_to(graph.outputs);
+  in.at("differentiable").get_to(graph.differentiable);
+  in.at("settings").get_to(graph.settings);
+  in.at("seed").get_to(graph.seed);
+  graph.definitions = in.value("definitions", std::vector<Definition>{});
+  graph.steps = in.value("steps", Steps{});
 }
 
 TORCH_REDUCE_FIELDS(TensorType, dtype, device, sizes, strides, offset, storage, storage_elements,
@@ -224,17 +224,17 @@ TORCH_REDUCE_FIELDS(Probe, value, before_call)
 TORCH_REDUCE_FIELDS(Evaluation, failure, types, recorded)
 TORCH_REDUCE_FIELDS(TorchScriptSource, model, inputs, device, seed, keep_size_expressions,
                     exposes_what_is_read, restore_numbers)
-TORCH_REDUCE_FIELDS(Capture, program, inputs)
+TORCH_REDUCE_FIELDS(Capture, graph, inputs)
 
-Program parse_program(std::string_view text) {
+Graph parse_graph(std::string_view text) {
   const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
     require(depth <= kDeepestNesting, "it is nested too deeply");
     return true;
   };
   try {
-    auto program = Json::parse(text, limit_depth).get<Program>();
-    verify(program);
-    return program;
+    auto graph = Json::parse(text, limit_depth).get<Graph>();
+    verify(graph);
+    return graph;
   } catch (const std::exception& problem) {
     throw Error(fmt::format("the saved program is damaged: {}", problem.what()));
   }

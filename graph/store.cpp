@@ -14,10 +14,10 @@ std::string Store::put(std::string_view bytes) const {
   return file;
 }
 
-void Store::keep_only(const std::vector<const Program*>& programs) const {
+void Store::keep_only(const std::vector<const Graph*>& graphs) const {
   std::set<fs::path> used;
-  for (const Program* program : programs) {
-    for (const auto& base : program->bases) used.insert(base.fill.file);
+  for (const Graph* graph : graphs) {
+    for (const auto& base : graph->bases) used.insert(base.fill.file);
   }
   for (const auto& entry : fs::directory_iterator(folder_)) {
     if (!used.contains(entry.path().filename())) fs::remove(entry);

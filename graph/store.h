@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 #include "graph/tensor_data.h"
 #include "support/files.h"
 
@@ -23,8 +23,8 @@ class Store {
   /// The base's fill must be `stored`.
   [[nodiscard]] TensorData read(const Base& base) const;
 
-  /// Removes every file that none of these programs uses.
-  void keep_only(const std::vector<const Program*>& programs) const;
+  /// Removes every file that none of these graphs uses.
+  void keep_only(const std::vector<const Graph*>& graphs) const;
 
  private:
   fs::path folder_;

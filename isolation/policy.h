@@ -4,11 +4,11 @@
 // folder, which also holds all that the run writes. docs/isolation.md gives the reasons.
 
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
 #include "support/files.h"
+#include "support/json_fields.h"
 
 namespace torch_reduce::isolation {
 
@@ -23,8 +23,7 @@ struct Policy {
   bool has_network = false;
 };
 
-void to_json(nlohmann::json& out, const Policy& policy);
-void from_json(const nlohmann::json& in, Policy& policy);
+TORCH_REDUCE_HAS_FIELDS(Policy)
 void write_policy(const fs::path& folder, const Policy& policy);
 Policy read_policy(const fs::path& folder);
 

@@ -17,9 +17,9 @@ constexpr int kMostFirstRuns = 300;
 constexpr int64_t kMostExposedElements = 1 << 26;
 
 /// Inference first: it is the likelier, and the quicker to compile.
-std::vector<Program> forms_of(const Program& model, const Target& target, Evaluator& evaluator) {
+std::vector<Graph> forms_of(const Graph& model, const Target& target, Evaluator& evaluator) {
   if (target.gradients || model.differentiable.empty()) return {model};
-  Program inference = model;
+  Graph inference = model;
   inference.differentiable.clear();
   std::vector forms = {evaluator.typed(inference).value_or(model)};
   if (!Backend::named(target.backend).only_values) forms.push_back(model);
@@ -27,7 +27,7 @@ std::vector<Program> forms_of(const Program& model, const Target& target, Evalua
 }
 
 /// Only a wrong number can hide in noise. Anything else would be a fault of the part alone.
-Diagnosis wrong_number_in(std::optional<Program> part, Target target, GraphChecker& checker,
+Diagnosis wrong_number_in(std::optional<Graph> part, Target target, GraphChecker& checker,
                           Toolkit tools) {
   if (part) part = validated(std::move(*part), tools.evaluator);
   if (!part) return {{.verdict = Verdict::invalid}};
@@ -40,10 +40,10 @@ Diagnosis wrong_number_in(std::optional<Program> part, Target target, GraphCheck
   return {outcome, Failing{*part, outcome.symptoms[0]}};
 }
 
-std::optional<Diagnosis> fault_behind_noise(const Program& model, const Target& target,
+std::optional<Diagnosis> fault_behind_noise(const Graph& model, const Target& target,
                                             GraphChecker& checker, Toolkit tools, Outcome& noise) {
   if (model.op_count() < 2) return std::nullopt;
-  std::vector<std::function<std::optional<Program>()>> parts = {
+  std::vector<std::function<std::optional<Graph>()>> parts = {
       [&] { return isolate(model, first_of_each_kind(model), tools); }};
   for (const Selection& segment : segments(model, kMostExposedElements)) {
     parts.emplace_back([&, segment] { return keep_only(model, segment, Results::all, tools); });
@@ -70,22 +70,22 @@ Target for_verdict(Target target) {
 
 }  // namespace
 
-Diagnosis diagnose_distinct_calls(const Program& model, const Target& target, GraphChecker& checker,
+Diagnosis diagnose_distinct_calls(const Graph& model, const Target& target, GraphChecker& checker,
                                   Toolkit tools) {
   return wrong_number_in(isolate(model, first_of_each_kind(model), tools), for_verdict(target),
                          checker, tools);
 }
 
-Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, GraphChecker& checker,
-                   Toolkit tools, Sequel sequel, const OnLikelyResult& on_likely) {
+Diagnosis diagnose(const Graph& model, GradMode grad_mode, Target target, GraphChecker& checker,
+                   Toolkit tools, const OnLikelyResult& on_likely) {
   const Target for_reduction = target;
   target = for_verdict(target);
   const auto forms =
       grad_mode == GradMode::known ? std::vector{model} : forms_of(model, target, tools.evaluator);
   std::optional<Outcome> first;
-  for (const Program& form : forms) {
+  for (const Graph& form : forms) {
     const auto verdict = checker.start(form, target);
-    if (sequel == Sequel::reduction && !first) {
+    if (on_likely && !first) {
       take_head_start(form, verdict, for_reduction, checker, tools, on_likely);
     }
     const Outcome outcome = verdict.outcome.get();

@@ -15,17 +15,14 @@ struct Diagnosis {
 /// Whether the source tells if the model ran under no_grad. A saved model does not.
 enum class GradMode : uint8_t { unknown, known };
 
-/// What follows a mismatch.
-enum class Sequel : uint8_t { none, reduction };
-
 /// The verdict on a whole model. It tries the forms in which the user may have compiled it, and
 /// looks for a fault behind loud noise. Throws Error if the model cannot be checked.
-Diagnosis diagnose(const Program& model, GradMode grad_mode, Target target, GraphChecker& checker,
-                   Toolkit tools, Sequel sequel = Sequel::none,
-                   const OnLikelyResult& on_likely = {});
+/// With `on_likely`, idle jobs take a head start on its reduction.
+Diagnosis diagnose(const Graph& model, GradMode grad_mode, Target target, GraphChecker& checker,
+                   Toolkit tools, const OnLikelyResult& on_likely = {});
 
 /// The first and by far the quickest of those looks behind noise: one call of each kind.
-Diagnosis diagnose_distinct_calls(const Program& model, const Target& target, GraphChecker& checker,
+Diagnosis diagnose_distinct_calls(const Graph& model, const Target& target, GraphChecker& checker,
                                   Toolkit tools);
 
 }  // namespace torch_reduce

@@ -15,13 +15,11 @@ class GraphChecker : public search::Checker {
         oracle_(oracle),
         store_(store) {}
 
-  [[nodiscard]] search::Check check_of(const Program& program, const Target& target) const;
+  [[nodiscard]] search::Check check_of(const Graph& graph, const Target& target) const;
   using search::Checker::start;
-  Pending start(const Program& program, const Target& target) {
-    return start(check_of(program, target));
-  }
-  Outcome check(const Program& program, const Target& target) {
-    return start(program, target).outcome.get();
+  Pending start(const Graph& graph, const Target& target) { return start(check_of(graph, target)); }
+  Outcome check(const Graph& graph, const Target& target) {
+    return start(graph, target).outcome.get();
   }
 
  private:

@@ -26,29 +26,29 @@ Target target_for(const Symptom& symptom, Target target) {
   return target;
 }
 
-search::Check GraphChecker::check_of(const Program& program, const Target& target) const {
+search::Check GraphChecker::check_of(const Graph& graph, const Target& target) const {
   // By the printed text, so that two edits with one result share a check.
-  const PythonText text = to_python(program, store_);
+  const PythonText text = to_python(graph, store_);
   // A backend's file counts by its content, not by where it lies.
   Target portable = target;
   if (const auto file = Backend::named(target.backend).companion; !file.empty()) {
     portable.backend = fs::path(target.backend).filename().string() + digest(read_file(file));
   }
-  std::string identity = text.function + text.inputs + to_text({portable, program.seed});
+  std::string identity = text.function + text.inputs + to_text({portable, graph.seed});
   for (const auto& base : text.saved) identity += to_text({base.fill.file, base.dtype, base.sizes});
-  for (const auto& setting : program.settings) identity += setting.name + "=" + setting.python;
-  return {identity, [&oracle = oracle_, program, target](const std::stop_token& stop) {
-            return oracle.check(program, target, stop);
+  for (const auto& setting : graph.settings) identity += setting.name + "=" + setting.python;
+  return {identity, [&oracle = oracle_, graph, target](const std::stop_token& stop) {
+            return oracle.check(graph, target, stop);
           }};
 }
 
-ProgramSize GraphForm::size_of(const Program& program) const {
-  return torch_reduce::size_of(program, toolkit.store);
+GraphSize GraphForm::size_of(const Graph& graph) const {
+  return torch_reduce::size_of(graph, toolkit.store);
 }
 
-std::optional<Program> GraphForm::validated(Program candidate, const Program& best) const {
-  const auto has_empty_tensor = [](const Program& program) {
-    return std::ranges::any_of(program.types,
+std::optional<Graph> GraphForm::validated(Graph candidate, const Graph& best) const {
+  const auto has_empty_tensor = [](const Graph& graph) {
+    return std::ranges::any_of(graph.types,
                                [](auto& entry) { return entry.second.elements() == 0; });
   };
   auto valid = torch_reduce::validated(std::move(candidate), toolkit.evaluator);
@@ -57,8 +57,8 @@ std::optional<Program> GraphForm::validated(Program candidate, const Program& be
   return valid;
 }
 
-search::Check GraphForm::check_of(const Program& program, const Symptom& wanted) const {
-  return checker.check_of(program, target_for(wanted, target));
+search::Check GraphForm::check_of(const Graph& graph, const Symptom& wanted) const {
+  return checker.check_of(graph, target_for(wanted, target));
 }
 
 }  // namespace torch_reduce

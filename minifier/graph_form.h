@@ -9,7 +9,7 @@ namespace torch_reduce {
 
 /// A graph, as the engine sees it.
 struct GraphForm {
-  using Program = torch_reduce::Program;
+  using TestCase = torch_reduce::Graph;
   using Tools = Toolkit;
 
   const GraphChecker& checker;
@@ -17,13 +17,13 @@ struct GraphForm {
   Target target;
 
   [[nodiscard]] Toolkit tools() const { return toolkit; }
-  [[nodiscard]] ProgramSize size_of(const Program& program) const;
-  [[nodiscard]] std::optional<Program> validated(Program candidate, const Program& best) const;
-  [[nodiscard]] search::Check check_of(const Program& program, const Symptom& wanted) const;
-  static bool is_slow_to_check(const Program& program) { return program.op_count() > 40; }
+  [[nodiscard]] GraphSize size_of(const Graph& graph) const;
+  [[nodiscard]] std::optional<Graph> validated(Graph candidate, const Graph& best) const;
+  [[nodiscard]] search::Check check_of(const Graph& graph, const Symptom& wanted) const;
+  static bool is_slow_to_check(const Graph& graph) { return graph.op_count() > 40; }
 };
 
-using Failing = search::Failing<Program>;
+using Failing = search::Failing<Graph>;
 
 /// The target with as many runs, and as clean a worker, as it takes to see that symptom again.
 Target target_for(const Symptom& symptom, Target target);

@@ -12,9 +12,8 @@ Symptom likeliest_symptom(const Target& target) {
 
 }  // namespace
 
-void take_head_start(const Program& model, const GraphChecker::Pending& verdict,
-                     const Target& target, GraphChecker& checker, Toolkit tools,
-                     const OnLikelyResult& on_likely) {
+void take_head_start(const Graph& model, const GraphChecker::Pending& verdict, const Target& target,
+                     GraphChecker& checker, Toolkit tools, const OnLikelyResult& on_likely) {
   if (checker.jobs() < 2 || model.op_count() < kLeastOpsForHeadStart) return;
   const Symptom guess = likeliest_symptom(target);
   size_t begun = 0;

@@ -14,11 +14,11 @@ struct Toolkit {
   const Store& store;
 };
 
-using Situation = search::Situation<Program, Toolkit>;
+using PassContext = search::PassContext<Graph, Toolkit>;
 /// Its label names values. Its result may have dead code.
-using Edit = search::Edit<Program>;
+using Edit = search::Edit<Graph>;
 using Edits = std::vector<Edit>;
-using Pass = search::Pass<Program, Toolkit>;
+using Pass = search::Pass<Graph, Toolkit>;
 
 /// In the order in which they run.
 std::span<const Pass> all_passes();

@@ -32,7 +32,7 @@ int64_t value_cost(const Base& base, const Store& store) {
   return kLiteral + std::ssize(python_elements(store.read(base)));
 }
 
-void add_arguments(const Call& call, ProgramSize& size) {
+void add_arguments(const Call& call, GraphSize& size) {
   constexpr int64_t kLargestCounted = int64_t{1} << 40;
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     const Parameter& parameter = call.op->parameters[i];
@@ -47,7 +47,7 @@ void add_arguments(const Call& call, ProgramSize& size) {
   }
 }
 
-void add_bodies(const Call& call, bool is_printed, ProgramSize& size) {
+void add_bodies(const Call& call, bool is_printed, GraphSize& size) {
   size.kept += (call.op->is_kept() ? 1 : 0) + std::ssize(call.bodies);
   for (const Body& body : call.bodies) {
     const bool prints = is_printed && !body.is_plain_equivalent();
@@ -61,10 +61,10 @@ void add_bodies(const Call& call, bool is_printed, ProgramSize& size) {
   }
 }
 
-void add_steps(const Program& program, ProgramSize& size) {
-  const Steps& steps = program.steps;
+void add_steps(const Graph& graph, GraphSize& size) {
+  const Steps& steps = graph.steps;
   if (!steps.exist()) return;
-  size.effects += std::ssize(program.inputs()) - std::ssize(steps.lasting) +
+  size.effects += std::ssize(graph.inputs()) - std::ssize(steps.lasting) +
                   std::ssize(steps.changed) + std::ssize(steps.fed) + int{steps.accumulates};
   size.earlier_calls += steps.made.empty() ? 0 : 1;
   for (const Step& step : steps.earlier) {
@@ -76,23 +76,23 @@ void add_steps(const Program& program, ProgramSize& size) {
 
 }  // namespace
 
-ProgramSize size_of(const Program& program, const Store& store) {
-  const auto inputs = program.inputs();
-  ProgramSize size{.ops = program.op_count(),
-                   .layouts = std::ssize(inputs) - std::ssize(program.bases),
-                   .tensors = std::ssize(inputs) + std::ssize(program.outputs),
-                   .effects = std::ssize(program.differentiable),
-                   .arguments = std::ssize(program.settings)};
+GraphSize size_of(const Graph& graph, const Store& store) {
+  const auto inputs = graph.inputs();
+  GraphSize size{.ops = graph.op_count(),
+                 .layouts = std::ssize(inputs) - std::ssize(graph.bases),
+                 .tensors = std::ssize(inputs) + std::ssize(graph.outputs),
+                 .effects = std::ssize(graph.differentiable),
+                 .arguments = std::ssize(graph.settings)};
   for (const ValueId input : inputs) {
-    size.elements += program.type(input).elements();
-    size.storage += program.type(input).storage_elements;
+    size.elements += graph.type(input).elements();
+    size.storage += graph.type(input).storage_elements;
   }
-  for (const auto& base : program.bases) size.values += value_cost(base, store);
-  for (const auto& [value, type] : program.types) {
+  for (const auto& base : graph.bases) size.values += value_cost(base, store);
+  for (const auto& [value, type] : graph.types) {
     size.dimensions += std::ssize(type.sizes);
     size.dtypes += dtype_cost(type.dtype);
   }
-  for (const auto& call : program.calls) {
+  for (const auto& call : graph.calls) {
     add_arguments(call, size);
     add_bodies(call, /*is_printed=*/true, size);
     if (call.makes_input) {
@@ -100,14 +100,14 @@ ProgramSize size_of(const Program& program, const Store& store) {
       continue;
     }
     for (const ValueId result : call.defined()) {
-      size.inner_elements += program.type(result).elements();
+      size.inner_elements += graph.type(result).elements();
     }
     // What is written stands for an output, so that returning a value is simpler than writing it.
     size.tensors += std::ssize(call.operands()) + std::ssize(call.written());
     size.effects += std::ssize(call.written()) + (call.context == Context{} ? 0 : 1);
     size.exact_spellings += call.readable ? 0 : 1;
   }
-  add_steps(program, size);
+  add_steps(graph, size);
   return size;
 }
 

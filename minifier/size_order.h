@@ -3,14 +3,14 @@
 #include <compare>
 #include <cstdint>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 #include "graph/store.h"
 
 namespace torch_reduce {
 
-/// How large a program is. An edit is tried only if it lowers this, compared field by field, so
+/// How large a graph is. An edit is tried only if it lowers this, compared field by field, so
 /// a reduction ends.
-struct ProgramSize {
+struct GraphSize {
   int64_t kept = 0;  ///< Calls with definitions, and their bodies.
   int64_t ops = 0;
   int64_t body_ops = 0;
@@ -29,10 +29,10 @@ struct ProgramSize {
   int64_t values = 0;      ///< What it takes to write the inputs' elements.
   int64_t exact_spellings = 0;
 
-  auto operator<=>(const ProgramSize&) const = default;
+  auto operator<=>(const GraphSize&) const = default;
 };
 
-/// The program must have fresh types.
-ProgramSize size_of(const Program& program, const Store& store);
+/// The graph must have fresh types.
+GraphSize size_of(const Graph& graph, const Store& store);
 
 }  // namespace torch_reduce

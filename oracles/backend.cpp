@@ -44,11 +44,11 @@ std::string describe(Backend& backend, const fs::path& file) {
     read_key(map, "call", backend.call);
     for (const auto& entry : map["stages"]) backend.stages.push_back(read_stage(entry, backend));
     for (const auto& entry : map["ways_out"]) {
-      auto& remedy = backend.remedies.emplace_back();
-      read_key(entry, "subsystem", remedy.subsystem);
-      read_key(entry, "arguments", remedy.arguments);
-      read_key(entry, "change", remedy.change);
-      read_key(entry, "lines", remedy.lines);
+      auto& workaround = backend.workarounds.emplace_back();
+      read_key(entry, "subsystem", workaround.subsystem);
+      read_key(entry, "arguments", workaround.arguments);
+      read_key(entry, "change", workaround.change);
+      read_key(entry, "lines", workaround.lines);
     }
     if (map["warms_up"].as<bool>(false)) backend.warm_up = file;
     read_key(map, "only_values", backend.only_values);

@@ -29,7 +29,7 @@ struct Backend {
   };
 
   /// Other arguments for the call, which may cure a fault.
-  struct Remedy {
+  struct Workaround {
     std::string subsystem;  ///< If not empty, only for a fault there; it may name `{application}`.
     std::map<std::string, std::string> arguments;  ///< In Python.
     std::string change;
@@ -64,7 +64,7 @@ struct Backend {
   std::map<std::string, std::vector<std::string>> accepts;
   /// For the output folder: each name, and the function that gives its bytes.
   std::map<std::string, std::string> files;
-  std::vector<Remedy> remedies;
+  std::vector<Workaround> workarounds;
 
   /// From the text of `--backend`. Throws Error if a description is damaged.
   static Backend named(const std::string& text);

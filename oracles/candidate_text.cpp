@@ -8,10 +8,10 @@
 namespace torch_reduce {
 namespace {
 
-std::string keywords(const Program& program) {
+std::string keywords(const Graph& graph) {
   std::string text;
   std::vector<std::string> options;
-  for (const auto& setting : program.settings) {
+  for (const auto& setting : graph.settings) {
     if (setting.scope == Setting::Scope::argument) {
       text += fmt::format(", {}={}", setting.name, setting.python);
     } else if (setting.scope == Setting::Scope::option) {
@@ -21,44 +21,44 @@ std::string keywords(const Program& program) {
   return options.empty() ? text : text + ", options={" + join(options, ", ") + "}";
 }
 
-std::string positions_of_weights(const Program& program) {
-  const auto inputs = program.inputs();
+std::string positions_of_weights(const Graph& graph) {
+  const auto inputs = graph.inputs();
   std::vector<std::string> positions;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (program.base_of(inputs[i]).role == Role::weight) positions.push_back(std::to_string(i));
+    if (graph.base_of(inputs[i]).role == Role::weight) positions.push_back(std::to_string(i));
   }
   return "[" + join(positions, ", ") + "]";
 }
 
 }  // namespace
 
-std::string device_of(const Program& program) {
-  for (const auto& [value, type] : program.types) {
+std::string device_of(const Graph& graph) {
+  for (const auto& [value, type] : graph.types) {
     if (type.device != "cpu") return type.device;
   }
   return "cpu";
 }
 
-CandidateText::CandidateText(const Program& program, const Target& target, const Store& store)
+CandidateText::CandidateText(const Graph& graph, const Target& target, const Store& store)
     : backend(Backend::named(target.backend)),
       text(target.reference_device.empty()
-               ? to_python(program, store)
-               : to_python(moved_to(program, device_of(program)), store, Devices::variable)) {
+               ? to_python(graph, store)
+               : to_python(moved_to(graph, device_of(graph)), store, Devices::variable)) {
   if (!target.reference_device.empty()) {
     reference_device = python_string(target.reference_device);
-    subject_device = python_string(device_of(program));
+    subject_device = python_string(device_of(graph));
   }
-  for (const auto& setting : program.settings) {
+  for (const auto& setting : graph.settings) {
     const bool runs_first =
         setting.scope == Setting::Scope::statement || setting.scope == Setting::Scope::environment;
     if (runs_first) statements += setting.python + "\n";
   }
-  if (target.align_random && !backend.align_random.empty() && program.is_random()) {
+  if (target.align_random && !backend.align_random.empty() && graph.is_random()) {
     statements += backend.align_random + "\n";
   }
   compiles_from_inputs = contains(backend.call, "{inputs}");
-  compiled = fmt::format(fmt::runtime(backend.call), fmt::arg("options", keywords(program)),
-                         fmt::arg("weights", positions_of_weights(program)),
+  compiled = fmt::format(fmt::runtime(backend.call), fmt::arg("options", keywords(graph)),
+                         fmt::arg("weights", positions_of_weights(graph)),
                          fmt::arg("inputs", "make_inputs(" + subject_device + ")"));
   make_inputs =
       fmt::format("def make_inputs({}):\n{}", subject_device.empty() ? "" : "device",

@@ -22,10 +22,10 @@ struct CandidateText {
   std::string reference_device;
   std::string subject_device;
 
-  CandidateText(const Program& program, const Target& target, const Store& store);
+  CandidateText(const Graph& graph, const Target& target, const Store& store);
 };
 
-/// The device that the program is tested on.
-std::string device_of(const Program& program);
+/// The device that the graph is tested on.
+std::string device_of(const Graph& graph);
 
 }  // namespace torch_reduce

@@ -4,11 +4,11 @@
 
 #include "graph/footprint.h"
 #include "oracles/candidate_text.h"
-#include "oracles/serialise.h"
-#include "oracles/signature.h"
+#include "oracles/check_request.h"
+#include "oracles/scrub.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "workers/step_request.h"
+#include "workers/statement_request.h"
 
 namespace torch_reduce {
 namespace {
@@ -30,13 +30,13 @@ class Counted {
   std::atomic<int>& count_;
 };
 
-Json python_request(const Program& program, const Target& target, const Site& site) {
-  const CandidateText candidate(program, target, site.store());
+CheckRequest python_request(const Graph& graph, const Target& target, const Workspace& workspace) {
+  const CandidateText candidate(graph, target, workspace.store());
   const Backend& backend = candidate.backend;
-  // All that a compiler sees. Two programs that differ in values alone share it.
+  // All that a compiler sees. Two graphs that differ in values alone lease it.
   std::string seen = candidate.statements + candidate.text.function + candidate.compiled;
-  for (const ValueId input : program.inputs()) {
-    const TensorType& type = program.type(input);
+  for (const ValueId input : graph.inputs()) {
+    const TensorType& type = graph.type(input);
     seen += to_text({type.dtype, type.device, type.sizes, type.strides, type.offset, type.storage,
                      type.requires_grad});
   }
@@ -44,51 +44,47 @@ Json python_request(const Program& program, const Target& target, const Site& si
     seen += candidate.make_inputs;
     for (const Base& base : candidate.text.saved) seen += base.fill.file;
   }
-  for (const auto& setting : program.settings) seen += setting.python;
+  for (const auto& setting : graph.settings) seen += setting.python;
   seen += to_text({target.backend, target.gradients, target.details, Json(target).at("bisection")});
   std::set<std::string> ops;
   std::set<std::string> dtypes;
-  for (const Call& call : program.calls) ops.insert(call.op->base_name());
-  for (const auto& [value, type] : program.types) dtypes.insert(type.dtype);
-  return {{"task", "check"},
-          {"ops", ops},
-          {"dtypes", dtypes},
-          {"is_random", program.is_random()},
-          {"has_kept_calls", program.has_kept_calls()},
-          {"has_steps", program.steps.exist()},
-          {"accumulates", program.steps.accumulates},
-          {"arguments", candidate.text.arguments},
-          {"key", digest(seen)},
-          {"statements", candidate.statements},
-          {"definitions",
-           candidate.imports + candidate.statements + backend.helper + candidate.text.function},
-          {"make_inputs", candidate.make_inputs},
-          {"compiled", candidate.compiled},
-          {"here", backend.companion.parent_path()},
-          {"uses_dynamo", backend.uses_dynamo},
-          {"builds_kernels", backend.builds_kernels},
-          {"only_values", backend.only_values},
-          {"has_compiled", backend.has_compiled},
-          {"otherwise", backend.otherwise},
-          {"saved", describe_files(candidate.text.saved, site.store())},
-          {"seed", program.seed},
-          {"device", device_of(program)},
-          {"target", target}};
+  for (const Call& call : graph.calls) ops.insert(call.op->base_name());
+  for (const auto& [value, type] : graph.types) dtypes.insert(type.dtype);
+  return {.ops = ops,
+          .dtypes = dtypes,
+          .is_random = graph.is_random(),
+          .has_kept_calls = graph.has_kept_calls(),
+          .has_steps = graph.steps.exist(),
+          .accumulates = graph.steps.accumulates,
+          .arguments = candidate.text.arguments,
+          .key = digest(seen),
+          .statements = candidate.statements,
+          .definitions =
+              candidate.imports + candidate.statements + backend.helper + candidate.text.function,
+          .make_inputs = candidate.make_inputs,
+          .compiled = candidate.compiled,
+          .here = backend.companion.parent_path(),
+          .uses_dynamo = backend.uses_dynamo,
+          .builds_kernels = backend.builds_kernels,
+          .only_values = backend.only_values,
+          .has_compiled = backend.has_compiled,
+          .otherwise = backend.otherwise,
+          .saved = describe_files(candidate.text.saved, workspace.store()),
+          .seed = graph.seed,
+          .device = device_of(graph),
+          .target = target};
 }
 
-Outcome failure(Kind kind, std::string signature, std::string message, int run) {
-  return {.verdict = Verdict::mismatch,
-          .symptoms = {{kind, std::move(signature), std::move(message), run + 1}}};
+Outcome failure(Symptom symptom, int run) {
+  symptom.runs = run + 1;
+  return {.verdict = Verdict::mismatch, .symptoms = {std::move(symptom)}};
 }
 
-Outcome outcome_in(const Json& answer, const Program& program, int run) {
-  if (!answer.contains("exception")) return answer;
-  const Json& exception = answer["exception"];
-  const std::string type = exception.at("type");
-  const std::string message = exception.at("message");
-  const auto signature =
-      join({exception.at("stage"), type, exception.at("place"), scrub(message, program)}, " ");
-  Outcome outcome = failure(Kind::exception, signature, type + ": " + message, run);
+Outcome outcome_in(const Json& answer, const Graph& graph, int run) {
+  if (!answer.contains("raised")) return answer;
+  Raised raised = answer["raised"];
+  raised.words = scrub(raised.text, graph);
+  Outcome outcome = failure(Symptom::of(raised), run);
   outcome.applications = answer.value("applications", outcome.applications);
   return outcome;
 }
@@ -102,14 +98,14 @@ Outcome outcome_without_answer(const Reply& reply) {
   if (reply.cause == Cause::out_of_memory) return {Verdict::inconclusive, {}, reply.problem};
   if (reply.cause == Cause::invalid_program) return {Verdict::invalid, {}, reply.problem};
   if (reply.end == End::timed_out && stage == Stage::subject) {
-    return failure(Kind::hang, "", reply.problem, run);
+    return failure({.kind = Kind::hang, .message = reply.problem}, run);
   }
   if (reply.end == End::timed_out && stage == Stage::reference) {
     return {Verdict::inconclusive, {}, "the reference gave " + reply.problem};
   }
   // Damage to the heap can show as late as when the results are read.
   if (reply.end == End::died && (stage == Stage::subject || stage == Stage::report)) {
-    return failure(Kind::crash, reply.exit.name(), reply.problem, run);
+    return failure(Symptom::of_crash(reply.exit.name(), reply.problem), run);
   }
   if (reply.end == End::died && stage == Stage::reference) {
     return {Verdict::invalid, {}, "before any compiler runs, " + reply.problem};
@@ -117,35 +113,36 @@ Outcome outcome_without_answer(const Reply& reply) {
   return {Verdict::tool_failure, {}, reply.problem};
 }
 
-CompilerOracle::CompilerOracle(const Site& site, ForkServer& server, const fs::path& setup,
-                               const Isolation& isolation)
-    : site_(site),
+CompilerOracle::CompilerOracle(const Workspace& workspace, ForkServer& server,
+                               const fs::path& setup, const Isolation& isolation)
+    : workspace_(workspace),
       start_worker_([&server, setup, isolation] { return server.start_worker(setup, isolation); }),
       pool_(start_worker_) {}
 
-void CompilerOracle::write_file(const Program& program, Target target, const std::string& function,
+void CompilerOracle::write_file(const Graph& graph, Target target, const std::string& function,
                                 const fs::path& file, const std::stop_token& stop) {
   target.backend += "@" + function;
-  Json request = python_request(program, target, site_);
-  request.update({{"task", "write"}, {"file", file}});
+  CheckRequest request = python_request(graph, target, workspace_);
+  request.task = "write";
+  request.file = file;
   start_worker_()->ask(request, timeout_, stop).required();
 }
 
-Outcome CompilerOracle::check(const Program& program, const Target& target,
+Outcome CompilerOracle::check(const Graph& graph, const Target& target,
                               const std::stop_token& stop) {
-  if (for_cpu_ != nullptr && device_of(program) == "cpu") {
-    return for_cpu_->check(program, target, stop);
+  if (for_cpu_ != nullptr && device_of(graph) == "cpu") {
+    return for_cpu_->check(graph, target, stop);
   }
-  Json request = python_request(program, target, site_);
-  const Room::Share share(room_, bytes_to_check(program), stop);
+  CheckRequest request = python_request(graph, target, workspace_);
+  const MemoryBudget::Lease lease(budget_, bytes_to_check(graph), stop);
   const Counted running(running_checks_);
-  request["side_by_side"] =
-      running_checks_ == 1 && (device_of(program) == "cpu" || program.op_count() >= kOpsWorthAPool);
-  const std::string key = request["key"];
-  const std::string state = request["statements"];
+  request.side_by_side =
+      running_checks_ == 1 && (device_of(graph) == "cpu" || graph.op_count() >= kOpsWorthAPool);
+  const std::string& key = request.key;
+  const std::string& state = request.statements;
   // A fork costs nothing on the CPU, so there each compile starts from the same state. On a GPU
   // it costs a new context, so a worker resets the compiler and goes on.
-  const bool recompiles = device_of(program) != "cpu";
+  const bool recompiles = device_of(graph) != "cpu";
   for (bool fresh = target.fresh_worker;; fresh = true) {
     auto worker = pool_.take([&](const Worker& idle) {
       if (idle.is_fresh()) return 0;
@@ -158,20 +155,19 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
     auto reply = worker->ask(request, timeout_, stop);
     // A pool wraps what a kernel's compiler raises, so it would not look like the same fault later.
     if (reply.message.contains("pool_failed")) {
-      request["side_by_side"] = false;
+      request.side_by_side = false;
       continue;
     }
     // If the judging survives without the compiled code, that code had damaged the process.
     if (was_fresh && reply.end == End::died && reply.last.stage == Announcement::Stage::judging) {
-      Json rehearsal = request;
-      rehearsal["is_rehearsal"] = true;
-      if (start_worker_()->ask(rehearsal, timeout_, stop).end == End::answered) {
+      CheckRequest dry_run = request;
+      dry_run.skips_compiler = true;
+      if (start_worker_()->ask(dry_run, timeout_, stop).end == End::answered) {
         reply.last.stage = Announcement::Stage::report;
       }
     }
-    Outcome outcome = reply.end == End::answered
-                          ? outcome_in(reply.message, program, reply.last.run)
-                          : outcome_without_answer(reply);
+    Outcome outcome = reply.end == End::answered ? outcome_in(reply.message, graph, reply.last.run)
+                                                 : outcome_without_answer(reply);
     outcome.seconds = Seconds(Clock::now() - start).count();
     const bool is_sound = reply.is_sound && outcome.is_decided();
     // A worker takes seconds to get ready, so one is kept in reserve from the first loss on.
@@ -183,7 +179,7 @@ Outcome CompilerOracle::check(const Program& program, const Target& target,
     if (!is_sound && !was_fresh && reply.end != End::timed_out) continue;
     if (is_sound) {
       // Steps begin with a compiler that has seen no call.
-      worker->holds = program.steps.exist() ? "steps" : key;
+      worker->holds = graph.steps.exist() ? "steps" : key;
       worker->state = state;
       pool_.give_back(std::move(worker));
     }

@@ -5,15 +5,16 @@
 
 namespace torch_reduce {
 
-FileOracle::FileOracle(const Site& site, WriteFiles write_files, StillFails still_fails)
-    : site_(site), write_files_(std::move(write_files)), still_fails_(std::move(still_fails)) {}
+FileOracle::FileOracle(const Workspace& workspace, WriteFiles write_files, StillFails still_fails)
+    : workspace_(workspace),
+      write_files_(std::move(write_files)),
+      still_fails_(std::move(still_fails)) {}
 
-Outcome FileOracle::check(const Program& program, const Target& target,
-                          const std::stop_token& stop) {
-  const TemporaryFolder folder(site_.scratch());
+Outcome FileOracle::check(const Graph& graph, const Target& target, const std::stop_token& stop) {
+  const TemporaryFolder folder(workspace_.scratch());
   bool fails = false;
   try {
-    write_files_(program, target, folder.path());
+    write_files_(graph, target, folder.path());
     fails = still_fails_(folder.path(), stop);
   } catch (const Error& problem) {
     if (problem.cause() == Cause::cannot_write) throw;
@@ -26,9 +27,9 @@ Outcome FileOracle::check(const Program& program, const Target& target,
           .symptoms = {{.kind = Kind::custom, .message = "the user's own test finds a fault"}}};
 }
 
-FileOracle::StillFails shell_test(const Site& site, const std::string& command,
+FileOracle::StillFails shell_test(const Workspace& workspace, const std::string& command,
                                   const fs::path& home, Seconds timeout) {
-  return [&site, command, home, timeout](const fs::path& folder, const std::stop_token& stop) {
+  return [&workspace, command, home, timeout](const fs::path& folder, const std::stop_token& stop) {
     for (const auto& entry : fs::directory_iterator(home)) {
       const auto name = entry.path().filename();
       if (contains(command, name.string()) && !fs::exists(folder / name)) {
@@ -37,12 +38,12 @@ FileOracle::StillFails shell_test(const Site& site, const std::string& command,
     }
     std::error_code too_long;
     const bool is_program = fs::is_regular_file(home / command, too_long);
-    Command test{{"/bin/sh", "-c", command, "sh"}, site.environment(), folder};
+    Command test{{"/bin/sh", "-c", command, "sh"}, workspace.environment(), folder};
     if (is_program) test.arguments = {home / command};
     for (const char* file : {"model.pt", "inputs.pt", "repro.py"}) {
       test.arguments.push_back(folder / file);
     }
-    const auto run = run_command(test, site.scratch(), timeout, stop);
+    const auto run = run_command(test, workspace.scratch(), timeout, stop);
     // The shell's statuses for a command that it cannot start or find.
     if (run.exit && (run.exit->status == 126 || run.exit->status == 127)) {
       throw Error("the test cannot be started: " + last_lines(run.output, 1));

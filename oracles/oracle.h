@@ -4,7 +4,7 @@
 #include <stop_token>
 #include <string>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 #include "oracles/outcome.h"
 
 namespace torch_reduce {
@@ -18,7 +18,7 @@ struct Bisection {
 /// What to compare with eager, and how.
 struct Target {
   std::string backend;
-  std::string reference_device;  ///< Empty for the program's own.
+  std::string reference_device;  ///< Empty for the graph's own.
   bool gradients = false;
   std::optional<double> rtol;
   std::optional<double> atol;
@@ -37,13 +37,12 @@ struct Target {
   [[nodiscard]] bool has_tolerance() const { return rtol || atol; }
 };
 
-/// Says whether a program shows a fault. Called from many threads at once.
+/// Says whether a graph shows a fault. Called from many threads at once.
 class Oracle {
  public:
   virtual ~Oracle() = default;
-  /// The program has fresh types. Throws Stopped.
-  virtual Outcome check(const Program& program, const Target& target,
-                        const std::stop_token& stop) = 0;
+  /// The graph has fresh types. Throws Stopped.
+  virtual Outcome check(const Graph& graph, const Target& target, const std::stop_token& stop) = 0;
 };
 
 }  // namespace torch_reduce

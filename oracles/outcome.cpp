@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "oracles/signature.h"
-
 namespace torch_reduce {
+
+Symptom Symptom::of(Raised raised) {
+  return {.kind = Kind::exception, .message = raised.type + ": " + raised.text, .raised = raised};
+}
+
+Symptom Symptom::of_crash(std::string exit, std::string message) {
+  return {.kind = Kind::crash, .message = std::move(message), .exit = std::move(exit)};
+}
 
 double Symptom::least_rate() const {
   // The lower end of Wilson's interval, two deviations wide.
@@ -26,11 +32,9 @@ bool Symptom::is_finite() const {
          (holds(difference->expected) && holds(difference->actual));
 }
 
-const Symptom* Outcome::find(const Symptom& wanted) const {
-  const auto found = std::ranges::find_if(symptoms, [&](const Symptom& symptom) {
-    return symptom.kind == wanted.kind && symptom.is_rounding == wanted.is_rounding &&
-           same_signature(symptom.signature, wanted.signature);
-  });
+const Symptom* Outcome::find(const Symptom& wanted, Precision precision) const {
+  const auto found = std::ranges::find_if(
+      symptoms, [&](const Symptom& symptom) { return same_fault(wanted, symptom, precision); });
   return found == symptoms.end() ? nullptr : &*found;
 }
 

@@ -54,11 +54,22 @@ struct Difference {
   std::vector<std::string> map;
 };
 
+/// An exception, without the wrappers that compilers put around it.
+struct Raised {
+  enum class Stage : uint8_t { unknown, compile, run, backward };
+  Stage stage = Stage::unknown;
+  std::string type;
+  std::string place;      ///< PyTorch's function, or the line of a reproducer's own check.
+  std::string text;       ///< The first line of its message.
+  std::string words;      ///< That line, scrubbed.
+  bool is_check = false;  ///< A reproducer's own comparison has failed.
+};
+
 struct Symptom {
   Kind kind = Kind::value;
-  /// What must stay the same within a kind: the signal, the exception, or the property.
-  std::string signature;
-  std::string message;
+  /// What is wrong within the kind, such as "strides" or "distribution". Often empty.
+  std::string aspect;
+  std::string message;  ///< For people. No code reads it.
   int runs = 1;
   int failing_runs = 1;
   /// The user's tolerance is exceeded, but by no more than rounding explains.
@@ -66,12 +77,26 @@ struct Symptom {
   std::optional<Difference> difference;
   /// Every position that is wrong in the section of `difference`.
   std::vector<int> wrong_positions;
+  std::optional<Raised> raised;  ///< For an exception.
+  std::string exit;              ///< For a crash, as `Exit::name` gives it.
+
+  static Symptom of(Raised raised);
+  static Symptom of_crash(std::string exit, std::string message);
 
   [[nodiscard]] double rate() const { return double(failing_runs) / runs; }
   /// What the true rate is very likely above, since `rate` is only an estimate.
   [[nodiscard]] double least_rate() const;
   /// Whether both sides have a finite number where they differ most.
   [[nodiscard]] bool is_finite() const;
+};
+
+/// How much two sightings of one fault have in common, which depends on who has seen the second.
+enum class Precision : uint8_t {
+  exact,      ///< The same oracle.
+  as_graph,   ///< The check of a graph that was captured from the user's program.
+  as_source,  ///< The check of the user's program as one file.
+  by_ending,  ///< A plain run of a reproducer, perhaps on another release.
+  coarse,     ///< Any other check. Only the type of an exception carries over.
 };
 
 enum class Verdict : uint8_t {
@@ -100,8 +125,14 @@ struct Outcome {
   /// Whether it says anything about the program.
   [[nodiscard]] bool is_decided() const { return verdict < Verdict::inconclusive; }
   /// The symptom that is the same fault as `wanted`, or null.
-  [[nodiscard]] const Symptom* find(const Symptom& wanted) const;
+  [[nodiscard]] const Symptom* find(const Symptom& wanted,
+                                    Precision precision = Precision::exact) const;
 };
+
+bool same_fault(const Symptom& wanted, const Symptom& found,
+                Precision precision = Precision::exact);
+/// Whether a run with that fault ends badly by itself, without any comparison.
+bool ends_program(Kind kind);
 
 std::string to_string(Kind kind);
 std::string to_string(Verdict verdict);

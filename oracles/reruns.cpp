@@ -9,8 +9,11 @@
 
 namespace torch_reduce {
 
-Reruns::Reruns(Plan plan, const Site& site, std::stop_token stop)
-    : plan_(std::move(plan)), site_(site), stop_(std::move(stop)), folder_(site.scratch()) {
+Reruns::Reruns(Plan plan, const Workspace& workspace, std::stop_token stop)
+    : plan_(std::move(plan)),
+      workspace_(workspace),
+      stop_(std::move(stop)),
+      folder_(workspace.scratch()) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
   if (std::getenv("PYTHONHASHSEED") == nullptr) plan_.command.environment["PYTHONHASHSEED"] = "0";
 }
@@ -27,7 +30,7 @@ Watched Reruns::watch(const Conditions& conditions, const std::optional<Place>& 
   if (conditions.compiles) request.served = first.served;
   const fs::path folder = folder_.path() / std::to_string(++count_);
   fs::create_directory(folder);
-  return watch_command(plan_.command, request, plan_.isolation, folder, site_.installation(),
+  return watch_command(plan_.command, request, plan_.isolation, folder, workspace_.installation(),
                        plan_.limits, stop_);
 }
 
@@ -54,6 +57,13 @@ void Reruns::start_like(const Watched& first, const Conditions& conditions) {
   runs_ = std::move(earlier);
 }
 
+std::vector<SkippedCall> Reruns::skipped() const {
+  std::vector<SkippedCall> all;
+  for (const auto& [conditions, run] : runs_)
+    std::ranges::copy(run.skipped, std::back_inserter(all));
+  return all;
+}
+
 Watched Reruns::capture(const Place& place) {
   return watch({.backend = "eager"}, place);
 }
@@ -61,7 +71,7 @@ Watched Reruns::capture(const Place& place) {
 ProgramFinding Reruns::compare(const Watched& first) {
   auto [channel, theirs] = Channel::open();
   const fs::path log = folder_.path() / "log";
-  const Process process(site_.python_command(first.python, "reruns.service", {}), log,
+  const Process process(workspace_.python_command(first.python, "reruns.service", {}), log,
                         theirs.number());
   theirs = Descriptor();
   channel.send({{"rtol", plan_.request.rtol},
@@ -88,7 +98,7 @@ ProgramFinding Reruns::compare(const Watched& first) {
 
 std::vector<SkippedCall> left_out_of(const ProgramFinding& finding, const Watched& real,
                                      Reruns& reruns) {
-  std::vector<SkippedCall> skipped = reruns.run({.backend = "exact"}).skipped;
+  std::vector<SkippedCall> skipped = reruns.skipped();
   std::string ending;
   if (finding.failed) {
     const Watched& run = reruns.run(*finding.failed);

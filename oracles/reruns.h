@@ -28,7 +28,7 @@ class Reruns {
     Limits limits;
   };
 
-  Reruns(Plan plan, const Site& site, std::stop_token stop);
+  Reruns(Plan plan, const Workspace& workspace, std::stop_token stop);
 
   /// From now on the runs lack the files that the first has made, if they fall short with them:
   /// a program may refuse its old output folder, or resume from it.
@@ -37,6 +37,8 @@ class Reruns {
   const Watched& run(const Conditions& conditions);
   /// The program check, for the run in which the graph check has found nothing.
   ProgramFinding compare(const Watched& first);
+  /// The calls that some rerun could not record.
+  [[nodiscard]] std::vector<SkippedCall> skipped() const;
   /// Captures that call's graphs, and the call as a whole. They last as long as this object.
   Watched capture(const Place& place);
 
@@ -46,7 +48,7 @@ class Reruns {
   Watched watch(const Conditions& conditions, const std::optional<Place>& capture_at);
 
   Plan plan_;
-  const Site& site_;
+  const Workspace& workspace_;
   std::stop_token stop_;
   TemporaryFolder folder_;
   int count_ = 0;

@@ -1,5 +1,8 @@
 #include "oracles/serialise.h"
 
+#include <algorithm>
+#include <array>
+
 #include "support/json.h"
 
 namespace torch_reduce {
@@ -14,21 +17,32 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Kind, {{Kind::crash, "crash"},
                                     {Kind::gradient, "gradient"},
                                     {Kind::state, "state"},
                                     {Kind::custom, "custom"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Raised::Stage, {{Raised::Stage::unknown, ""},
+                                             {Raised::Stage::compile, "compile"},
+                                             {Raised::Stage::run, "run"},
+                                             {Raised::Stage::backward, "backward"}})
 NLOHMANN_JSON_SERIALIZE_ENUM(Section, {{Section::outputs, "outputs"},
                                        {Section::inputs, "inputs"},
                                        {Section::gradients, "gradients"}})
-NLOHMANN_JSON_SERIALIZE_ENUM(Verdict, {{Verdict::inconclusive, "inconclusive"},
-                                       {Verdict::tool_failure, "tool failure"},
-                                       {Verdict::match, "match"},
-                                       {Verdict::noise, "noise"},
-                                       {Verdict::mismatch, "mismatch"},
-                                       {Verdict::invalid, "invalid"}})
+
+constexpr std::array kVerdicts = {"match",   "noise",        "mismatch",
+                                  "invalid", "inconclusive", "tool failure"};
+
+void to_json(Json& out, const Verdict& value) {
+  out = kVerdicts.at(static_cast<size_t>(value));
+}
+
+void from_json(const Json& in, Verdict& value) {
+  const auto* name = std::ranges::find(kVerdicts, in.get<std::string>());
+  value = name == kVerdicts.end() ? Verdict::inconclusive : Verdict(name - kVerdicts.begin());
+}
 
 TORCH_REDUCE_FIELDS(Errors, difference, has_fp64, reference, subject, reference_rms, subject_rms)
 TORCH_REDUCE_FIELDS(Difference, section, position, sizes, worst, wrong_elements, expected, actual,
                     exact, has_nan, atol, errors, map)
-TORCH_REDUCE_FIELDS(Symptom, kind, signature, message, runs, failing_runs, is_rounding, difference,
-                    wrong_positions)
+TORCH_REDUCE_FIELDS(Raised, stage, type, place, text, words, is_check)
+TORCH_REDUCE_FIELDS(Symptom, kind, aspect, message, runs, failing_runs, is_rounding, difference,
+                    wrong_positions, raised, exit)
 TORCH_REDUCE_FIELDS(Outcome, verdict, symptoms, message, errors, is_loud, seconds, kernel,
                     dynamo_says_same, applications)
 TORCH_REDUCE_FIELDS(Bisection, subsystem, enabled_applications)

@@ -1,18 +1,15 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "oracles/oracle.h"
+#include "support/json_fields.h"
 
 namespace torch_reduce {
 
-void to_json(nlohmann::json& out, const Errors& errors);
-void from_json(const nlohmann::json& in, Errors& errors);
-void to_json(nlohmann::json& out, const Symptom& symptom);
-void from_json(const nlohmann::json& in, Symptom& symptom);
-void to_json(nlohmann::json& out, const Outcome& outcome);
-void from_json(const nlohmann::json& in, Outcome& outcome);
-void to_json(nlohmann::json& out, const Target& target);
-void from_json(const nlohmann::json& in, Target& target);
+TORCH_REDUCE_HAS_FIELDS(Verdict)
+TORCH_REDUCE_HAS_FIELDS(Errors)
+TORCH_REDUCE_HAS_FIELDS(Raised)
+TORCH_REDUCE_HAS_FIELDS(Symptom)
+TORCH_REDUCE_HAS_FIELDS(Outcome)
+TORCH_REDUCE_HAS_FIELDS(Target)
 
 }  // namespace torch_reduce

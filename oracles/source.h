@@ -2,9 +2,10 @@
 
 #include <compare>
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
+
+#include "support/json_fields.h"
 
 namespace torch_reduce {
 
@@ -41,9 +42,7 @@ struct Exposure {
   bool reads_folder = false;  ///< Known only once it has run without.
 };
 
-void from_json(const nlohmann::json& in, Exposure& exposure);
-void to_json(nlohmann::json& out, const Exposure& exposure);
-void to_json(nlohmann::json& out, const Source& source);
-void from_json(const nlohmann::json& in, Source& source);
+TORCH_REDUCE_HAS_FIELDS(Exposure)
+TORCH_REDUCE_HAS_FIELDS(Source)
 
 }  // namespace torch_reduce

@@ -5,21 +5,11 @@
 #include <atomic>
 #include <map>
 
-#include "oracles/outcome.h"
-#include "oracles/source.h"
+#include "oracles/fresh_run.h"
+#include "oracles/source_messages.h"
 #include "workers/fork_server.h"
 
 namespace torch_reduce {
-
-/// What a program from the user's source finds around it.
-struct Surroundings {
-  fs::path folder;
-  Environment variables;  ///< Added to the user's own.
-};
-
-/// The variables through which such a program reads the words of the user's command, so that its
-/// text need not hold them. Of `--name=value`, the value.
-Environment argument_variables(const std::vector<std::string>& command);
 
 struct SourceSetting {
   Surroundings surroundings;
@@ -36,23 +26,22 @@ struct SourceSetting {
 class SourceOracle {
  public:
   /// The server's workers must not have started CUDA, since each run is a fork of one.
-  SourceOracle(const Site& site, ForkServer& server, SourceSetting setting);
+  SourceOracle(const Workspace& workspace, ForkServer& server, SourceSetting setting);
 
   /// Compiles only what is valid without. Called from many threads at once. Throws Stopped.
   Outcome check(const Source& source, const std::stop_token& stop);
-  /// Whether it shows the symptom as its reader will run it: unwatched, in a new interpreter.
-  bool verify(const Source& reproducer, const Symptom& symptom, bool has_users_files,
-              const std::stop_token& stop);
-  /// Another question that runs it once. With whether it ends by its own assertion.
-  std::pair<Outcome, bool> run_as(const std::string& question, const Source& source,
-                                  const Json& arguments, const std::stop_token& stop);
+  /// Another question that runs it once. Called from many threads too.
+  template <typename Question>
+  question::RunResult run(const Question& question, const Source& source,
+                          const std::stop_token& stop) {
+    return run(Question::kMethod, question, source, stop);
+  }
   /// A question about syntax. One worker takes them all, and remembers the edits that it listed
   /// last. For one thread. Throws Error.
-  Json ask(const std::string& question, const Json& arguments, const std::stop_token& stop);
-
-  /// As `ask`.
-  Exposure exposure_of(const Source& reproducer, const Symptom& symptom,
-                       const std::stop_token& stop);
+  template <typename Question>
+  Question::Answer ask(const Question& question, const std::stop_token& stop) {
+    return ask(Question::kMethod, question, stop).template get<typename Question::Answer>();
+  }
 
   /// From now on, a run that takes far more time or memory than this program's is invalid.
   void set_limits_by(const Source& checked, bool limits_time);
@@ -72,9 +61,10 @@ class SourceOracle {
   };
 
   std::unique_ptr<Worker> start_worker();
-  Json request(const std::string& question, const Json& arguments) const;
-  Reply run(const std::string& question, const Source& source, const Json& arguments,
-            const std::stop_token& stop);
+  Json request(const std::string& method, const Json& arguments) const;
+  Json ask(const std::string& method, const Json& arguments, const std::stop_token& stop);
+  question::RunResult run(const std::string& method, const Json& arguments, const Source& source,
+                          const std::stop_token& stop);
 
   ForkServer& server_;
   fs::path cache_;
@@ -88,9 +78,6 @@ class SourceOracle {
   std::unique_ptr<Worker> reader_;
 };
 
-/// Whether a run without the watch ends badly by itself.
-bool ends_program(Kind kind);
-/// Whether two exceptions have one type.
-bool same_type(const Symptom& first, const Symptom& second);
+Outcome outcome_of(const question::RunResult& result);
 
 }  // namespace torch_reduce

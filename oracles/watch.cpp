@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "graph/serialise.h"
+#include "oracles/scrub.h"
 #include "oracles/serialise.h"
 #include "support/error.h"
 #include "support/json.h"
@@ -22,9 +23,8 @@ TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backw
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
 TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling,
                     is_disturbed, jitter, refused)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WatchRequest, checks_graphs, rerun, backend, setup, store,
-                                   captures, surveys, capture_at, max_calls, rtol, atol, profiles,
-                                   times, timed, served)
+TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, backend, setup, store, captures, surveys,
+                    capture_at, max_calls, rtol, atol, profiles, times, timed, tells_passes, served)
 
 namespace {
 
@@ -54,10 +54,11 @@ bool is_running(int process) {
 }  // namespace
 
 Symptom symptom_in(const Json& fault) {
-  Json symptom = Symptom{};
-  for (const char* name : {"kind", "signature", "message", "difference", "is_rounding"}) {
-    symptom[name] = fault.at(name);
-  }
+  Symptom symptom = fault;
+  // They are those of Dynamo's graph, which no reproducer shares.
+  symptom.wrong_positions.clear();
+  symptom.runs = symptom.failing_runs = 1;
+  if (symptom.raised) symptom.raised->words = scrub(symptom.raised->text, {});
   return symptom;
 }
 
@@ -147,6 +148,8 @@ void Watch::take(const Json& event) {
     watched_.reuses_outputs = true;
   } else if (type == "created") {
     watched_.created.push_back(event.at("path"));
+  } else if (type == "log") {
+    watched_.log.push_back(event.at("text"));
   } else if (type == "unwatched") {
     watched_.has_unwatched_process = true;
   } else if (type == "noise" && !watched_.noise) {

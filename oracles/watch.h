@@ -3,13 +3,13 @@
 // The reducer's side of python/torch_reduce/watch, which runs inside the user's own processes.
 
 #include <map>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "graph/steps.h"
 #include "oracles/outcome.h"
+#include "support/json_fields.h"
 #include "workers/isolation.h"
 
 namespace torch_reduce {
@@ -62,6 +62,7 @@ struct WatchRequest {
   bool profiles = false;       ///< Tell where the compiled code lies.
   bool times = false;          ///< At the end, time the call that differs by making it again.
   std::optional<Place> timed;  ///< To be timed instead.
+  bool tells_passes = false;   ///< Also tell what Inductor does with the graphs.
   std::map<std::string, std::string> served;  ///< The patched files, by the real ones.
 };
 
@@ -107,6 +108,7 @@ struct Watched {
   bool reached_max_calls = false;
   std::string failure;  ///< Our own, or the machine's.
   std::string last_words;
+  std::vector<std::string> log;       ///< Our own errors, after which the run went on.
   std::vector<std::string> refusals;  ///< Of this run, or of the isolated rerun that judged it.
   fs::path events;                    ///< The file of all that was told.
   std::optional<CallFault> fault;
@@ -187,12 +189,10 @@ Watched watch_command(Command command, const WatchRequest& request, const Isolat
 bool ends_well(const Watched& run);
 std::string how_it_ends(const Watched& run, Seconds timeout);
 
-void to_json(nlohmann::json& out, const Conditions& conditions);
-void from_json(const nlohmann::json& in, Conditions& conditions);
-void to_json(nlohmann::json& out, const Place& place);
-void from_json(const nlohmann::json& in, Place& place);
-void to_json(nlohmann::json& out, const Compared& compared);
-void from_json(const nlohmann::json& in, Compared& compared);
+TORCH_REDUCE_HAS_FIELDS(Conditions)
+TORCH_REDUCE_HAS_FIELDS(WatchRequest)
+TORCH_REDUCE_HAS_FIELDS(Place)
+TORCH_REDUCE_HAS_FIELDS(Compared)
 
 /// From a fault as the watch tells it.
 Symptom symptom_in(const nlohmann::json& fault);

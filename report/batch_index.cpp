@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "oracles/signature.h"
+#include "oracles/serialise.h"
 #include "report/findings.h"
 #include "report/markdown.h"
 #include "report/phrases.h"
@@ -22,18 +22,15 @@ std::multiset<std::string> ops_of(const Json& result) {
   return ops;
 }
 
-bool same_fault(const Json& first, const Json& second) {
+bool belong_together(const Json& first, const Json& second) {
   const auto same = [&](const char* field) {
     return first.at(Json::json_pointer(field)) == second.at(Json::json_pointer(field));
   };
-  const auto signature = [](const Json& result) -> std::string {
-    return result.at("symptom").at("signature");
-  };
   // Source, and a program that is too large to list its ops, go by their text.
   return ops_of(first) == ops_of(second) && (!ops_of(first).empty() || same("/reproducer")) &&
-         same("/symptom/kind") && same("/symptom/is_rounding") && same("/device") &&
+         same("/device") &&
          fs::path(first.at("backend")).filename() == fs::path(second.at("backend")).filename() &&
-         same_signature(signature(first), signature(second));
+         same_fault(first.at("symptom"), second.at("symptom"));
 }
 
 Json describe(const Group& group) {
@@ -72,8 +69,9 @@ Json batch_index(const std::vector<BatchEntry>& entries, const std::string& stat
           {{"verdict", entry.result.at("verdict")}, {"message", entry.result.at("message")}});
     }
     if (model["verdict"] == "mismatch") {
-      auto group = std::ranges::find_if(
-          groups, [&](const Group& known) { return same_fault(known[0]->result, entry.result); });
+      auto group = std::ranges::find_if(groups, [&](const Group& known) {
+        return belong_together(known[0]->result, entry.result);
+      });
       if (group == groups.end()) group = groups.emplace(group);
       group->push_back(&entry);
       model["group"] = group - groups.begin();

@@ -73,7 +73,7 @@ std::optional<Excerpt> excerpt_of(const std::string& file, int line) {
 }
 
 std::optional<Excerpt> saved_excerpt(const Json& result) {
-  return result.value("excerpt", Json()).get<std::optional<Excerpt>>();
+  return result.is_null() ? std::nullopt : result.at("excerpt").get<std::optional<Excerpt>>();
 }
 
 }  // namespace torch_reduce

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "support/files.h"
+#include "support/json_fields.h"
 
 namespace torch_reduce {
 
@@ -23,7 +23,6 @@ std::optional<Excerpt> excerpt_of(const std::string& file, int line);
 /// The one in that result.json, if any.
 std::optional<Excerpt> saved_excerpt(const nlohmann::json& result);
 
-void to_json(nlohmann::json& out, const Excerpt& excerpt);
-void from_json(const nlohmann::json& in, Excerpt& excerpt);
+TORCH_REDUCE_HAS_FIELDS(Excerpt)
 
 }  // namespace torch_reduce

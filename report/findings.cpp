@@ -17,6 +17,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Trial::Result, {{Trial::Result::invalid, "invalid"}
                                              {Trial::Result::fails, "fails"},
                                              {Trial::Result::passes, "passes"},
                                              {Trial::Result::other_fault, "other fault"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Status, {{Status::running, "running"},
+                                      {Status::finished, "finished"},
+                                      {Status::interrupted, "interrupted"},
+                                      {Status::time_limit, "time limit"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, ops, elements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, change, result, difference, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials, when)
@@ -30,24 +34,24 @@ std::string type_text(const TensorType& type) {
   return fmt::format("{}[{}]", dtype_named(type.dtype).short_name, fmt::join(type.sizes, ","));
 }
 
-Json describe_program(const Program& program) {
+Json describe_graph(const Graph& graph) {
   Json description = {
       {"inputs", Json::array()}, {"ops", Json::array()}, {"outputs", Json::array()}};
-  if (program.op_count() > kMostOpsListed) return description;
-  const Names names = name_values(program);
+  if (graph.op_count() > kMostOpsListed) return description;
+  const Names names = name_values(graph);
   const auto named = [&](const std::vector<ValueId>& values) {
     Json list = Json::array();
     for (const ValueId value : values) {
-      list.push_back({{"name", names.at(value)}, {"type", type_text(program.type(value))}});
+      list.push_back({{"name", names.at(value)}, {"type", type_text(graph.type(value))}});
     }
     return list;
   };
-  description["inputs"] = named(program.inputs());
-  description["outputs"] = named(program.outputs);
-  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
-    const Call& call = program.calls[i];
+  description["inputs"] = named(graph.inputs());
+  description["outputs"] = named(graph.outputs);
+  for (size_t i = graph.first_op(); i < graph.calls.size(); ++i) {
+    const Call& call = graph.calls[i];
     description["ops"].push_back({{"op", call.op->base_name()},
-                                  {"statement", python_statement(call, program, names)},
+                                  {"statement", python_statement(call, graph, names)},
                                   {"operands", named(call.operands())},
                                   {"results", named(call.defined())},
                                   {"module", call.origin.module},
@@ -74,31 +78,38 @@ Json describe_explanation(const Explanation& explanation) {
   return description;
 }
 
-/// The best way out, under the key that the first release had.
-Json describe_workaround(const std::vector<WayOut>& ways) {
-  return ways.empty() ? Json() : Json{{"change", ways[0].change}, {"code", ways[0].lines}};
+Json describe_workarounds(const Workarounds& found, const std::string& upgrade) {
+  std::vector<Workaround> all = found.ranked;
+  if (!upgrade.empty()) {
+    all.push_back({.change = "upgrade to PyTorch " + upgrade, .kind = Workaround::Kind::upgrade});
+  }
+  return {{"ways_out", all},
+          {"workaround",
+           all.empty() ? Json() : Json{{"change", all[0].change}, {"code", all[0].lines}}},
+          {"ways_tried", found.tried},
+          {"speeds", found.speeds.compiled || found.speeds.eager ? Json(found.speeds) : Json()}};
 }
 
 /// The call that the explanation singles out, and then the others from the last to the first.
-std::vector<const Call*> suspects_in(const Program& program, const Explanation& explanation) {
+std::vector<const Call*> suspects_in(const Graph& graph, const Explanation& explanation) {
   std::vector<const Call*> suspects;
-  for (const Call& call : std::views::reverse(program.calls)) {
+  for (const Call& call : std::views::reverse(graph.calls)) {
     if (call.op->base_name() == explanation.application) suspects.push_back(&call);
   }
   for (const Condition& condition : explanation.conditions) {
     if (condition.call && !condition.when.empty()) {
-      suspects.push_back(&program.calls.at(*condition.call));
+      suspects.push_back(&graph.calls.at(*condition.call));
     }
   }
-  for (const Call& call : std::views::reverse(program.calls)) suspects.push_back(&call);
+  for (const Call& call : std::views::reverse(graph.calls)) suspects.push_back(&call);
   return suspects;
 }
 
 /// The ops that are left say more than the call does.
-std::optional<Place> location_of(const Findings& findings) {
-  std::optional<Place> place = findings.location;
-  if (!findings.failing || findings.failing->program.op_count() > kMostOpsToLocate) return place;
-  for (const Call* call : suspects_in(findings.failing->program, findings.explanation)) {
+std::optional<Place> location_of(std::optional<Place> place, const std::optional<Graph>& graph,
+                                 const Explanation& explanation) {
+  if (!graph || graph->op_count() > kMostOpsToLocate) return place;
+  for (const Call* call : suspects_in(*graph, explanation)) {
     const auto& [module, file, line] = call->origin;
     if (file.empty() && module.empty()) continue;
     if (!place) place.emplace();
@@ -111,138 +122,164 @@ std::optional<Place> location_of(const Findings& findings) {
   return place;
 }
 
-std::optional<Excerpt> excerpt_for(const Findings& findings) {
-  const auto place = location_of(findings);
+std::optional<Excerpt> excerpt_for(const std::optional<Place>& place,
+                                   const std::optional<Excerpt>& earlier) {
   if (!place) return std::nullopt;
-  const auto& earlier = findings.earlier_excerpt;
   if (earlier && earlier->file == place->file && earlier->line == place->line) return earlier;
   return excerpt_of(place->file, place->line);
 }
 
-std::vector<std::string> notes_of(const Findings& findings) {
-  auto notes = findings.notes;
-  if (!findings.shortage.empty()) notes.push_back(findings.shortage);
-  const auto add = [&](const std::string& what, const std::string& why) {
-    const auto note = fmt::format("{} ({}).", what, why);
-    if (!why.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
-  };
-  if (findings.why_no_archive == findings.why_no_model) {
-    add("No model.pt or model.pt2: they cannot hold this program", findings.why_no_model);
-  } else {
-    add("No model.pt: TorchScript cannot hold this program", findings.why_no_model);
-    add("No model.pt2: torch.export cannot hold this program", findings.why_no_archive);
+std::vector<std::string> notes_of(const Findings& findings, const Reproducer& reproducer) {
+  std::vector<std::string> all;
+  for (const auto& notes : {findings.check.notes,
+                            findings.reduction.notes,
+                            reproducer.notes,
+                            findings.workarounds.notes,
+                            findings.releases.notes,
+                            {findings.cost.shortage}}) {
+    std::ranges::copy_if(notes, std::back_inserter(all), [&](const std::string& note) {
+      return !note.empty() && std::ranges::count(all, note) == 0;
+    });
   }
-  add("A smaller program may exist, since some could not be checked", findings.why_unchecked);
-  return notes;
+  return all;
+}
+
+Json describe_symptom(const Symptom& symptom) {
+  Json description = symptom;
+  description.erase("wrong_positions");
+  description["signature"] = symptom.aspect + symptom.exit;
+  if (const auto& raised = symptom.raised) {
+    description["signature"] =
+        join({description["raised"].at("stage"), raised->type, raised->place, raised->words}, " ");
+  }
+  return description;
+}
+
+Json describe_reproducer(const Reproducer& reproducer) {
+  const Graph graph = reproducer.graph.value_or(Graph{});
+  const bool uses_own_data = std::ranges::any_of(
+      graph.bases, [](const Base& base) { return base.fill.kind == Fill::Kind::stored; });
+  const Json sanitizer = {{"tool", reproducer.sanitizer},
+                          {"findings", reproducer.sanitizer_findings}};
+  return {{"form", reproducer.graph ? "graph" : "source"},
+          {"libraries", reproducer.libraries},
+          {"program", describe_graph(graph)},
+          {"reproducer", reproducer.text},
+          {"verified", reproducer.verified},
+          {"uses_own_data", uses_own_data || reproducer.exposure.has_tensor_values},
+          {"reads_variables", reproducer.exposure.variables},
+          {"reads_folder", reproducer.exposure.reads_folder},
+          {"uses_data_file", std::ranges::any_of(graph.bases, needs_data_file)},
+          {"backward_reproducer", reproducer.backward},
+          {"companions", reproducer.companions},
+          {"backend_files", reproducer.backend_files},
+          {"kernel", reproducer.kernel},
+          {"dynamo_says_same", reproducer.dynamo_says_same},
+          {"environment", reproducer.environment},
+          {"sanitizer", reproducer.sanitizer.empty() ? Json() : sanitizer}};
+}
+
+/// Before there is a reproducer, the fault is that of the initial check.
+Reproducer best_of(const Findings& findings) {
+  const InitialCheck& check = findings.check;
+  if (findings.reduction.reproducer) return *findings.reduction.reproducer;
+  if (check.failing) return {.symptom = check.failing->symptom, .graph = check.failing->test_case};
+  const bool has_symptom = check.outcome && !check.outcome->symptoms.empty();
+  return {.symptom = has_symptom ? check.outcome->symptoms[0] : Symptom{}};
 }
 
 }  // namespace
 
-Json to_result(const Findings& findings) {
-  const SourceProgress& source = findings.source_progress;
-  Json result = {
-      {"format", kFormat},
-      {"status", findings.status},
-      {"source", findings.source},
-      {"backend", findings.target.backend},
-      {"device", findings.device},
-      {"reference_device", findings.target.reference_device},
-      {"pytorch", findings.pytorch},
-      {"verdict", findings.has_verdict ? Json(to_string(findings.outcome.verdict)) : Json()},
-      {"message", findings.outcome.message},
-      {"errors", findings.outcome.errors},
-      {"symptom", nullptr},
-      {"failure_ratio", nullptr},
-      {"before", findings.before},
-      {"after", findings.before},
-      {"checks", findings.checks},
-      {"seconds", findings.seconds},
-      {"cost",
-       {{"checks_for_ops", findings.checks_for_ops},
-        {"seconds_for_ops", findings.seconds_for_ops},
-        {"checking_seconds", findings.checking_seconds},
-        {"checks_for_ways_out", findings.checks_for_ways_out},
-        {"runs_for_ways_out", findings.runs_for_ways_out}}},
-      {"compared", findings.compared},
-      {"location", location_of(findings)},
-      {"excerpt", excerpt_for(findings)},
-      {"releases", findings.releases},
-      {"ways_out", findings.ways_out},
-      {"workaround", describe_workaround(findings.ways_out)},
-      {"ways_tried", findings.ways_tried},
-      {"speeds", findings.speeds},
-      {"notes", notes_of(findings)}};
-  result.update(describe_explanation(findings.explanation));
-  if (!findings.failing && findings.outcome.symptoms.empty()) return result;
+std::vector<fs::path> Reproducer::files_in(const fs::path& folder) const {
+  std::vector<fs::path> files = {folder / "repro.py"};
+  for (const auto& name : companions) files.push_back(folder / name);
+  if (fs::exists(folder / "data.pt")) files.push_back(folder / "data.pt");
+  return files;
+}
 
-  const Symptom& symptom =
-      findings.failing ? findings.failing->symptom : findings.outcome.symptoms[0];
-  result.update({{"symptom", symptom}, {"message", symptom.message}});
-  result["symptom"].erase("wrong_positions");
+Json to_result(const Findings& findings) {
+  const auto& [status, check, reduction, workarounds, releases, cost, log, earlier_excerpt] =
+      findings;
+  const Reproducer best = best_of(findings);
+  const auto& known = reduction.gone ? reduction.gone : check.outcome;
+  Outcome outcome = known.value_or(Outcome{});
+  if (reduction.reproducer) outcome.verdict = Verdict::mismatch;
+  const auto location = location_of(check.location, best.graph, reduction.explanation);
+  Json result = {{"format", kFormat},
+                 {"status", status},
+                 {"source", check.input},
+                 {"backend", check.target.backend},
+                 {"device", check.device},
+                 {"reference_device", check.target.reference_device},
+                 {"pytorch", reduction.pytorch.empty() ? check.pytorch : reduction.pytorch},
+                 {"verdict", known || reduction.reproducer ? Json(outcome.verdict) : Json()},
+                 {"message", outcome.message},
+                 {"errors", outcome.errors},
+                 {"symptom", nullptr},
+                 {"failure_ratio", nullptr},
+                 {"before", check.size},
+                 {"after", best.graph ? Extent::of(*best.graph) : check.size},
+                 {"checks", cost.checks},
+                 {"seconds", cost.seconds},
+                 {"cost",
+                  {{"checks_for_ops", cost.checks_for_ops},
+                   {"seconds_for_ops", cost.seconds_for_ops},
+                   {"checking_seconds", cost.checking_seconds},
+                   {"checks_for_ways_out", workarounds.checks},
+                   {"runs_for_ways_out", workarounds.runs}}},
+                 {"compared", reduction.gone ? Compared{1, 1, 1, check.target.gradients ? 1 : 0}
+                                             : check.compared},
+                 {"location", location},
+                 {"excerpt", excerpt_for(location, earlier_excerpt)},
+                 {"releases", releases.history},
+                 {"notes", notes_of(findings, best)},
+                 {"log", log}};
+  result.update(describe_workarounds(workarounds, releases.upgrade));
+  result.update(describe_explanation(reduction.explanation));
+  if (outcome.verdict != Verdict::mismatch) return result;
+
+  const Symptom& symptom = best.symptom;
+  result.update({{"symptom", describe_symptom(symptom)}, {"message", symptom.message}});
   // A watched program's runs are not counted, only those of a graph or a reproducer.
-  if (findings.failing || findings.verified == true) {
+  if (best.graph || best.verified == true) {
     result["failure_ratio"] = {{"failed", symptom.failing_runs}, {"runs", symptom.runs}};
   }
   if (symptom.difference) result["errors"] = symptom.difference->errors;
   if (symptom.is_rounding) {
     result["message"] = symptom.message + ". That exceeds the given tolerance, but it is rounding";
   }
-  if (findings.reproducer.empty() && !findings.failing) return result;
+  if (best.text.empty() && !best.graph) return result;
 
-  const Program program = findings.failing ? findings.failing->program : Program{};
-  const bool uses_own_data = std::ranges::any_of(
-      program.bases, [](const Base& base) { return base.fill.kind == Fill::Kind::stored; });
-  if (findings.failing) result["after"] = Extent::of(program);
-  result["before"]["lines"] = source.lines_before > 0 ? Json(source.lines_before) : Json();
-  result["after"]["lines"] = count_lines(findings.reproducer);
-  result.update({{"form", findings.failing ? "graph" : "source"},
-                 {"libraries", source.libraries},
-                 {"program", describe_program(program)},
-                 {"reproducer", findings.reproducer},
-                 {"verified", findings.verified},
-                 {"uses_own_data", uses_own_data || findings.exposure.has_tensor_values},
-                 {"reads_variables", findings.exposure.variables},
-                 {"reads_folder", findings.exposure.reads_folder},
-                 {"uses_data_file", std::ranges::any_of(program.bases, needs_data_file)},
-                 {"backward_reproducer", findings.backward_reproducer},
-                 {"companions", findings.companions},
-                 {"backend_files", findings.backend_files},
-                 {"kernel", findings.kernel},
-                 {"dynamo_says_same", findings.dynamo_says_same},
-                 {"environment", findings.environment},
-                 {"sanitizer", nullptr}});
-  if (!findings.sanitizer.empty()) {
-    result["sanitizer"] = {{"tool", findings.sanitizer}, {"findings", findings.sanitizer_findings}};
-  }
-  result["redactions"] = redactions_for(result, findings.exposure.private_parts);
+  result["before"]["lines"] = best.lines_before > 0 ? Json(best.lines_before) : Json();
+  result["after"]["lines"] = count_lines(best.text);
+  result.update(describe_reproducer(best));
+  result["redactions"] = redactions_for(result, best.exposure.private_parts);
   return result;
 }
 
-Json saved_findings(const Findings& findings) {
-  return {{"source", findings.source},     {"backend", findings.target.backend},
-          {"device", findings.device},     {"before", findings.before},
-          {"checks", findings.checks},     {"seconds", findings.seconds},
-          {"compared", findings.compared}, {"location", findings.location}};
-}
-
-void restore_ways_out(const Json& result, Findings& findings) {
-  if (result.value("pytorch", "") != findings.pytorch) return;
-  findings.ways_out = result.value("ways_out", std::vector<WayOut>{});
+Workarounds workarounds_in(const Json& result, const std::string& pytorch) {
+  if (result.is_null() || result.at("pytorch") != pytorch) return {};
+  Workarounds found{result.at("ways_out"), result.at("ways_tried")};
   // Only a search of the releases says that, and it says it again.
-  std::erase_if(findings.ways_out, [](auto& way) { return way.kind == WayOut::Kind::upgrade; });
-  findings.ways_tried = result.value("ways_tried", std::vector<std::string>{});
-  result.value("speeds", Json()).get_to(findings.speeds);
+  std::erase_if(found.ranked, [](auto& each) { return each.kind == Workaround::Kind::upgrade; });
+  if (!result.at("speeds").is_null()) found.speeds = result["speeds"];
+  return found;
 }
 
-Findings restored_findings(const Json& saved) {
-  return {.source = saved.at("source"),
-          .target = {.backend = saved.at("backend")},
-          .device = saved.at("device"),
-          .before = saved.at("before"),
-          .checks = saved.at("checks"),
-          .seconds = saved.at("seconds"),
-          .compared = saved.at("compared"),
-          .location = saved.at("location").get<std::optional<Place>>()};
+void to_json(Json& out, const InitialCheck& value) {
+  out = {{"source", value.input}, {"backend", value.target.backend}, {"device", value.device},
+         {"before", value.size},  {"compared", value.compared},      {"location", value.location},
+         {"notes", value.notes}};
+}
+
+void from_json(const Json& in, InitialCheck& value) {
+  value = {.input = in.at("source"),
+           .target = {.backend = in.at("backend")},
+           .device = in.at("device"),
+           .size = in.at("before"),
+           .compared = in.at("compared"),
+           .location = in.at("location").get<std::optional<Place>>(),
+           .notes = in.at("notes")};
 }
 
 }  // namespace torch_reduce

@@ -1,97 +1,107 @@
 #pragma once
 
-#include <map>
-#include <nlohmann/json_fwd.hpp>
-#include <optional>
-#include <string>
+// What the phases of a run return. driver/run.cpp puts them together.
 
-#include "minifier/explain/explanation.h"
+#include <map>
+
 #include "minifier/graph_form.h"
-#include "minifier/releases/bisection.h"
-#include "minifier/ways_out/way_out.h"
 #include "oracles/source.h"
 #include "oracles/watch.h"
 #include "report/excerpt.h"
+#include "report/release_history.h"
+#include "report/workaround.h"
 
 namespace torch_reduce {
 
 /// Of result.json and index.json, which only ever gain fields.
 constexpr int kFormat = 1;
+/// In the output folder: our own errors, after which a run went on.
+constexpr const char* kLogFile = "torch-reduce.log";
+
+enum class Status : uint8_t { running, finished, interrupted, time_limit };
 
 struct Extent {
   int64_t ops = 0;
   int64_t elements = 0;
-  static Extent of(const Program& program) {
-    return {program.op_count(), program.input_elements()};
-  }
+  static Extent of(const Graph& graph) { return {graph.op_count(), graph.input_elements()}; }
 };
 
-/// How far passes over Python source have come.
-struct SourceProgress {
-  int64_t lines_before = 0;  ///< Of the user's own files; 0 unless the search began with those.
-  int64_t lines = 0;
-  std::map<std::string, std::string> libraries;  ///< Those that must stay, with their versions.
-};
-
-/// All that a run has found out so far.
-struct Findings {
-  /// "running", "finished", "interrupted" or "time limit".
-  std::string status = "running";
-  std::string source;
+/// The verdict on what the user has given.
+struct InitialCheck {
+  std::string input;  ///< Its name, or the command.
   Target target;
   std::string device;
   std::string pytorch;
-  Extent before;
-  int64_t checks = 0;
-  /// The checks and seconds that it took to reach the final number of ops.
-  int64_t checks_for_ops = 0;
-  double seconds_for_ops = 0;
-  double seconds = 0;
-  double checking_seconds = 0;  ///< Summed over the checks.
-
-  bool has_verdict = false;
+  Extent size;
+  std::optional<Outcome> outcome;  ///< Nothing if the run was stopped before a verdict.
+  std::optional<Failing> failing;  ///< A graph that keeps the fault.
   Compared compared;
-  std::optional<Place> location;   ///< Of the fault in the user's own program.
-  Outcome outcome;                 ///< Of the whole model.
-  std::optional<Failing> failing;  ///< The smallest so far.
-  SourceProgress source_progress;
-  std::string reproducer;
-  Exposure exposure;  ///< Of one that source passes have made.
-  /// Whether the reproducer failed in a fresh process; nothing before that is tried.
-  std::optional<bool> verified;
-  std::string backward_reproducer;
-  std::vector<std::string> companions;  ///< The user's files that lie beside the reproducer.
-  Explanation explanation;
-  std::vector<WayOut> ways_out;         ///< The best first.
-  std::vector<std::string> ways_tried;  ///< A line for each candidate that did not cure.
-  std::optional<Speeds> speeds;
-  int64_t checks_for_ways_out = 0;
-  int64_t runs_for_ways_out = 0;  ///< Of the user's command or model, with a candidate.
+  std::optional<Place> location;  ///< Of the fault in the user's own program.
+  std::vector<std::string> notes;
+};
 
+/// repro.py, and what is known about it.
+struct Reproducer {
+  std::string text;
+  Symptom symptom;
+  std::optional<Graph> graph;  ///< Nothing for the source form.
+  int64_t lines_before = 0;    ///< Of the user's own files; 0 unless the search began with those.
+  Exposure exposure;
+  std::vector<std::string> companions;  ///< The user's files that lie beside it.
+  /// Whether it has failed in a fresh process; nothing before that is tried.
+  std::optional<bool> verified;
+
+  std::map<std::string, std::string> libraries;  ///< Those that it needs, with their versions.
   std::string kernel;
   std::optional<bool> dynamo_says_same;
   std::string environment;
+  std::string backward;  ///< The text of repro_backward.py.
   std::string sanitizer;
   std::string sanitizer_findings;
-  std::vector<std::string> notes;
-  std::string shortage;  ///< A note on running out of memory.
-  std::string why_no_model;
-  std::string why_no_archive;
   std::vector<std::string> backend_files;
-  std::string why_unchecked;  ///< Why the search had to pass over a candidate.
+  std::vector<std::string> notes;
 
-  std::optional<ReleaseHistory> releases;
+  /// repro.py, and then those that it needs beside it.
+  [[nodiscard]] std::vector<fs::path> files_in(const fs::path& folder) const;
+};
+
+/// What the pipeline makes of a failing test case.
+struct Reduction {
+  std::string pytorch;
+  std::optional<Outcome> gone;  ///< That of a resumed run whose test case no longer fails.
+  std::optional<Reproducer> reproducer;
+  Explanation explanation;
+  std::vector<std::string> notes;
+};
+
+struct Cost {
+  int64_t checks = 0;
+  double seconds = 0;
+  /// What it took to reach the final number of ops.
+  int64_t checks_for_ops = 0;
+  double seconds_for_ops = 0;
+  double checking_seconds = 0;  ///< Summed over the checks.
+  std::string shortage;         ///< A note on running out of memory.
+};
+
+struct Findings {
+  Status status = Status::running;
+  InitialCheck check;
+  Reduction reduction;
+  Workarounds workarounds;
+  Releases releases;
+  Cost cost;
+  std::vector<std::string> log;
   /// From the run that is resumed. The user may have edited the file since.
   std::optional<Excerpt> earlier_excerpt;
 };
 
 /// The content of result.json; docs/formats.md describes it. The reports are made from it alone.
 nlohmann::json to_result(const Findings& findings);
+/// Those of an earlier result.json, if it was made with that PyTorch.
+Workarounds workarounds_in(const nlohmann::json& result, const std::string& pytorch);
 
-/// What a resumed run keeps of the verdict on the user's program.
-nlohmann::json saved_findings(const Findings& findings);
-Findings restored_findings(const nlohmann::json& saved);
-/// Those of an earlier result.json stand until a resumed run has proven its own.
-void restore_ways_out(const nlohmann::json& result, Findings& findings);
+/// What a resumed run keeps: all but the outcome and the graph, and of the target only its backend.
+TORCH_REDUCE_HAS_FIELDS(InitialCheck)
 
 }  // namespace torch_reduce

@@ -123,7 +123,7 @@ Json size_strips(const Json& conditions) {
 
 /// The guilty line, and more faintly those of the other ops that are left.
 Json source_view(const Json& result) {
-  const Json excerpt = result.value("excerpt", Json());
+  const Json excerpt = result.at("excerpt");
   if (excerpt.is_null()) return nullptr;
   Json lines = Json::array();
   int number = excerpt.at("first_line");
@@ -140,21 +140,21 @@ Json source_view(const Json& result) {
   return {{"source_lines", lines}};
 }
 
-/// The cures, and under them the times to hold theirs against.
-Json cures_view(const Json& result) {
-  const Json ways = result.value("ways_out", Json::array());
-  if (ways.empty()) return nullptr;
-  const Json speeds = result.value("speeds", Json());
+/// The workarounds, and under them the times to hold theirs against.
+Json workarounds_view(const Json& result) {
+  const Json workarounds = result.at("ways_out");
+  if (workarounds.empty()) return nullptr;
+  const Json speeds = result.at("speeds");
   Json rows = Json::array();
-  for (const auto& way : ways) {
-    const Json& file = way.at("file");
-    rows.push_back({{"change", way.at("change")},
-                    {"pasted", way.at("lines")},
+  for (const auto& each : workarounds) {
+    const Json& file = each.at("file");
+    rows.push_back({{"change", each.at("change")},
+                    {"pasted", each.at("lines")},
                     {"file_name", file.is_null() ? Json() : Json(fs::path(file).filename())},
-                    {"line", way.at("line")},
-                    {"proof", proof_of(way)},
-                    {"in_patch", way.at("in_patch")},
-                    {"seconds", way.at("seconds")}});
+                    {"line", each.at("line")},
+                    {"proof", proof_of(each)},
+                    {"in_patch", each.at("in_patch")},
+                    {"seconds", each.at("seconds")}});
   }
   if (!speeds.is_null()) {
     for (const auto& [side, name] :
@@ -183,18 +183,16 @@ std::string html_report(const Json& result, const Installation& installation) {
   fields["ops"] = result.at("program").at("ops");
   for (auto& op : fields["ops"]) op["file_name"] = fs::path(op.at("file")).filename();
   fields["has_ops"] = !fields["ops"].empty();
-  if (Json location = result.value("location", Json()); !location.is_null()) {
+  if (Json location = result.at("location"); !location.is_null()) {
     location["file_name"] = fs::path(location.at("file")).filename();
     location["has_call"] = location.at("call") > 0;
     fields["location"] = location;
   }
   fields["excerpt"] = source_view(result);
-  fields["cures"] = cures_view(result);
-  fields["ways_tried"] = result.value("ways_tried", Json::array());
+  fields["workarounds"] = workarounds_view(result);
+  fields["ways_tried"] = result.at("ways_tried");
   fields["has_ways_tried"] = !fields["ways_tried"].empty();
-  // What version 0.1.0 had in the place of cures.
-  if (!result.contains("ways_out")) fields["workaround"] = result.at("workaround");
-  fields["history"] = result.value("releases", Json());
+  fields["history"] = result.at("releases");
   fields["graph"] = GraphPicture(result["program"]).fields();
   fields["map"] = map_picture(result["symptom"].at("difference"));
   fields["strips"] = size_strips(result.at("conditions"));

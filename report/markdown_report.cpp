@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "oracles/backend.h"
 #include "report/markdown.h"
 #include "report/phrases.h"
 #include "report/privacy.h"
@@ -47,10 +48,11 @@ void make_safe(Json& field, const std::string& name, const std::vector<Redaction
 }
 
 /// An edit, or a part that stays uncompiled, is told in the words of the user's own source.
-Json impersonal_cures(const Json& result) {
+Json impersonal_workarounds(const Json& result) {
   Json changes = Json::array();
-  for (const auto& way : result.value("ways_out", Json::array())) {
-    if (way.at("kind") == "setting" || way["kind"] == "option") changes.push_back(way.at("change"));
+  for (const auto& each : result.at("ways_out")) {
+    if (each.at("kind") == "setting" || each["kind"] == "option")
+      changes.push_back(each.at("change"));
   }
   return changes;
 }
@@ -76,13 +78,12 @@ std::string markdown_report(const Json& result, const Installation& installation
   Json fields = common_fields(result);
   const Json& symptom = result.at("symptom");
   fields["error_log"] = symptom.at("difference").is_null() ? symptom.at("message") : Json();
-  fields["is_torch_compile"] =
-      contains(result.at("reproducer").get<std::string>(), "torch.compile(");
-  fields["cures"] = impersonal_cures(result);
-  fields["has_cures"] = !fields["cures"].empty();
+  fields["is_torch_compile"] = Backend::named(result.at("backend")).uses_dynamo;
+  fields["workarounds"] = impersonal_workarounds(result);
+  fields["has_workarounds"] = !fields["workarounds"].empty();
   fields["has_details"] = fields["has_conditions"] == true || fields["has_stages"] == true ||
                           !fields["idle_factors"].get<std::string>().empty() ||
-                          fields["has_cures"] == true;
+                          fields["has_workarounds"] == true;
   fields["notes"] = notes_for_maintainers(result);
   make_safe(fields, "", result.at("redactions"));
   return installation.render("report.md.mustache", fields);

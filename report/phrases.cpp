@@ -38,14 +38,12 @@ std::string ops_in_words(const Json& result) {
 
 std::string symptom_of(const Json& symptom) {
   const std::string kind = symptom.at("kind");
-  const std::string signature = symptom.at("signature");
-  const std::string message = symptom.at("message");
   if (symptom.at("is_rounding") == true) return "rounds differently";
-  if (kind == "crash") return "crashes with " + signature;
+  if (kind == "crash") return "crashes with " + text_of(symptom.at("exit"));
   if (kind == "hang") return "hangs";
-  if (kind == "exception") return "raises " + message.substr(0, message.find(':'));
+  if (kind == "exception") return "raises " + text_of(symptom.at("raised").at("type"));
   if (kind == "nondeterministic") return "gives results that change from run to run";
-  if (kind == "metadata") return "returns a tensor with the wrong " + signature;
+  if (kind == "metadata") return "returns a tensor with the wrong " + text_of(symptom.at("aspect"));
   if (kind == "mutation") return "leaves wrong values in an input";
   if (kind == "state") return "leaves wrong Python state";
   if (kind == "gradient") return "gives a wrong gradient";
@@ -76,7 +74,7 @@ Json values_of(const Json& symptom) {
   const bool has_elements = symptom.at("kind") != "metadata";
   const auto place =
       difference.at("worst").empty() ? "value" : "at " + to_text(difference["worst"]);
-  return {{"place", has_elements ? place : text_of(symptom["signature"])},
+  return {{"place", has_elements ? place : text_of(symptom["aspect"])},
           {"expected", difference.at("expected")},
           {"actual", difference.at("actual")},
           {"exact", difference.at("exact")},
@@ -126,18 +124,26 @@ std::string title_of(const Json& result) {
 std::string size_of(const Json& result, const char* when, const char* separator) {
   const Json& size = result.at(when);
   if (is_source(result)) return counted(size.at("lines"), "line");
-  return counted(size.at("ops"), "op") + separator + counted(size.at("elements"), "element");
+  const auto inputs =
+      size.at("elements") == 0 ? "no inputs" : counted(size["elements"], "input element");
+  return counted(size.at("ops"), "op") + separator + inputs;
 }
 
 std::string stage_of(const Json& result) {
-  std::vector<std::string> path;
-  if (const Json& stage = result.at("first_failing_stage"); stage.is_string()) {
-    path.push_back(fs::path(text_of(stage)).filename());
-  }
-  for (const char* part : {"subsystem", "application"}) {
-    if (result.at(part).is_string()) path.push_back(result[part]);
-  }
-  return join(path, " > ");
+  // PyTorch names these backends for what they leave out.
+  static const std::map<std::string, std::string> components = {
+      {"eager", "Dynamo (it already fails with backend=\"eager\")"},
+      {"aot_eager", "AOTAutograd (backend=\"eager\" is fine)"},
+      {"aot_eager_decomp_partition",
+       "Inductor's decompositions or partitioner (backend=\"aot_eager\" is fine)"},
+      {"inductor", "Inductor"}};
+  std::string stage = fs::path(text_of(result.at("first_failing_stage"))).filename();
+  if (components.contains(stage)) stage = components.at(stage);
+  const auto subsystem = text_of(result.at("subsystem"));
+  const auto application = text_of(result.at("application"));
+  if (subsystem.empty()) return stage;
+  return fmt::format("{}; the fault goes away with \"{}\" switched off{}", stage, subsystem,
+                     application.empty() ? "" : " for " + application);
 }
 
 std::string idle_factors_of(const Json& result) {
@@ -158,12 +164,12 @@ std::string idle_factors_of(const Json& result) {
     }
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
-  return join(names, ", ");
+  return in_words(names, "or");
 }
 
 std::string releases_of(const Json& result) {
   std::vector<std::string> parts;
-  if (const Json releases = result.value("releases", Json()); !releases.is_null()) {
+  if (const Json releases = result.at("releases"); !releases.is_null()) {
     parts.push_back(releases.at("text"));
   }
   for (const auto& condition : result.at("conditions")) {
@@ -173,18 +179,19 @@ std::string releases_of(const Json& result) {
 }
 
 RunsThatFailed failure_ratio_of(const Json& result) {
-  if (const Json ratio = result.value("failure_ratio", Json()); !ratio.is_null()) {
+  if (const Json ratio = result.at("failure_ratio"); !ratio.is_null()) {
     return {ratio.at("failed"), ratio.at("runs")};
   }
   return {result.at("symptom").at("failing_runs"), result["symptom"].at("runs")};
 }
 
-std::string proof_of(const Json& way_out) {
-  const std::string proof = way_out.at("proven_on");
+std::string proof_of(const Json& workaround) {
+  const std::string proof = workaround.at("proven_on");
   if (proof == "reproducer") return "proven on the reproducer only";
-  const bool is_partial = !way_out.value("ran_to_end", true) && way_out.at("calls").is_number();
+  const bool is_partial =
+      !workaround.value("ran_to_end", true) && workaround.at("calls").is_number();
   return fmt::format("proven on {}your {}",
-                     is_partial ? "the first " + counted(way_out["calls"], "call") + " of " : "",
+                     is_partial ? "the first " + counted(workaround["calls"], "call") + " of " : "",
                      proof);
 }
 
@@ -197,11 +204,11 @@ std::string duration_of(const Json& seconds) {
   return fmt::format("{:.3g} \u00b5s", length * 1e6);
 }
 
-std::string speed_of(const Json& way_out, const Json& result) {
-  const Json speeds = result.value("speeds", Json());
-  if (speeds.is_null() || way_out.at("seconds").is_null()) return "";
-  std::vector<std::string> parts = {duration_of(way_out["seconds"]) + " cured"};
-  for (const auto& [side, name] : {std::pair{"compiled", " faulty"}, {"eager", " eager"}}) {
+std::string speed_of(const Json& workaround, const Json& result) {
+  const Json speeds = result.at("speeds");
+  if (speeds.is_null() || workaround.at("seconds").is_null()) return "";
+  std::vector<std::string> parts = {duration_of(workaround["seconds"]) + " with the workaround"};
+  for (const auto& [side, name] : {std::pair{"compiled", " with the fault"}, {"eager", " eager"}}) {
     if (speeds.at(side).is_number()) parts.push_back(duration_of(speeds[side]) + name);
   }
   return fmt::format("{} ({})", join(parts, ", "), text_of(speeds.at("of")));
@@ -256,8 +263,8 @@ Json common_fields(const Json& result) {
       {"ratio", fmt::format("{} of {}", failed, counted(runs, "run"))},
       {"is_unsteady", failed < runs},
       {"stage", stage_of(result)},
-      {"project", result.value("project", Json())},
-      {"backend_files", result.value("backend_files", Json::array())},
+      {"project", result.at("project")},
+      {"backend_files", result.at("backend_files")},
       {"releases", releases_of(result)},
       {"precision_casts", effect_of_precision_casts(result)},
       {"values", values_of(result.at("symptom"))},

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the summary and the reports say in the same words. All take the content of result.json, of
-// this version or an earlier one, and give an empty text where it does not tell.
+// What the summary and the reports say in the same words. All take the content of result.json,
+// and give an empty text where it does not tell.
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
@@ -13,7 +13,7 @@ namespace torch_reduce {
 std::string title_of(const nlohmann::json& result);
 /// `when` is "before" or "after".
 std::string size_of(const nlohmann::json& result, const char* when, const char* separator);
-/// "inductor > lowerings > argmin".
+/// The first part of the compiler that fails, and what the bisector has found there.
 std::string stage_of(const nlohmann::json& result);
 /// The factors that make no difference.
 std::string idle_factors_of(const nlohmann::json& result);
@@ -26,9 +26,9 @@ struct RunsThatFailed {
 };
 RunsThatFailed failure_ratio_of(const nlohmann::json& result);
 
-std::string proof_of(const nlohmann::json& way_out);
+std::string proof_of(const nlohmann::json& workaround);
 /// Against the faulty program's and eager's.
-std::string speed_of(const nlohmann::json& way_out, const nlohmann::json& result);
+std::string speed_of(const nlohmann::json& workaround, const nlohmann::json& result);
 /// "1.2 ms".
 std::string duration_of(const nlohmann::json& seconds);
 

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
+
+#include "support/json_fields.h"
 
 namespace torch_reduce {
 
@@ -22,7 +23,6 @@ std::vector<Redaction> redactions_for(const nlohmann::json& result,
 /// The text without those, and without the folders of its paths.
 std::string anonymised(std::string text, const std::vector<Redaction>& redactions);
 
-void to_json(nlohmann::json& out, const Redaction& redaction);
-void from_json(const nlohmann::json& in, Redaction& redaction);
+TORCH_REDUCE_HAS_FIELDS(Redaction)
 
 }  // namespace torch_reduce

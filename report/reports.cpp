@@ -3,9 +3,10 @@
 #include "report/findings.h"
 #include "report/html_report.h"
 #include "report/markdown_report.h"
-#include "report/privacy.h"
+#include "report/migrate.h"
 #include "support/error.h"
 #include "support/json.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 
@@ -19,14 +20,19 @@ Json read_result(const fs::path& folder) {
   if (result["format"] != kFormat) {
     throw Error(file.string() + " has a format that this torch-reduce does not know. Upgrade it.");
   }
-  // Before 0.2.0, a run did not note them. Those of today are the best guess.
-  if (!result.contains("redactions")) result["redactions"] = redactions_for(result, {});
+  migrate_result(result);
   return result;
+}
+
+void write_results(const Json& result, const fs::path& folder, const Installation& installation) {
+  write_file(folder / "result.json", to_text(result, 2) + "\n");
+  if (!result.at("log").empty()) write_file(folder / kLogFile, join(result["log"], "\n") + "\n");
+  if (!result.value("reproducer", "").empty()) write_report_files(result, folder, installation);
 }
 
 void write_report_files(const Json& result, const fs::path& folder,
                         const Installation& installation) {
-  if (result.value("symptom", Json()).is_null()) throw Error("that run found no fault to report");
+  if (result.at("symptom").is_null()) throw Error("that run found no fault to report");
   try {
     write_file(folder / "report.md", markdown_report(result, installation));
     write_file(folder / "report.html", html_report(result, installation));

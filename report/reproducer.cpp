@@ -7,7 +7,6 @@
 #include "graph/dead_code.h"
 #include "graph/python/literal.h"
 #include "oracles/candidate_text.h"
-#include "oracles/signature.h"
 #include "report/run_folder.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -38,30 +37,29 @@ struct Backward {
 };
 
 /// Nothing if no output requires grad.
-std::optional<Backward> backward_of(const Program& program,
-                                    const std::vector<std::string>& inputs) {
+std::optional<Backward> backward_of(const Graph& graph, const std::vector<std::string>& inputs) {
   std::vector<std::string> roots;
   std::vector<std::string> weights;
-  for (size_t i = 0; i < program.outputs.size(); ++i) {
-    if (!program.type(program.outputs[i]).requires_grad) continue;
-    roots.push_back(program.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", i));
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    if (!graph.type(graph.outputs[i]).requires_grad) continue;
+    roots.push_back(graph.outputs.size() == 1 ? "outputs" : fmt::format("outputs[{}]", i));
     weights.push_back(fmt::format("torch.randn({0}.shape).to({0})", roots.back()));
   }
   if (roots.empty()) return std::nullopt;
   Backward backward{join(roots, ", "), join(weights, ", ")};
-  const auto values = program.inputs();
+  const auto values = graph.inputs();
   for (size_t i = 0; i < values.size(); ++i) {
-    if (program.type(values[i]).requires_grad) backward.leaves.push_back(inputs[i]);
+    if (graph.type(values[i]).requires_grad) backward.leaves.push_back(inputs[i]);
   }
   return backward;
 }
 
 std::string gradient_statements(const Failing& failing, const Backward& backward) {
-  const auto& [program, symptom] = failing;
+  const auto& [graph, symptom] = failing;
   const auto& [roots, weights, leaves] = backward;
-  const auto seed = fmt::format("torch.manual_seed({})\n", program.seed);
+  const auto seed = fmt::format("torch.manual_seed({})\n", graph.seed);
   const auto& difference = symptom.difference;
-  if (!program.steps.accumulates) {
+  if (!graph.steps.accumulates) {
     return seed +
            fmt::format("return torch.autograd.grad([{}], [{}], [{}], materialize_grads=True){}",
                        roots, join(leaves, ", "), weights,
@@ -74,24 +72,24 @@ std::string gradient_statements(const Failing& failing, const Backward& backward
 /// Statements that make the call and return what is wrong; empty if that is its whole result.
 std::string observation(const Failing& failing, const Target& target, const std::string& call,
                         const std::vector<std::string>& inputs) {
-  const auto& [program, symptom] = failing;
+  const auto& [graph, symptom] = failing;
   const auto& difference = symptom.difference;
   const auto assignment = "outputs = " + call + "\n";
   if (target.gradients && (!difference || difference->section == Section::gradients)) {
-    if (const auto backward = backward_of(program, inputs)) {
+    if (const auto backward = backward_of(graph, inputs)) {
       return assignment + gradient_statements(failing, *backward);
     }
   }
   if (!difference) return "";
   const int position = difference->position;
   if (difference->section == Section::inputs) {
-    const TensorType& type = program.type(program.inputs().at(position));
+    const TensorType& type = graph.type(graph.inputs().at(position));
     const bool is_part = type.storage_elements != type.elements();
     return fmt::format("{}\nreturn {}{}", call, inputs.at(position), is_part ? "._base" : "");
   }
-  const auto index = program.outputs.size() == 1 ? "" : fmt::format("[{}]", position);
+  const auto index = graph.outputs.size() == 1 ? "" : fmt::format("[{}]", position);
   if (symptom.kind == Kind::metadata) {
-    return assignment + "return " + metadata_of("outputs" + index, symptom.signature, inputs);
+    return assignment + "return " + metadata_of("outputs" + index, symptom.aspect, inputs);
   }
   return index.empty() ? "" : "return " + call + index;
 }
@@ -110,14 +108,14 @@ std::string assertion(const Symptom& symptom, const Target& target) {
   return "torch.testing.assert_close(actual, expected" + options + ")";
 }
 
-bool changes_its_inputs(const Program& program) {
-  if (program.steps.accumulates || !program.steps.changed.empty()) return true;
+bool changes_its_inputs(const Graph& graph) {
+  if (graph.steps.accumulates || !graph.steps.changed.empty()) return true;
   std::set<int> storages;
-  for (const auto& base : program.bases) storages.insert(program.type(base.id).storage);
-  for (const ValueId input : program.inputs()) storages.insert(program.type(input).storage);
-  return std::ranges::any_of(program.calls, [&](const Call& call) {
+  for (const auto& base : graph.bases) storages.insert(graph.type(base.id).storage);
+  for (const ValueId input : graph.inputs()) storages.insert(graph.type(input).storage);
+  return std::ranges::any_of(graph.calls, [&](const Call& call) {
     return std::ranges::any_of(changed_by(call), [&](ValueId target) {
-      return storages.contains(program.type(target).storage);
+      return storages.contains(graph.type(target).storage);
     });
   });
 }
@@ -136,29 +134,24 @@ std::string loading_statement(const std::vector<Base>& saved, const ReproducerSt
   return "saved = [\n" + indent(items, 4) + "]\n";
 }
 
-std::string printed_lines(const std::string& output, const std::string& type) {
-  const size_t start = output.rfind(type + ":");
-  return start == std::string::npos ? "" : output.substr(start + type.size() + 1);
-}
-
 }  // namespace
 
-Reproducer write_reproducer(const Failing& failing, const Target& target,
-                            const ReproducerStyle& style, const Site& site) {
-  const auto& [program, symptom] = failing;
-  const CandidateText candidate(program, target, site.store());
+ReproducerText write_reproducer(const Failing& failing, const Target& target,
+                                const ReproducerStyle& style, const Workspace& workspace) {
+  const auto& [graph, symptom] = failing;
+  const CandidateText candidate(graph, target, workspace.store());
   const auto& saved = candidate.text.saved;
   const auto& inputs = candidate.text.arguments;
   const auto call_of = [&](const std::string& function) {
-    if (!program.steps.exist()) return fmt::format("{}({})", function, join(inputs, ", "));
+    if (!graph.steps.exist()) return fmt::format("{}({})", function, join(inputs, ", "));
     return fmt::format("steps({}, {})", function, join(inputs, ", "));
   };
   const int runs = std::max(runs_to_show(symptom), style.dirties_memory ? kRunsWithDirtyMemory : 1);
   const auto observed = observation(failing, target, call_of("function"), inputs);
   const auto load = loading_statement(saved, style);
   const bool runs_files = !style.setup.empty() || !candidate.backend.companion.empty();
-  const bool is_short = observed.empty() && runs == 1 && !changes_its_inputs(program) &&
-                        !program.is_random() && !candidate.compiles_from_inputs &&
+  const bool is_short = observed.empty() && runs == 1 && !changes_its_inputs(graph) &&
+                        !graph.is_random() && !candidate.compiles_from_inputs &&
                         target.reference_device.empty();
   auto make_inputs = candidate.make_inputs;
   make_inputs.insert(make_inputs.find('\n') + 1, indent(load, 4));
@@ -166,7 +159,7 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
                         ? fmt::format("[{}] = make_inputs({})\n", join(inputs, ", "),
                                       candidate.subject_device.empty() ? "" : "device")
                         : load + candidate.text.inputs;
-  if (program.is_random()) run += fmt::format("torch.manual_seed({})\n", program.seed);
+  if (graph.is_random()) run += fmt::format("torch.manual_seed({})\n", graph.seed);
   run += observed.empty() ? "return " + call_of("function") : observed;
   const auto check = assertion(symptom, target);
   const Json data = {
@@ -188,33 +181,11 @@ Reproducer write_reproducer(const Failing& failing, const Target& target,
       {"subject_device", candidate.subject_device},
       {"runs", runs > 1 ? Json(runs) : Json()},
       {"dirty", style.dirties_memory},
-      {"cuda", device_type(device_of(program)) == "cuda"},
+      {"cuda", device_type(device_of(graph)) == "cuda"},
       {"timeout", symptom.kind == Kind::hang ? fmt::format("{:g}", style.timeout) : ""},
       {"check", check}};
-  return {site.installation().render("repro.py.mustache", data),
+  return {workspace.installation().render("repro.py.mustache", data),
           style.reads_saved_run ? std::vector<Base>{} : saved};
-}
-
-bool shows_symptom(const Finished& run, const Failing& failing) {
-  const Symptom& symptom = failing.symptom;
-  if (!run.exit || run.exit->succeeded()) return false;
-  if (symptom.kind == Kind::hang) return contains(run.output, "Timeout (");
-  if (symptom.kind == Kind::crash) return symptom.signature == run.exit->name();
-  if (symptom.kind != Kind::exception) {
-    // The compiler raises AssertionError too, but from a file of its own.
-    const size_t frame = run.output.rfind("\n  File \"");
-    const auto place = frame == std::string::npos ? "" : first_line(run.output.substr(frame + 1));
-    return contains(run.output, "\nactual") && contains(run.output, "AssertionError") &&
-           (contains(place, "/repro.py\"") || contains(place, "/torch/testing/"));
-  }
-  const size_t colon = symptom.message.find(": ");
-  const auto printed = first_line(printed_lines(run.output, symptom.message.substr(0, colon)));
-  // The symptom's message may go on with a later line of the exception.
-  auto wanted = split(scrub(symptom.message.substr(colon + 2), failing.program), ' ');
-  const auto found = scrub(printed, failing.program);
-  wanted.resize(std::min(wanted.size(), split(found, ' ').size()));
-  return contains(run.output, symptom.message.substr(0, colon)) &&
-         (found.empty() || same_signature(join(wanted, " "), found));
 }
 
 }  // namespace torch_reduce

@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "minifier/graph_form.h"
-#include "workers/site.h"
+#include "workers/workspace.h"
 
 namespace torch_reduce {
 
-/// What a reproducer needs to know beyond the failing program.
+/// What a reproducer needs to know beyond the failing graph.
 struct ReproducerStyle {
   fs::path setup;  ///< The file of which a copy lies beside it, or empty.
   std::string data = "data.pt";
@@ -19,16 +19,13 @@ struct ReproducerStyle {
   bool reads_saved_run = false;
 };
 
-struct Reproducer {
+struct ReproducerText {
   std::string text;
   std::vector<Base> saved;  ///< What its data file must hold.
 };
 
 /// A script that tests the symptom itself: it fails while the fault is there, and passes after.
-Reproducer write_reproducer(const Failing& failing, const Target& target,
-                            const ReproducerStyle& style, const Site& site);
-
-/// Whether a reproducer's run shows the symptom, and not some other failure.
-bool shows_symptom(const Finished& run, const Failing& failing);
+ReproducerText write_reproducer(const Failing& failing, const Target& target,
+                                const ReproducerStyle& style, const Workspace& workspace);
 
 }  // namespace torch_reduce

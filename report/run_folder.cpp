@@ -6,8 +6,10 @@
 #include <array>
 #include <fstream>
 
-#include "graph/program.h"
 #include "oracles/serialise.h"
+#include "report/findings.h"
+#include "report/migrate.h"
+#include "report/reports.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -15,13 +17,11 @@
 namespace torch_reduce {
 namespace {
 
-/// Format 2 added kept calls and steps to a program. One of format 1 reads as one without them.
-constexpr int kStateFormat = 2;
 constexpr const char* kState = ".torch-reduce";
-constexpr std::array kFilesOfARun = {"repro.py",         "repro_backward.py", "data.pt",
-                                     "data_backward.pt", "model.pt",          "model.pt2",
-                                     "model.onnx",       "inputs.pt",         "report.md",
-                                     "report.html",      "result.json",       "workaround.patch"};
+constexpr std::array kFilesOfARun = {
+    "repro.py",    "repro_backward.py", "data.pt",   "data_backward.pt", "model.pt",
+    "model.pt2",   "model.onnx",        "inputs.pt", "report.md",        "report.html",
+    "result.json", "workaround.patch",  kLogFile};
 
 }  // namespace
 
@@ -112,19 +112,15 @@ void RunFolder::move_in() const {
   fs::remove_all(ready);
 }
 
-void RunFolder::publish_run(Json state, const std::vector<const Program*>& programs,
-                            const Store& store, const Write& write) const {
-  std::set<std::string> needed;
-  for (const auto* program : programs) {
-    for (const auto& base : program->bases) {
-      if (base.fill.kind == Fill::Kind::stored) needed.insert(base.fill.file);
-    }
-  }
+void RunFolder::publish_run(Json state, const std::vector<fs::path>& files,
+                            const Write& write) const {
+  std::set<fs::path> needed;
   const auto tensors = state_ / "tensors";
-  for (const auto& file : needed) {
-    if (!fs::exists(tensors / file)) share_file(store.path(file), tensors / file);
+  for (const fs::path& file : files) {
+    needed.insert(file.filename());
+    if (!fs::exists(tensors / file.filename())) share_file(file, tensors / file.filename());
   }
-  state["format"] = kStateFormat;
+  state["format"] = kRunFormat;
   publish([&](const fs::path& staging) {
     write(staging);
     write_file(staging / kState / "run.json", to_text(state));
@@ -147,24 +143,33 @@ Json RunFolder::load_state() const {
   }
   auto state = Json::parse(read_file(state_ / "run.json"), nullptr, false);
   if (!state.is_object()) throw Error("the saved run in " + path_.string() + " is damaged");
-  if (state["format"] != 1 && state["format"] != kStateFormat) {
+  if (!state["format"].is_number_integer() || state["format"] > kRunFormat) {
     throw Error(fmt::format(
         "{} was saved in format {}; this torch-reduce reads up to format {}. Upgrade it.",
-        path_.string(), to_text(state["format"]), kStateFormat));
+        path_.string(), to_text(state["format"]), kRunFormat));
   }
+  migrate_run(state);
   return state;
 }
 
-Json RunFolder::load_result() const {
-  const auto result = Json::parse(std::ifstream(path_ / "result.json"), nullptr, false);
-  return result.is_object() ? result : Json::object();
+Json RunFolder::load_result() const try { return read_result(path_); } catch (const Error&) {
+  return nullptr;
 }
 
-Json RunFolder::resume() {
+Error RunFolder::damaged(const std::exception& problem) const {
+  return Error("the saved run in " + path_.string() + " is damaged: " + problem.what());
+}
+
+Json RunFolder::resume() try {
   Json state = load_state();
+  std::ignore = state.at("check").get<InitialCheck>();
+  for (const char* field : {"form", "options", "test_case", "checks", "seconds"})
+    std::ignore = state.at(field);
   is_resumed_ = true;
-  if (load_result().value("status", "") == "finished") set_finished_files_aside();
+  if (load_result()["status"] == "finished") set_finished_files_aside();
   return state;
+} catch (const Json::exception& problem) {
+  throw damaged(problem);
 }
 
 void RunFolder::set_finished_files_aside() const {
@@ -180,10 +185,12 @@ void RunFolder::set_finished_files_aside() const {
 void RunFolder::take_back_finished_files() const {
   const auto finished = state_ / "finished";
   if (!fs::exists(finished / kState / "run.json")) return keep_new_files();
-  const auto program_in = [](const fs::path& state) {
-    return Json::parse(read_file(state / "run.json")).at("program");
+  const auto test_case_in = [](const fs::path& state) {
+    Json saved = Json::parse(read_file(state / "run.json"));
+    migrate_run(saved);
+    return saved.at("test_case");
   };
-  if (program_in(finished / kState) != program_in(state_)) return keep_new_files();
+  if (test_case_in(finished / kState) != test_case_in(state_)) return keep_new_files();
   fs::rename(finished, state_ / "ready");
   move_in();
 }
@@ -193,19 +200,13 @@ void RunFolder::keep_new_files() const {
   fs::remove_all(state_ / "finished");
 }
 
-void RunFolder::save_patient(const Json& patient) const {
-  write_file(state_ / "original.json", to_text(patient));
+void RunFolder::save_original(const Json& original) const {
+  write_file(state_ / "original.json", to_text(original));
 }
 
-Json RunFolder::load_patient() const {
+Json RunFolder::load_original() const {
   const auto file = state_ / "original.json";
   return fs::exists(file) ? Json::parse(read_file(file), nullptr, false) : Json();
-}
-
-std::vector<std::string> RunFolder::load_command() const {
-  const Json saved = load_patient();
-  if (!saved.contains("command")) return {};
-  return saved["command"].at("command").at("arguments");
 }
 
 void RunFolder::restore_tensors(const Store& store) const {
@@ -227,8 +228,10 @@ void RunFolder::replay_checks(
     const std::function<void(const std::string&, const Outcome&)>& visit) const {
   std::ifstream log(state_ / "checks.jsonl");
   for (std::string line; std::getline(log, line);) {
-    const auto entry = Json::parse(line, nullptr, false);
-    if (entry.is_array()) visit(entry.at(0), entry.at(1));
+    auto entry = Json::parse(line, nullptr, false);
+    if (!entry.is_array()) continue;
+    migrate_outcome(entry.at(1));
+    visit(entry[0], entry[1]);
   }
 }
 

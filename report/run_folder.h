@@ -5,11 +5,12 @@
 
 #include "graph/store.h"
 #include "oracles/outcome.h"
+#include "support/error.h"
 
 namespace torch_reduce {
 
 /// The output folder, held against other runs. What is published together arrives together: if this
-/// process is killed on the way, the next one to open the folder moves in the rest.
+/// process is killed on the each, the next one to open the folder moves in the rest.
 class RunFolder {
  public:
   /// Throws Error if the folder holds something other than a run, or another run holds it.
@@ -34,23 +35,22 @@ class RunFolder {
   /// Moves in what `write` puts into a staging folder.
   void publish(const Write& write) const;
   /// The same for all the files of a run, which replace those of any other, together with its
-  /// state and the tensors that its programs need.
-  void publish_run(nlohmann::json state, const std::vector<const Program*>& programs,
-                   const Store& store, const Write& write) const;
+  /// state and the files of the tensors that it needs.
+  void publish_run(nlohmann::json state, const std::vector<fs::path>& files,
+                   const Write& write) const;
   /// Throws Error.
   [[nodiscard]] nlohmann::json load_state() const;
-  /// Empty if it is missing or damaged, since a run can resume without.
+  /// Null if it is missing or damaged, since a run can resume without.
   [[nodiscard]] nlohmann::json load_result() const;
   /// The saved state, to go on from. The patch then stays, and a finished run gets its files back
-  /// unless `keep_new_files` is called or a smaller program is found. Throws Error.
+  /// unless `keep_new_files` is called or a smaller graph is found. Throws Error.
   [[nodiscard]] nlohmann::json resume();
+  [[nodiscard]] Error damaged(const std::exception& problem) const;
   void keep_new_files() const;
   void restore_tensors(const Store& store) const;
   /// How to run the user's own command or model again. No object if the folder does not say.
-  void save_patient(const nlohmann::json& patient) const;
-  [[nodiscard]] nlohmann::json load_patient() const;
-  /// The words of the user's command; none for a model.
-  [[nodiscard]] std::vector<std::string> load_command() const;
+  void save_original(const nlohmann::json& original) const;
+  [[nodiscard]] nlohmann::json load_original() const;
 
   void forget_checks() const;
   void log_check(const std::string& key, const Outcome& outcome) const;

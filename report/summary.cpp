@@ -45,7 +45,7 @@ class Summary {
       lines_.erase(std::next(least).base());
     }
     std::string text;
-    for (const Line& line : lines_) text += fmt::format("{:<10}{}\n", line.label, line.text);
+    for (const Line& line : lines_) text += fmt::format("{:<12}{}\n", line.label, line.text);
     return printable(text);
   }
 
@@ -136,7 +136,7 @@ void add_place(const Json& result, Summary& summary) {
   if (const Json& location = result.at("location"); !location.is_null()) {
     summary.add("where", where(location));
   }
-  if (const Json excerpt = result.value("excerpt", Json()); !excerpt.is_null()) {
+  if (const Json excerpt = result.at("excerpt"); !excerpt.is_null()) {
     const int index = excerpt.at("line").get<int>() - excerpt.at("first_line").get<int>();
     const std::string line = excerpt.at("lines").at(index);
     summary.add("", shortened(first_line(line), kLongestQuote), Need::useful);
@@ -155,18 +155,21 @@ void add_triggers(const Json& result, bool has_files, Summary& summary) {
                 shown == 0 ? Need::always : Need::spare);
     ++shown;
   }
-  summary.add("no effect", idle_factors_of(result), Need::useful);
+  if (const auto idle = idle_factors_of(result); !idle.empty()) {
+    summary.add("unrelated", "it still fails after a change of " + idle, Need::useful);
+  }
 }
 
-void add_way_out(const Json& result, const fs::path& folder, Summary& summary) {
-  const Json ways = result.value("ways_out", Json::array());
-  if (ways.empty()) {
-    const auto tried = std::ssize(result.value("ways_tried", Json::array()));
-    if (tried > 0) summary.add("way out", fmt::format("none found in {}", counted(tried, "trial")));
+void add_workaround(const Json& result, const fs::path& folder, Summary& summary) {
+  const Json workarounds = result.at("ways_out");
+  if (workarounds.empty()) {
+    const auto tried = std::ssize(result.at("ways_tried"));
+    if (tried > 0)
+      summary.add("workaround", fmt::format("none found in {}", counted(tried, "attempt")));
     return;
   }
-  const Json& best = ways.front();
-  summary.add("way out",
+  const Json& best = workarounds.front();
+  summary.add("workaround",
               fmt::format("{} ({})", best.at("change").get<std::string>(), proof_of(best)));
   auto pasted = split(best.at("lines").get<std::string>(), '\n');
   std::erase(pasted, "");
@@ -185,8 +188,8 @@ std::string files_of(const Json& result, const fs::path& folder) {
   std::vector<std::string> files = {shown_path(folder / "repro.py")};
   if (!result.at("backward_reproducer").get<std::string>().empty())
     files.emplace_back("repro_backward.py");
-  if (std::ranges::any_of(result.value("ways_out", Json::array()),
-                          [](const Json& way) { return way.at("in_patch") == true; })) {
+  if (std::ranges::any_of(result.at("ways_out"),
+                          [](const Json& each) { return each.at("in_patch") == true; })) {
     files.emplace_back("workaround.patch");
   }
   files.insert(files.end(), {"report.md", "report.html"});
@@ -209,7 +212,7 @@ std::string summary_of(const Json& result, const fs::path& folder) {
   add_triggers(result, has_files, summary);
   summary.add("stage", stage_of(result));
   summary.add("releases", releases_of(result));
-  add_way_out(result, folder, summary);
+  add_workaround(result, folder, summary);
   if (status != "finished")
     summary.add("stopped", status + (has_files ? "; this is the best so far"
                                                : ", before there was a reproducer"));

@@ -1,10 +1,14 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp)
-target_link_libraries(unit-tests PRIVATE report options GTest::gmock GTest::gtest_main)
+target_link_libraries(unit-tests PRIVATE driver options GTest::gmock GTest::gtest_main)
 target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds"
                            UNIT_TASKS="${CMAKE_CURRENT_SOURCE_DIR}/unit/tasks.py")
 add_test(NAME unit COMMAND unit-tests)
+
+add_executable(echo-messages messages/echo.cpp)
+target_link_libraries(echo-messages PRIVATE report)
+target_compile_options(echo-messages PRIVATE -O0)
 
 # For clang-tidy. A test builds it against an installed copy.
 include(../cmake/LibTorch.cmake)

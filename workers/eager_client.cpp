@@ -10,13 +10,13 @@
 #include "support/error.h"
 #include "support/slot.h"
 #include "support/text.h"
-#include "workers/step_request.h"
+#include "workers/statement_request.h"
 
 namespace torch_reduce {
 namespace {
 
-bool has_own_ops(const Program& program) {
-  return std::ranges::any_of(program.calls, [](const Call& call) { return !call.op->is_aten(); });
+bool has_own_ops(const Graph& graph) {
+  return std::ranges::any_of(graph.calls, [](const Call& call) { return !call.op->is_aten(); });
 }
 
 /// ATen has no one type of exception for it.
@@ -26,9 +26,9 @@ bool names_bad_index(const std::string& message) {
 
 }  // namespace
 
-EagerClient::EagerClient(const Site& site, ForkServer& server, fs::path setup,
+EagerClient::EagerClient(const Workspace& workspace, ForkServer& server, fs::path setup,
                          const Isolation& isolation, std::stop_token stop)
-    : store_(site.store()),
+    : store_(workspace.store()),
       setup_(std::move(setup)),
       stop_(std::move(stop)),
       pool_([this, &server, isolation] {
@@ -49,36 +49,36 @@ Json EagerClient::require(Json request, bool needs_setup) {
   return ask(std::move(request), needs_setup).required();
 }
 
-Evaluation EagerClient::run(const Program& program, const std::vector<Probe>& probes) {
-  Json request = step_request("evaluate", program, store_, probes);
-  if (!program.types.empty()) {
-    const int64_t limit = most_bytes_after_edit(program);
+Evaluation EagerClient::run(const Graph& graph, const std::vector<Probe>& probes) {
+  Json request = statement_request("evaluate", graph, store_, probes);
+  if (!graph.types.empty()) {
+    const int64_t limit = most_bytes_after_edit(graph);
     // A GPU's inputs are made on the host, where its worker has no limit.
-    if (input_bytes(program) > limit) {
+    if (input_bytes(graph) > limit) {
       return {.failure = Evaluation::Failure{0, "the edit makes its inputs too large", true}};
     }
     request["most_bytes"] = limit;
   }
-  Reply reply = ask(std::move(request), has_own_ops(program));
-  // An op that kills its worker is a failure of the program.
+  Reply reply = ask(std::move(request), has_own_ops(graph));
+  // An op that kills its worker is a failure of the graph.
   if (reply.end == Reply::End::died) return {.failure = Evaluation::Failure{0, reply.problem}};
   return std::move(reply).required();
 }
 
-Evaluation EagerClient::evaluate(const Program& program, const std::vector<Probe>& probes) {
+Evaluation EagerClient::evaluate(const Graph& graph, const std::vector<Probe>& probes) {
   // On a GPU a bad index costs a new process and context. Where edits make those, the CPU is asked.
-  if (has_met_bad_index_ && probes.empty() && !program.has_kept_calls()) {
-    auto on_cpu = run(moved_to(program, "cpu"), {});
+  if (has_met_bad_index_ && probes.empty() && !graph.has_kept_calls()) {
+    auto on_cpu = run(moved_to(graph, "cpu"), {});
     if (on_cpu.failure && names_bad_index(on_cpu.failure->message)) return on_cpu;
   }
-  auto evaluation = run(program, probes);
+  auto evaluation = run(graph, probes);
   if (evaluation.failure && contains(evaluation.failure->message, "device-side assert")) {
     has_met_bad_index_ = true;
   }
   return evaluation;
 }
 
-Program EagerClient::capture(TorchScriptSource source) {
+Graph EagerClient::capture(TorchScriptSource source) {
   bool needs_setup = false;
   for (const bool restore_numbers : {true, false}) {
     source.restore_numbers = restore_numbers;
@@ -86,28 +86,28 @@ Program EagerClient::capture(TorchScriptSource source) {
     Reply reply = ask(request, needs_setup);
     if (reply.cause == Cause::unknown_op) reply = ask(request, needs_setup = true);
     auto capture = std::move(reply).required().get<Capture>();
-    capture.program.seed = source.seed;
-    Program program = assemble(std::move(capture), store_, *this);
+    capture.graph.seed = source.seed;
+    Graph graph = assemble(std::move(capture), store_, *this);
     // Memory that nothing wrote has no right value to prove.
-    if (std::ranges::any_of(program.calls, &Call::allocates_without_writing)) return program;
-    Json comparison = step_request("compare", program, store_);
+    if (std::ranges::any_of(graph.calls, &Call::allocates_without_writing)) return graph;
+    Json comparison = statement_request("compare", graph, store_);
     comparison["source"] = source;
-    if (require(std::move(comparison), needs_setup || has_own_ops(program)).at("same") == true) {
-      return program;
+    if (require(std::move(comparison), needs_setup || has_own_ops(graph)).at("same") == true) {
+      return graph;
     }
   }
   throw Error("the captured calls do not give the results of " + source.model +
               " itself, so nothing said about them would hold for the model");
 }
 
-Program EagerClient::backward_of(const Program& program) {
-  Json request = step_request("backward", program, store_);
-  auto leaves = program.inputs();
-  std::erase_if(leaves, [&](ValueId input) { return !program.differentiable.contains(input); });
-  request.update({{"leaves", leaves}, {"seed", program.seed}});
-  auto capture = require(std::move(request), has_own_ops(program)).get<Capture>();
-  capture.program.settings = program.settings;
-  capture.program.seed = program.seed;
+Graph EagerClient::backward_of(const Graph& graph) {
+  Json request = statement_request("backward", graph, store_);
+  auto leaves = graph.inputs();
+  std::erase_if(leaves, [&](ValueId input) { return !graph.differentiable.contains(input); });
+  request.update({{"leaves", leaves}, {"seed", graph.seed}});
+  auto capture = require(std::move(request), has_own_ops(graph)).get<Capture>();
+  capture.graph.settings = graph.settings;
+  capture.graph.seed = graph.seed;
   return assemble(std::move(capture), store_, *this);
 }
 
@@ -115,30 +115,27 @@ void EagerClient::save_bases(const std::vector<Base>& bases, const fs::path& fil
   require({{"task", "save_data"}, {"saved", describe_files(bases, store_)}, {"file", file}});
 }
 
-void EagerClient::save_inputs(const Program& program, const fs::path& file) {
-  require(file_request("save_inputs", program, store_, file));
+void EagerClient::save_inputs(const Graph& graph, const fs::path& file) {
+  require(file_request("save_inputs", graph, store_, file));
 }
 
-void EagerClient::save_torchscript(Program program, const fs::path& file) {
-  for (Call& call : program.calls) {
+void EagerClient::save_torchscript(Graph graph, const fs::path& file) {
+  for (Call& call : graph.calls) {
     for (Argument& argument : call.arguments) {
-      argument = fold_sizes(argument, [&](ValueId id) { return program.type(id).sizes; });
+      argument = fold_sizes(argument, [&](ValueId id) { return graph.type(id).sizes; });
     }
   }
-  const Names names = name_values(program);
+  const Names names = name_values(graph);
   Json arguments = Json::array();
-  for (const ValueId input : program.inputs()) arguments.push_back({input, names.at(input)});
-  require({{"task", "save_torchscript"},
-           {"program", program},
-           {"arguments", arguments},
-           {"file", file}},
-          has_own_ops(program));
+  for (const ValueId input : graph.inputs()) arguments.push_back({input, names.at(input)});
+  require(
+      {{"task", "save_torchscript"}, {"graph", graph}, {"arguments", arguments}, {"file", file}},
+      has_own_ops(graph));
 }
 
-Json file_request(const std::string& task, Program program, const Store& store,
-                  const fs::path& file) {
-  program.settings.clear();  // Marks for Dynamo would be saved with the tensors.
-  const PythonText text = to_python(program, store);
+Json file_request(const std::string& task, Graph graph, const Store& store, const fs::path& file) {
+  graph.settings.clear();  // Marks for Dynamo would be saved with the tensors.
+  const PythonText text = to_python(graph, store);
   return {{"task", task},
           {"function", text.imports + text.function},
           {"inputs", text.inputs},

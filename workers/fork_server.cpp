@@ -7,15 +7,19 @@
 
 namespace torch_reduce {
 
-ForkServer::ForkServer(const Site& site, std::string python,
+ForkServer::ForkServer(const Workspace& workspace, std::string python,
                        const std::optional<std::string>& warm_device)
-    : site_(site), python_(std::move(python)), folder_(site.scratch()), control_(Descriptor()) {
+    : workspace_(workspace),
+      python_(std::move(python)),
+      folder_(workspace.scratch()),
+      control_(Descriptor()) {
   auto [ours, theirs] = Channel::open();
   control_ = std::move(ours);
-  const std::string lasting = site.has_lasting_cache() ? "lasting" : "";
-  const Command command = warm_device ? site.python_command(python_, "worker.server",
-                                                            {*warm_device, folder_.path(), lasting})
-                                      : site.python_command(python_, "worker.eager", {});
+  const std::string lasting = workspace.has_lasting_cache() ? "lasting" : "";
+  const Command command = warm_device
+                              ? workspace.python_command(python_, "worker.server",
+                                                         {*warm_device, folder_.path(), lasting})
+                              : workspace.python_command(python_, "worker.eager", {});
   process_ = std::make_unique<Process>(command, folder_.path() / "log", theirs.number());
 }
 
@@ -32,7 +36,7 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
     }
     message = std::get<Answer>(read_message(message)).body;
     greeting_ = {message.at("version"), message.at("cuda_devices"), message.at("variables")};
-    greeting_->environment.merge(site_.environment());
+    greeting_->environment.merge(workspace_.environment());
   }
   return *greeting_;
 }
@@ -41,13 +45,20 @@ std::unique_ptr<Worker> ForkServer::start_worker(const fs::path& setup, const Is
                                                  Use use) {
   auto [ours, theirs] = Channel::open();
   control_.send_descriptor(theirs);
-  auto worker = std::make_unique<Worker>(std::move(ours), site_.scratch());
+  auto worker = std::make_unique<Worker>(std::move(ours), workspace_.scratch());
   worker->tell({{"folder", worker->folder()},
                 {"log", worker->log()},
                 {"setup", setup},
-                {"isolation", isolation.sharing(site_.scratch()).policy()},
+                {"isolation", isolation.sharing(workspace_.scratch()).policy()},
                 {"forks", use == Use::forks}});
   return worker;
+}
+
+std::string ForkServer::describe_environment(const std::stop_token& stop) {
+  greeting(stop);
+  const Reply reply =
+      start_worker({}, {}, Use::forks)->ask({{"task", "environment"}}, Seconds(120), stop);
+  return reply.end == Reply::End::answered ? reply.message.value("text", "") : "";
 }
 
 }  // namespace torch_reduce

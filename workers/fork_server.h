@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "workers/isolation.h"
-#include "workers/site.h"
 #include "workers/worker.h"
+#include "workers/workspace.h"
 
 namespace torch_reduce {
 
@@ -25,7 +25,8 @@ class ForkServer {
   /// Returns at once. `warm_device` is where Inductor will run: empty for nowhere, "auto" for
   /// CUDA if there is any; or it is a backend's file to warm up. Without one, its workers are those
   /// of an EagerClient.
-  ForkServer(const Site& site, std::string python, const std::optional<std::string>& warm_device);
+  ForkServer(const Workspace& workspace, std::string python,
+             const std::optional<std::string>& warm_device);
 
   [[nodiscard]] const std::string& python() const { return python_; }
   /// Waits for the import. Throws Error if the interpreter cannot do it.
@@ -34,9 +35,11 @@ class ForkServer {
   /// still writes to the scratch folder for real.
   std::unique_ptr<Worker> start_worker(const fs::path& setup, const Isolation& isolation,
                                        Use use = Use::compiles);
+  /// What PyTorch's `collect_env` prints there; empty if that fails.
+  std::string describe_environment(const std::stop_token& stop);
 
  private:
-  const Site& site_;
+  const Workspace& workspace_;
   std::string python_;
   TemporaryFolder folder_;
   std::unique_ptr<Process> process_;

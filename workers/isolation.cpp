@@ -10,8 +10,8 @@ namespace {
 
 constexpr size_t kMostRefusalsNamed = 3;
 
-void require_isolation(const Site& site) {
-  const std::string& obstacle = site.obstacle_to_isolation();
+void require_isolation(const Workspace& workspace) {
+  const std::string& obstacle = workspace.obstacle_to_isolation();
   if (obstacle.empty()) return;
   throw Error(fmt::format("the code must run again, and this machine cannot isolate that run ({}). "
                           "With --unconfined it runs on your real files and network",
@@ -21,17 +21,18 @@ void require_isolation(const Site& site) {
 
 }  // namespace
 
-Isolation Isolation::for_command(const Site& site, bool unconfined) {
+Isolation Isolation::for_command(const Workspace& workspace, bool unconfined) {
   Isolation isolation;
-  isolation.site_ = &site;
+  isolation.workspace_ = &workspace;
   if (unconfined) return isolation;
-  require_isolation(site);
+  require_isolation(workspace);
   isolation.policy_.emplace();
   return isolation;
 }
 
-Isolation Isolation::for_edits(const Site& site, bool unconfined) {
-  Isolation isolation = for_command(site, unconfined && !site.obstacle_to_isolation().empty());
+Isolation Isolation::for_edits(const Workspace& workspace, bool unconfined) {
+  Isolation isolation =
+      for_command(workspace, unconfined && !workspace.obstacle_to_isolation().empty());
   // Not all of TMPDIR, or one run would find another's temporary files.
   if (isolation.policy_) {
     isolation.policy_ = {.writable = {"inductor", "triton", "torchinductor_*", "works-*"},
@@ -61,7 +62,7 @@ Isolation Isolation::hiding(std::vector<std::string> paths) const {
 Command Isolation::applied_to(Command command, const fs::path& folder) const {
   if (!policy_) return command;
   isolation::write_policy(folder, *policy_);
-  command.arguments.insert(command.arguments.begin(), {site_->isolator(), folder});
+  command.arguments.insert(command.arguments.begin(), {workspace_->isolator(), folder});
   command.environment["PYTHONDONTWRITEBYTECODE"] = "1";
   // Otherwise Hugging Face's client retries its server for each file that it has cached.
   if (!policy_->has_network) command.environment["HF_HUB_OFFLINE"] = "1";
@@ -74,7 +75,7 @@ std::vector<std::string> Isolation::refusals_in(const fs::path& folder) const {
 
 IsolatedRun Isolation::run(const Command& command, Seconds limit,
                            const std::stop_token& stop) const {
-  const TemporaryFolder folder(site_->scratch());
+  const TemporaryFolder folder(workspace_->scratch());
   return {run_command(applied_to(command, folder.path()), folder.path(), limit, stop),
           refusals_in(folder.path())};
 }

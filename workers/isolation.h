@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "isolation/policy.h"
-#include "workers/site.h"
+#include "workers/workspace.h"
 
 namespace torch_reduce {
 
@@ -18,10 +18,10 @@ class Isolation {
   Isolation() = default;
   // These throw Error if the machine cannot isolate a run, unless the user has allowed that.
   /// For their command as they wrote it.
-  static Isolation for_command(const Site& site, bool unconfined);
+  static Isolation for_command(const Workspace& workspace, bool unconfined);
   /// For code that we have edited, which shares our compiled kernels. Nobody has read what it
   /// writes, so `unconfined` only gives it the network, wherever the machine can do the rest.
-  static Isolation for_edits(const Site& site, bool unconfined);
+  static Isolation for_edits(const Workspace& workspace, bool unconfined);
 
   [[nodiscard]] bool is_on() const { return policy_.has_value(); }
   [[nodiscard]] const std::optional<isolation::Policy>& policy() const { return policy_; }
@@ -40,7 +40,7 @@ class Isolation {
                                 const std::stop_token& stop) const;
 
  private:
-  const Site* site_ = nullptr;
+  const Workspace* workspace_ = nullptr;
   std::optional<isolation::Policy> policy_;
 };
 

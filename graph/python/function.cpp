@@ -22,12 +22,12 @@ std::string targets(const List& results, const Names& names, bool nested) {
   return nested ? "[" + join(items, ", ") + "]" : join(items, ", ");
 }
 
-std::string with_statement(const Context& context, const Program& program) {
+std::string with_statement(const Context& context, const Graph& graph) {
   std::vector<std::string> managers;
   if (!context.grad_enabled) managers.emplace_back("torch.no_grad()");
   if (!context.autocast.empty()) {
-    std::string device = program.bases.empty() ? "cpu" : program.bases.front().device;
-    if (!program.types.empty()) device = program.types.rbegin()->second.device;
+    std::string device = graph.bases.empty() ? "cpu" : graph.bases.front().device;
+    if (!graph.types.empty()) device = graph.types.rbegin()->second.device;
     managers.push_back(fmt::format("torch.autocast({}, torch.{})",
                                    python_string(device_type(device)), context.autocast));
   }
@@ -60,23 +60,23 @@ std::string assignment(const Call& call, const Names& names, const std::string& 
 }
 
 std::string FunctionPrinter::body(const Names& names, const Naming& naming) {
-  std::vector<std::string> fields(program_.outputs.size());
+  std::vector<std::string> fields(graph_.outputs.size());
   for (size_t i = 0; i < fields.size(); ++i) fields[i] = fmt::format("{{{}}}", i);
-  return calls_of(program_, names, naming, join(fields, ", "));
+  return calls_of(graph_, names, naming, join(fields, ", "));
 }
 
 std::string FunctionPrinter::statements(const Call& call, const Names& names) {
-  const auto [bodies, expression] = spell(call, program_.types, naming_by(names));
-  const auto opening = with_statement(call.context, program_);
+  const auto [bodies, expression] = spell(call, graph_.types, naming_by(names));
+  const auto opening = with_statement(call.context, graph_);
   return opening + indent(bodies + assignment(call, names, expression), opening.empty() ? 0 : 4);
 }
 
 std::string FunctionPrinter::statement(const Call& call, const Names& names) {
-  return assignment(call, names, spell(call, program_.types, naming_by(names)).expression);
+  return assignment(call, names, spell(call, graph_.types, naming_by(names)).expression);
 }
 
-std::string FunctionPrinter::calls_of(const Program& graph, const Names& names,
-                                      const Naming& naming, const std::string& returns) {
+std::string FunctionPrinter::calls_of(const Graph& graph, const Names& names, const Naming& naming,
+                                      const std::string& returns) {
   std::set<ValueId> used(graph.outputs.begin(), graph.outputs.end());
   for (const auto& call : graph.calls) {
     for (const ValueId operand : call.operands()) used.insert(operand);
@@ -137,7 +137,7 @@ FunctionPrinter::Spelled FunctionPrinter::spell(const Body& body, const Call& ca
   for (const ValueId value : values_in(*call.argument(body.parameter))) {
     outside.push_back(naming.value(value));
   }
-  const Names names = name_values(body, outside, program_.definitions);
+  const Names names = name_values(body, outside, graph_.definitions);
   Naming inside = naming_by(names);
   inside.device = naming.device;
   const auto rest = fmt::format("({}):\n{}", body.signature,

@@ -7,11 +7,11 @@
 
 namespace torch_reduce {
 
-/// Writes a program's calls as statements, and the bodies of its kept calls as functions.
+/// Writes a graph's calls as statements, and the bodies of its kept calls as functions.
 class FunctionPrinter {
  public:
   /// With `hoists`, a body that reads nothing from outside is written once, for the module.
-  FunctionPrinter(const Program& program, bool hoists) : program_(program), hoists_(hoists) {}
+  FunctionPrinter(const Graph& graph, bool hoists) : graph_(graph), hoists_(hoists) {}
 
   /// All calls after the view steps, and the return statement.
   std::string body(const Names& names, const Naming& naming);
@@ -29,13 +29,13 @@ class FunctionPrinter {
   };
   using Fields = std::map<std::string, std::string>;
 
-  std::string calls_of(const Program& graph, const Names& names, const Naming& naming,
+  std::string calls_of(const Graph& graph, const Names& names, const Naming& naming,
                        const std::string& returns);
   Spelled spell(const Call& call, const Types& types, const Naming& naming);
   Spelled spell(const Body& body, const Call& call, Fields fields, const Naming& naming);
   std::string new_name(const std::string& stem);
 
-  const Program& program_;
+  const Graph& graph_;
   bool hoists_;
   std::string hoisted_;
   std::map<std::string, std::string> hoisted_names_;  // By their text.

@@ -18,7 +18,7 @@ std::string python_elements(const TensorData& data);
 std::string python_from_json(std::string_view json);
 bool is_python_name(std::string_view name);
 
-/// What only the surrounding program knows about an argument.
+/// What only the surrounding graph knows about an argument.
 struct Naming {
   std::function<std::string(ValueId)> value;
   std::function<std::string(const std::string&)> device = python_string;

@@ -16,8 +16,8 @@ class Namer {
   /// Each word of the text.
   void reserve(const std::string& text) { taken_.merge(words_in(text)); }
 
-  void reserve_for_bodies(const Program& program) {
-    for (const auto& call : program.calls) {
+  void reserve_for_bodies(const Graph& graph) {
+    for (const auto& call : graph.calls) {
       for (const auto& body : call.bodies) {
         if (body.is_plain_equivalent()) continue;
         // A parameter would hide a tensor of its name.
@@ -68,8 +68,8 @@ std::string stem_of(const Op& op) {
   return name.substr(first, name.find_last_not_of('_') + 1 - first);
 }
 
-void name_results(const Program& program, Namer& namer, Names& names) {
-  for (const auto& call : program.calls) {
+void name_results(const Graph& graph, Namer& namer, Names& names) {
+  for (const auto& call : graph.calls) {
     for (const ValueId value : call.defined()) {
       if (!names.contains(value)) names[value] = namer.after(stem_of(*call.op));
     }
@@ -94,20 +94,20 @@ Names name_values(const Body& body, const std::vector<std::string>& outside,
   return names;
 }
 
-Names name_values(const Program& program) {
+Names name_values(const Graph& graph) {
   Names names;
-  Namer namer(program.definitions);
-  namer.reserve_for_bodies(program);
-  const auto inputs = program.inputs();
+  Namer namer(graph.definitions);
+  namer.reserve_for_bodies(graph);
+  const auto inputs = graph.inputs();
   for (const ValueId input : inputs) {
-    const auto name = own_name(program.base_of(input));
+    const auto name = own_name(graph.base_of(input));
     if (!name.empty()) names[input] = namer.after(name);
   }
   for (const ValueId input : inputs) {
     if (!names.contains(input)) names[input] = namer.letter();
   }
-  name_results(program, namer, names);
-  for (const auto& base : program.bases) {
+  name_results(graph, namer, names);
+  for (const auto& base : graph.bases) {
     if (!names.contains(base.id)) names[base.id] = namer.after("base");
   }
   return names;

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 #include "graph/python/literal.h"
 
 namespace torch_reduce {
@@ -12,7 +12,7 @@ using Names = std::map<ValueId, std::string>;
 
 /// A distinct Python variable for each value. Inputs keep the model's names where those are safe
 /// and say something; results are named after their op.
-Names name_values(const Program& program);
+Names name_values(const Graph& graph);
 
 /// It refers to `names`.
 Naming naming_by(const Names& names);

@@ -58,19 +58,19 @@ std::string creation(const Base& base, const Store& store, std::vector<Base>& sa
                      dtype_unless({"float32", "int64", "bool"}));
 }
 
-/// Bases and view steps. One that serves a single view step is written into that step.
-std::string input_statements(const Program& program, const Store& store, const Names& names,
+/// Bases and view steps. One that serves a single view statement is written into that statement.
+std::string input_statements(const Graph& graph, const Store& store, const Names& names,
                              Devices devices, std::vector<Base>& saved) {
   std::map<ValueId, int> uses;
   std::set<ValueId> is_viewed;
-  for (const ValueId input : program.inputs()) uses[input] = 2;
-  for (size_t i = 0; i < program.first_op(); ++i) {
-    for (const ValueId operand : program.calls[i].operands()) {
+  for (const ValueId input : graph.inputs()) uses[input] = 2;
+  for (size_t i = 0; i < graph.first_op(); ++i) {
+    for (const ValueId operand : graph.calls[i].operands()) {
       ++uses[operand];
       is_viewed.insert(operand);
     }
   }
-  auto differentiable = program.differentiable;
+  auto differentiable = graph.differentiable;
   std::string text;
   Names spelled = names;
   const auto define = [&](ValueId value, const std::string& expression, bool may_inline) {
@@ -86,9 +86,9 @@ std::string input_statements(const Program& program, const Store& store, const N
   const auto draws = [](const Base& base) {
     return base.fill.kind == Fill::Kind::randn || base.fill.kind == Fill::Kind::randint;
   };
-  const auto drawing = std::ranges::count_if(program.bases, draws);
-  if (drawing > 0) text += fmt::format("torch.manual_seed({})\n", program.seed);
-  for (const auto& base : program.bases) {
+  const auto drawing = std::ranges::count_if(graph.bases, draws);
+  if (drawing > 0) text += fmt::format("torch.manual_seed({})\n", graph.seed);
+  for (const auto& base : graph.bases) {
     auto expression = creation(base, store, saved);
     if (devices == Devices::variable) {
       expression += ".to(device)";
@@ -98,27 +98,27 @@ std::string input_statements(const Program& program, const Store& store, const N
     // Inlining would change the order of the draws.
     define(base.id, expression, drawing < 2 || !draws(base));
   }
-  for (size_t i = 0; i < program.first_op(); ++i) {
-    const Call& step = program.calls[i];
-    const auto expression = python_call(step, program.types, naming_by(spelled));
-    if (step.results.size() == 1 && step.results[0].as<Value>() != nullptr) {
-      define(step.results[0].as<Value>()->id, expression, true);
+  for (size_t i = 0; i < graph.first_op(); ++i) {
+    const Call& statement = graph.calls[i];
+    const auto expression = python_call(statement, graph.types, naming_by(spelled));
+    if (statement.results.size() == 1 && statement.results[0].as<Value>() != nullptr) {
+      define(statement.results[0].as<Value>()->id, expression, true);
     } else {
-      text += assignment(step, names, expression) + "\n";
+      text += assignment(statement, names, expression) + "\n";
     }
   }
-  for (const ValueId input : program.inputs()) {
+  for (const ValueId input : graph.inputs()) {
     if (differentiable.contains(input)) text += names.at(input) + ".requires_grad_()\n";
-    text += marking_statements(program, input, names.at(input));
+    text += marking_statements(graph, input, names.at(input));
   }
   return text;
 }
 
 /// Adds the definitions that the function's text needs, and those that they need.
-void add_definitions(const Program& program, PythonText& text) {
-  if (program.definitions.empty()) return;
+void add_definitions(const Graph& graph, PythonText& text) {
+  if (graph.definitions.empty()) return;
   auto words = words_in(text.function);
-  for (const auto& [name, python] : std::views::reverse(program.definitions)) {
+  for (const auto& [name, python] : std::views::reverse(graph.definitions)) {
     if (!words.contains(name)) continue;
     words.merge(words_in(python));
     const auto module = python.substr(0, python.find(" import ")) + " import ";
@@ -141,51 +141,51 @@ bool needs_data_file(const Base& base) {
          (elements > kMostLiteralElements || !dtype_named(base.dtype).is_real());
 }
 
-std::string python_statement(const Call& call, const Program& program, const Names& names) {
-  return FunctionPrinter(program, /*hoists=*/false).statement(call, names);
+std::string python_statement(const Call& call, const Graph& graph, const Names& names) {
+  return FunctionPrinter(graph, /*hoists=*/false).statement(call, names);
 }
 
-PythonSteps to_python_steps(const Program& program, const Store& store) {
+PythonStatements to_python_statements(const Graph& graph, const Store& store) {
   Names names;
-  PythonSteps steps;
+  PythonStatements steps;
   const auto name = [&](ValueId value) { return names[value] = fmt::format("v{}", value); };
   // A base that requires grad would hand that on to its views, so it waits for the last of them.
   std::set<ValueId> viewed;
-  for (size_t i = 0; i < program.first_op(); ++i) viewed.insert(program.calls[i].operands().at(0));
-  const auto mark = [&](PythonStep& step, ValueId value) {
-    if (program.differentiable.contains(value)) step.code += name(value) + ".requires_grad_()\n";
+  for (size_t i = 0; i < graph.first_op(); ++i) viewed.insert(graph.calls[i].operands().at(0));
+  const auto mark = [&](PythonStatement& statement, ValueId value) {
+    if (graph.differentiable.contains(value)) statement.code += name(value) + ".requires_grad_()\n";
   };
   const auto step_for = [&](std::string code, const std::vector<ValueId>& defined) {
-    PythonStep step{std::move(code), defined};
+    PythonStatement statement{std::move(code), defined};
     for (const ValueId value : defined) {
-      if (!viewed.contains(value)) mark(step, value);
+      if (!viewed.contains(value)) mark(statement, value);
     }
-    return step;
+    return statement;
   };
-  for (const auto& base : program.bases) {
+  for (const auto& base : graph.bases) {
     const auto code = fmt::format("{} = {}.to({})\n", name(base.id),
                                   creation(base, store, steps.saved), python_string(base.device));
     steps.bases.push_back(step_for(code, {base.id}));
   }
-  FunctionPrinter printer(program, /*hoists=*/false);
-  for (Call call : program.calls) {
+  FunctionPrinter printer(graph, /*hoists=*/false);
+  for (Call call : graph.calls) {
     call.readable = false;
     std::ranges::for_each(call.defined(), name);
     steps.calls.push_back(step_for(printer.statements(call, names), call.defined()));
   }
   for (const ValueId value : viewed) {
-    if (!program.differentiable.contains(value)) continue;
-    PythonStep& last = steps.calls.at(program.first_op() - 1);
+    if (!graph.differentiable.contains(value)) continue;
+    PythonStatement& last = steps.calls.at(graph.first_op() - 1);
     mark(last, value);
     last.defines.push_back(value);
   }
   return steps;
 }
 
-PythonText to_python(const Program& program, const Store& store, Devices devices) {
-  const Names names = name_values(program);
+PythonText to_python(const Graph& graph, const Store& store, Devices devices) {
+  const Names names = name_values(graph);
   PythonText text;
-  for (const ValueId input : program.inputs()) text.arguments.push_back(names.at(input));
+  for (const ValueId input : graph.inputs()) text.arguments.push_back(names.at(input));
   Naming naming = naming_by(names);
   // A function of factory calls alone needs a tensor to tell it the device.
   const bool needs_like = devices == Devices::variable && text.arguments.empty();
@@ -193,14 +193,14 @@ PythonText to_python(const Program& program, const Store& store, Devices devices
   if (devices == Devices::variable) {
     naming.device = [&](const std::string&) { return text.arguments.front() + ".device"; };
   }
-  FunctionPrinter printer(program, /*hoists=*/devices == Devices::as_they_are);
-  const auto opening = first_graph(program, names);
+  FunctionPrinter printer(graph, /*hoists=*/devices == Devices::as_they_are);
+  const auto opening = first_graph(graph, names);
   const auto body = indent(opening + printer.body(names, naming), 4);
   text.function = fmt::format("{}def f({}{}):\n{}", printer.hoisted(), join(text.arguments, ", "),
                               opening.empty() ? "" : ", is_first=False", body);
-  add_definitions(program, text);
-  if (program.steps.exist()) text.function += "\n" + steps_function(program, names);
-  text.inputs = input_statements(program, store, names, devices, text.saved);
+  add_definitions(graph, text);
+  if (graph.steps.exist()) text.function += "\n" + steps_function(graph, names);
+  text.inputs = input_statements(graph, store, names, devices, text.saved);
   if (needs_like) text.inputs += "like = torch.zeros(1).to(device)\n";
   return text;
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 #include "graph/python/names.h"
 #include "graph/store.h"
 
@@ -25,25 +25,25 @@ enum class Devices : uint8_t {
   variable,  ///< The statements read a variable `device`, and the function follows its inputs.
 };
 
-PythonText to_python(const Program& program, const Store& store,
+PythonText to_python(const Graph& graph, const Store& store,
                      Devices devices = Devices::as_they_are);
 
-struct PythonStep {
+struct PythonStatement {
   std::string code;
   std::vector<ValueId> defines;  ///< Value N is the variable `vN`.
 };
 
-struct PythonSteps {
-  std::vector<PythonStep> bases;
-  std::vector<PythonStep> calls;
+struct PythonStatements {
+  std::vector<PythonStatement> bases;
+  std::vector<PythonStatement> calls;
   std::vector<Base> saved;
 };
 
-/// For an evaluation: a step for each base and each call. Types are not needed.
-PythonSteps to_python_steps(const Program& program, const Store& store);
+/// For an evaluation: a statement for each base and each call. Types are not needed.
+PythonStatements to_python_statements(const Graph& graph, const Store& store);
 
 /// One call as a statement.
-std::string python_statement(const Call& call, const Program& program, const Names& names);
+std::string python_statement(const Call& call, const Graph& graph, const Names& names);
 
 /// Whether the base's elements come from a data file.
 bool needs_data_file(const Base& base);

@@ -113,6 +113,15 @@ std::optional<std::string> as_subscript(const Call& call, const Types& types,
   return fmt::format("{}[{}]", python_argument(call.arguments[0], naming), join(items, ", "));
 }
 
+/// There is no `torch.index`.
+std::string as_indexing(const Call& call, const Naming& naming) {
+  std::vector<std::string> items;
+  for (const Argument& index : *call.arguments.at(1).as<List>()) {
+    items.push_back(index.is_none() ? ":" : python_argument(index, naming));
+  }
+  return fmt::format("{}[{}]", python_argument(call.arguments[0], naming), join(items, ", "));
+}
+
 std::string as_method(const Call& call, const Naming& naming) {
   const auto name = call.op->base_name();
   const auto self = python_argument(call.arguments[0], naming);
@@ -143,6 +152,8 @@ std::string python_call(const Call& call, const Types& types, const Naming& nami
   if (auto text = as_operator(call, naming)) return *text;
   if (auto text = as_subscript(call, types, naming)) return *text;
   const auto name = call.op->base_name();
+  if (name == "index" && call.arguments.at(1).as<List>() != nullptr)
+    return as_indexing(call, naming);
   if (is_method(name) && !call.arguments.empty() && call.arguments[0].as<Value>() != nullptr) {
     return as_method(call, naming);
   }

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 #include "graph/python/literal.h"
 
 namespace torch_reduce {

@@ -21,8 +21,8 @@ std::vector<std::string> names_of(const std::vector<ValueId>& values, const Name
   return spelled;
 }
 
-std::vector<ValueId> inputs_among(const Program& program, const std::set<ValueId>& values) {
-  auto inputs = program.inputs();
+std::vector<ValueId> inputs_among(const Graph& graph, const std::set<ValueId>& values) {
+  auto inputs = graph.inputs();
   std::erase_if(inputs, [&](ValueId input) { return !values.contains(input); });
   return inputs;
 }
@@ -44,52 +44,51 @@ std::string earlier_input(const TensorType& type, std::string tensor, const Step
   return tensor + (dtype_named(type.dtype).is_inexact() ? " + 1" : ".clone()");
 }
 
-std::string output_at(const Program& program, const std::string& result, size_t position) {
-  return program.outputs.size() == 1 ? result : fmt::format("{}[{}]", result, position);
+std::string output_at(const Graph& graph, const std::string& result, size_t position) {
+  return graph.outputs.size() == 1 ? result : fmt::format("{}[{}]", result, position);
 }
 
-std::string backward_statement(const Program& program, const Names& names,
-                               const std::string& result) {
+std::string backward_statement(const Graph& graph, const Names& names, const std::string& result) {
   std::vector<std::string> sums;
-  for (size_t i = 0; i < program.outputs.size(); ++i) {
-    if (program.type(program.outputs[i]).requires_grad) {
-      sums.push_back(output_at(program, result, i) + ".sum()");
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    if (graph.type(graph.outputs[i]).requires_grad) {
+      sums.push_back(output_at(graph, result, i) + ".sum()");
     }
   }
   if (sums.empty()) return "";
   const auto loss = join(sums, " + ");
-  if (program.steps.accumulates) {
+  if (graph.steps.accumulates) {
     return fmt::format("{}.backward()\n", sums.size() == 1 ? loss : "(" + loss + ")");
   }
   return fmt::format("torch.autograd.grad({}, [{}], allow_unused=True)\n", loss,
-                     join(names_of(inputs_among(program, program.differentiable), names), ", "));
+                     join(names_of(inputs_among(graph, graph.differentiable), names), ", "));
 }
 
 /// The statements that use a call's result, which they spell as `result`.
-std::string uses_of(const std::string& result, const Program& program, const Step& step,
+std::string uses_of(const std::string& result, const Graph& graph, const Step& step,
                     const Names& names) {
-  std::string text = step.runs_backward ? backward_statement(program, names, result) : "";
-  for (const ValueId input : program.inputs()) {
-    if (!program.steps.fed.contains(input)) continue;
-    const auto output = std::ranges::find(program.outputs, program.steps.fed.at(input));
-    if (output == program.outputs.end()) continue;
-    const bool is_spent = step.runs_backward && program.type(*output).requires_grad;
+  std::string text = step.runs_backward ? backward_statement(graph, names, result) : "";
+  for (const ValueId input : graph.inputs()) {
+    if (!graph.steps.fed.contains(input)) continue;
+    const auto output = std::ranges::find(graph.outputs, graph.steps.fed.at(input));
+    if (output == graph.outputs.end()) continue;
+    const bool is_spent = step.runs_backward && graph.type(*output).requires_grad;
     text += fmt::format("{} = {}{}\n", names.at(input),
-                        output_at(program, result, output - program.outputs.begin()),
+                        output_at(graph, result, output - graph.outputs.begin()),
                         is_spent ? ".detach().requires_grad_()" : "");
   }
   return step.is_kept ? text + "kept = " + result + "\n" : text;
 }
 
-std::string earlier_call(const Program& program, const Step& step, const Names& names) {
+std::string earlier_call(const Graph& graph, const Step& step, const Names& names) {
   std::string text;
   std::vector<std::string> arguments;
-  for (const ValueId input : program.inputs()) {
+  for (const ValueId input : graph.inputs()) {
     std::string argument = names.at(input);
-    if (program.steps.is_new(input)) {
-      argument = earlier_input(program.type(input), argument, step);
+    if (graph.steps.is_new(input)) {
+      argument = earlier_input(graph.type(input), argument, step);
       const auto variable = "earlier_" + names.at(input);
-      if (const auto marks = marking_statements(program, input, variable); !marks.empty()) {
+      if (const auto marks = marking_statements(graph, input, variable); !marks.empty()) {
         text += fmt::format("{} = {}\n{}", variable, argument, marks);
         argument = variable;
       }
@@ -97,11 +96,11 @@ std::string earlier_call(const Program& program, const Step& step, const Names& 
     arguments.push_back(argument);
   }
   const auto call = fmt::format("function({})", join(arguments, ", "));
-  const auto uses = uses_of("outputs", program, step, names);
+  const auto uses = uses_of("outputs", graph, step, names);
   if (uses.empty()) {
     text += call;
   } else if (uses.find("outputs") == uses.rfind("outputs")) {
-    text += uses_of(call, program, step, names);
+    text += uses_of(call, graph, step, names);
   } else {
     text += fmt::format("outputs = {}\n{}", call, uses);
   }
@@ -111,20 +110,20 @@ std::string earlier_call(const Program& program, const Step& step, const Names& 
 
 }  // namespace
 
-std::string steps_function(const Program& program, const Names& names) {
-  const Steps& steps = program.steps;
+std::string steps_function(const Graph& graph, const Names& names) {
+  const Steps& steps = graph.steps;
   if (!steps.exist()) return "";
-  auto parameters = names_of(program.inputs(), names);
+  auto parameters = names_of(graph.inputs(), names);
   const auto arguments = join(parameters, ", ");
   std::string text;
-  if (const auto made = names_of(inputs_among(program, steps.made), names); !made.empty()) {
+  if (const auto made = names_of(inputs_among(graph, steps.made), names); !made.empty()) {
     text += fmt::format("{} = function({}, is_first=True)\n", join(made, ", "), arguments);
   }
-  for (const Step& step : steps.earlier) text += earlier_call(program, step, names);
-  for (const ValueId input : inputs_among(program, steps.changed)) {
+  for (const Step& step : steps.earlier) text += earlier_call(graph, step, names);
+  for (const ValueId input : inputs_among(graph, steps.changed)) {
     text += fmt::format(
         "{}.detach().{}\n", names.at(input),
-        dtype_named(program.type(input).dtype).is_inexact() ? "mul_(0.5)" : "bitwise_xor_(True)");
+        dtype_named(graph.type(input).dtype).is_inexact() ? "mul_(0.5)" : "bitwise_xor_(True)");
   }
   if (std::ranges::any_of(steps.earlier, &Step::is_kept)) {
     text += fmt::format("function({})\nreturn kept\n", arguments);
@@ -135,17 +134,17 @@ std::string steps_function(const Program& program, const Names& names) {
   return fmt::format("def steps({}):\n{}", join(parameters, ", "), indent(text, 4));
 }
 
-std::string first_graph(const Program& program, const Names& names) {
-  const auto clones = names_of(inputs_among(program, program.steps.made), names, "{}.clone()");
+std::string first_graph(const Graph& graph, const Names& names) {
+  const auto clones = names_of(inputs_among(graph, graph.steps.made), names, "{}.clone()");
   return clones.empty() ? "" : fmt::format("if is_first:\n    return {}\n", join(clones, ", "));
 }
 
 // Unlike `mark_dynamic`, this spelling lets an edit make a size constant.
-std::string marking_statements(const Program& program, ValueId input, const std::string& variable) {
-  const auto marks = std::ranges::find(program.settings, Setting::Scope::marks, &Setting::scope);
-  if (marks == program.settings.end()) return "";
+std::string marking_statements(const Graph& graph, ValueId input, const std::string& variable) {
+  const auto marks = std::ranges::find(graph.settings, Setting::Scope::marks, &Setting::scope);
+  if (marks == graph.settings.end()) return "";
   auto dims = Json::parse(marks->python).get<std::map<ValueId, std::vector<size_t>>>();
-  const Sizes& sizes = program.type(input).sizes;
+  const Sizes& sizes = graph.type(input).sizes;
   std::string text;
   for (const size_t dim : dims[input]) {
     if (dim >= sizes.size() || sizes[dim] < 2) continue;

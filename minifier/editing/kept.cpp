@@ -16,7 +16,7 @@ bool has_plain_equivalent(const Call& call) {
   return std::ranges::any_of(call.bodies, &Body::is_plain_equivalent);
 }
 
-bool defines_what_it_uses(const Program& graph) {
+bool defines_what_it_uses(const Graph& graph) {
   std::set<ValueId> known;
   for (const auto& base : graph.bases) known.insert(base.id);
   const auto is_known = [&](ValueId value) { return known.contains(value); };
@@ -29,11 +29,11 @@ bool defines_what_it_uses(const Program& graph) {
 
 }  // namespace
 
-void inline_call(Program& program, size_t index) {
-  const Call kept = program.calls[index];
+void inline_call(Graph& graph, size_t index) {
+  const Call kept = graph.calls[index];
   const auto plain = std::ranges::find_if(kept.bodies, &Body::is_plain_equivalent);
   if (plain == kept.bodies.end()) return;
-  const ValueId first_new = program.unused_id();
+  const ValueId first_new = graph.unused_id();
   const auto outside = values_in(*kept.argument(plain->parameter));
   const auto renamed = [&](ValueId value) {
     const auto read = std::ranges::find(plain->reads, value);
@@ -50,18 +50,18 @@ void inline_call(Program& program, size_t index) {
     }
     if (call.context == Context{}) call.context = kept.context;
   }
-  const auto place = program.calls.erase(program.calls.begin() + ptrdiff_t(index));
-  program.calls.insert(place, calls.begin(), calls.end());
+  const auto place = graph.calls.erase(graph.calls.begin() + ptrdiff_t(index));
+  graph.calls.insert(place, calls.begin(), calls.end());
   const auto results = kept.defined();
   for (size_t i = 0; i < results.size(); ++i) {
-    replace_uses(program, results[i], renamed(plain->graph.outputs.at(i)));
+    replace_uses(graph, results[i], renamed(plain->graph.outputs.at(i)));
   }
 }
 
-void inline_kept_calls(Program& program) {
-  for (size_t index = 0; index < program.calls.size();) {
-    if (has_plain_equivalent(program.calls[index])) {
-      inline_call(program, index);
+void inline_kept_calls(Graph& graph) {
+  for (size_t index = 0; index < graph.calls.size();) {
+    if (has_plain_equivalent(graph.calls[index])) {
+      inline_call(graph, index);
     } else {
       ++index;
     }
@@ -78,7 +78,7 @@ void forget_plain_equivalent(Call& call) {
   if (plain != call.bodies.end()) drop_body(call, std::string(plain->parameter));
 }
 
-bool replace_body(Call& call, const std::string& parameter, Program graph) {
+bool replace_body(Call& call, const std::string& parameter, Graph graph) {
   remove_dead_code(graph);
   if (!defines_what_it_uses(graph)) return false;
   forget_plain_equivalent(call);

@@ -17,9 +17,9 @@ void replace_operand(Call& call, ValueId from, ValueId to) {
   }
 }
 
-void replace_uses(Program& program, ValueId from, ValueId to) {
-  for (auto& call : program.calls) replace_operand(call, from, to);
-  std::ranges::replace(program.outputs, from, to);
+void replace_uses(Graph& graph, ValueId from, ValueId to) {
+  for (auto& call : graph.calls) replace_operand(call, from, to);
+  std::ranges::replace(graph.outputs, from, to);
 }
 
 std::string label_of(const Call& call) {
@@ -29,20 +29,19 @@ std::string label_of(const Call& call) {
   return call.op->base_name() + " of %" + std::to_string(call.operands().at(0));
 }
 
-Edit edit_in_place(const Program& program, std::string label,
-                   std::function<void(Program&)> change) {
-  return {std::move(label), [&program, change = std::move(change)] {
-            Program edited = program;
+Edit edit_in_place(const Graph& graph, std::string label, std::function<void(Graph&)> change) {
+  return {std::move(label), [&graph, change = std::move(change)] {
+            Graph edited = graph;
             change(edited);
             return edited;
           }};
 }
 
-std::optional<Program> validated(Program program, Evaluator& evaluator) {
-  remove_dead_code(program);
-  if (program.op_count() == 0) return std::nullopt;
-  const Types before = program.steps.exist() ? program.types : Types{};
-  auto typed = evaluator.typed(std::move(program));
+std::optional<Graph> validated(Graph graph, Evaluator& evaluator) {
+  remove_dead_code(graph);
+  if (graph.op_count() == 0) return std::nullopt;
+  const Types before = graph.steps.exist() ? graph.types : Types{};
+  auto typed = evaluator.typed(std::move(graph));
   if (!typed) return std::nullopt;
   // Only now is it known which values share memory.
   remove_dead_code(*typed);
@@ -50,10 +49,10 @@ std::optional<Program> validated(Program program, Evaluator& evaluator) {
   return typed->op_count() > 0 ? typed : std::nullopt;
 }
 
-std::optional<Program> with_layout(const Program& program, ValueId input, const Sizes& strides,
-                                   int64_t offset, Toolkit tools) {
-  auto evaluation = tools.evaluator.evaluate(program, {{input, program.first_op()}});
-  if (evaluation.failure || program.type(input).elements() == 0) return std::nullopt;
+std::optional<Graph> with_layout(const Graph& graph, ValueId input, const Sizes& strides,
+                                 int64_t offset, Toolkit tools) {
+  auto evaluation = tools.evaluator.evaluate(graph, {{input, graph.first_op()}});
+  if (evaluation.failure || graph.type(input).elements() == 0) return std::nullopt;
   Recorded recorded = evaluation.recorded.at(0);
   TensorType& type = recorded.type;
   const TensorData old_storage(dtype_named(type.dtype), {type.storage_elements},
@@ -70,11 +69,11 @@ std::optional<Program> with_layout(const Program& program, ValueId input, const 
         std::max(type.storage_elements, offset + (type.sizes[dim] * strides[dim]));
   }
   recorded.file = tools.store.put(elements.scatter(type.storage_elements, strides, offset).bytes());
-  recorded.id = program.unused_id();
-  recorded.role = program.base_of(input).role;
-  recorded.name = program.base_of(input).name;
+  recorded.id = graph.unused_id();
+  recorded.role = graph.base_of(input).role;
+  recorded.name = graph.base_of(input).name;
 
-  Program edited = program;
+  Graph edited = graph;
   for (size_t i = edited.first_op(); i < edited.calls.size(); ++i) {
     replace_operand(edited.calls[i], input, recorded.id);
   }
@@ -82,7 +81,7 @@ std::optional<Program> with_layout(const Program& program, ValueId input, const 
   rename_input(edited.steps, input, recorded.id);
   add_inputs(edited, {recorded}, tools.store);
   // The new base takes the old one's place, so that the inputs keep their order and names.
-  const auto old_base = std::ranges::find(edited.bases, program.base_of(input).id, &Base::id);
+  const auto old_base = std::ranges::find(edited.bases, graph.base_of(input).id, &Base::id);
   std::rotate(old_base, edited.bases.end() - 1, edited.bases.end());
   return edited;
 }
@@ -95,12 +94,12 @@ void set_dtype(Base& base, const std::string& dtype, const Store& store) {
   base.dtype = dtype;
 }
 
-void replace_dtype(Program& program, const std::string& from, const std::string& to,
+void replace_dtype(Graph& graph, const std::string& from, const std::string& to,
                    const Store& store) {
-  for (auto& base : program.bases) {
+  for (auto& base : graph.bases) {
     if (base.dtype == from) set_dtype(base, to, store);
   }
-  for (auto& call : program.calls) {
+  for (auto& call : graph.calls) {
     std::ranges::replace(call.arguments, Argument{Constant{Constant::Kind::dtype, from}},
                          Argument{Constant{Constant::Kind::dtype, to}});
     for (auto& body : call.bodies) replace_dtype(body.graph, from, to, store);
@@ -120,8 +119,8 @@ void make_out_of_place(Call& call) {
   call.op = std::make_shared<const Op>(std::move(op));
 }
 
-void spell_readably(Program& program) {
-  for (auto& call : program.calls) {
+void spell_readably(Graph& graph) {
+  for (auto& call : graph.calls) {
     call.readable = true;
     for (auto& body : call.bodies) {
       if (!body.is_plain_equivalent()) spell_readably(body.graph);
@@ -135,7 +134,7 @@ bool is_axis(const Parameter& parameter) {
          name == "source" || name == "destination";
 }
 
-bool needs_distinct_elements(const Program& program) {
+bool needs_distinct_elements(const Graph& graph) {
   static const std::set<std::string> ops = {"sort",
                                             "argsort",
                                             "msort",
@@ -155,7 +154,7 @@ bool needs_distinct_elements(const Program& program) {
                                             "index_put_",
                                             "_index_put_impl_",
                                             "_unsafe_index_put"};
-  return std::ranges::any_of(program.calls,
+  return std::ranges::any_of(graph.calls,
                              [](const Call& call) { return ops.contains(call.op->base_name()); });
 }
 

@@ -11,44 +11,44 @@
 namespace torch_reduce {
 namespace {
 
-bool is_view(const Program& program, const Call& call) {
+bool is_view(const Graph& graph, const Call& call) {
   const auto operands = call.operands();
   return !operands.empty() && call.written().empty() &&
          std::ranges::all_of(call.defined(), [&](ValueId result) {
-           return program.type(result).storage == program.type(operands[0]).storage;
+           return graph.type(result).storage == graph.type(operands[0]).storage;
          });
 }
 
 /// For each storage, the last selected call that writes to it.
-std::map<int, size_t> last_writes(const Program& program, const Selection& keep) {
+std::map<int, size_t> last_writes(const Graph& graph, const Selection& keep) {
   std::map<int, size_t> writes;
   for (size_t i = 0; i < keep.size(); ++i) {
     if (!keep[i]) continue;
-    for (const ValueId target : changed_by(program.calls[i])) {
-      writes[program.type(target).storage] = i;
+    for (const ValueId target : changed_by(graph.calls[i])) {
+      writes[graph.type(target).storage] = i;
     }
   }
   return writes;
 }
 
-std::vector<ValueId> outputs_of(const Program& program, const Selection& keep, Results results) {
-  std::set<ValueId> wanted(program.outputs.begin(), program.outputs.end());
+std::vector<ValueId> outputs_of(const Graph& graph, const Selection& keep, Results results) {
+  std::set<ValueId> wanted(graph.outputs.begin(), graph.outputs.end());
   std::set<ValueId> read_inside;
-  for (size_t i = program.first_op(); i < keep.size(); ++i) {
-    for (const ValueId operand : program.calls[i].operands()) {
+  for (size_t i = graph.first_op(); i < keep.size(); ++i) {
+    for (const ValueId operand : graph.calls[i].operands()) {
       if (keep[i]) read_inside.insert(operand);
       if (!keep[i] && results != Results::outputs) wanted.insert(operand);
     }
   }
-  const auto writes = last_writes(program, keep);
+  const auto writes = last_writes(graph, keep);
   std::vector<ValueId> outputs;
-  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+  for (size_t i = graph.first_op(); i < keep.size(); ++i) {
     if (!keep[i]) continue;
-    for (const ValueId value : program.calls[i].defined()) {
+    for (const ValueId value : graph.calls[i].defined()) {
       // A view, or a tensor that is overwritten later, would take the blame for another call.
-      const auto write = writes.find(program.type(value).storage);
+      const auto write = writes.find(graph.type(value).storage);
       const bool tells =
-          !is_view(program, program.calls[i]) && (write == writes.end() || write->second <= i);
+          !is_view(graph, graph.calls[i]) && (write == writes.end() || write->second <= i);
       const bool is_shown = results == Results::all && (tells || !read_inside.contains(value));
       if (wanted.contains(value) || is_shown) outputs.push_back(value);
     }
@@ -57,7 +57,7 @@ std::vector<ValueId> outputs_of(const Program& program, const Selection& keep, R
 }
 
 /// Records the probed values and defines them as inputs of `edited`.
-bool feed(Program& edited, const Program& original, const std::vector<Probe>& probes,
+bool feed(Graph& edited, const Graph& original, const std::vector<Probe>& probes,
           const std::vector<ValueId>& names, Toolkit tools) {
   if (probes.empty()) return true;
   auto evaluation = tools.evaluator.evaluate(original, probes);
@@ -79,19 +79,19 @@ bool feed(Program& edited, const Program& original, const std::vector<Probe>& pr
 
 }  // namespace
 
-std::optional<Program> keep_only(const Program& program, const Selection& keep, Results results,
-                                 Toolkit tools) {
-  Program edited = program;
-  edited.outputs = outputs_of(program, keep, results);
-  edited.calls.resize(program.first_op());
+std::optional<Graph> keep_only(const Graph& graph, const Selection& keep, Results results,
+                               Toolkit tools) {
+  Graph edited = graph;
+  edited.outputs = outputs_of(graph, keep, results);
+  edited.calls.resize(graph.first_op());
   std::set<ValueId> outside;  // Known before the function starts.
-  for (const auto& base : program.bases) outside.insert(base.id);
+  for (const auto& base : graph.bases) outside.insert(base.id);
   std::vector<Call> kept;
   for (size_t i = 0; i < keep.size(); ++i) {
-    Call call = program.calls[i];
+    Call call = graph.calls[i];
     // A removed view of an input moves in front of the function, and so still shares its memory.
     const bool moves_out =
-        !keep[i] && is_view(program, call) && !program.type(call.operands()[0]).requires_grad &&
+        !keep[i] && is_view(graph, call) && !graph.type(call.operands()[0]).requires_grad &&
         std::ranges::all_of(call.operands(),
                             [&](ValueId operand) { return outside.contains(operand); });
     if (call.makes_input || moves_out) {
@@ -110,32 +110,32 @@ std::optional<Program> keep_only(const Program& program, const Selection& keep, 
 
   std::vector<Probe> probes;
   std::vector<ValueId> names;
-  for (size_t i = program.first_op(); i < keep.size(); ++i) {
+  for (size_t i = graph.first_op(); i < keep.size(); ++i) {
     if (!keep[i]) continue;
-    for (const ValueId operand : program.calls[i].operands()) {
+    for (const ValueId operand : graph.calls[i].operands()) {
       if (!outside.insert(operand).second) continue;
       probes.push_back({operand, i});
       names.push_back(operand);
     }
-    for (const ValueId result : program.calls[i].defined()) outside.insert(result);
+    for (const ValueId result : graph.calls[i].defined()) outside.insert(result);
   }
-  if (!feed(edited, program, probes, names, tools)) return std::nullopt;
+  if (!feed(edited, graph, probes, names, tools)) return std::nullopt;
   return edited;
 }
 
-Selection first_of_each_kind(const Program& program) {
-  const auto producers = program.producers();
+Selection first_of_each_kind(const Graph& graph) {
+  const auto producers = graph.producers();
   const Naming by_type{.value = [&](ValueId value) {
-    const TensorType& type = program.type(value);
+    const TensorType& type = graph.type(value);
     const auto producer = producers.find(value);
-    const auto source = producer == producers.end() ? "" : program.calls[producer->second].op->name;
+    const auto source = producer == producers.end() ? "" : graph.calls[producer->second].op->name;
     return join({source, type.dtype, python_argument(integer_list(type.sizes), {}),
                  python_argument(integer_list(type.strides), {})},
                 " ");
   }};
   std::set<std::string> seen;
   Selection keep;
-  for (const auto& call : program.calls) {
+  for (const auto& call : graph.calls) {
     const auto kind =
         call.op->name + call.op->overload + python_argument({call.arguments}, by_type);
     keep.push_back(!call.makes_input && seen.insert(kind).second);
@@ -143,25 +143,25 @@ Selection first_of_each_kind(const Program& program) {
   return keep;
 }
 
-Selection first_of_each_op(const Program& program) {
+Selection first_of_each_op(const Graph& graph) {
   std::set<std::string> seen;
   Selection keep;
-  for (const auto& call : program.calls) {
+  for (const auto& call : graph.calls) {
     keep.push_back(!call.makes_input && seen.insert(call.op->name + call.op->overload).second);
   }
   return keep;
 }
 
-std::vector<Selection> segments(const Program& program, int64_t most_elements) {
+std::vector<Selection> segments(const Graph& graph, int64_t most_elements) {
   std::vector<Selection> found;
   int64_t room = 0;
-  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
-    const Call& call = program.calls[i];
+  for (size_t i = graph.first_op(); i < graph.calls.size(); ++i) {
+    const Call& call = graph.calls[i];
     int64_t elements = 0;
-    for (const ValueId result : call.defined()) elements += program.type(result).elements();
-    if (is_view(program, call)) elements = 0;
+    for (const ValueId result : call.defined()) elements += graph.type(result).elements();
+    if (is_view(graph, call)) elements = 0;
     if (found.empty() || (elements > 0 && elements > room)) {
-      found.emplace_back(program.calls.size(), false);
+      found.emplace_back(graph.calls.size(), false);
       room = most_elements;
     }
     found.back()[i] = true;
@@ -170,18 +170,18 @@ std::vector<Selection> segments(const Program& program, int64_t most_elements) {
   return found;
 }
 
-Program chained(const Program& program, const Selection& keep) {
+Graph chained(const Graph& graph, const Selection& keep) {
   const auto form_of = [&](ValueId value) {
-    const TensorType& type = program.type(value);
+    const TensorType& type = graph.type(value);
     return std::tuple{type.dtype, type.device, type.sizes, type.strides};
   };
   std::map<decltype(form_of(0)), ValueId> latest;
   std::map<ValueId, ValueId> stand_ins;
   std::set<ValueId> unread;
-  Program edited = program;
-  edited.calls.resize(program.first_op());
-  for (size_t i = program.first_op(); i < keep.size(); ++i) {
-    Call call = program.calls[i];
+  Graph edited = graph;
+  edited.calls.resize(graph.first_op());
+  for (size_t i = graph.first_op(); i < keep.size(); ++i) {
+    Call call = graph.calls[i];
     const auto results = call.defined();
     const auto has_stand_in = [&](ValueId result) { return latest.contains(form_of(result)); };
     if (!keep[i] && std::ranges::all_of(results, has_stand_in)) {
@@ -196,62 +196,62 @@ Program chained(const Program& program, const Selection& keep) {
     unread.insert(results.begin(), results.end());
     edited.calls.push_back(std::move(call));
   }
-  for (const ValueId output : program.outputs) {
+  for (const ValueId output : graph.outputs) {
     unread.insert(stand_ins.contains(output) ? stand_ins[output] : output);
   }
   edited.outputs.assign(unread.begin(), unread.end());
   return edited;
 }
 
-std::optional<Program> isolate(const Program& program, const Selection& keep, Toolkit tools) {
-  Program edited = program;
-  edited.calls.resize(program.first_op());
+std::optional<Graph> isolate(const Graph& graph, const Selection& keep, Toolkit tools) {
+  Graph edited = graph;
+  edited.calls.resize(graph.first_op());
   edited.outputs.clear();
-  const auto producers = program.producers();
-  ValueId next_id = program.unused_id();
+  const auto producers = graph.producers();
+  ValueId next_id = graph.unused_id();
   std::vector<Probe> probes;
   std::vector<ValueId> names;
-  for (size_t i = program.first_op(); i < keep.size(); ++i) {
-    Call call = program.calls[i];
-    if (!keep[i] || is_view(program, call)) continue;
-    for (const ValueId operand : program.calls[i].operands()) {
+  for (size_t i = graph.first_op(); i < keep.size(); ++i) {
+    Call call = graph.calls[i];
+    if (!keep[i] || is_view(graph, call)) continue;
+    for (const ValueId operand : graph.calls[i].operands()) {
       const auto producer = producers.find(operand);
-      if (producer == producers.end() || producer->second < program.first_op()) continue;
+      if (producer == producers.end() || producer->second < graph.first_op()) continue;
       probes.push_back({operand, i});
       names.push_back(next_id++);
-      edited.types[names.back()] = program.type(operand);
+      edited.types[names.back()] = graph.type(operand);
       edited.types[names.back()].storage = -1 - names.back();
       replace_operand(call, operand, names.back());
     }
     std::ranges::copy(call.defined(), std::back_inserter(edited.outputs));
     edited.calls.push_back(std::move(call));
   }
-  if (!feed(edited, program, probes, names, tools)) return std::nullopt;
+  if (!feed(edited, graph, probes, names, tools)) return std::nullopt;
   return edited;
 }
 
-std::optional<Program> with_reductions_exposed(const Program& program) {
-  Program edited = program;
-  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
-    const Call& call = program.calls[i];
+std::optional<Graph> with_reductions_exposed(const Graph& graph) {
+  Graph edited = graph;
+  for (size_t i = graph.first_op(); i < graph.calls.size(); ++i) {
+    const Call& call = graph.calls[i];
     const auto operands = call.operands();
-    if (operands.size() != 1 || is_view(program, call)) continue;
+    if (operands.size() != 1 || is_view(graph, call)) continue;
     for (const ValueId result : call.defined()) {
-      if (program.type(result).elements() < program.type(operands[0]).elements() &&
-          std::ranges::count(program.outputs, result) == 0) {
+      if (graph.type(result).elements() < graph.type(operands[0]).elements() &&
+          std::ranges::count(graph.outputs, result) == 0) {
         edited.outputs.push_back(result);
       }
     }
   }
-  if (edited.outputs == program.outputs) return std::nullopt;
+  if (edited.outputs == graph.outputs) return std::nullopt;
   return edited;
 }
 
-std::vector<size_t> calls_that_write(const Program& program, ValueId tensor) {
+std::vector<size_t> calls_that_write(const Graph& graph, ValueId tensor) {
   std::vector<size_t> calls;
-  for (size_t i = program.calls.size(); i-- > program.first_op();) {
-    if (std::ranges::any_of(changed_by(program.calls[i]), [&](ValueId target) {
-          return program.type(target).storage == program.type(tensor).storage;
+  for (size_t i = graph.calls.size(); i-- > graph.first_op();) {
+    if (std::ranges::any_of(changed_by(graph.calls[i]), [&](ValueId target) {
+          return graph.type(target).storage == graph.type(tensor).storage;
         })) {
       calls.push_back(i);
     }
@@ -259,11 +259,11 @@ std::vector<size_t> calls_that_write(const Program& program, ValueId tensor) {
   return calls;
 }
 
-std::vector<size_t> calls_leading_to(const Program& program, std::vector<size_t> last) {
-  const auto producers = program.producers();
+std::vector<size_t> calls_leading_to(const Graph& graph, std::vector<size_t> last) {
+  const auto producers = graph.producers();
   std::set<size_t> seen(last.begin(), last.end());
   for (size_t next = 0; next < last.size(); ++next) {
-    for (const ValueId operand : program.calls[last[next]].operands()) {
+    for (const ValueId operand : graph.calls[last[next]].operands()) {
       const auto producer = producers.find(operand);
       if (producer != producers.end() && seen.insert(producer->second).second) {
         last.push_back(producer->second);

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "graph/program.h"
+#include "graph/graph.h"
 
 namespace torch_reduce {
 
-/// Brings a program's steps in line with an edit. It has fresh types; `before` are the old ones.
-void follow_edit(Program& program, const Types& before);
+/// Brings a graph's steps in line with an edit. It has fresh types; `before` are the old ones.
+void follow_edit(Graph& graph, const Types& before);
 
 /// The new input is carried from call to call as the old one was.
 void rename_input(Steps& steps, ValueId from, ValueId to);

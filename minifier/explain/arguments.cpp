@@ -10,7 +10,7 @@
 namespace torch_reduce {
 namespace {
 
-// Each question costs compiles of the whole program.
+// Each question costs compiles of the whole graph.
 constexpr int64_t kMostOpsVaried = 12;
 
 List other_axes(int64_t axis, int64_t rank) {
@@ -21,14 +21,14 @@ List other_axes(int64_t axis, int64_t rank) {
   return others;
 }
 
-bool makes_view(const Program& program, const Call& call) {
+bool makes_view(const Graph& graph, const Call& call) {
   const auto operands = call.operands();
   const auto results = call.defined();
   return call.written().empty() && !operands.empty() && !results.empty() &&
-         program.type(results[0]).storage == program.type(operands[0]).storage;
+         graph.type(results[0]).storage == graph.type(operands[0]).storage;
 }
 
-List alternatives(const Program& program, const Call& call, size_t index) {
+List alternatives(const Graph& graph, const Call& call, size_t index) {
   const Parameter& parameter = call.op->parameters[index];
   const Argument& argument = call.arguments[index];
   const auto operands = call.operands();
@@ -36,7 +36,7 @@ List alternatives(const Program& program, const Call& call, size_t index) {
   const auto* integer =
       (list != nullptr && list->size() == 1 ? list->front() : argument).as<int64_t>();
   if (is_axis(parameter) && integer != nullptr && !operands.empty()) {
-    List axes = other_axes(*integer, std::ssize(program.type(operands[0]).sizes));
+    List axes = other_axes(*integer, std::ssize(graph.type(operands[0]).sizes));
     for (auto& axis : axes) axis = list != nullptr ? Argument{List{axis}} : axis;
     return axes;
   }
@@ -57,10 +57,10 @@ List alternatives(const Program& program, const Call& call, size_t index) {
   return others;
 }
 
-Question ask_about_body(const Program& program, size_t index, size_t argument) {
-  const Op& op = *program.calls[index].op;
+Question ask_about_body(const Graph& graph, size_t index, size_t argument) {
+  const Op& op = *graph.calls[index].op;
   const auto& body = op.parameters[argument].name;
-  Program without = program;
+  Graph without = graph;
   without.calls[index].arguments[argument] = {};
   Question question{"argument",
                     fmt::format("{} of {}", body, op.base_name()),
@@ -73,12 +73,12 @@ Question ask_about_body(const Program& program, size_t index, size_t argument) {
 
 }  // namespace
 
-std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment) {
-  if (program.op_count() > kMostOpsVaried) return {};
-  const Names names = name_values(program);
+std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment) {
+  if (graph.op_count() > kMostOpsVaried) return {};
+  const Names names = name_values(graph);
   std::vector<Question> questions;
-  for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
-    const Call& call = program.calls[index];
+  for (size_t index = graph.first_op(); index < graph.calls.size(); ++index) {
+    const Call& call = graph.calls[index];
     // A result is named after its op, with a number where the op repeats.
     const auto name = call.defined().empty() || !call.written().empty() || call.op->is_kept()
                           ? call.op->base_name()
@@ -86,7 +86,7 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
     for (size_t i = 0; i < call.arguments.size(); ++i) {
       const Parameter& parameter = call.op->parameters[i];
       if (!call.bodies.empty() && parameter.optional && !call.arguments[i].is_none()) {
-        questions.push_back(ask_about_body(program, index, i));
+        questions.push_back(ask_about_body(graph, index, i));
         continue;
       }
       // The lengths of a mask, say, only follow the tensors.
@@ -95,7 +95,7 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
         const auto text = python_argument(argument, {});
         return is_axis(parameter) ? "axis " + text : parameter.name + "=" + text;
       };
-      const List others = alternatives(program, call, i);
+      const List others = alternatives(graph, call, i);
       if (others.empty()) continue;
       Question question{"argument",
                         fmt::format("{} of {}", parameter.name, name),
@@ -105,11 +105,11 @@ std::vector<Condition> explain_arguments(const Program& program, Experiment& exp
       question.when = name + " has {}";
       if (is_axis(parameter)) {
         // Another axis for a view only hands the ops after it another tensor.
-        question.when = makes_view(program, call) ? "" : name + " is over {}";
+        question.when = makes_view(graph, call) ? "" : name + " is over {}";
         question.unless = name + " is not over {}";
       }
       for (const auto& other : others) {
-        Program changed = program;
+        Graph changed = graph;
         changed.calls[index].arguments[i] = other;
         question.variations.push_back({spelled(other), std::move(changed)});
       }

@@ -12,16 +12,16 @@ std::string spelled(const Setting& setting) {
                                                     : setting.name + "=" + setting.python;
 }
 
-Variation with_argument(Program program, const std::string& name, const std::string& value) {
-  program.settings.push_back({Setting::Scope::argument, name, value});
-  return {spelled(program.settings.back()), std::move(program)};
+Variation with_argument(Graph graph, const std::string& name, const std::string& value) {
+  graph.settings.push_back({Setting::Scope::argument, name, value});
+  return {spelled(graph.settings.back()), std::move(graph)};
 }
 
-std::vector<Question> ask_about_settings(const Program& program, const Backend& backend) {
+std::vector<Question> ask_about_settings(const Graph& graph, const Backend& backend) {
   std::vector<Question> questions;
-  for (const auto& setting : program.settings) {
+  for (const auto& setting : graph.settings) {
     if (setting.scope == Setting::Scope::environment) continue;
-    Program without = program;
+    Graph without = graph;
     std::erase(without.settings, setting);
     questions.push_back(
         {"option", setting.name, spelled(setting), {{kDefault, std::move(without)}}});
@@ -30,30 +30,30 @@ std::vector<Question> ask_about_settings(const Program& program, const Backend& 
   for (const auto& config : backend.switches) {
     const auto name = config.substr(config.rfind('.') + 1);
     const auto is_it = [&](const Setting& setting) { return setting.name.ends_with(name); };
-    if (std::ranges::any_of(program.settings, is_it)) continue;
-    Program switched = program;
+    if (std::ranges::any_of(graph.settings, is_it)) continue;
+    Graph switched = graph;
     switched.settings.push_back({Setting::Scope::statement, config, config + " = True"});
     questions.push_back({"option", name, "", {{name + "=True", std::move(switched)}}});
   }
   for (const auto& option : backend.options) {
-    if (std::ranges::count(program.settings, option.name, &Setting::name) > 0) continue;
+    if (std::ranges::count(graph.settings, option.name, &Setting::name) > 0) continue;
     auto values = option.values;
-    if (std::ranges::none_of(program.calls, [&](const Call& call) {
+    if (std::ranges::none_of(graph.calls, [&](const Call& call) {
           return std::ranges::count(option.slow_ops, call.op->base_name()) > 0;
         })) {
       std::ranges::copy(option.slow_values, std::back_inserter(values));
     }
     Question& question = questions.emplace_back(Question{"option", option.subject, "", {}});
     for (const auto& value : values)
-      question.variations.push_back(with_argument(program, option.name, value));
+      question.variations.push_back(with_argument(graph, option.name, value));
   }
   return questions;
 }
 
 }  // namespace
 
-Variation with_backend(const Program& program, const std::string& backend, Target target) {
-  Program plain = program;
+Variation with_backend(const Graph& graph, const std::string& backend, Target target) {
+  Graph plain = graph;
   const auto own = Backend::named(target.backend).own_arguments;
   std::erase_if(plain.settings, [&](const Setting& setting) {
     const auto argument = setting.scope == Setting::Scope::option ? "options" : setting.name;
@@ -63,28 +63,28 @@ Variation with_backend(const Program& program, const std::string& backend, Targe
   return {backend, std::move(plain), std::move(target)};
 }
 
-std::vector<Condition> explain_compilation(const Program& program, const std::string& other_device,
+std::vector<Condition> explain_compilation(const Graph& graph, const std::string& other_device,
                                            Experiment& experiment) {
   const Target& target = experiment.target();
   const auto backend = Backend::named(target.backend);
-  auto questions = ask_about_settings(program, backend);
+  auto questions = ask_about_settings(graph, backend);
   for (const auto& other : backend.neighbours) {
     questions.push_back(
-        {"backend", "the backend", backend.name, {with_backend(program, other, target)}});
+        {"backend", "the backend", backend.name, {with_backend(graph, other, target)}});
   }
   const bool asks_device = !other_device.empty() && target.reference_device.empty();
   if (asks_device) {
     questions.push_back({"device",
                          "the device",
-                         device_of(program),
-                         {{other_device, moved_to(program, other_device)}}});
+                         device_of(graph),
+                         {{other_device, moved_to(graph, other_device)}}});
   }
   auto conditions = answer(questions, experiment);
   for (auto& condition : conditions) {
     // A title names these two anyway.
     if (condition.factor == "device" || condition.factor == "backend") condition.when.clear();
     if (condition.factor == "device" && condition.matters) {
-      condition.text = "fails only on " + device_of(program) + "; " + other_device + " is fine";
+      condition.text = "fails only on " + device_of(graph) + "; " + other_device + " is fine";
     }
   }
   return conditions;

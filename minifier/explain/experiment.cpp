@@ -12,8 +12,8 @@ Experiment::Experiment(GraphChecker& checker, Toolkit tools, const Target& targe
 
 std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
   std::vector<std::optional<GraphChecker::Pending>> checks;
-  for (const auto& [change, program, target] : variations) {
-    const auto valid = program ? validated(*program, tools_.evaluator) : std::nullopt;
+  for (const auto& [change, graph, target] : variations) {
+    const auto valid = graph ? validated(*graph, tools_.evaluator) : std::nullopt;
     checks.push_back(valid ? std::optional(checker_.start(*valid, target.value_or(target_)))
                            : std::nullopt);
   }
@@ -28,8 +28,8 @@ std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
   return trials;
 }
 
-Outcome Experiment::outcome_of(const Program& program, const Target& target) {
-  return checker_.check(program, target);
+Outcome Experiment::outcome_of(const Graph& graph, const Target& target) {
+  return checker_.check(graph, target);
 }
 
 Trial::Result Experiment::result_of(const Outcome& outcome) const {

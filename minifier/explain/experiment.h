@@ -9,10 +9,10 @@
 
 namespace torch_reduce {
 
-/// A failing program with one thing changed.
+/// A failing graph with one thing changed.
 struct Variation {
   std::string change;
-  std::optional<Program> program;
+  std::optional<Graph> graph;
   std::optional<Target> target;  ///< Where that is what changed.
 };
 
@@ -27,7 +27,7 @@ class Experiment {
 
   /// Side by side. One trial for each variation.
   std::vector<Trial> run(const std::vector<Variation>& variations);
-  Outcome outcome_of(const Program& program, const Target& target);
+  Outcome outcome_of(const Graph& graph, const Target& target);
   [[nodiscard]] Trial::Result result_of(const Outcome& outcome) const;
 
  private:

@@ -8,7 +8,7 @@ namespace torch_reduce {
 struct ExplainRequest {
   const Failing& failing;
   /// The same ops on the user's own tensors, if the reduction changed those.
-  const Program* original = nullptr;
+  const Graph* original = nullptr;
   /// The other of CPU and GPU, if the machine has it.
   std::string other_device;
   /// False for a user's own oracle, which compiles as it likes.

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/program.h"
+#include "graph/graph.h"
 
 namespace torch_reduce {
 

@@ -7,19 +7,19 @@
 namespace torch_reduce {
 
 /// A condition for each size of the inputs. `prefix` opens each text.
-std::vector<Condition> explain_sizes(const Program& program, const std::string& prefix,
+std::vector<Condition> explain_sizes(const Graph& graph, const std::string& prefix,
                                      Experiment& experiment);
 /// The layout, dtype and values of the inputs.
-std::vector<Condition> explain_tensors(const Program& program, Experiment& experiment);
+std::vector<Condition> explain_tensors(const Graph& graph, Experiment& experiment);
 /// The ops' own arguments.
-std::vector<Condition> explain_arguments(const Program& program, Experiment& experiment);
-/// The earlier calls, and what the program does between calls.
-std::vector<Condition> explain_steps(const Program& program, Experiment& experiment);
+std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment);
+/// The earlier calls, and what the graph does between calls.
+std::vector<Condition> explain_steps(const Graph& graph, Experiment& experiment);
 /// Compile options, other backends, and the other device if one is named.
-std::vector<Condition> explain_compilation(const Program& program, const std::string& other_device,
+std::vector<Condition> explain_compilation(const Graph& graph, const std::string& other_device,
                                            Experiment& experiment);
 /// Fills in the stages, and the part of the compiler that PyTorch's bisector finds.
-void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation);
+void explain_stage(const Graph& graph, Experiment& experiment, Explanation& explanation);
 
 constexpr const char* kDefault = "the default";
 
@@ -41,10 +41,10 @@ std::optional<Condition> condition_from(const Question& question, const std::vec
 /// Checks all the questions side by side. One whose variations cannot run gives no condition.
 std::vector<Condition> answer(const std::vector<Question>& questions, Experiment& experiment);
 
-/// The variation that compiles the program with another `torch.compile` backend.
-Variation with_backend(const Program& program, const std::string& backend, Target target);
+/// The variation that compiles the graph with another `torch.compile` backend.
+Variation with_backend(const Graph& graph, const std::string& backend, Target target);
 
-/// The inputs to vary: in a large program, only the model's own arguments.
-std::vector<ValueId> inputs_to_vary(const Program& program);
+/// The inputs to vary: in a large graph, only the model's own arguments.
+std::vector<ValueId> inputs_to_vary(const Graph& graph);
 
 }  // namespace torch_reduce

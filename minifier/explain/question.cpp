@@ -57,14 +57,13 @@ std::vector<Condition> answer(const std::vector<Question>& questions, Experiment
   return conditions;
 }
 
-std::vector<ValueId> inputs_to_vary(const Program& program) {
+std::vector<ValueId> inputs_to_vary(const Graph& graph) {
   constexpr size_t kMostInputs = 6;
-  auto inputs = program.inputs();
+  auto inputs = graph.inputs();
   if (inputs.size() <= kMostInputs) return inputs;
-  std::ranges::stable_sort(inputs, {}, [&](ValueId input) { return program.base_of(input).role; });
-  while (inputs.size() > kMostInputs ||
-         (inputs.size() > 1 &&
-          program.base_of(inputs.back()).role != program.base_of(inputs[0]).role)) {
+  std::ranges::stable_sort(inputs, {}, [&](ValueId input) { return graph.base_of(input).role; });
+  while (inputs.size() > kMostInputs || (inputs.size() > 1 && graph.base_of(inputs.back()).role !=
+                                                                  graph.base_of(inputs[0]).role)) {
     inputs.pop_back();
   }
   return inputs;

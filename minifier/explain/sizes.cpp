@@ -58,20 +58,20 @@ class Sweep {
     for (const auto& [size, trial] : trials_) {
       if (trial.result == Trial::Result::fails) variations.clear();
       if (trial.result != Trial::Result::passes || size < present()) continue;
-      auto program = variations.size() < kMostRetried ? resized(size) : std::nullopt;
-      if (!program) continue;
-      for (Base& base : program->bases) {
+      auto graph = variations.size() < kMostRetried ? resized(size) : std::nullopt;
+      if (!graph) continue;
+      for (Base& base : graph->bases) {
         if (base.fill.kind == Fill::Kind::stored && contains(base.dtype, "float")) {
           base.fill = {Fill::Kind::randn};
         }
       }
-      variations.push_back({trial.change, std::move(program)});
+      variations.push_back({trial.change, std::move(graph)});
     }
     return !changes_with(experiment_.run(variations), Trial::Result::fails).empty();
   }
 
  private:
-  [[nodiscard]] std::optional<Program> resized(int64_t size) const {
+  [[nodiscard]] std::optional<Graph> resized(int64_t size) const {
     const auto sketch = axes_.with(axis_, size);
     return sketch ? std::optional(sketch->realise()) : std::nullopt;
   }
@@ -119,7 +119,7 @@ struct SizeCondition {
 };
 
 SizeCondition rule_of_size(Sweep& sweep, const Axis& axis) {
-  // At the original sizes, a program may show the fault only in another way.
+  // At the original sizes, a graph may show the fault only in another way.
   if (sweep.check({sweep.present()}).empty()) return {};
   auto rule = find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
   const bool needs_values = rule && sweep.is_bounded_by_values();
@@ -143,15 +143,15 @@ SizeCondition rule_of_size(Sweep& sweep, const Axis& axis) {
 
 }  // namespace
 
-std::vector<Condition> explain_sizes(const Program& program, const std::string& prefix,
+std::vector<Condition> explain_sizes(const Graph& graph, const std::string& prefix,
                                      Experiment& experiment) {
-  const Axes axes(program, inputs_to_vary(program), experiment.tools());
+  const Axes axes(graph, inputs_to_vary(graph), experiment.tools());
   std::map<size_t, Condition> by_axis;
   std::vector<size_t> pinned;
   for (size_t index = 0; index < axes.count(); ++index) {
     const Axis& axis = axes[index];
     if (!axis.input) continue;
-    const Sizes& sizes = program.type(*axis.input).sizes;
+    const Sizes& sizes = graph.type(*axis.input).sizes;
     Sweep sweep(axes, index, experiment);
     auto [condition, is_pinned] = experiment.symptom().is_rounding
                                       ? SizeCondition{error_against_size(sweep, axis, sizes.size())}

@@ -9,7 +9,7 @@ namespace {
 
 void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
             Experiment& experiment, Explanation& explanation) {
-  if (!stage.program || !stage.target) return;
+  if (!stage.graph || !stage.target) return;
   const auto limited = [&](const std::string& subsystem, int enabled) {
     Target target = *stage.target;
     target.bisection = {subsystem, enabled};
@@ -18,19 +18,19 @@ void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
   std::vector<Variation> without;
   without.reserve(subsystems.size());
   for (const auto& subsystem : subsystems) {
-    without.push_back({subsystem, stage.program, limited(subsystem, 0)});
+    without.push_back({subsystem, stage.graph, limited(subsystem, 0)});
   }
   const auto cures = changes_with(experiment.run(without), Trial::Result::passes);
   if (cures.empty()) return;
   explanation.subsystem = cures.front();
 
   // A run that passes lists every application; one that dies lists none.
-  auto applications = experiment.outcome_of(*stage.program, limited(cures[0], 0)).applications;
+  auto applications = experiment.outcome_of(*stage.graph, limited(cures[0], 0)).applications;
   int passing = 0;
   int failing = static_cast<int>(applications.size());
   bool is_decided = true;
   const auto result_with = [&](int enabled) {
-    const Outcome outcome = experiment.outcome_of(*stage.program, limited(cures[0], enabled));
+    const Outcome outcome = experiment.outcome_of(*stage.graph, limited(cures[0], enabled));
     is_decided = is_decided && outcome.is_decided();
     if (std::ssize(outcome.applications) > enabled && enabled >= passing) {
       applications = outcome.applications;
@@ -52,13 +52,13 @@ void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
 
 }  // namespace
 
-void explain_stage(const Program& program, Experiment& experiment, Explanation& explanation) {
+void explain_stage(const Graph& graph, Experiment& experiment, Explanation& explanation) {
   const Target& target = experiment.target();
   explanation.first_failing_stage = target.backend;
   const auto ladder = Backend::named(target.backend).stages;
   std::vector<Variation> stages;
   for (const auto& stage : ladder) {
-    stages.push_back(with_backend(program, stage.backend, target));
+    stages.push_back(with_backend(graph, stage.backend, target));
     stages.back().change = stage.name;
   }
   const auto& trials = explanation.stages = experiment.run(stages);

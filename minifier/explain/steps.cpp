@@ -25,9 +25,9 @@ std::string in_words(const Step& step) {
   return details.empty() ? calls : calls + " with " + torch_reduce::in_words(details);
 }
 
-std::vector<Circumstance> circumstances_of(const Program& program) {
-  const Steps& steps = program.steps;
-  const Names names = name_values(program);
+std::vector<Circumstance> circumstances_of(const Graph& graph) {
+  const Steps& steps = graph.steps;
+  const Names names = name_values(graph);
   std::vector<Circumstance> found;
   const auto add = [&](std::string subject, std::string when) -> Steps& {
     return found.emplace_back(Circumstance{std::move(subject), std::move(when), steps}).without;
@@ -42,7 +42,7 @@ std::vector<Circumstance> circumstances_of(const Program& program) {
           false;
     }
   }
-  for (const ValueId input : program.inputs()) {
+  for (const ValueId input : graph.inputs()) {
     const auto& name = names.at(input);
     if (steps.changed.contains(input)) {
       add("the change of " + name, name + " is changed between the calls").changed.erase(input);
@@ -60,11 +60,11 @@ std::vector<Circumstance> circumstances_of(const Program& program) {
 
 }  // namespace
 
-std::vector<Condition> explain_steps(const Program& program, Experiment& experiment) {
-  const auto circumstances = circumstances_of(program);
+std::vector<Condition> explain_steps(const Graph& graph, Experiment& experiment) {
+  const auto circumstances = circumstances_of(graph);
   std::vector<Variation> variations;
   for (const auto& [subject, when, without] : circumstances) {
-    Program varied = program;
+    Graph varied = graph;
     varied.steps = without;
     variations.push_back({"without " + subject, std::move(varied)});
   }

@@ -4,19 +4,19 @@
 #include <cmath>
 
 #include "graph/python/names.h"
-#include "graph/view_steps.h"
+#include "graph/views.h"
 #include "minifier/editing/rewrite.h"
 #include "minifier/explain/factors.h"
 
 namespace torch_reduce {
 namespace {
 
-void ask_about_layout(const Program& program, ValueId input, const std::string& name, Toolkit tools,
+void ask_about_layout(const Graph& graph, ValueId input, const std::string& name, Toolkit tools,
                       std::vector<Question>& questions) {
-  const TensorType& type = program.type(input);
+  const TensorType& type = graph.type(input);
   const Sizes contiguous = contiguous_strides(type.sizes);
   const auto laid_out = [&](std::string change, const Sizes& strides, int64_t offset) {
-    return Variation{std::move(change), with_layout(program, input, strides, offset, tools)};
+    return Variation{std::move(change), with_layout(graph, input, strides, offset, tools)};
   };
   if (!has_strides(type, contiguous)) {
     questions.push_back(
@@ -42,8 +42,8 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
     offsets.variations.push_back(laid_out(fmt::format("offset {}", offset), type.strides, offset));
   }
   // Giving one of several views its own memory changes two things at once.
-  const bool shares = std::ranges::any_of(program.inputs(), [&](ValueId other) {
-    return other != input && program.type(other).storage == type.storage;
+  const bool shares = std::ranges::any_of(graph.inputs(), [&](ValueId other) {
+    return other != input && graph.type(other).storage == type.storage;
   });
   if (shares) {
     offsets = {"layout",
@@ -55,7 +55,7 @@ void ask_about_layout(const Program& program, ValueId input, const std::string& 
   questions.push_back(std::move(offsets));
 }
 
-Question ask_about_dtype(const Program& program, const std::string& dtype, const Store& store) {
+Question ask_about_dtype(const Graph& graph, const std::string& dtype, const Store& store) {
   using Dtypes = std::vector<std::string>;
   const auto others = dtype_named(dtype).is_inexact()
                           ? Dtypes{"float32", "float64", "float16", "bfloat16"}
@@ -63,7 +63,7 @@ Question ask_about_dtype(const Program& program, const std::string& dtype, const
   Question question{"dtype", "the dtype", dtype, {}};
   for (const auto& other : others) {
     if (other == dtype) continue;
-    Program cast = program;
+    Graph cast = graph;
     replace_dtype(cast, dtype, other, store);
     question.variations.push_back({other, std::move(cast)});
   }
@@ -76,12 +76,12 @@ std::string describe(const Fill& fill) {
   return fill.kind == Fill::Kind::constant ? fmt::format("all {:g}", fill.low) : "random";
 }
 
-Program filled(Program program, ValueId base, const Fill& fill) {
-  std::ranges::find(program.bases, base, &Base::id)->fill = fill;
-  return program;
+Graph filled(Graph graph, ValueId base, const Fill& fill) {
+  std::ranges::find(graph.bases, base, &Base::id)->fill = fill;
+  return graph;
 }
 
-Question ask_about_values(const Program& program, const Base& base, const std::string& name) {
+Question ask_about_values(const Graph& graph, const Base& base, const std::string& name) {
   Question question{"value", "the value of " + name, describe(base.fill), {}};
   question.when = base.fill.kind == Fill::Kind::constant ? name + " is {}" : "";
   const bool is_inexact = dtype_named(base.dtype).is_inexact();
@@ -89,13 +89,13 @@ Question ask_about_values(const Program& program, const Base& base, const std::s
        {Fill{.low = 1}, Fill{.low = 0},
         is_inexact ? Fill{Fill::Kind::randn} : Fill{Fill::Kind::randint, 0, 2}}) {
     if (fill == base.fill) continue;
-    question.variations.push_back({describe(fill), filled(program, base.id, fill)});
+    question.variations.push_back({describe(fill), filled(graph, base.id, fill)});
   }
   return question;
 }
 
 /// Where a constant fails and 1 passes, bisects between them. No step needs a compile.
-void add_threshold(const Program& program, const Base& base, Experiment& experiment,
+void add_threshold(const Graph& graph, const Base& base, Experiment& experiment,
                    Condition& condition) {
   constexpr int kSteps = 10;
   if (base.fill.kind != Fill::Kind::constant || !dtype_named(base.dtype).is_inexact() ||
@@ -109,8 +109,7 @@ void add_threshold(const Program& program, const Base& base, Experiment& experim
     const double middle = with_digits((passing + failing) / 2, 3);
     if (middle == passing || middle == failing) break;
     const Fill fill{.low = middle};
-    condition.trials.push_back(
-        experiment.run({{describe(fill), filled(program, base.id, fill)}})[0]);
+    condition.trials.push_back(experiment.run({{describe(fill), filled(graph, base.id, fill)}})[0]);
     const auto result = condition.trials.back().result;
     if (result != Trial::Result::fails && result != Trial::Result::passes) return;
     (result == Trial::Result::fails ? failing : passing) = middle;
@@ -120,25 +119,25 @@ void add_threshold(const Program& program, const Base& base, Experiment& experim
 
 }  // namespace
 
-std::vector<Condition> explain_tensors(const Program& program, Experiment& experiment) {
-  const Names names = name_values(program);
+std::vector<Condition> explain_tensors(const Graph& graph, Experiment& experiment) {
+  const Names names = name_values(graph);
   std::vector<Question> questions;
   std::set<std::string> dtypes;
   std::map<std::string, const Base*> bases;
-  for (const ValueId input : inputs_to_vary(program)) {
-    const Base& base = program.base_of(input);
-    ask_about_layout(program, input, names.at(input), experiment.tools(), questions);
+  for (const ValueId input : inputs_to_vary(graph)) {
+    const Base& base = graph.base_of(input);
+    ask_about_layout(graph, input, names.at(input), experiment.tools(), questions);
     if (dtypes.insert(base.dtype).second) {
-      questions.push_back(ask_about_dtype(program, base.dtype, experiment.tools().store));
+      questions.push_back(ask_about_dtype(graph, base.dtype, experiment.tools().store));
     }
-    if (needs_distinct_elements(program)) continue;
-    questions.push_back(ask_about_values(program, base, names.at(input)));
+    if (needs_distinct_elements(graph)) continue;
+    questions.push_back(ask_about_values(graph, base, names.at(input)));
     bases[questions.back().subject] = &base;
   }
   auto conditions = answer(questions, experiment);
   for (auto& condition : conditions) {
     if (condition.factor == "value") {
-      add_threshold(program, *bases.at(condition.subject), experiment, condition);
+      add_threshold(graph, *bases.at(condition.subject), experiment, condition);
     }
   }
   return conditions;

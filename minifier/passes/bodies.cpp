@@ -11,42 +11,42 @@ namespace {
 
 /// What the edits of one body refer to, so they keep it alive.
 struct Inside {
-  Inside(Program typed, const Situation& outside)
-      : graph(std::move(typed)), situation{graph, symptom, outside.tools, refused, outside.pass} {}
+  Inside(Graph typed, const PassContext& outside)
+      : inner(std::move(typed)), context{inner, symptom, outside.tools, refused, outside.pass} {}
 
-  Program graph;
+  Graph inner;
   Symptom symptom;
   std::set<std::string> refused;
-  Situation situation;
+  PassContext context;
 };
 
-std::optional<Program> typed_body(const Body& body, const Situation& situation) {
-  Program graph = body.graph;
-  graph.definitions = situation.program.definitions;
+std::optional<Graph> typed_body(const Body& body, const PassContext& context) {
+  Graph inner = body.graph;
+  inner.definitions = context.test_case.definitions;
   // Zero is always a valid index, and one a valid divisor.
   for (const double element : {0.0, 1.0}) {
-    for (auto& base : graph.bases) base.fill = {.low = element};
-    if (auto typed = situation.tools.evaluator.typed(graph)) return typed;
+    for (auto& base : inner.bases) base.fill = {.low = element};
+    if (auto typed = context.tools.evaluator.typed(inner)) return typed;
   }
   return std::nullopt;
 }
 
-void add_edits_of(const Situation& situation, size_t index, const Body& body, Edits& edits) {
-  auto typed = typed_body(body, situation);
+void add_edits_of(const PassContext& context, size_t index, const Body& body, Edits& edits) {
+  auto typed = typed_body(body, context);
   if (!typed) return;
-  const auto inside = std::make_shared<const Inside>(std::move(*typed), situation);
-  const auto place = label_of(situation.program.calls[index]);
+  const auto inside = std::make_shared<const Inside>(std::move(*typed), context);
+  const auto place = label_of(context.test_case.calls[index]);
   // These keep the number of the outputs, and make no new input.
   for (const auto pass : {kept_calls, bypass, bodies, arguments, spelling}) {
-    for (Edit& edit : pass(inside->situation)) {
+    for (Edit& edit : pass(inside->context)) {
       edits.push_back(
           {fmt::format("{} in {} of {}", edit.label, body.name, place),
-           [&situation, &body, index, inside,
-            apply = std::move(edit.apply)]() -> std::optional<Program> {
-             auto graph = apply();
-             if (!graph) return std::nullopt;
-             Program edited = situation.program;
-             if (!replace_body(edited.calls[index], body.parameter, std::move(*graph))) {
+           [&context, &body, index, inside,
+            apply = std::move(edit.apply)]() -> std::optional<Graph> {
+             auto inner = apply();
+             if (!inner) return std::nullopt;
+             Graph edited = context.test_case;
+             if (!replace_body(edited.calls[index], body.parameter, std::move(*inner))) {
                return std::nullopt;
              }
              return edited;
@@ -57,19 +57,19 @@ void add_edits_of(const Situation& situation, size_t index, const Body& body, Ed
 
 }  // namespace
 
-Edits bodies(const Situation& situation) {
-  const Program& program = situation.program;
+Edits bodies(const PassContext& context) {
+  const Graph& graph = context.test_case;
   Edits edits;
   // A plain equivalent would not follow the other edits, of bodies or of sizes.
-  edits.push_back(edit_in_place(program, "forget plain equivalents", [](Program& edited) {
+  edits.push_back(edit_in_place(graph, "forget plain equivalents", [](Graph& edited) {
     for (auto& call : edited.calls) forget_plain_equivalent(call);
   }));
-  for (size_t index = 0; index < program.calls.size(); ++index) {
-    for (const Body& body : program.calls[index].bodies) {
-      if (!body.is_plain_equivalent()) add_edits_of(situation, index, body, edits);
+  for (size_t index = 0; index < graph.calls.size(); ++index) {
+    for (const Body& body : graph.calls[index].bodies) {
+      if (!body.is_plain_equivalent()) add_edits_of(context, index, body, edits);
     }
   }
-  return program.has_kept_calls() ? edits : Edits{};
+  return graph.has_kept_calls() ? edits : Edits{};
 }
 
 }  // namespace torch_reduce::passes

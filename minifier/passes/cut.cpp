@@ -6,16 +6,16 @@
 
 namespace torch_reduce::passes {
 
-Edits cut(const Situation& situation) {
-  const Program& program = situation.program;
+Edits cut(const PassContext& context) {
+  const Graph& graph = context.test_case;
   Edits edits;
   for (const Results results : {Results::outputs, Results::handed_on}) {
-    for (size_t i = program.calls.size(); i-- > program.first_op();) {
+    for (size_t i = graph.calls.size(); i-- > graph.first_op();) {
       const auto* action = results == Results::outputs ? "feed " : "split at ";
-      edits.push_back({action + label_of(program.calls[i]), [&situation, i, results] {
-                         Selection keep(situation.program.calls.size(), true);
+      edits.push_back({action + label_of(graph.calls[i]), [&context, i, results] {
+                         Selection keep(context.test_case.calls.size(), true);
                          keep[i] = false;
-                         return keep_only(situation.program, keep, results, situation.tools);
+                         return keep_only(context.test_case, keep, results, context.tools);
                        }});
     }
   }

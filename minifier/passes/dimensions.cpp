@@ -32,16 +32,16 @@ void renumber(Call& call, int64_t rank, int64_t dropped) {
 }
 
 /// From all bases that have size 1 at the same place from the end, or from one alone.
-void drop(Program& program, size_t base, int64_t dim, bool from_all, bool adapt_calls) {
-  const auto rank = std::ssize(program.bases[base].sizes);
-  for (size_t i = 0; i < program.bases.size(); ++i) {
-    Sizes& sizes = program.bases[i].sizes;
+void drop(Graph& graph, size_t base, int64_t dim, bool from_all, bool adapt_calls) {
+  const auto rank = std::ssize(graph.bases[base].sizes);
+  for (size_t i = 0; i < graph.bases.size(); ++i) {
+    Sizes& sizes = graph.bases[i].sizes;
     const int64_t own = dim + std::ssize(sizes) - rank;
     if ((from_all || i == base) && own >= 0 && sizes[own] == 1) sizes.erase(sizes.begin() + own);
   }
-  for (auto& call : program.calls) {
+  for (auto& call : graph.calls) {
     const auto tensors = call.operands().empty() ? call.defined() : call.operands();
-    if (adapt_calls && std::ssize(program.type(tensors.at(0)).sizes) == rank) {
+    if (adapt_calls && std::ssize(graph.type(tensors.at(0)).sizes) == rank) {
       renumber(call, rank, dim);
     }
   }
@@ -49,19 +49,19 @@ void drop(Program& program, size_t base, int64_t dim, bool from_all, bool adapt_
 
 }  // namespace
 
-Edits dimensions(const Situation& situation) {
-  const Program& program = situation.program;
+Edits dimensions(const PassContext& context) {
+  const Graph& graph = context.test_case;
   Edits edits;
   for (const bool from_all : {true, false}) {
-    for (size_t base = 0; base < program.bases.size(); ++base) {
-      const Sizes& sizes = program.bases[base].sizes;
+    for (size_t base = 0; base < graph.bases.size(); ++base) {
+      const Sizes& sizes = graph.bases[base].sizes;
       // One dimension reads better than none, and keeps a size to explain.
       for (int64_t dim = 0; sizes.size() > 1 && dim < std::ssize(sizes); ++dim) {
         if (sizes[dim] != 1) continue;
         for (const bool adapt_calls : {true, false}) {
-          const auto label = fmt::format("drop %{}.{} of {} ({}, {})", program.bases[base].id, dim,
+          const auto label = fmt::format("drop %{}.{} of {} ({}, {})", graph.bases[base].id, dim,
                                          sizes.size(), from_all, adapt_calls);
-          edits.push_back(edit_in_place(program, label, [=](Program& edited) {
+          edits.push_back(edit_in_place(graph, label, [=](Graph& edited) {
             drop(edited, base, dim, from_all, adapt_calls);
           }));
         }

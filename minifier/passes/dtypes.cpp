@@ -16,24 +16,24 @@ std::vector<std::string> plainer_than(const std::string& dtype) {
 
 }  // namespace
 
-Edits dtypes(const Situation& situation) {
-  const Program& program = situation.program;
-  const Store& store = situation.tools.store;
+Edits dtypes(const PassContext& context) {
+  const Graph& graph = context.test_case;
+  const Store& store = context.tools.store;
   std::set<std::string> present;
-  for (const auto& [value, type] : program.types) present.insert(type.dtype);
+  for (const auto& [value, type] : graph.types) present.insert(type.dtype);
   Edits edits;
   for (const auto& from : present) {
     for (const auto& to : plainer_than(from)) {
       edits.push_back(edit_in_place(
-          program, fmt::format("all {} to {}", from, to),
-          [&store, from, to](Program& edited) { replace_dtype(edited, from, to, store); }));
+          graph, fmt::format("all {} to {}", from, to),
+          [&store, from, to](Graph& edited) { replace_dtype(edited, from, to, store); }));
     }
   }
-  for (size_t i = 0; i < program.bases.size(); ++i) {
-    for (const auto& to : plainer_than(program.bases[i].dtype)) {
-      edits.push_back(edit_in_place(
-          program, fmt::format("%{} to {}", program.bases[i].id, to),
-          [&store, i, to](Program& edited) { set_dtype(edited.bases[i], to, store); }));
+  for (size_t i = 0; i < graph.bases.size(); ++i) {
+    for (const auto& to : plainer_than(graph.bases[i].dtype)) {
+      edits.push_back(
+          edit_in_place(graph, fmt::format("%{} to {}", graph.bases[i].id, to),
+                        [&store, i, to](Graph& edited) { set_dtype(edited.bases[i], to, store); }));
     }
   }
   return edits;

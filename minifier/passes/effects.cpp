@@ -8,26 +8,25 @@
 
 namespace torch_reduce::passes {
 
-Edits effects(const Situation& situation) {
-  const Program& program = situation.program;
+Edits effects(const PassContext& context) {
+  const Graph& graph = context.test_case;
   Edits edits;
-  edits.push_back(edit_in_place(program, "no requires_grad",
-                                [](Program& edited) { edited.differentiable.clear(); }));
-  for (const ValueId input : program.differentiable) {
-    edits.push_back(
-        edit_in_place(program, fmt::format("no requires_grad on %{}", input),
-                      [input](Program& edited) { edited.differentiable.erase(input); }));
+  edits.push_back(edit_in_place(graph, "no requires_grad",
+                                [](Graph& edited) { edited.differentiable.clear(); }));
+  for (const ValueId input : graph.differentiable) {
+    edits.push_back(edit_in_place(graph, fmt::format("no requires_grad on %{}", input),
+                                  [input](Graph& edited) { edited.differentiable.erase(input); }));
   }
-  edits.push_back(edit_in_place(program, "no contexts", [](Program& edited) {
+  edits.push_back(edit_in_place(graph, "no contexts", [](Graph& edited) {
     for (auto& call : edited.calls) call.context = {};
   }));
-  for (size_t i = program.first_op(); i < program.calls.size(); ++i) {
-    const Call& call = program.calls[i];
-    edits.push_back(edit_in_place(program, "no context for " + label_of(call),
-                                  [i](Program& edited) { edited.calls[i].context = {}; }));
+  for (size_t i = graph.first_op(); i < graph.calls.size(); ++i) {
+    const Call& call = graph.calls[i];
+    edits.push_back(edit_in_place(graph, "no context for " + label_of(call),
+                                  [i](Graph& edited) { edited.calls[i].context = {}; }));
     if (has_out_of_place_form(call)) {
-      edits.push_back(edit_in_place(program, "out of place " + label_of(call),
-                                    [i](Program& edited) { make_out_of_place(edited.calls[i]); }));
+      edits.push_back(edit_in_place(graph, "out of place " + label_of(call),
+                                    [i](Graph& edited) { make_out_of_place(edited.calls[i]); }));
     }
   }
   return edits;

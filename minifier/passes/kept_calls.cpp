@@ -8,29 +8,29 @@
 
 namespace torch_reduce::passes {
 
-Edits kept_calls(const Situation& situation) {
+Edits kept_calls(const PassContext& context) {
   // With more, the other passes are the cheaper way to find the one that matters.
   constexpr size_t kMostTriedAlone = 4;
-  const Program& program = situation.program;
+  const Graph& graph = context.test_case;
   std::vector<size_t> kept;
-  for (size_t i = 0; i < program.calls.size(); ++i) {
-    if (program.calls[i].op->is_kept()) kept.push_back(i);
+  for (size_t i = 0; i < graph.calls.size(); ++i) {
+    if (graph.calls[i].op->is_kept()) kept.push_back(i);
   }
   Edits edits;
-  if (kept.size() > 1) edits.push_back(edit_in_place(program, "inline all", inline_kept_calls));
+  if (kept.size() > 1) edits.push_back(edit_in_place(graph, "inline all", inline_kept_calls));
   if (kept.size() > kMostTriedAlone) return edits;
   for (const size_t index : kept) {
-    edits.push_back(edit_in_place(program, "inline " + label_of(program.calls[index]),
-                                  [index](Program& edited) { inline_call(edited, index); }));
+    edits.push_back(edit_in_place(graph, "inline " + label_of(graph.calls[index]),
+                                  [index](Graph& edited) { inline_call(edited, index); }));
   }
   for (const size_t index : kept) {
-    const Call& call = program.calls[index];
+    const Call& call = graph.calls[index];
     for (const Body& body : call.bodies) {
       if (!std::ranges::find(call.op->parameters, body.parameter, &Parameter::name)->optional) {
         continue;
       }
-      edits.push_back(edit_in_place(program, "no " + body.parameter + " in " + label_of(call),
-                                    [index, &body](Program& edited) {
+      edits.push_back(edit_in_place(graph, "no " + body.parameter + " in " + label_of(call),
+                                    [index, &body](Graph& edited) {
                                       forget_plain_equivalent(edited.calls[index]);
                                       drop_body(edited.calls[index], body.parameter);
                                     }));

@@ -14,11 +14,10 @@ namespace {
 
 /// The smallest tensor that is not contiguous has two elements, with a gap between them. A
 /// transposed one needs four.
-std::optional<Program> as_two_spaced_elements(const Program& program, ValueId input,
-                                              Toolkit tools) {
-  const Sizes& sizes = program.type(input).sizes;
-  const ValueId renamed = program.unused_id();
-  auto plain = with_layout(program, input, contiguous_strides(sizes), 0, tools);
+std::optional<Graph> as_two_spaced_elements(const Graph& graph, ValueId input, Toolkit tools) {
+  const Sizes& sizes = graph.type(input).sizes;
+  const ValueId renamed = graph.unused_id();
+  auto plain = with_layout(graph, input, contiguous_strides(sizes), 0, tools);
   if (plain) plain = validated(*plain, tools.evaluator);
   if (!plain || sizes.empty()) return std::nullopt;
   Sketch sketch(*plain, tools);
@@ -38,29 +37,29 @@ std::optional<Program> as_two_spaced_elements(const Program& program, ValueId in
 
 }  // namespace
 
-Edits layouts(const Situation& situation) {
-  const Program& program = situation.program;
+Edits layouts(const PassContext& context) {
+  const Graph& graph = context.test_case;
   Edits edits;
-  for (const ValueId input : program.inputs()) {
-    if (program.base_of(input).id == input) continue;
-    const TensorType& type = program.type(input);
+  for (const ValueId input : graph.inputs()) {
+    if (graph.base_of(input).id == input) continue;
+    const TensorType& type = graph.type(input);
     const auto add = [&](const char* name, const Sizes& strides, int64_t offset) {
-      edits.push_back({fmt::format("%{} {}", input, name), [&situation, input, strides, offset] {
-                         return with_layout(situation.program, input, strides, offset,
-                                            situation.tools);
+      edits.push_back({fmt::format("%{} {}", input, name), [&context, input, strides, offset] {
+                         return with_layout(context.test_case, input, strides, offset,
+                                            context.tools);
                        }});
     };
     add("contiguous", contiguous_strides(type.sizes), 0);
-    edits.push_back({fmt::format("%{} spaced", input), [&situation, input] {
-                       return as_two_spaced_elements(situation.program, input, situation.tools);
+    edits.push_back({fmt::format("%{} spaced", input), [&context, input] {
+                       return as_two_spaced_elements(context.test_case, input, context.tools);
                      }});
     add("at offset 0", type.strides, 0);
     if (type.offset > 0) add("contiguous at offset 1", contiguous_strides(type.sizes), 1);
     add("unshared", type.strides, type.offset);
   }
-  for (size_t i = 0; i < program.first_op(); ++i) {
-    const Call& step = program.calls[i];
-    edits.push_back(edit_in_place(program, "skip view " + label_of(step), [&step](Program& edited) {
+  for (size_t i = 0; i < graph.first_op(); ++i) {
+    const Call& step = graph.calls[i];
+    edits.push_back(edit_in_place(graph, "skip view " + label_of(step), [&step](Graph& edited) {
       for (const ValueId view : step.defined()) {
         replace_uses(edited, view, step.operands()[0]);
         if (edited.differentiable.contains(view)) edited.differentiable.insert(step.operands()[0]);

@@ -18,9 +18,9 @@ bool is_tensor_list(const Argument& argument) {
                              [](const Argument& item) { return item.as<Value>() != nullptr; });
 }
 
-std::optional<Program> shorten(const Situation& situation, size_t index, ptrdiff_t length,
-                               ptrdiff_t from, ptrdiff_t to) {
-  Program edited = situation.program;
+std::optional<Graph> shorten(const PassContext& context, size_t index, ptrdiff_t length,
+                             ptrdiff_t from, ptrdiff_t to) {
+  Graph edited = context.test_case;
   Call& call = edited.calls[index];
   const bool is_foreach = call.op->base_name().starts_with("_foreach");
   const auto results = call.defined();
@@ -38,32 +38,32 @@ std::optional<Program> shorten(const Situation& situation, size_t index, ptrdiff
     return std::ranges::count(results, output) > std::ranges::count(remaining, output);
   });
   // A shorter concatenation is a smaller tensor, and what reads it may have to follow.
-  const auto evaluation = situation.tools.evaluator.evaluate(edited, {});
+  const auto evaluation = context.tools.evaluator.evaluate(edited, {});
   if (!evaluation.failure || remaining.size() != 1 || !evaluation.types.contains(remaining[0])) {
     return edited;
   }
-  const Sizes& was = situation.program.type(remaining[0]).sizes;
+  const Sizes& was = context.test_case.type(remaining[0]).sizes;
   const auto [old_size, new_size] =
       std::ranges::mismatch(was, evaluation.types.at(remaining[0]).sizes);
   if (old_size == was.end()) return std::nullopt;
-  return Sketch::refit(edited, *old_size, *new_size, situation.tools);
+  return Sketch::refit(edited, *old_size, *new_size, context.tools);
 }
 
 }  // namespace
 
-Edits lists(const Situation& situation) {
-  const Program& program = situation.program;
+Edits lists(const PassContext& context) {
+  const Graph& graph = context.test_case;
   Edits edits;
-  for (size_t index = program.first_op(); index < program.calls.size(); ++index) {
-    const Call& call = program.calls[index];
+  for (size_t index = graph.first_op(); index < graph.calls.size(); ++index) {
+    const Call& call = graph.calls[index];
     const auto list = std::ranges::find_if(call.arguments, is_tensor_list);
     if (list == call.arguments.end() || call.op->is_kept()) continue;
     const auto length = std::ssize(*list->as<List>());
     for (ptrdiff_t chunk = length / 2; chunk > 0; chunk /= 2) {
       for (ptrdiff_t from = 0; from + chunk <= length; from += chunk) {
         edits.push_back({fmt::format("drop {}+{} of {} in {}", from, chunk, length, label_of(call)),
-                         [&situation, index, length, from, chunk] {
-                           return shorten(situation, index, length, from, from + chunk);
+                         [&context, index, length, from, chunk] {
+                           return shorten(context, index, length, from, from + chunk);
                          }});
       }
     }

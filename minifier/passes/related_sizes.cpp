@@ -66,10 +66,10 @@ std::vector<Sizes> moves_of(const Relation& relation, const Sizes& present,
 
 class RelatedEdits {
  public:
-  explicit RelatedEdits(const Situation& situation)
-      : situation_(situation),
-        axes_(std::make_shared<const Axes>(situation.program, situation.program.inputs(),
-                                           situation.tools)) {}
+  explicit RelatedEdits(const PassContext& context)
+      : context_(context),
+        axes_(std::make_shared<const Axes>(context.test_case, context.test_case.inputs(),
+                                           context.tools)) {}
 
   Edits list() {
     const Sizes& present = axes_->present();
@@ -82,10 +82,10 @@ class RelatedEdits {
         find_relations(present, leads, [&](const Sizes& sizes) { return answer_for(sizes); });
     if (!probes_.empty()) return probes_;
     // Only now: earlier they would keep sizes from shrinking apart, or hide a relation.
-    if (relations.empty()) return merges_of_inputs(situation_, /*ties=*/true);
+    if (relations.empty()) return merges_of_inputs(context_, /*ties=*/true);
     Edits edits;
     for (const Relation& relation : relations) {
-      for (const Sizes& sizes : moves_of(relation, present, situation_.symptom)) {
+      for (const Sizes& sizes : moves_of(relation, present, context_.symptom)) {
         edits.push_back(edit_to(sizes, /*is_probe=*/false));
       }
     }
@@ -109,10 +109,10 @@ class RelatedEdits {
 
   [[nodiscard]] Edit edit_to(const Sizes& sizes, bool is_probe) const {
     return {label_for(sizes, is_probe),
-            [&situation = situation_, axes = axes_, sizes]() -> std::optional<Program> {
+            [&context = context_, axes = axes_, sizes]() -> std::optional<Graph> {
               const auto sketch = axes->at(sizes);
               if (!sketch) return std::nullopt;
-              return around_wrong_element(situation, *sketch);
+              return around_wrong_element(context, *sketch);
             },
             is_probe};
   }
@@ -120,23 +120,23 @@ class RelatedEdits {
   /// What has not been asked yet is listed as a probe, and taken to keep the fault meanwhile.
   std::optional<bool> answer_for(const Sizes& sizes) {
     Edit probe = edit_to(sizes, /*is_probe=*/true);
-    if (situation_.upheld.contains(probe.label)) return true;
-    if (situation_.refused.contains(probe.label)) return false;
+    if (context_.upheld.contains(probe.label)) return true;
+    if (context_.refused.contains(probe.label)) return false;
     if (!axes_->at(sizes)) return std::nullopt;
     probes_.push_back(std::move(probe));
     return true;
   }
 
-  const Situation& situation_;
+  const PassContext& context_;
   std::shared_ptr<const Axes> axes_;
   Edits probes_;
 };
 
 }  // namespace
 
-Edits related_sizes(const Situation& situation) {
-  if (!may_have_related_sizes(situation.program)) return {};
-  return RelatedEdits(situation).list();
+Edits related_sizes(const PassContext& context) {
+  if (!may_have_related_sizes(context.test_case)) return {};
+  return RelatedEdits(context).list();
 }
 
 }  // namespace torch_reduce::passes

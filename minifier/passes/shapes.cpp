@@ -13,11 +13,11 @@ namespace {
 
 class Proposals {
  public:
-  explicit Proposals(const Situation& situation)
-      : situation_(situation), slots_(size_slots(situation.program)) {}
+  explicit Proposals(const PassContext& context)
+      : context_(context), slots_(size_slots(context.test_case)) {}
 
   [[nodiscard]] const std::vector<SizeSlot>& slots() const { return slots_; }
-  [[nodiscard]] int64_t size(size_t slot) const { return slots_[slot].of(situation_.program); }
+  [[nodiscard]] int64_t size(size_t slot) const { return slots_[slot].of(context_.test_case); }
   Edits edits() && { return std::move(edits_); }
 
   void all_at_most(int64_t limit) {
@@ -29,19 +29,19 @@ class Proposals {
 
   void resize(size_t slot, int64_t to) {
     const SizeSlot& place = slots_[slot];
-    if (to >= size(slot) || to < place.least(situation_.program)) return;
+    if (to >= size(slot) || to < place.least(context_.test_case)) return;
     // A grid, a stride or a mask's length only follows the tensors.
-    if (!place.in_base && situation_.program.calls[place.owner].op->is_kept()) return;
-    add(fmt::format("{} to {}", slots_[slot].label(situation_.program), to),
+    if (!place.in_base && context_.test_case.calls[place.owner].op->is_kept()) return;
+    add(fmt::format("{} to {}", slots_[slot].label(context_.test_case), to),
         [slot, to](Sketch& sketch) { return sketch.resize(slot, to); });
   }
 
   /// For a wrong element whose place does not say where it comes from, as after a reduction.
   void keep_last(size_t slot, int64_t to) {
     if (to >= size(slot) || to < 1 || !slots_[slot].in_base) return;
-    edits_.push_back({fmt::format("{} to last {}", slots_[slot].label(situation_.program), to),
-                      [&situation = situation_, slot, to]() -> std::optional<Program> {
-                        Sketch sketch(situation.program, situation.tools);
+    edits_.push_back({fmt::format("{} to last {}", slots_[slot].label(context_.test_case), to),
+                      [&context = context_, slot, to]() -> std::optional<Graph> {
+                        Sketch sketch(context.test_case, context.tools);
                         if (!sketch.resize(slot, to)) return std::nullopt;
                         return sketch.realise([](size_t, int) { return INT64_MAX; });
                       }});
@@ -51,8 +51,8 @@ class Proposals {
   void broadcast(size_t slot) {
     if (size(slot) < 2 || !slots_[slot].in_base) return;
     edits_.push_back(edit_in_place(
-        situation_.program, "broadcast " + slots_[slot].label(situation_.program),
-        [&store = situation_.tools.store, place = slots_[slot]](Program& edited) {
+        context_.test_case, "broadcast " + slots_[slot].label(context_.test_case),
+        [&store = context_.tools.store, place = slots_[slot]](Graph& edited) {
           Base& base = edited.bases[place.owner];
           const Base whole = base;
           place.in(edited) = 1;
@@ -64,24 +64,23 @@ class Proposals {
 
  private:
   void add(std::string label, std::function<bool(Sketch&)> change) {
-    edits_.push_back(
-        {std::move(label),
-         [&situation = situation_, change = std::move(change)]() -> std::optional<Program> {
-           Sketch sketch(situation.program, situation.tools);
-           if (!change(sketch)) return std::nullopt;
-           return around_wrong_element(situation, sketch);
-         }});
+    edits_.push_back({std::move(label),
+                      [&context = context_, change = std::move(change)]() -> std::optional<Graph> {
+                        Sketch sketch(context.test_case, context.tools);
+                        if (!change(sketch)) return std::nullopt;
+                        return around_wrong_element(context, sketch);
+                      }});
   }
 
-  const Situation& situation_;
+  const PassContext& context_;
   std::vector<SizeSlot> slots_;
   Edits edits_;
 };
 
 }  // namespace
 
-Edits shapes(const Situation& situation) {
-  Proposals proposals(situation);
+Edits shapes(const PassContext& context) {
+  Proposals proposals(context);
   const auto& slots = proposals.slots();
   for (const int64_t size : {1, 2}) proposals.all_at_most(size);
   for (const int64_t size : {1, 2}) {
@@ -89,18 +88,18 @@ Edits shapes(const Situation& situation) {
   }
   for (size_t slot = 0; slot < slots.size(); ++slot) {
     const int64_t size = proposals.size(slot);
-    if (is_only_halved(situation.symptom)) {
+    if (is_only_halved(context.symptom)) {
       proposals.resize(slot, size / 2);
       continue;
     }
     // Attention and the user's kernels work in tiles, and take several times as long to compile.
-    if (situation.program.has_kept_calls()) {
+    if (context.test_case.has_kept_calls()) {
       for (const int64_t tile : std::set<int64_t>{4, 16, 128, size / 2}) {
         proposals.resize(slot, tile);
       }
       continue;
     }
-    for (const int64_t smaller : smaller_sizes(size, slots[slot].least(situation.program))) {
+    for (const int64_t smaller : smaller_sizes(size, slots[slot].least(context.test_case))) {
       proposals.resize(slot, smaller);
       if (smaller == size - (size / 2) || (smaller == size - 1 && size <= 16)) {
         proposals.keep_last(slot, smaller);
@@ -111,17 +110,17 @@ Edits shapes(const Situation& situation) {
   return std::move(proposals).edits();
 }
 
-Edits early_shapes(const Situation& situation) {
+Edits early_shapes(const PassContext& context) {
   // Above this, running a candidate costs more than compiling it.
   constexpr int64_t kHeavyElements = 4'000'000;
-  const Program& program = situation.program;
+  const Graph& graph = context.test_case;
   int64_t elements = 0;
-  for (const auto& [value, type] : program.types) elements += type.elements();
-  if (elements < kHeavyElements || program.op_count() < 3) return {};
-  Proposals proposals(situation);
+  for (const auto& [value, type] : graph.types) elements += type.elements();
+  if (elements < kHeavyElements || graph.op_count() < 3) return {};
+  Proposals proposals(context);
   for (size_t slot = 0; slot < proposals.slots().size(); ++slot) {
     const SizeSlot& place = proposals.slots()[slot];
-    if (!place.in_base || program.bases[place.owner].role == Role::weight) continue;
+    if (!place.in_base || graph.bases[place.owner].role == Role::weight) continue;
     proposals.resize(slot, proposals.size(slot) >= 16 ? 4 : 1);
   }
   return std::move(proposals).edits();

@@ -5,12 +5,12 @@
 
 namespace torch_reduce::passes {
 
-Edits spelling(const Situation& situation) {
-  const Program& program = situation.program;
-  Edits edits = {edit_in_place(program, "all readable", spell_readably)};
-  for (size_t i = 0; i < program.calls.size(); ++i) {
-    edits.push_back(edit_in_place(program, "readable " + label_of(program.calls[i]),
-                                  [i](Program& edited) { edited.calls[i].readable = true; }));
+Edits spelling(const PassContext& context) {
+  const Graph& graph = context.test_case;
+  Edits edits = {edit_in_place(graph, "all readable", spell_readably)};
+  for (size_t i = 0; i < graph.calls.size(); ++i) {
+    edits.push_back(edit_in_place(graph, "readable " + label_of(graph.calls[i]),
+                                  [i](Graph& edited) { edited.calls[i].readable = true; }));
   }
   return edits;
 }

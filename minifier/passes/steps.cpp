@@ -10,7 +10,7 @@ namespace {
 
 class StepEdits {
  public:
-  explicit StepEdits(const Program& program) : program_(program), steps_(program.steps) {}
+  explicit StepEdits(const Graph& graph) : graph_(graph), steps_(graph.steps) {}
 
   void fewer_calls() {
     const auto count = std::ssize(steps_.earlier);
@@ -55,7 +55,7 @@ class StepEdits {
   }
 
   void smaller_inputs() {
-    for (const ValueId input : program_.inputs()) {
+    for (const ValueId input : graph_.inputs()) {
       add(fmt::format("the same %{}", input), [input](Steps& steps) {
         steps.lasting.insert(input);
         steps.changed.erase(input);
@@ -81,8 +81,8 @@ class StepEdits {
     Steps changed = steps_;
     change(changed);
     if (changed == steps_) return;
-    edits_.push_back(edit_in_place(program_, std::move(label),
-                                   [changed](Program& edited) { edited.steps = changed; }));
+    edits_.push_back(edit_in_place(graph_, std::move(label),
+                                   [changed](Graph& edited) { edited.steps = changed; }));
   }
 
   void add_to_step(ptrdiff_t index, const std::string& what,
@@ -91,16 +91,16 @@ class StepEdits {
         [&](Steps& steps) { change(steps.earlier[index]); });
   }
 
-  const Program& program_;
+  const Graph& graph_;
   const Steps& steps_;
   Edits edits_;
 };
 
 }  // namespace
 
-Edits steps(const Situation& situation) {
-  if (!situation.program.steps.exist()) return {};
-  StepEdits edits(situation.program);
+Edits steps(const PassContext& context) {
+  if (!context.test_case.steps.exist()) return {};
+  StepEdits edits(context.test_case);
   edits.fewer_calls();
   edits.plainer_calls();
   edits.smaller_inputs();

@@ -51,12 +51,12 @@ std::vector<Choice> fills_for(const Base& base, const Store& store, bool distinc
   return choices;
 }
 
-void add_shorter_literals(const Situation& situation, size_t index, Edits& edits) {
-  const Base& base = situation.program.bases[index];
+void add_shorter_literals(const PassContext& context, size_t index, Edits& edits) {
+  const Base& base = context.test_case.bases[index];
   const auto add = [&](const std::string& name, std::function<void(TensorData&)> change) {
     edits.push_back(edit_in_place(
-        situation.program, fmt::format("%{} {}", base.id, name),
-        [&store = situation.tools.store, index, change = std::move(change)](Program& edited) {
+        context.test_case, fmt::format("%{} {}", base.id, name),
+        [&store = context.tools.store, index, change = std::move(change)](Graph& edited) {
           TensorData data = store.read(edited.bases[index]);
           change(data);
           edited.bases[index].fill = store.fill_with(data);
@@ -77,24 +77,24 @@ void add_shorter_literals(const Situation& situation, size_t index, Edits& edits
 
 }  // namespace
 
-Edits values(const Situation& situation) {
-  const Program& program = situation.program;
-  const bool distinct = needs_distinct_elements(program);
+Edits values(const PassContext& context) {
+  const Graph& graph = context.test_case;
+  const bool distinct = needs_distinct_elements(graph);
   Edits edits;
   if (!distinct) {
-    edits.push_back(edit_in_place(program, "all ones", [](Program& edited) {
+    edits.push_back(edit_in_place(graph, "all ones", [](Graph& edited) {
       for (auto& base : edited.bases) base.fill = {.low = 1};
     }));
   }
-  for (size_t i = 0; i < program.bases.size(); ++i) {
-    const Base& base = program.bases[i];
-    for (const auto& choice : fills_for(base, situation.tools.store, distinct)) {
+  for (size_t i = 0; i < graph.bases.size(); ++i) {
+    const Base& base = graph.bases[i];
+    for (const auto& choice : fills_for(base, context.tools.store, distinct)) {
       edits.push_back(
-          edit_in_place(program, fmt::format("%{} to {}", base.id, choice.name),
-                        [i, fill = choice.fill](Program& edited) { edited.bases[i].fill = fill; }));
+          edit_in_place(graph, fmt::format("%{} to {}", base.id, choice.name),
+                        [i, fill = choice.fill](Graph& edited) { edited.bases[i].fill = fill; }));
     }
     if (base.fill.kind == Fill::Kind::stored && !needs_data_file(base) && !distinct) {
-      add_shorter_literals(situation, i, edits);
+      add_shorter_literals(context, i, edits);
     }
   }
   return edits;

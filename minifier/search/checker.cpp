@@ -23,6 +23,11 @@ Checker::~Checker() {
   for (auto& entry : cancelled_) entry.outcome.wait();
 }
 
+void Checker::add_journal(Journal journal) {
+  const std::scoped_lock lock(journal_mutex_);
+  journals_.push_back(std::move(journal));
+}
+
 void Checker::remember(const std::string& key, const Outcome& outcome) {
   std::promise<Outcome> known;
   known.set_value(outcome);
@@ -49,7 +54,9 @@ Checker::Pending Checker::start(Check check) {
       Outcome outcome = run(own, entry.cancellation.get_token());
       *entry.is_undecided = !outcome.is_decided();
       const std::scoped_lock lock(journal_mutex_);
-      if (journal_ && outcome.is_decided()) journal_(key, outcome);
+      for (const Journal& journal : journals_) {
+        if (outcome.is_decided()) journal(key, outcome);
+      }
       return outcome;
     };
     entry.outcome = std::async(std::launch::async, work, std::move(check));

@@ -11,7 +11,7 @@
 
 namespace torch_reduce::search {
 
-/// One question for an oracle, about a program of any form.
+/// One question for an oracle, about a test case of any form.
 struct Check {
   /// All that the answer depends on, within one run. Checks with equal identities are made once.
   std::string identity;
@@ -38,7 +38,7 @@ class Checker {
   Checker& operator=(const Checker&) = delete;
   ~Checker();
 
-  void set_journal(Journal journal) { journal_ = std::move(journal); }
+  void add_journal(Journal journal);
   /// Adds a check of an earlier run.
   void remember(const std::string& key, const Outcome& outcome);
 
@@ -66,7 +66,7 @@ class Checker {
 
   std::stop_token stop_;
   std::string circumstances_;
-  Journal journal_;
+  std::vector<Journal> journals_;
   std::mutex journal_mutex_;
   mutable std::mutex shortage_mutex_;
   std::string shortage_;

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "minifier/search/form.h"
-#include "minifier/search/witness.h"
+#include "minifier/search/interestingness.h"
 
 namespace torch_reduce::search {
 
@@ -14,15 +14,15 @@ namespace torch_reduce::search {
 template <Form F>
 class Engine {
  public:
-  using Program = typename F::Program;
-  using Failing = search::Failing<Program>;
-  using Pass = search::Pass<Program, typename F::Tools>;
+  using TestCase = typename F::TestCase;
+  using Failing = search::Failing<TestCase>;
+  using Pass = search::Pass<TestCase, typename F::Tools>;
 
   struct Events {
     std::function<void(const Pass&)> on_pass;
     /// The checkpoint. With the pass whose edit was accepted.
     std::function<void(const Failing&, const Pass&)> on_smaller;
-    /// Every pass has had a turn. The next round seldom changes the program.
+    /// Every pass has had a turn. The next round seldom changes the test case.
     std::function<void(const Failing&)> on_round;
     /// Many times a second, for as long as the search waits for a check.
     std::function<void()> on_waiting;
@@ -39,8 +39,8 @@ class Engine {
 
   /// Throws Stopped; `on_smaller` has then seen the best so far.
   Failing reduce(Failing best, std::span<const Pass> passes) {
-    witness_ = Witness(best.symptom);
-    // It ends once every pass has had the same program and done nothing with it.
+    wanted_ = Interestingness(best.symptom);
+    // It ends once every pass has had the same test case and done nothing with it.
     for (size_t next = 0, idle = 0; idle < passes.size(); next = (next + 1) % passes.size()) {
       const Pass& pass = passes[next];
       if (events_.on_pass) events_.on_pass(pass);
@@ -48,7 +48,7 @@ class Engine {
       Labels labels;
       while (auto smaller = first_success(best, pass, labels)) {
         best = std::move(*smaller);
-        witness_.follow(best.symptom);
+        wanted_.follow(best.symptom);
         idle = 0;
         if (events_.on_smaller) events_.on_smaller(best, pass);
       }
@@ -65,18 +65,18 @@ class Engine {
   };
 
   struct Attempt {
-    const Edit<Program>* edit = nullptr;
-    std::optional<Program> candidate;  // Nothing if it is not worth a check.
+    const Edit<TestCase>* edit = nullptr;
+    std::optional<TestCase> candidate;  // Nothing if it is not worth a check.
     Checker::Pending pending;
     [[nodiscard]] bool is_running() const { return candidate && !pending.is_ready(); }
   };
 
-  Attempt begin(const Edit<Program>& edit, const Program& best, const auto& limit) {
+  Attempt begin(const Edit<TestCase>& edit, const TestCase& best, const auto& limit) {
     checker_.throw_if_stopped();
     auto candidate = edit.apply();
     if (candidate) candidate = form_.validated(std::move(*candidate), best);
     if (!candidate || (!edit.is_probe && form_.size_of(*candidate) >= limit)) return {&edit};
-    auto pending = checker_.start(form_.check_of(*candidate, witness_.rarest()));
+    auto pending = checker_.start(form_.check_of(*candidate, wanted_.rarest()));
     return {&edit, std::move(candidate), std::move(pending)};
   }
 
@@ -88,9 +88,10 @@ class Engine {
   }
 
   /// The symptom, if it is the wanted fault and no worse a witness to it.
-  const Symptom* same_fault(const Outcome& outcome, const Symptom& best, const Pass& pass) const {
-    const Symptom* found = witness_.find(outcome, pass.turns_fault_into);
-    if (found == nullptr || !witness_.is_frequent_enough(*found, best, pass.thins_races)) {
+  const Symptom* acceptable_symptom(const Outcome& outcome, const Symptom& best,
+                                    const Pass& pass) const {
+    const Symptom* found = wanted_.find(outcome, pass.turns_fault_into);
+    if (found == nullptr || !wanted_.is_frequent_enough(*found, best, pass.thins_races)) {
       return nullptr;
     }
     // What a race leaves is finite in one run and not in the next.
@@ -100,10 +101,10 @@ class Engine {
   }
 
   std::optional<Failing> first_success(const Failing& best, const Pass& pass, Labels& labels) {
-    const Situation<Program, typename F::Tools> situation{
-        best.program, best.symptom, form_.tools(), labels.refused, pass.name, labels.upheld};
-    const auto edits = pass.list_edits(situation);
-    const auto limit = form_.size_of(best.program);
+    const PassContext<TestCase, typename F::Tools> context{
+        best.test_case, best.symptom, form_.tools(), labels.refused, pass.name, labels.upheld};
+    const auto edits = pass.list_edits(context);
+    const auto limit = form_.size_of(best.test_case);
     std::deque<Attempt> attempts;
     bool has_probed = false;
     for (auto next = edits.begin(); next != edits.end() || !attempts.empty();) {
@@ -112,7 +113,7 @@ class Engine {
           std::ranges::count_if(attempts, &Attempt::is_running) <
               std::max(checker_.jobs() - jobs_left_, 1)) {
         if (!labels.tried.contains(next->label)) {
-          attempts.push_back(begin(*next, best.program, limit));
+          attempts.push_back(begin(*next, best.test_case, limit));
         }
         ++next;
         continue;
@@ -121,7 +122,7 @@ class Engine {
       const Outcome outcome = outcome_of(first);
       const std::string& label = first.edit->label;
       const bool is_probe = first.edit->is_probe;
-      const Symptom* symptom = same_fault(outcome, best.symptom, pass);
+      const Symptom* symptom = acceptable_symptom(outcome, best.symptom, pass);
       if (symptom != nullptr && !is_probe) {
         for (const Attempt& lost : attempts) {
           if (lost.candidate && form_.is_slow_to_check(*lost.candidate)) {
@@ -145,7 +146,7 @@ class Engine {
   Checker& checker_;
   F form_;
   Events events_;
-  Witness witness_;
+  Interestingness wanted_;
   int jobs_left_ = 0;
 };
 

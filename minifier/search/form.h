@@ -1,6 +1,6 @@
 #pragma once
 
-// What the engine asks of a form of program: a type, a size and passes.
+// What the engine asks of a form of test case: a type, a size and passes.
 
 #include <concepts>
 #include <optional>
@@ -11,41 +11,41 @@
 
 namespace torch_reduce::search {
 
-/// A program, and how it shows the fault.
-template <typename Program>
+/// A test case, and how it shows the fault.
+template <typename TestCase>
 struct Failing {
-  Program program;
+  TestCase test_case;
   Symptom symptom;
 };
 
 /// What a pass sees. It outlives the edits that the pass lists.
-template <typename Program, typename Tools>
-struct Situation {
-  const Program& program;  ///< As the form validated it.
-  const Symptom& symptom;  ///< Where the program goes wrong; a hint, to be verified.
-  Tools tools;             ///< What an edit may use to build its result.
+template <typename TestCase, typename Tools>
+struct PassContext {
+  const TestCase& test_case;  ///< As the form validated it.
+  const Symptom& symptom;     ///< Where the test case goes wrong; a hint, to be verified.
+  Tools tools;                ///< What an edit may use to build its result.
   /// The labels of this pass's edits that have lost the fault so far.
   const std::set<std::string>& refused;
   std::string_view pass;         ///< Its own name, for passes that share one function.
   std::set<std::string> upheld;  ///< The labels of its probes that have kept the fault.
 };
 
-template <typename Program>
+template <typename TestCase>
 struct Edit {
   /// Names the change so that it is known again after other edits.
   std::string label;
   /// The result may be invalid or no smaller: the engine sees to both.
-  std::function<std::optional<Program>()> apply;
+  std::function<std::optional<TestCase>()> apply;
   /// It only asks, so it may be larger and is never taken. The pass then lists its edits again.
   bool is_probe = false;
 };
 
-template <typename Program, typename Tools>
+template <typename TestCase, typename Tools>
 struct Pass {
   std::string_view name;
   /// The most promising first.
-  std::vector<Edit<Program>> (*list_edits)(const Situation<Program, Tools>&);
-  /// It changes what the rest of the program computes on, not which parts remain.
+  std::vector<Edit<TestCase>> (*list_edits)(const PassContext<TestCase, Tools>&);
+  /// It changes what the rest of the test case computes on, not which parts remain.
   bool changes_tensors = false;
   /// It takes data away in small steps, each of which makes a race a little rarer.
   bool thins_races = false;
@@ -55,16 +55,16 @@ struct Pass {
 
 /// The engine calls these from one thread.
 template <typename F>
-concept Form = requires(F form, typename F::Program program, const Symptom& symptom) {
+concept Form = requires(F form, typename F::TestCase test_case, const Symptom& symptom) {
   { form.tools() } -> std::convertible_to<typename F::Tools>;
   /// An edit is tried only if it lowers this, so a search ends.
-  { form.size_of(program) } -> std::totally_ordered;
+  { form.size_of(test_case) } -> std::totally_ordered;
   /// A candidate, given the best so far: tidied, or nothing if it is not worth a check.
-  { form.validated(program, program) } -> std::same_as<std::optional<typename F::Program>>;
+  { form.validated(test_case, test_case) } -> std::same_as<std::optional<typename F::TestCase>>;
   /// The check that looks for that symptom.
-  { form.check_of(program, symptom) } -> std::same_as<Check>;
+  { form.check_of(test_case, symptom) } -> std::same_as<Check>;
   /// Whether its check is ended when no longer needed. A short one leaves a warm worker.
-  { form.is_slow_to_check(program) } -> std::same_as<bool>;
+  { form.is_slow_to_check(test_case) } -> std::same_as<bool>;
 };
 
 }  // namespace torch_reduce::search

@@ -8,17 +8,17 @@
 
 namespace torch_reduce {
 
-bool may_have_related_sizes(const Program& program) {
-  // With more, the program is still large for another reason, and each check of it is slow.
+bool may_have_related_sizes(const Graph& graph) {
+  // With more, the graph is still large for another reason, and each check of it is slow.
   constexpr int64_t kMostSizesLeft = 48;
-  const auto left = std::ranges::count_if(
-      size_slots(program), [&](const SizeSlot& slot) { return slot.of(program) > 1; });
-  // Probes would be most of the compiles that a program with kept calls costs.
-  return left >= 2 && left <= kMostSizesLeft && !program.has_kept_calls();
+  const auto left = std::ranges::count_if(size_slots(graph),
+                                          [&](const SizeSlot& slot) { return slot.of(graph) > 1; });
+  // Probes would be most of the compiles that a graph with kept calls costs.
+  return left >= 2 && left <= kMostSizesLeft && !graph.has_kept_calls();
 }
 
-Axes::Axes(const Program& program, const std::vector<ValueId>& inputs, Toolkit tools)
-    : program_(program), unchanged_(program, tools) {
+Axes::Axes(const Graph& graph, const std::vector<ValueId>& inputs, Toolkit tools)
+    : graph_(graph), unchanged_(graph, tools) {
   std::vector<bool> covered(unchanged_.slots().size());
   for (const ValueId input : inputs) add_dims(input, covered);
   add_arguments(covered);
@@ -27,9 +27,9 @@ Axes::Axes(const Program& program, const std::vector<ValueId>& inputs, Toolkit t
 
 void Axes::add_dims(ValueId input, std::vector<bool>& covered) {
   const auto& slots = unchanged_.slots();
-  const Sizes& was = program_.type(input).sizes;
+  const Sizes& was = graph_.type(input).sizes;
   for (size_t slot = 0; slot < slots.size() && slots[slot].in_base; ++slot) {
-    if (covered[slot] || program_.bases[slots[slot].owner].id != program_.base_of(input).id) {
+    if (covered[slot] || graph_.bases[slots[slot].owner].id != graph_.base_of(input).id) {
       continue;
     }
     Sketch sketch = unchanged_;
@@ -40,19 +40,18 @@ void Axes::add_dims(ValueId input, std::vector<bool>& covered) {
     for (size_t other = 0; other < slots.size(); ++other) {
       if (sketch.size(other) != unchanged_.size(other)) covered[other] = true;
     }
-    axes_.push_back(
-        {fmt::format("{}.size({})", name_values(program_).at(input), before - was.end()), slot,
-         input, size_t(before - was.begin()),
-         std::max<int64_t>((sketch.size(slot) - size) / (*after - *before), 1)});
+    axes_.push_back({fmt::format("{}.size({})", name_values(graph_).at(input), before - was.end()),
+                     slot, input, size_t(before - was.begin()),
+                     std::max<int64_t>((sketch.size(slot) - size) / (*after - *before), 1)});
   }
 }
 
 void Axes::add_arguments(const std::vector<bool>& covered) {
-  const Names names = name_values(program_);
+  const Names names = name_values(graph_);
   for (size_t slot = 0; slot < covered.size(); ++slot) {
     const SizeSlot& place = unchanged_.slots()[slot];
-    if (place.in_base || covered[slot] || place.owner < program_.first_op()) continue;
-    const Call& call = program_.calls[place.owner];
+    if (place.in_base || covered[slot] || place.owner < graph_.first_op()) continue;
+    const Call& call = graph_.calls[place.owner];
     if (call.op->is_kept()) continue;
     const Parameter& parameter = call.op->parameters[place.argument];
     // Strides and dilations of 1 abound, and nobody thinks of them as sizes.
@@ -83,8 +82,8 @@ bool Axes::can_grow(double factor) const {
   constexpr double kMoreInputElements = 2e6;
   constexpr double kMoreResultElements = 64e6;
   int64_t largest = 0;
-  for (const auto& [value, type] : program_.types) largest = std::max(largest, type.elements());
-  return double(program_.input_elements()) * (factor - 3) <= kMoreInputElements &&
+  for (const auto& [value, type] : graph_.types) largest = std::max(largest, type.elements());
+  return double(graph_.input_elements()) * (factor - 3) <= kMoreInputElements &&
          double(largest) * (factor - 3) <= kMoreResultElements;
 }
 

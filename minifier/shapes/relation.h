@@ -1,6 +1,6 @@
 #pragma once
 
-// Sizes that a fault needs related. Here a program is only its sizes, one for each axis.
+// Sizes that a fault needs related. Here a graph is only its sizes, one for each axis.
 
 #include <functional>
 #include <optional>

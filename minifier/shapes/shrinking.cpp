@@ -4,18 +4,18 @@ namespace torch_reduce {
 namespace {
 
 /// The wrong tensor, and the index of its worst element.
-std::optional<std::pair<ValueId, Sizes>> wrong_element(const Situation& situation) {
-  const auto& difference = situation.symptom.difference;
+std::optional<std::pair<ValueId, Sizes>> wrong_element(const PassContext& context) {
+  const auto& difference = context.symptom.difference;
   if (!difference || difference->worst.empty()) return std::nullopt;
-  const Program& program = situation.program;
-  auto tensors = difference->section == Section::outputs ? program.outputs : program.inputs();
+  const Graph& graph = context.test_case;
+  auto tensors = difference->section == Section::outputs ? graph.outputs : graph.inputs();
   if (difference->section == Section::gradients) {
-    std::erase_if(tensors, [&](ValueId input) { return !program.type(input).requires_grad; });
+    std::erase_if(tensors, [&](ValueId input) { return !graph.type(input).requires_grad; });
   }
   const ValueId wrong = tensors.at(difference->position);
   if (difference->section != Section::inputs) return std::pair{wrong, difference->worst};
   // A mutation is found by its place in the storage.
-  const Base& base = program.base_of(wrong);
+  const Base& base = graph.base_of(wrong);
   Sizes index = contiguous_strides(base.sizes);
   for (size_t dim = 0; dim < index.size(); ++dim) {
     index[dim] = difference->worst[0] / index[dim] % base.sizes[dim];
@@ -44,13 +44,13 @@ bool is_only_halved(const Symptom& symptom) {
   return runs_to_show(symptom) > kMostRunsForEverySize;
 }
 
-Program around_wrong_element(const Situation& situation, const Sketch& sketch) {
-  const auto wrong = wrong_element(situation);
+Graph around_wrong_element(const PassContext& context, const Sketch& sketch) {
+  const auto wrong = wrong_element(context);
   if (!wrong) return sketch.realise();
-  const Sizes& was = situation.program.type(wrong->first).sizes;
+  const Sizes& was = context.test_case.type(wrong->first).sizes;
   const Sizes& is = sketch.types().at(wrong->first).sizes;
   return sketch.realise([&](size_t base, int dim) -> int64_t {
-    const Sizes& sizes = situation.program.bases[base].sizes;
+    const Sizes& sizes = context.test_case.bases[base].sizes;
     const auto moved_alike = [&](ptrdiff_t other) {
       return other >= 0 && other < std::ssize(was) && was.size() == is.size() &&
              was[other] == sizes[dim] && is[other] != was[other];

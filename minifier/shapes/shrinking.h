@@ -14,7 +14,7 @@ std::set<int64_t> smaller_sizes(int64_t size, int64_t least);
 /// A rare race gets rarer as it shrinks, and each size that passes costs thousands of runs.
 bool is_only_halved(const Symptom& symptom);
 
-/// The sketch as a program, with the part of each base that the wrong element comes from.
-Program around_wrong_element(const Situation& situation, const Sketch& sketch);
+/// The sketch as a graph, with the part of each base that the wrong element comes from.
+Graph around_wrong_element(const PassContext& context, const Sketch& sketch);
 
 }  // namespace torch_reduce

@@ -38,8 +38,8 @@ bool may_be_size(const Call& call, const Parameter& parameter) {
 }
 
 template <typename P>
-auto& call_of(const SizeSlot& slot, P& program) {
-  auto* call = &program.calls[slot.owner];
+auto& call_of(const SizeSlot& slot, P& graph) {
+  auto* call = &graph.calls[slot.owner];
   for (const auto& [body, index] : slot.inside) call = &call->bodies[body].graph.calls[index];
   return *call;
 }
@@ -71,45 +71,45 @@ void add_slots(const Call& call, SizeSlot place, std::vector<SizeSlot>& slots) {
 }
 
 template <typename P>
-auto& locate(const SizeSlot& slot, P& program) {
-  if (slot.in_base) return program.bases[slot.owner].sizes[slot.item];
-  auto& argument = call_of(slot, program).arguments[slot.argument];
+auto& locate(const SizeSlot& slot, P& graph) {
+  if (slot.in_base) return graph.bases[slot.owner].sizes[slot.item];
+  auto& argument = call_of(slot, graph).arguments[slot.argument];
   auto& number = slot.item < 0 ? argument : (*argument.template as<List>())[slot.item];
   return *number.template as<int64_t>();
 }
 
 }  // namespace
 
-int64_t& SizeSlot::in(Program& program) const {
-  return locate(*this, program);
+int64_t& SizeSlot::in(Graph& graph) const {
+  return locate(*this, graph);
 }
 
-int64_t SizeSlot::of(const Program& program) const {
-  return locate(*this, program);
+int64_t SizeSlot::of(const Graph& graph) const {
+  return locate(*this, graph);
 }
 
-std::string SizeSlot::label(const Program& program) const {
-  if (in_base) return fmt::format("%{}.{}", program.bases[owner].id, item);
-  return fmt::format("{}.{}.{}", label_of(program.calls[owner]), argument, item);
+std::string SizeSlot::label(const Graph& graph) const {
+  if (in_base) return fmt::format("%{}.{}", graph.bases[owner].id, item);
+  return fmt::format("{}.{}.{}", label_of(graph.calls[owner]), argument, item);
 }
 
-int64_t SizeSlot::least(const Program& program) const {
+int64_t SizeSlot::least(const Graph& graph) const {
   if (in_base) return 1;
-  const auto& name = call_of(*this, program).op->parameters[argument].name;
+  const auto& name = call_of(*this, graph).op->parameters[argument].name;
   const bool may_vanish = contains(name, "pad") || contains(name, "offset") || name == "index" ||
                           name == "start" || name == "shifts" || name == "diagonal";
   return may_vanish ? 0 : 1;
 }
 
-std::vector<SizeSlot> size_slots(const Program& program) {
+std::vector<SizeSlot> size_slots(const Graph& graph) {
   std::vector<SizeSlot> slots;
-  for (size_t base = 0; base < program.bases.size(); ++base) {
-    for (int dim = 0; dim < std::ssize(program.bases[base].sizes); ++dim) {
+  for (size_t base = 0; base < graph.bases.size(); ++base) {
+    for (int dim = 0; dim < std::ssize(graph.bases[base].sizes); ++dim) {
       slots.push_back({true, base, 0, dim});
     }
   }
-  for (size_t index = 0; index < program.calls.size(); ++index) {
-    add_slots(program.calls[index], {false, index}, slots);
+  for (size_t index = 0; index < graph.calls.size(); ++index) {
+    add_slots(graph.calls[index], {false, index}, slots);
   }
   return slots;
 }

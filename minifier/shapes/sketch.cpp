@@ -38,8 +38,8 @@ constexpr auto kDependences = std::to_array<Dependence>({
 });
 
 /// The CPU is quick for small tensors, and a bad index there spoils no context.
-Program skeleton_of(const Program& program, bool on_cpu, double integers) {
-  Program skeleton = on_cpu ? moved_to(program, "cpu") : program;
+Graph skeleton_of(const Graph& graph, bool on_cpu, double integers) {
+  Graph skeleton = on_cpu ? moved_to(graph, "cpu") : graph;
   skeleton.differentiable.clear();
   for (auto& base : skeleton.bases) {
     base.fill = {.low = dtype_named(base.dtype).is_integer() ? integers : 1};
@@ -49,25 +49,24 @@ Program skeleton_of(const Program& program, bool on_cpu, double integers) {
 
 }  // namespace
 
-Sketch::Sketch(const Program& program, Toolkit tools) : Sketch(program, tools, false) {}
+Sketch::Sketch(const Graph& graph, Toolkit tools) : Sketch(graph, tools, false) {}
 
-Sketch::Sketch(const Program& program, Toolkit tools, bool is_broken)
-    : program_(program), tools_(tools), slots_(size_slots(program)), types_(program.types) {
-  const bool is_plain = std::ranges::all_of(program.bases, [](const Base& base) {
+Sketch::Sketch(const Graph& graph, Toolkit tools, bool is_broken)
+    : graph_(graph), tools_(tools), slots_(size_slots(graph)), types_(graph.types) {
+  const bool is_plain = std::ranges::all_of(graph.bases, [](const Base& base) {
     return base.device == "cpu" && !dtype_named(base.dtype).is_integer();
   });
   int64_t elements = 0;
-  for (const Base& base : program.bases) elements += element_count(base.sizes);
+  for (const Base& base : graph.bases) elements += element_count(base.sizes);
   const bool is_small = elements <= kMostElementsForCpu;
   // Zero is always a valid index, and one a valid divisor.
   for (const auto& [on_cpu, integers] : {std::pair{is_small, 0.0}, {true, 1.0}, {!is_small, 0.0}}) {
-    skeleton_ = skeleton_of(program, on_cpu, integers);
-    if (is_broken || is_plain || first_failure({}) == program.calls.size()) return;
+    skeleton_ = skeleton_of(graph, on_cpu, integers);
+    if (is_broken || is_plain || first_failure({}) == graph.calls.size()) return;
   }
 }
 
-std::optional<Program> Sketch::refit(const Program& broken, int64_t from, int64_t to,
-                                     Toolkit tools) {
+std::optional<Graph> Sketch::refit(const Graph& broken, int64_t from, int64_t to, Toolkit tools) {
   Sketch sketch(broken, tools, true);
   Changes changes;
   if (!sketch.repair(changes, {from, to})) return std::nullopt;
@@ -77,14 +76,14 @@ std::optional<Program> Sketch::refit(const Program& broken, int64_t from, int64_
 
 size_t Sketch::first_failure(const Changes& changes) {
   --evaluations_left_;
-  Program trial = skeleton_;
+  Graph trial = skeleton_;
   for (const auto& [slot, size] : changes) slots_[slot].in(trial) = size;
   auto evaluation = tools_.evaluator.evaluate(trial, {});
   last_types_ = std::move(evaluation.types);
   const size_t failure = evaluation.failure ? evaluation.failure->call : trial.calls.size();
   for (size_t i = 0; i < failure; ++i) {
     for (const ValueId result : trial.calls[i].defined()) {
-      if (last_types_.at(result).elements() == 0 && program_.type(result).elements() > 0) return i;
+      if (last_types_.at(result).elements() == 0 && graph_.type(result).elements() > 0) return i;
     }
   }
   return failure;
@@ -200,12 +199,12 @@ void Sketch::shrink_all(int64_t limit, std::optional<size_t> except) {
   }
 }
 
-Program Sketch::realise(const Start& start) const {
-  Program program = program_;
-  for (const auto& slot : slots_) slot.in(program) = slot.of(skeleton_);
-  for (size_t i = 0; i < program.bases.size(); ++i) {
-    Base& base = program.bases[i];
-    const Sizes& old_sizes = program_.bases[i].sizes;
+Graph Sketch::realise(const Start& start) const {
+  Graph graph = graph_;
+  for (const auto& slot : slots_) slot.in(graph) = slot.of(skeleton_);
+  for (size_t i = 0; i < graph.bases.size(); ++i) {
+    Base& base = graph.bases[i];
+    const Sizes& old_sizes = graph_.bases[i].sizes;
     if (base.sizes == old_sizes || base.fill.kind != Fill::Kind::stored) continue;
     Sizes starts(old_sizes.size());
     for (int dim = 0; start && dim < std::ssize(starts); ++dim) {
@@ -214,26 +213,26 @@ Program Sketch::realise(const Start& start) const {
       }
     }
     base.fill =
-        tools_.store.fill_with(tools_.store.read(program_.bases[i]).block(base.sizes, starts));
+        tools_.store.fill_with(tools_.store.read(graph_.bases[i]).block(base.sizes, starts));
   }
-  keep_indices_in_range(program);
-  return program;
+  keep_indices_in_range(graph);
+  return graph;
 }
 
-void Sketch::keep_indices_in_range(Program& program) const {
+void Sketch::keep_indices_in_range(Graph& graph) const {
   const auto may_index = [](const Base& base) {
     return base.dtype == "int64" || base.dtype == "int32";
   };
-  const auto runs = [&](const Program& trial) {
+  const auto runs = [&](const Graph& trial) {
     return !tools_.evaluator.evaluate(moved_to(trial, "cpu"), {}).failure;
   };
-  if (std::ranges::none_of(program.bases, may_index) || runs(program)) return;
+  if (std::ranges::none_of(graph.bases, may_index) || runs(graph)) return;
   std::set<int64_t, std::greater<>> bounds;
   for (const auto& slot : slots_) {
-    if (slot.of(program) < slot.of(program_)) bounds.insert(std::max<int64_t>(slot.of(program), 1));
+    if (slot.of(graph) < slot.of(graph_)) bounds.insert(std::max<int64_t>(slot.of(graph), 1));
   }
   for (const int64_t bound : bounds) {
-    Program trial = program;
+    Graph trial = graph;
     for (auto& base : trial.bases) {
       if (!may_index(base) || base.fill.kind != Fill::Kind::stored) continue;
       // By rank, so that distinct indices stay distinct while they can.
@@ -248,7 +247,7 @@ void Sketch::keep_indices_in_range(Program& program) const {
       base.fill = tools_.store.fill_with(data);
     }
     if (runs(trial)) {
-      program = std::move(trial);
+      graph = std::move(trial);
       return;
     }
   }

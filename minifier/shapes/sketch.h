@@ -8,18 +8,17 @@
 
 namespace torch_reduce {
 
-/// A program's shapes without its data, for trying sizes out. It knows no rule of any op: when a
+/// A graph's shapes without its data, for trying sizes out. It knows no rule of any op: when a
 /// change breaks a call, it searches the sizes that lead to that call for those that must follow.
 class Sketch {
  public:
   /// Given a dim of a base, the index at which its kept part starts.
   using Start = std::function<int64_t(size_t base, int dim)>;
 
-  Sketch(const Program& program, Toolkit tools);
+  Sketch(const Graph& graph, Toolkit tools);
 
-  /// Mends a program in which some tensor's size has already changed.
-  static std::optional<Program> refit(const Program& broken, int64_t from, int64_t to,
-                                      Toolkit tools);
+  /// Mends a graph in which some tensor's size has already changed.
+  static std::optional<Graph> refit(const Graph& broken, int64_t from, int64_t to, Toolkit tools);
 
   [[nodiscard]] const std::vector<SizeSlot>& slots() const { return slots_; }
   [[nodiscard]] int64_t size(size_t slot) const { return slots_[slot].of(skeleton_); }
@@ -31,8 +30,8 @@ class Sketch {
   /// Makes each dim of each base no larger than `size`, where it can.
   void shrink_all(int64_t size, std::optional<size_t> except = std::nullopt);
 
-  /// The program at the present sizes, with its data cut or repeated to fit.
-  [[nodiscard]] Program realise(const Start& start = {}) const;
+  /// The graph at the present sizes, with its data cut or repeated to fit.
+  [[nodiscard]] Graph realise(const Start& start = {}) const;
 
  private:
   using Changes = std::map<size_t, int64_t>;
@@ -41,7 +40,7 @@ class Sketch {
     int64_t to;
   };
 
-  Sketch(const Program& program, Toolkit tools, bool is_broken);
+  Sketch(const Graph& graph, Toolkit tools, bool is_broken);
   /// The first call that fails or gives an empty tensor; the number of calls if none does.
   size_t first_failure(const Changes& changes);
   bool repair(Changes& changes, Move move);
@@ -50,11 +49,11 @@ class Sketch {
   std::optional<size_t> try_together(const Changes& extra, size_t failure, Changes& changes);
   [[nodiscard]] std::vector<size_t> slots_leading_to(size_t call) const;
   void commit(const Changes& changes);
-  void keep_indices_in_range(Program& program) const;
+  void keep_indices_in_range(Graph& graph) const;
 
-  const Program& program_;
+  const Graph& graph_;
   Toolkit tools_;
-  Program skeleton_;
+  Graph skeleton_;
   std::vector<SizeSlot> slots_;
   Types types_;
   Types last_types_;

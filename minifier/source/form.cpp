@@ -1,7 +1,5 @@
 #include "minifier/source/form.h"
 
-#include "oracles/serialise.h"
-
 namespace torch_reduce {
 namespace {
 
@@ -10,14 +8,13 @@ constexpr double kShareForRetrial = 0.6;
 
 }  // namespace
 
-SourcePasses::SourcePasses(SourceOracle& oracle, std::vector<std::string> names,
-                           std::stop_token stop, OnFailure on_failure)
+SourcePasses::SourcePasses(SourceOracle& oracle, std::stop_token stop, OnFailure on_failure)
     : oracle_(oracle),
-      names_(std::move(names)),
+      names_(oracle.ask(question::Passes{}, stop)),
       stop_(std::move(stop)),
       on_failure_(std::move(on_failure)) {
-  const auto list = [](const search::Situation<Source, SourcePasses*>& now) {
-    return now.tools->list_edits(std::string(now.pass), now.program, now.symptom);
+  const auto list = [](const search::PassContext<Source, SourcePasses*>& now) {
+    return now.tools->list_edits(std::string(now.pass), now.test_case, now.symptom);
   };
   for (const std::string& name : names_) passes_.push_back({name, list, /*changes_tensors=*/true});
 }
@@ -36,13 +33,10 @@ std::vector<search::Edit<Source>> SourcePasses::list_edits(const std::string& na
                                                            const Source& best,
                                                            const Symptom& symptom) {
   remember_losses(best);
-  const Json arguments = {{"text", best.text},
-                          {"lines", oracle_.fault_lines(best)},
-                          {"kind", to_string(symptom.kind)},
-                          {"name", name}};
   std::vector<std::string> labels;
   try {
-    oracle_.ask("edits", arguments, stop_).at("labels").get_to(labels);
+    labels =
+        oracle_.ask(question::Edits{{best.text, symptom, oracle_.fault_lines(best)}, name}, stop_);
   } catch (const Error& problem) {
     on_failure_(problem.what());
   }
@@ -60,11 +54,9 @@ std::vector<search::Edit<Source>> SourcePasses::list_edits(const std::string& na
 
 std::optional<Source> SourcePasses::apply(size_t index, const std::string& label) {
   try {
-    const std::vector<Source> sources =
-        oracle_.ask("apply", {{"index", index}}, stop_).at("sources");
-    if (sources.empty()) return std::nullopt;
-    applied_.push_back({label, sources.front().text});
-    return sources.front();
+    auto source = oracle_.ask(question::Apply{index}, stop_);
+    if (source) applied_.push_back({label, source->text});
+    return source;
   } catch (const Error& problem) {
     on_failure_(problem.what());
     return std::nullopt;

@@ -17,8 +17,7 @@ class SourcePasses {
   /// A pass that fails is our own failure. The search goes on without its edits.
   using OnFailure = std::function<void(const std::string& problem)>;
 
-  SourcePasses(SourceOracle& oracle, std::vector<std::string> names, std::stop_token stop,
-               OnFailure on_failure);
+  SourcePasses(SourceOracle& oracle, std::stop_token stop, OnFailure on_failure);
 
   [[nodiscard]] std::span<const Pass> all() const { return passes_; }
 
@@ -45,7 +44,7 @@ class SourcePasses {
 };
 
 struct SourceForm {
-  using Program = Source;
+  using TestCase = Source;
   using Tools = SourcePasses*;
 
   SourceOracle* oracle = nullptr;

@@ -14,27 +14,29 @@ struct SourceReproducer {
 struct SourceEvents {
   std::function<void(std::string_view phase)> on_phase;
   /// The checkpoint: the search can go on from this program.
-  std::function<void(const FailingSource&)> on_program;
+  std::function<void(const FailingSource&)> on_test_case;
   /// Each is better than those before.
   std::function<void(const SourceReproducer&)> on_reproducer;
   /// Our own failure, after which the search went on.
   std::function<void(const std::string& problem)> on_failure;
 };
 
-/// The steps around the engine: marking what differs, inlining libraries, and adding the check.
+/// The first of the texts that shows the fault which the user's command did. Throws Error, with the
+/// reason, if none does.
+FailingSource first_with_fault(const std::vector<Source>& starts, const Symptom& of_command,
+                               SourceOracle& oracle, search::Checker& checker);
+
+/// The work around the engine: marking what differs, inlining libraries, and adding the check.
 class SourceReducer {
  public:
-  SourceReducer(SourceOracle& oracle, search::Checker& checker, std::vector<std::string> passes,
-                const std::stop_token& stop, SourceEvents events);
+  SourceReducer(SourceOracle& oracle, search::Checker& checker, const std::stop_token& stop,
+                SourceEvents events);
 
-  /// The first of the programs that shows the fault which the user's command did. Throws Error,
-  /// with the reason, if none does.
-  FailingSource first_with_fault(const std::vector<Source>& starts, const Symptom& of_command);
   /// `shipped` is the reproducer that an earlier run has left. Throws Stopped.
   void reduce(FailingSource best, std::optional<SourceReproducer> shipped);
 
  private:
-  std::vector<Source> sources(const std::string& question, const Json& arguments);
+  std::vector<Source> sources(const auto& question);
   std::optional<FailingSource> first_of(const std::vector<Source>& candidates,
                                         const Symptom& wanted);
   FailingSource marked(FailingSource best);

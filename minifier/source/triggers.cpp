@@ -5,47 +5,42 @@
 namespace torch_reduce {
 namespace {
 
-std::vector<Trial::Result> results_of(const std::vector<Source>& sources, const Symptom& symptom,
-                                      SourceOracle& oracle, search::Checker& checker) {
+std::vector<Trial> trials_of(const std::vector<question::Variation>& variations,
+                             const Symptom& symptom, SourceOracle& oracle,
+                             search::Checker& checker) {
   std::vector<search::Checker::Pending> checks;
-  checks.reserve(sources.size());
-  for (const Source& source : sources) {
-    checks.push_back(checker.start(SourceForm{&oracle}.check_of(source, symptom)));
+  checks.reserve(variations.size());
+  for (const auto& variation : variations) {
+    checks.push_back(checker.start(SourceForm{&oracle}.check_of(variation.source, symptom)));
   }
-  std::vector<Trial::Result> results;
-  results.reserve(checks.size());
-  for (const auto& check : checks) results.push_back(trial_result(check.outcome.get(), symptom));
-  return results;
+  std::vector<Trial> trials;
+  trials.reserve(checks.size());
+  for (size_t i = 0; i < checks.size(); ++i) {
+    trials.push_back({variations[i].change, trial_result(checks[i].outcome.get(), symptom), 0,
+                      variations[i].size});
+  }
+  return trials;
 }
 
 }  // namespace
 
 void explain_source(const FailingSource& failing, SourceOracle& oracle, search::Checker& checker,
                     const std::stop_token& stop, Explanation& explanation) {
-  const Json text = {{"text", failing.program.text}};
-  const Json stages = oracle.ask("stages", text, stop);
-  auto results = results_of(stages.at("sources"), failing.symptom, oracle, checker);
-  for (size_t i = 0; i < results.size(); ++i) {
-    explanation.stages.push_back({stages.at("names")[i], results[i]});
-  }
+  const question::OfText text{failing.test_case.text};
+  explanation.stages =
+      trials_of(oracle.ask(question::Stages{text}, stop), failing.symptom, oracle, checker);
   const auto failing_stages = changes_with(explanation.stages, Trial::Result::fails);
   if (!failing_stages.empty()) explanation.first_failing_stage = failing_stages.front();
 
-  const Json variations = oracle.ask("variations", text, stop);
-  results = results_of(variations.at("sources"), failing.symptom, oracle, checker);
-  const Json& names = variations.at("names");
-  for (size_t i = 0; i < results.size();) {
-    const Json& first = names[i];
-    Question question{first.at("factor"), first.at("subject"), first.at("present")};
-    if (question.factor == "size") question.when.clear();  // It would say that 3 is 3.
+  const auto variations = oracle.ask(question::Variations{text}, stop);
+  const auto all = trials_of(variations, failing.symptom, oracle, checker);
+  for (size_t i = 0; i < all.size();) {
+    Question asked{variations[i].factor, variations[i].subject, variations[i].present};
+    if (asked.factor == "size") asked.when.clear();  // It would say that 3 is 3.
     std::vector<Trial> trials;
-    for (; i < results.size() && names[i].at("subject") == question.subject; ++i) {
-      trials.push_back({names[i].at("change"), results[i], 0,
-                        names[i].at("size").get<std::optional<int64_t>>()});
-    }
-    if (auto found = condition_from(question, trials)) {
+    for (; i < all.size() && variations[i].subject == asked.subject; ++i) trials.push_back(all[i]);
+    if (auto found = condition_from(asked, trials))
       explanation.conditions.push_back(std::move(*found));
-    }
   }
 }
 

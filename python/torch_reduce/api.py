@@ -119,7 +119,7 @@ def assert_compiled_close(
         raise Error("the time limit passed before there was a verdict")
     if result.found_fault:
         lines = [f"{result.kind}: {result.message}", *(entry.text for entry in result.conditions)]
-        lines += [f"Way out: {way.change}" for way in result.ways_out[:1]]
+        lines += [f"Workaround: {way.change}" for way in result.ways_out[:1]]
         raise AssertionError("\n".join([*lines, f"Reproducer: {result.reproducer}"]))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.metadata
+import importlib.util
 import os
 import platform
 import shutil
@@ -10,6 +11,8 @@ import subprocess
 import sys
 from typing import Callable
 
+from .common.errors import Unusable
+from .internals import patches
 from .releases.installer import find_uv
 
 
@@ -75,6 +78,15 @@ PROBES: dict[str, tuple[Callable[[], str], str]] = {
 }
 
 
+def state_of(patch: patches.Patch) -> str:
+    if not importlib.util.find_spec(patch.module.partition(".")[0]):
+        return "not installed"
+    try:
+        return "present" if patch.owner() else "came later"
+    except Unusable:
+        return "GONE"
+
+
 def main() -> None:
     for name, (probe, fix) in PROBES.items():
         try:
@@ -82,3 +94,7 @@ def main() -> None:
         except Exception:
             found = ""
         print(f"{name:<19}{found or f'missing: {fix}'}")
+    if importlib.util.find_spec("torch"):
+        print("\nThe names inside PyTorch and Triton that torch-reduce replaces:")
+        for patch in patches.ALL:
+            print(f"{state_of(patch):<19}{patch.module}.{patch.path}, {patch.purpose}")

@@ -153,6 +153,6 @@ class LiveModel:
                 f"the original fails, but no capture of it keeps the fault: {fault.message}. "
                 f"If this process changes {changes}, do that in a file given as `setup`."
             )
-        symptom = dataclasses.asdict(fault)
+        symptom = {**dataclasses.asdict(fault), "signature": fault.aspect}
         found = {"verdict": "mismatch", "message": fault.message, "symptom": symptom}
         return result_from({**result.json, **found}, "")

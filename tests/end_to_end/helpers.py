@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import make
+import pytest
 import torch
 
 import torch_reduce
@@ -21,6 +22,14 @@ def command(*arguments, status=0, timeout=900, program=COMMAND, **options):
     run = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
     assert run.returncode == status, run.stdout + run.stderr
     return run
+
+
+def old_python(version):
+    """`make test` installs them where it has micromamba."""
+    python = ROOT / f".venv/pytorch-{version}/bin/python"
+    if not python.exists():
+        pytest.skip(f"PyTorch {version} is not installed")
+    return python
 
 
 def result_of(*arguments, status=0):

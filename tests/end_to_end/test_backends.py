@@ -1,13 +1,22 @@
 """What else can be under test."""
 
-import os
 import sys
 from pathlib import Path
 
 import models
 import pytest
 import torch
-from helpers import FAULTS, HAS_TANH, around_tanh, command, corpus_case, refusal, result_of, save
+from helpers import (
+    FAULTS,
+    HAS_TANH,
+    around_tanh,
+    command,
+    corpus_case,
+    old_python,
+    refusal,
+    result_of,
+    save,
+)
 
 import torch_reduce
 
@@ -76,9 +85,7 @@ def test_a_fault_of_tvm_that_shows_only_sometimes():
 
 @slow
 def test_an_older_pytorch(tmp_path):
-    older = os.environ.get("PYTHON_WITH_PYTORCH_2_4")
-    if not older:
-        pytest.skip("PYTHON_WITH_PYTORCH_2_4 names no interpreter")
+    older = old_python("2.4")
     case = corpus_case("addmm_cat_drops_scales", "mlp")
     result = result_of(*case, "--python", older, "--python", sys.executable)
     assert result["after"]["ops"] <= 2

@@ -13,18 +13,18 @@ from torch_reduce.worker import lasting_cache
 BUILD_CUT_SHORT = """
 import sys
 from torch._inductor import cpp_builder
-from torch_reduce.worker import lasting_cache
+from torch_reduce.internals import caches
 
-lasting_cache.build_atomically()
+caches.build_atomically()
 cpp_builder.run_compile_cmd(f"sh -c 'echo half > $2; exit {sys.argv[2]}' sh -o {sys.argv[1]}", ".")
 """
 
 PROBES = """
 from torch._inductor import cpu_vec_isa
-from torch_reduce.worker import lasting_cache
+from torch_reduce.internals import caches
 
 cpu_vec_isa.VecISA.check_build = lambda _, code: print(code, end=" ") or code == "good"
-lasting_cache.remember_probes()
+caches.remember_probes("any")
 print(*(cpu_vec_isa.VecAVX2().check_build(code) for code in ["good", "bad"] * 2))
 """
 

@@ -36,17 +36,17 @@ def test_each_run_finds_the_files_beside_it_as_the_user_left_them(check):
 assert open(data + '/kept.txt').read() == 'mine' and 'mine' in open(__file__).read()
 shutil.rmtree('data')
 assert not os.path.exists(data)"""
-    assert check(text)["verdict"] == "match"
+    assert check(text).verdict == "match"
 
 
 def test_one_that_needs_the_network_says_so(check):
     with socket.create_server(("127.0.0.1", 0)) as server:
         answer = check(f"import socket\nsocket.create_connection({server.getsockname()})")
-        assert answer["verdict"] == "invalid"
-        assert answer["refusals"] == [f"a connection to 127.0.0.1 port {server.getsockname()[1]}"]
+        assert answer.verdict == "invalid"
+        assert answer.refusals == [f"a connection to 127.0.0.1 port {server.getsockname()[1]}"]
 
 
 def test_its_time_and_memory_are_limited(check):
-    assert "too long" in check("while True:\n  pass", plain_seconds=0.5)["message"]
+    assert "too long" in check("while True:\n  pass", plain_seconds=0.5).message
     hoard = "import time\nkept = b'x' * (3 << 29)\ntime.sleep(30)"
-    assert "memory" in check(hoard, plain_seconds=60, memory=1 << 30)["message"]
+    assert "memory" in check(hoard, plain_seconds=60, memory=1 << 30).message

@@ -26,7 +26,7 @@ def output_of(*words, **variables):
 
 def assert_the_command_and_the_package_work(environment):
     model = save(around_tanh, torch.randn(4, 6))
-    assert "1 op, 1 element" in output_of(environment / "bin/torch-reduce", *model, *HAS_TANH)
+    assert "1 op, 1 input element" in output_of(environment / "bin/torch-reduce", *model, *HAS_TANH)
     check = "r.check(torch.sin, [torch.ones(2)], backend='eager').verdict"
     script = f"import torch, torch_reduce as r; print(r.__file__, {check})"
     place, verdict = output_of(environment / "bin/python", "-c", script).split()

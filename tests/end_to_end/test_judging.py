@@ -1,7 +1,9 @@
 """Wrong numbers against rounding. A second function stands for the first one compiled."""
 
+import contextlib
 import types
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,14 +11,24 @@ import torch.nn.functional as F
 from torch.testing._internal.two_tensor import TwoTensor
 
 from torch_reduce.capture.compilation import Compilation
+from torch_reduce.internals.core import storage_key
+from torch_reduce.judging.results import Section
 from torch_reduce.judging.rounding import Jittered
+from torch_reduce.reruns.comparison import JITTERED_RUNS
+from torch_reduce.reruns.records import RecordJudge
+from torch_reduce.reruns.tensors import TensorFile
+from torch_reduce.reruns.trace import Record, Stage
+from torch_reduce.reruns.values import Table, state_of
+from torch_reduce.watch.event_log import Place
 from torch_reduce.watch.graph_check import GraphCheck
 from torch_reduce.watch.graphs import Graph
-from torch_reduce.watch.journal import Place
 from torch_reduce.watch.live_call import fault_in_live_call
 from torch_reduce.watch.replay import random_like
+from torch_reduce.watch.tracer import JITTER_UNITS, MOST_DETAILED_ELEMENTS
 from torch_reduce.worker.runs import Runner, Runs
 from torch_reduce.worker.verdict import Candidate
+
+NO_MODE = contextlib.nullcontext()
 
 
 def judge(eager, compiled, *inputs, is_random=False, **target):
@@ -75,6 +87,27 @@ def fault_of_graph(eager, compiled, *inputs, gradients=False):
     if gradients and not judgement.fault:
         judgement = judged_backward(check, real)
     return judgement.fault or check.fault_in_strides
+
+
+def fault_of_record(eager, compiled, x):
+    """As the reruns of a program are judged."""
+    file = Path("tensors")
+    tensors = TensorFile(file)
+
+    def record(function, mode=NO_MODE):
+        own = x.clone()
+        table = Table(Section.RESULT, {storage_key(own): "that of x"})
+        with mode:
+            result = function(own)
+        table.add("result", result, follows_objects=True)
+        rows = tensors.rows_of(table.results | state_of({"x": own}), MOST_DETAILED_ELEMENTS)
+        return Record(Stage.LEAVING, {}, [], rows, file)
+
+    def reference(number):
+        return record(eager, Jittered(number - 1, {}, JITTER_UNITS) if number else NO_MODE)
+
+    judge = RecordJudge(reference, JITTERED_RUNS, set())
+    return judge.fault(record(eager), record(compiled), None, has_drifted=False)
 
 
 def centred(x):
@@ -142,7 +175,7 @@ def test_the_finding(case):
     x = torch.arange(*sizes) if dtype == torch.int64 else torch.randn(sizes, dtype=dtype)
     outcome = judge(eager, [compiled], x)
     assert [*(symptom["kind"] for symptom in outcome["symptoms"]), outcome["verdict"]][0] == finding
-    for entry in (fault_of_call, fault_of_graph):
+    for entry in (fault_of_call, fault_of_graph, fault_of_record):
         kind = getattr(entry(eager, compiled, x), "kind", None)
         assert kind == (None if finding in ("match", "noise") else finding), entry
 
@@ -170,7 +203,7 @@ def test_an_output_that_has_lost_its_gradient(lost):
 
     x = torch.randn(3, requires_grad=True)
     (symptom,) = judge(lambda x: (x.sin(), x.cos()), [compiled], x, gradients=True)["symptoms"]
-    assert (symptom["signature"], symptom["wrong_positions"]) == ("requires_grad", [lost])
+    assert (symptom["aspect"], symptom["wrong_positions"]) == ("requires_grad", [lost])
 
 
 def test_an_output_that_has_gained_a_gradient_changes_no_other():
@@ -370,3 +403,11 @@ def test_the_references_keep_activations_only_for_gradients(gradients):
     x = torch.ones(4, requires_grad=True)
     assert judge(plain, [lambda x: x * 3], x, gradients=gradients)["verdict"] == "mismatch"
     assert held == {gradients}
+
+
+def test_the_state_of_a_librarys_class_is_not_the_programs():
+    library = type("Library", (), {"__module__": "torch.nn", "cache": [1]})
+    own = type("Own", (), {"__module__": __name__, "cache": [1], "_memo": [1]})
+    names = " ".join(key.name for key in state_of({"library": library, "own": own}))
+    assert "own.cache" in names
+    assert "library.cache" not in names and "_memo" not in names

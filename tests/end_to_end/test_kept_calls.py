@@ -57,10 +57,7 @@ def test_a_fault_in_a_body_ends_as_that_call(name, cache):
     assert "tanh" in result["reproducer"]
     assert "higher_order." not in result["reproducer"]
     assert not Path("reduced/model.pt").exists()
-    assert (
-        f"No model.pt: TorchScript cannot hold this program (it keeps a call of {name})."
-        in (result["notes"])
-    )
+    assert f"No model.pt was written: it keeps a call of {name}." in (result["notes"])
 
 
 def test_the_same_body_in_every_layer_is_one_kind_of_call(tmp_path):
@@ -105,7 +102,6 @@ def test_the_backward_of_a_function_is_under_test():
     assert torch_reduce.check(model_with("function"), inputs(True), **elsewhere).kind == "gradient"
 
 
-@pytest.mark.slow
 def test_source_passes_shorten_a_kept_class(cache):
     result = result_of(*script_with("function", cache, ".sum().backward()"))
     assert (result["form"], result["symptom"]["kind"]) == ("graph", "gradient")

@@ -39,13 +39,13 @@ def test_result_json_has_the_promised_fields(reduced):
 
 def test_the_summary_is_short_and_names_the_line_and_the_trigger(reduced):
     lines = (reduced.parent / "summary.txt").read_text().splitlines()
-    said = {line[:10].strip(): line[10:] for line in lines}
+    said = {line[:12].strip(): line[12:] for line in lines}
     assert len(lines) <= 12
     assert "hashed_embedding.py:16" in said["where"]
     assert "torch.arange(" in lines[2]
     assert "arange" in said["trigger"]
-    assert "compile options" in said["no effect"]
-    assert said["stage"].startswith("inductor")
+    assert "compile options" in said["unrelated"]
+    assert said["stage"].startswith("Inductor")
     assert said["wrote"].startswith("reduced/repro.py")
 
 

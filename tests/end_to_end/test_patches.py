@@ -1,4 +1,4 @@
-"""How an idea edits a file, and how a command runs with the result. Nothing here compiles."""
+"""How a candidate edits a file, and how a command runs with the result. Nothing here compiles."""
 
 import ast
 import json
@@ -10,10 +10,10 @@ import pytest
 from helpers import run_python
 
 import torch_reduce
-from torch_reduce.ways_out import edits, options, settings, tracing, uncompiled
-from torch_reduce.ways_out.files import File, unified_diff
-from torch_reduce.ways_out.profile import Op, Profile
-from torch_reduce.ways_out.programs import Program, op_name
+from torch_reduce.workarounds import edits, options, settings, tracing, uncompiled
+from torch_reduce.workarounds.files import File, unified_diff
+from torch_reduce.workarounds.profile import Op, Profile
+from torch_reduce.workarounds.programs import Program, op_name
 
 MODEL = """\
 import os
@@ -99,16 +99,20 @@ def test_edits_of_an_op():
     program = program_of("import torch\ndef f(x, y):\n    return torch.softmax(x, dim=0).add_(y)\n")
     graph = {"event": "graph", "dtypes": ["torch.float16"], "is_contiguous": False}
     program.profile.events.append(graph)
-    ideas = edits.edit_ideas(spot_of(program, "softmax"), program.profile, only_of_graph=True)
-    assert [next(idea.changes(program)).shown for idea in ideas] == [
+    candidates = edits.edit_candidates(
+        spot_of(program, "softmax"), program.profile, only_of_graph=True
+    )
+    assert [next(candidate.changes(program)).shown for candidate in candidates] == [
         "x.log_softmax(dim=0).exp()",
         "torch.softmax(x.contiguous(), dim=0)",
         "torch.softmax(x.clone(), dim=0)",
         "torch.softmax(x.float(), dim=0).to(x.dtype)",
     ]
     # A copy would take the write.
-    for idea in edits.edit_ideas(spot_of(program, "add"), program.profile, only_of_graph=False):
-        assert not list(idea.changes(program))
+    for candidate in edits.edit_candidates(
+        spot_of(program, "add"), program.profile, only_of_graph=False
+    ):
+        assert not list(candidate.changes(program))
 
 
 def test_an_option_goes_into_a_bare_decorator_and_a_break_drops_fullgraph():

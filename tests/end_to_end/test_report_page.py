@@ -21,7 +21,7 @@ def run():
     return Path(shutil.copytree(SAVED / "finished_0_1_0", "run"))
 
 
-def test_the_page_marks_the_guilty_line_and_times_the_cures(run):
+def test_the_page_marks_the_guilty_line_and_times_the_workarounds(run):
     source = ["def f(x):", "", f"    return x.sin()  # {MARKUP}", "wide = " + "0" * 300]
     place = {"file": "/home/someone/private.py", "line": 12}
     result = json.loads((run / "result.json").read_text())
@@ -44,9 +44,9 @@ def test_the_page_marks_the_guilty_line_and_times_the_cures(run):
         assert (guilty.text_content(), guilty.get_attribute("data-line")) == (source[2], "12")
         assert page.locator("script, img").count() == 0
         assert page.locator("td.time").all_inner_texts() == ["1.2 ms", "", "800 µs", "4.8 ms"]
-        cured, _, eager = (bar.bounding_box()["width"] for bar in page.locator(".bar").all())
-        assert cured / eager == pytest.approx(0.25, abs=0.02)
-        assert "proven on your command; in workaround.patch" in page.inner_text(".cures")
+        patched, _, eager = (bar.bounding_box()["width"] for bar in page.locator(".bar").all())
+        assert patched / eager == pytest.approx(0.25, abs=0.02)
+        assert "proven on your command; in workaround.patch" in page.inner_text(".workarounds")
         page.set_viewport_size({"width": 380, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     report = (run / "report.md").read_text()

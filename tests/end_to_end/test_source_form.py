@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 
 import package_case
@@ -76,7 +77,7 @@ def answer_in(folder, path, request):
 
     sys.path[:] = path
     os.chdir(Path(folder).parent)
-    return service_in(folder).answer(request)
+    return json.loads(json.dumps(service_in(folder).answer(request)["answer"], default=asdict))
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def ask(tmp_path, clean_process):
     setting = vars(Setting(user, user, worker, "", 0, None, None, 60, 60, 8 << 30))
 
     def run(question, **arguments):
-        request = {"setting": setting, "question": question, "arguments": arguments}
+        request = {"setting": setting, "method": question, "arguments": arguments}
         return clean_process.submit(answer_in, worker, sys.path, request).result()
 
     return run
@@ -115,9 +116,9 @@ def start_of(ask, text):
 def test_what_differs_is_found_and_checked_by_the_program_itself(ask, name, opening, check):
     text = start_of(ask, opening + (CORPUS / f"{name}.py").read_text())
     answer = ask("check", text=text, checks_itself=False)
-    fault = {key: answer["fault"][key] for key in ("kind", "signature", "message")}
-    marked = ask("mark", text=text, lines=answer["lines"], kind=fault["kind"])["sources"][0]
-    repro = ask("reproducers", text=marked["text"], **fault)["sources"][0]["text"]
+    fault = answer["fault"]
+    marked = ask("mark", text=text, lines=answer["lines"], fault=fault)[0]
+    repro = ask("reproducers", text=marked["text"], fault=fault, lines=[])[0]["text"]
     assert check in repro
     assert ask("check", text=repro, checks_itself=True)["fault"]["kind"] == fault["kind"]
 
@@ -131,7 +132,7 @@ def test_a_gradient_that_no_variable_holds_is_marked(ask):
         "torch.autograd.grad(y.sum(), x)\n"
     )
     answer = ask("check", text=text, checks_itself=False)
-    marked = ask("mark", text=text, lines=answer["lines"], kind="gradient")["sources"][0]
+    marked = ask("mark", text=text, lines=answer["lines"], fault=answer["fault"])[0]
     assert "observe__(torch.autograd.grad(" in marked["text"]
     # As on a GPU, no line of the program is on the stack of the backward.
     in_thread = "other = threading.Thread(target=y.sum().backward)\nother.start(), other.join()"
@@ -147,8 +148,8 @@ def test_a_backward_is_checked_against_its_own_forward(ask):
         "fast = torch.compile(net, backend='aot_eager')\n"
         "loss = fast(torch.randn(32)).sum()\nloss.backward()\nobserve__(net[0].weight.grad)"
     )
-    fault = {"kind": "gradient", "signature": "own forward", "message": ""}
-    repro = ask("reproducers", text=text, **fault)["sources"][0]["text"]
+    fault = {"kind": "gradient", "aspect": "own forward", "message": "", "raised": None}
+    repro = ask("reproducers", text=text, fault=fault, lines=[])[0]["text"]
     assert ask("check", text=repro, checks_itself=True)["fault"]["kind"] == "gradient"
     sound = repro.replace("budget = 0.0", "budget = 1.0")
     assert ask("check", text=sound, checks_itself=True)["verdict"] == "match"
@@ -178,7 +179,7 @@ def test_a_librarys_class_is_copied_in_with_what_it_needs(ask, tmp_path, monkeyp
     )
     monkeypatch.syspath_prepend(tmp_path / "site-packages")
     call = "torch.compile(shelf.Head(), backend='eager')(torch.ones(2))"
-    (source,) = ask("inline", text=f"import shelf, torch\n{call}")["sources"]
+    (source,) = ask("inline", text=f"import shelf, torch\n{call}")
     assert "class Head(nn.Module):" in source["text"]
     assert "from shelf import WIDTH\n" in source["text"]
     assert ask("check", text=source["text"], checks_itself=False)["verdict"] == "match"

@@ -8,15 +8,15 @@ import pytest
 from helpers import ROOT
 
 from torch_reduce.source.compiling import OBSERVE
-from torch_reduce.source.editing import Situation
+from torch_reduce.source.editing import PassContext
 from torch_reduce.source.gathering.merging import Merger
 from torch_reduce.source.layout import lay_out
+from torch_reduce.source.messages import Source
 from torch_reduce.source.passes import PASSES
 from torch_reduce.source.recording import Recording, Seen
 from torch_reduce.source.reproducers.choices import self_checking
 from torch_reduce.source.reproducers.common import Facts
 from torch_reduce.source.scopes import Scopes
-from torch_reduce.source.service import described
 from torch_reduce.source.syntax import text_of, walk
 
 PROGRAMS = sorted((ROOT / "benchmarks/corpus").glob("[pr]*/*_*_*.py"))
@@ -32,7 +32,7 @@ def candidates(name, text, values=None, idle=(), **more):
     nodes = [text_of(node) for node in walk(ast.parse(text))]
     seen = {i: [Seen(*values[node])] for i, node in enumerate(nodes) if node in (values or {})}
     ran = {i for i, node in enumerate(nodes) if node not in idle}
-    program = Situation(text, lambda: Recording(ran, seen), **more)
+    program = PassContext(text, lambda: Recording(ran, seen), **more)
     return [program.apply(edit) for edit in PASSES[name](program)]
 
 
@@ -124,26 +124,26 @@ def test_the_programs_own_backend_is_never_edited():
 def test_every_candidate_parses_and_a_search_of_smaller_ones_ends(seed):
     rng = random.Random(seed)
     for file in rng.sample(PROGRAMS, 2):
-        best = described(lay_out(ast.parse(file.read_text())))
-        first_size = tuple(best["size"].values())
+        best = Source.of(lay_out(ast.parse(file.read_text())))
+        first_size = best.size
         for _ in range(40):
-            program = Situation(best["text"])
+            program = PassContext(best.text)
             edits = [edit for each in PASSES.values() for edit in each(program)]
             known = {variable.name for variable in program.scopes.undefined()}
             for text in filter(None, map(program.apply, rng.sample(edits, min(3, len(edits))))):
                 compile(text, file.name, "exec")
                 assert {v.name for v in Scopes(ast.parse(text)).undefined()} <= known
                 assert lay_out(ast.parse(text)) == text
-                candidate = described(text)
-                best = min(best, candidate, key=lambda each: tuple(each["size"].values()))
-        assert tuple(best["size"].values()) < first_size
+                candidate = Source.of(text)
+                best = min(best, candidate, key=lambda each: each.size)
+        assert best.size < first_size
 
 
 @pytest.mark.parametrize("aspect", ["shape", "dtype"])
 def test_a_wrong_shape_or_dtype_is_asserted_alone(aspect):
     text = f"import torch\n{OBSERVE}(torch.compile(torch.empty)(2))\n"
     marked = {"is_exact": False, "tolerance": 1e-3, "has_nan": False}
-    first = next(self_checking(text, Facts("metadata", aspect, "", 0, 1, [], marked)))
+    first = next(self_checking(text, Facts("metadata", aspect, "", False, 0, 1, [], marked)))
     assert "expected, actual = torch.empty(2), torch.compile(torch.empty)(2)" in first
     assert first.endswith(f"assert actual.{aspect} == expected.{aspect}\n")
 

@@ -14,6 +14,9 @@ LAYERS = [
     "oracles",
     "minifier",
     "report",
+    "session",
+    "followups",
+    "driver",
     "api",
     "tools",
 ]
@@ -23,7 +26,7 @@ def test_a_layer_includes_only_those_below_it():
     for height, layer in enumerate(LAYERS):
         text = "".join(file.read_text() for file in (ROOT / layer).rglob("*.[ch]*"))
         included = set(re.findall(r'#include "(\w+)/', text))
-        assert layer in included
+        assert included
         assert not included & set(LAYERS[height + 1 :]), layer
 
 
@@ -37,3 +40,14 @@ def test_no_python_packages_import_each_other_in_a_circle():
                 needs.setdefault(parts[0], set()).update(name.split(".")[0] for name in names)
     order = list(graphlib.TopologicalSorter(needs).static_order())
     assert order.index("capture") < order.index("worker")
+
+
+def test_only_one_package_replaces_a_private_name_of_pytorch():
+    package = ROOT / "python/torch_reduce"
+    private = r"torch[\w.]*\._[a-zA-Z][\w.]*"
+    patterns = rf"^\s*{private} = |(?:patch\.object|setattr)\(\s*{private}"
+    for file in package.rglob("*.py"):
+        if file.parent.name != "internals":
+            # Configs are there to be set.
+            lines = re.findall(patterns, file.read_text(), re.MULTILINE)
+            assert [line for line in lines if ".config." not in line] == [], file

@@ -18,16 +18,16 @@ void try_input_spec(std::string_view text) {
   }
 }
 
-void try_program(std::string_view text) {
-  Program program;
+void try_graph(std::string_view text) {
+  Graph graph;
   try {
-    program = parse_program(text);
+    graph = parse_graph(text);
   } catch (const Error&) {
     return;
   }
-  const auto written = nlohmann::json(program).dump();
-  if (nlohmann::json(parse_program(written)).dump() != written) std::abort();
-  if (program.inputs().size() > program.bases.size() + program.calls.size()) std::abort();
+  const auto written = nlohmann::json(graph).dump();
+  if (nlohmann::json(parse_graph(written)).dump() != written) std::abort();
+  if (graph.inputs().size() > graph.bases.size() + graph.calls.size()) std::abort();
 }
 
 }  // namespace
@@ -36,6 +36,6 @@ void try_program(std::string_view text) {
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   torch_reduce::try_input_spec(text);
-  torch_reduce::try_program(text);
+  torch_reduce::try_graph(text);
   return 0;
 }

@@ -11,26 +11,26 @@ namespace {
 
 constexpr std::chrono::seconds kPatience{60};
 
-class EngineTest : public ProgramTest {
+class EngineTest : public GraphTest {
  protected:
-  Program deep(int layers) {
+  Graph deep(int layers) {
     const auto loop = "for _ in range(" + std::to_string(layers) + "):\n  x = (x @ y).relu() + x\n";
-    return program(loop + "x = x.tanh()\n" + loop + "return x.cos()", {"f32[3,8]", "f32[8,8]"});
+    return graph(loop + "x = x.tanh()\n" + loop + "return x.cos()", {"f32[3,8]", "f32[8,8]"});
   }
 };
 
 /// Says what `answer` does, given how often it has been asked.
 class ScriptedOracle : public Oracle {
  public:
-  explicit ScriptedOracle(std::function<Outcome(const Program&, int)> answer)
+  explicit ScriptedOracle(std::function<Outcome(const Graph&, int)> answer)
       : answer_(std::move(answer)) {}
-  Outcome check(const Program& program, const Target&, const std::stop_token&) override {
-    return answer_(program, asked++);
+  Outcome check(const Graph& graph, const Target&, const std::stop_token&) override {
+    return answer_(graph, asked++);
   }
   std::atomic<int> asked = 0;
 
  private:
-  std::function<Outcome(const Program&, int)> answer_;
+  std::function<Outcome(const Graph&, int)> answer_;
 };
 
 TEST_F(EngineTest, ReachesTwoDistantOps) {
@@ -52,9 +52,9 @@ TEST_F(EngineTest, NoSingleEditOfTheResultStillFails) {
   const auto after = reduce(deep(5), fault);
   const std::set<std::string> refused;
   const Symptom symptom;
-  const Situation situation{after, symptom, tools, refused};
+  const PassContext context{after, symptom, tools, refused};
   for (const Pass& pass : all_passes()) {
-    for (const Edit& edit : pass.list_edits(situation)) {
+    for (const Edit& edit : pass.list_edits(context)) {
       auto candidate = edit.apply();
       if (candidate) candidate = validated(*candidate, *evaluator);
       EXPECT_FALSE(candidate && size_of(*candidate, store) < size_of(after, store) &&
@@ -72,13 +72,13 @@ TEST_F(EngineTest, ChecksHardlyGrowWithDepth) {
 }
 
 TEST_F(EngineTest, NeverTradesOneExceptionForAnother) {
-  ScriptedOracle oracle([](const Program& candidate, int) {
+  ScriptedOracle oracle([](const Graph& candidate, int) {
     const char* signature = find_call(candidate, "tanh") != nullptr ? "first" : "second";
     return Outcome{Verdict::mismatch, {Symptom{Kind::exception, signature}}};
   });
   GraphChecker checker(oracle, store, 1, {});
   const auto after = GraphEngine(checker, tools, {}).reduce({deep(3), {Kind::exception, "first"}});
-  EXPECT_EQ(text(after.program), "return tanh(x)");
+  EXPECT_EQ(text(after.test_case), "return tanh(x)");
 }
 
 TEST_F(EngineTest, AStopLeavesTheBestSoFar) {
@@ -88,7 +88,7 @@ TEST_F(EngineTest, AStopLeavesTheBestSoFar) {
   const auto start = deep(5);
   int64_t best = start.op_count();
   const GraphEngine::Events events{.on_smaller = [&](const Failing& failing, const Pass&) {
-    best = failing.program.op_count();
+    best = failing.test_case.op_count();
     stop.request_stop();
   }};
   EXPECT_THROW(GraphEngine(checker, tools, {}, events).reduce({start, {}}), Stopped);
@@ -96,11 +96,11 @@ TEST_F(EngineTest, AStopLeavesTheBestSoFar) {
 }
 
 TEST_F(EngineTest, TheCheckerAsksOnceAndRemembersEarlierRuns) {
-  ScriptedOracle oracle([](const Program&, int) { return Outcome{Verdict::noise}; });
+  ScriptedOracle oracle([](const Graph&, int) { return Outcome{Verdict::noise}; });
   const auto candidate = deep(1);
   GraphChecker first(oracle, store, 2, {});
   GraphChecker resumed(oracle, store, 2, {});
-  first.set_journal([&](auto& key, auto& outcome) { resumed.remember(key, outcome); });
+  first.add_journal([&](auto& key, auto& outcome) { resumed.remember(key, outcome); });
   first.check(candidate, {});
   first.check(candidate, {});
   EXPECT_EQ(resumed.check(candidate, {}).verdict, Verdict::noise);
@@ -110,7 +110,7 @@ TEST_F(EngineTest, TheCheckerAsksOnceAndRemembersEarlierRuns) {
 TEST_F(EngineTest, OpsAndShapesGoBeforeTheVerdictIsIn) {
   const auto model = deep(20);
   std::counting_semaphore<> is_smallest(0);
-  ScriptedOracle oracle([&](const Program& candidate, int) {
+  ScriptedOracle oracle([&](const Graph& candidate, int) {
     if (candidate.op_count() == model.op_count()) {
       EXPECT_TRUE(is_smallest.try_acquire_for(kPatience));
     }
@@ -119,15 +119,15 @@ TEST_F(EngineTest, OpsAndShapesGoBeforeTheVerdictIsIn) {
     return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
   });
   GraphChecker checker(oracle, store, 2, {});
-  const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
+  const auto found = diagnose(model, GradMode::known, {}, checker, tools, [](const Failing&) {});
   const auto after = GraphEngine(checker, tools, {}).reduce(found.failing.value());
-  EXPECT_EQ(text(after.program), "return tanh(x)");
+  EXPECT_EQ(text(after.test_case), "return tanh(x)");
 }
 
 TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
   const auto model = deep(20);
   std::counting_semaphore<> has_part(0);
-  ScriptedOracle oracle([&](const Program& candidate, int) {
+  ScriptedOracle oracle([&](const Graph& candidate, int) {
     if (candidate.op_count() == model.op_count()) {
       EXPECT_TRUE(has_part.try_acquire_for(kPatience));
       return Outcome{};
@@ -136,15 +136,15 @@ TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
     return Outcome{Verdict::mismatch, {Symptom{}}};
   });
   GraphChecker checker(oracle, store, 2, {});
-  const auto found = diagnose(model, GradMode::known, {}, checker, tools, Sequel::reduction);
+  const auto found = diagnose(model, GradMode::known, {}, checker, tools, [](const Failing&) {});
   EXPECT_EQ(found.outcome.verdict, Verdict::match);
   EXPECT_FALSE(found.failing);
 }
 
 TEST_F(EngineTest, OurOwnFailureInTrainingModeIsNoMatch) {
-  auto model = program("return x.sin()", {"f32[3]"});
+  auto model = graph("return x.sin()", {"f32[3]"});
   model.differentiable = {model.inputs()[0]};
-  ScriptedOracle oracle([](const Program& candidate, int) {
+  ScriptedOracle oracle([](const Graph& candidate, int) {
     if (candidate.differentiable.empty()) return Outcome{};
     return Outcome{.verdict = Verdict::tool_failure, .message = "broken"};
   });
@@ -154,9 +154,9 @@ TEST_F(EngineTest, OurOwnFailureInTrainingModeIsNoMatch) {
 }
 
 TEST_F(EngineTest, BehindNoiseALargeModelShowsItsResultsASegmentAtATime) {
-  const auto model = program("for _ in range(7):\n  x = x.neg()\nreturn x", {"f32[4096,4096]"});
+  const auto model = graph("for _ in range(7):\n  x = x.neg()\nreturn x", {"f32[4096,4096]"});
   std::vector<size_t> exposed;
-  ScriptedOracle oracle([&](const Program& candidate, int) {
+  ScriptedOracle oracle([&](const Graph& candidate, int) {
     exposed.push_back(candidate.outputs.size());
     return Outcome{.verdict = Verdict::noise, .is_loud = true};
   });
@@ -167,8 +167,8 @@ TEST_F(EngineTest, BehindNoiseALargeModelShowsItsResultsASegmentAtATime) {
 }
 
 TEST_F(EngineTest, BehindNoiseAFaultThatNeedsFusionIsFound) {
-  const auto model = program("return (x + 100).sum(0).sin()", {"f32[4,3]"});
-  ScriptedOracle oracle([](const Program& candidate, int) {
+  const auto model = graph("return (x + 100).sum(0).sin()", {"f32[4,3]"});
+  ScriptedOracle oracle([](const Graph& candidate, int) {
     const auto shows = [&](const char* op) {
       return std::ranges::count(candidate.outputs, find_call(candidate, op)->defined()[0]) > 0;
     };

@@ -26,9 +26,9 @@ TEST(SizeRules, AreNotStatedWhereFreshPointsRefuteThem) {
   EXPECT_EQ(rule_for(17, [](int64_t n) { return n == 17 || n * n % 23 < 11; }), "no rule");
 }
 
-class Explaining : public ProgramTest {
+class Explaining : public GraphTest {
  protected:
-  Explanation explanation_of(const Program& failing, const Fault& fault) {
+  Explanation explanation_of(const Graph& failing, const Fault& fault) {
     FakeOracle oracle(fault);
     GraphChecker checker(oracle, store, 2, {});
     Explanation explanation;
@@ -48,24 +48,23 @@ class Explaining : public ProgramTest {
 };
 
 TEST_F(Explaining, NamesTheDtype) {
-  const auto found = explanation_of(program("return x.exp()", {"f16[3]"}), [](const Program& p) {
+  const auto found = explanation_of(graph("return x.exp()", {"f16[3]"}), [](const Graph& p) {
     return operand_of(p, "exp")->dtype == "float16";
   });
   EXPECT_THAT(factors_that_matter(found), ElementsAre("dtype"));
 }
 
 TEST_F(Explaining, NamesAnAxis) {
-  const auto found =
-      explanation_of(program("return x.cumsum(1)", {"f32[2,2]"}), [](const Program& p) {
-        const auto axis = *find_call(p, "cumsum")->argument("dim")->as<int64_t>();
-        return axis == 1 || axis == -1;
-      });
+  const auto found = explanation_of(graph("return x.cumsum(1)", {"f32[2,2]"}), [](const Graph& p) {
+    const auto axis = *find_call(p, "cumsum")->argument("dim")->as<int64_t>();
+    return axis == 1 || axis == -1;
+  });
   EXPECT_THAT(factors_that_matter(found), ElementsAre("argument"));
 }
 
 TEST_F(Explaining, BlamesTheAxisOfAnOpAndNotThatOfAView) {
-  const auto failing = program("return x.transpose(1, 2).softmax(-2)", {"f32[2,2,2,2]"});
-  const auto found = explanation_of(failing, [](const Program& p) {
+  const auto failing = graph("return x.transpose(1, 2).softmax(-2)", {"f32[2,2,2,2]"});
+  const auto found = explanation_of(failing, [](const Graph& p) {
     return *find_call(p, "softmax")->argument("dim")->as<int64_t>() != -1 &&
            *find_call(p, "transpose")->argument("dim0")->as<int64_t>() == 1;
   });
@@ -77,7 +76,7 @@ TEST_F(Explaining, BlamesTheAxisOfAnOpAndNotThatOfAView) {
 }
 
 TEST_F(Explaining, SaysWhenNothingMatters) {
-  const auto found = explanation_of(program("return x.exp()", {"f32[3]"}), has_ops({"exp"}));
+  const auto found = explanation_of(graph("return x.exp()", {"f32[3]"}), has_ops({"exp"}));
   EXPECT_FALSE(found.conditions.empty());
   EXPECT_THAT(factors_that_matter(found), ElementsAre());
 }

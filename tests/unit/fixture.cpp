@@ -7,7 +7,7 @@
 #include "graph/python/printer.h"
 #include "graph/serialise.h"
 #include "minifier/editing/rewrite.h"
-#include "workers/step_request.h"
+#include "workers/statement_request.h"
 
 namespace torch_reduce::testing {
 namespace {
@@ -19,27 +19,27 @@ std::string on_one_line(const std::string& code) {
 
 }  // namespace
 
-Outcome FakeOracle::check(const Program& program, const Target& /*target*/,
+Outcome FakeOracle::check(const Graph& graph, const Target& /*target*/,
                           const std::stop_token& /*stop*/) {
-  if (!fault_(program)) return {};
+  if (!fault_(graph)) return {};
   return {.verdict = Verdict::mismatch, .symptoms = {Symptom{}}};
 }
 
-const Call* find_call(const Program& program, const std::string& op) {
-  const auto found = std::ranges::find_if(program.calls, [&](const Call& call) {
+const Call* find_call(const Graph& graph, const std::string& op) {
+  const auto found = std::ranges::find_if(graph.calls, [&](const Call& call) {
     return !call.makes_input && call.op->base_name() == op;
   });
-  return found == program.calls.end() ? nullptr : &*found;
+  return found == graph.calls.end() ? nullptr : &*found;
 }
 
-const TensorType* operand_of(const Program& program, const std::string& op) {
-  const Call* call = find_call(program, op);
-  return call == nullptr ? nullptr : &program.type(call->operands().at(0));
+const TensorType* operand_of(const Graph& graph, const std::string& op) {
+  const Call* call = find_call(graph, op);
+  return call == nullptr ? nullptr : &graph.type(call->operands().at(0));
 }
 
 Fault has_ops(std::vector<std::string> ops) {
-  return [ops = std::move(ops)](const Program& program) {
-    return std::ranges::all_of(ops, [&](auto& op) { return find_call(program, op) != nullptr; });
+  return [ops = std::move(ops)](const Graph& graph) {
+    return std::ranges::all_of(ops, [&](auto& op) { return find_call(graph, op) != nullptr; });
   };
 }
 
@@ -52,19 +52,20 @@ std::string error_of(const std::function<void()>& action) {
   return "";
 }
 
-const Site& shared_site() {
-  static const Site site;
-  return site;
+const Workspace& shared_workspace() {
+  static const Workspace workspace;
+  return workspace;
 }
 
 EagerClient& shared_client() {
-  static ForkServer server(shared_site(), shared_site().installation().python, std::nullopt);
-  static EagerClient client(shared_site(), server, UNIT_TASKS, {}, {});
+  static ForkServer server(shared_workspace(), shared_workspace().installation().python,
+                           std::nullopt);
+  static EagerClient client(shared_workspace(), server, UNIT_TASKS, {}, {});
   return client;
 }
 
-Program ProgramTest::program(const std::string& body, const std::vector<std::string>& specs,
-                             bool keep_size_expressions) {
+Graph GraphTest::graph(const std::string& body, const std::vector<std::string>& specs,
+                       bool keep_size_expressions) {
   std::string source = "def forward(";
   for (const char name : std::string("xyz").substr(0, specs.size())) source += {name, ','};
   source += "):\n  " + std::regex_replace(body, std::regex("; |\n"), "\n  ") + "\n";
@@ -73,45 +74,45 @@ Program ProgramTest::program(const std::string& body, const std::vector<std::str
   return evaluator->capture(model);
 }
 
-TorchScriptSource ProgramTest::saved(const std::string& source,
-                                     const std::vector<std::string>& specs) {
+TorchScriptSource GraphTest::saved(const std::string& source,
+                                   const std::vector<std::string>& specs) {
   TorchScriptSource model{folder.path() / "model.pt", folder.path() / "inputs.pt"};
   evaluator->require({{"task", "script"}, {"text", source}, {"file", model.model}}, true);
   evaluator->save_inputs(inputs_from_specs(specs, 0), model.inputs);
   return model;
 }
 
-std::vector<std::string> ProgramTest::devices_of_results(const std::string& source,
-                                                         const std::vector<std::string>& specs,
-                                                         const std::string& device) {
+std::vector<std::string> GraphTest::devices_of_results(const std::string& source,
+                                                       const std::vector<std::string>& specs,
+                                                       const std::string& device) {
   TorchScriptSource model = saved(source, specs);
   model.device = device;
   return evaluator->require({{"task", "devices"}, {"source", model}}, true).at("devices");
 }
 
-Json ProgramTest::results_of(const Program& program) {
-  return evaluator->require(step_request("results", program, store), true).at("results");
+Json GraphTest::results_of(const Graph& graph) {
+  return evaluator->require(statement_request("results", graph, store), true).at("results");
 }
 
-Program ProgramTest::through_torchscript(const Program& program) {
+Graph GraphTest::through_torchscript(const Graph& graph) {
   const TorchScriptSource model{folder.path() / "model.pt", folder.path() / "inputs.pt"};
-  evaluator->save_torchscript(*evaluator->typed(program), model.model);
-  evaluator->save_inputs(program, model.inputs);
+  evaluator->save_torchscript(*evaluator->typed(graph), model.model);
+  evaluator->save_inputs(graph, model.inputs);
   return evaluator->capture(model);
 }
 
-std::string ProgramTest::text(Program program) {
-  spell_readably(program);
-  const auto function = to_python(program, store).function;
+std::string GraphTest::text(Graph graph) {
+  spell_readably(graph);
+  const auto function = to_python(graph, store).function;
   return on_one_line(function.substr(function.find('\n')));
 }
 
-std::string ProgramTest::inputs(const Program& program) {
-  return on_one_line(to_python(program, store).inputs);
+std::string GraphTest::inputs(const Graph& graph) {
+  return on_one_line(to_python(graph, store).inputs);
 }
 
-Program ProgramTest::reduce(const Program& start, const Fault& fault,
-                            const std::vector<std::string>& passes, int jobs) {
+Graph GraphTest::reduce(const Graph& start, const Fault& fault,
+                        const std::vector<std::string>& passes, int jobs) {
   EXPECT_TRUE(fault(start));
   std::vector<Pass> chosen;
   std::ranges::copy_if(all_passes(), std::back_inserter(chosen), [&](const Pass& pass) {
@@ -119,7 +120,7 @@ Program ProgramTest::reduce(const Program& start, const Fault& fault,
   });
   FakeOracle oracle(fault);
   GraphChecker checker(oracle, store, jobs, {});
-  auto result = GraphEngine(checker, tools, {}).reduce({start, {}}, chosen).program;
+  auto result = GraphEngine(checker, tools, {}).reduce({start, {}}, chosen).test_case;
   checks = checker.count();
   return result;
 }

@@ -5,41 +5,40 @@
 namespace torch_reduce::testing {
 namespace {
 
-using Passes = ProgramTest;
+using Passes = GraphTest;
 
 Fault when_operand(std::string op, std::function<bool(const TensorType&)> holds) {
-  return [op = std::move(op), holds = std::move(holds)](const Program& program) {
-    const TensorType* type = operand_of(program, op);
+  return [op = std::move(op), holds = std::move(holds)](const Graph& graph) {
+    const TensorType* type = operand_of(graph, op);
     return type != nullptr && holds(*type);
   };
 }
 
 TEST_F(Passes, WindowKeepsTheOpsAroundTheFault) {
-  const auto before = program("return x.sin().cos().exp().tanh().abs().neg()", {"f32[2]"});
+  const auto before = graph("return x.sin().cos().exp().tanh().abs().neg()", {"f32[2]"});
   EXPECT_EQ(text(reduce(before, has_ops({"exp"}), {"window"})), "return exp(x)");
 }
 
 TEST_F(Passes, DistinctCallsKeepsOneOfEachRepeatedLayer) {
-  const auto before = program("for _ in range(50):\n  x = x.sin().tanh()\nreturn x", {"f32[2]"});
+  const auto before = graph("for _ in range(50):\n  x = x.sin().tanh()\nreturn x", {"f32[2]"});
   EXPECT_LE(reduce(before, has_ops({"tanh"}), {"distinct calls"}).op_count(), 4);
 }
 
 TEST_F(Passes, DistinctCallsBeginsWithOneOfEachOpWhereNoLayersAreAlike) {
-  const auto before = program("for _ in range(20):\n  x = torch.cat([x, y]).tanh()\nreturn x",
-                              {"f32[2]", "f32[1]"});
+  const auto before =
+      graph("for _ in range(20):\n  x = torch.cat([x, y]).tanh()\nreturn x", {"f32[2]", "f32[1]"});
   const Symptom symptom{.difference = Difference{}};
   const std::set<std::string> refused;
-  const Situation situation{before, symptom, tools, refused};
-  const Edits edits = all_passes()[0].list_edits(situation);
+  const PassContext context{before, symptom, tools, refused};
+  const Edits edits = all_passes()[0].list_edits(context);
   EXPECT_EQ(edits.at(0).apply().value().op_count(), 2);
   EXPECT_EQ(edits.at(1).apply().value().op_count(), 40);
 }
 
 TEST_F(Passes, DistinctCallsKeepsAPathAcrossRepeatedLayers) {
-  const auto before =
-      program("x = x.exp()\nfor _ in range(50):\n  x = (x @ y).sin()\nreturn x.cos()",
-              {"f32[2,3]", "f32[3,3]"});
-  const auto cos_after_exp = [](const Program& candidate) {
+  const auto before = graph("x = x.exp()\nfor _ in range(50):\n  x = (x @ y).sin()\nreturn x.cos()",
+                            {"f32[2,3]", "f32[3,3]"});
+  const auto cos_after_exp = [](const Graph& candidate) {
     const Call* cos = find_call(candidate, "cos");
     if (cos == nullptr) return false;
     const auto path = calls_leading_to(candidate, {size_t(cos - candidate.calls.data())});
@@ -50,30 +49,30 @@ TEST_F(Passes, DistinctCallsKeepsAPathAcrossRepeatedLayers) {
 }
 
 TEST_F(Passes, OutputsDropsWhatIsNotWrong) {
-  const auto before = program("return x.sin(), y.cos()", {"f32[2]", "f32[2]"});
+  const auto before = graph("return x.sin(), y.cos()", {"f32[2]", "f32[2]"});
   EXPECT_EQ(text(reduce(before, has_ops({"cos"}), {"outputs"})), "return cos(y)");
 }
 
 TEST_F(Passes, CutGivesAnIntermediateItsRecordedValue) {
-  const auto before = program("return x.sin().cos()", {"f32[4]"});
+  const auto before = graph("return x.sin().cos()", {"f32[4]"});
   const auto after = reduce(before, has_ops({"cos"}), {"cut"});
   EXPECT_EQ(after.op_count(), 1);
   EXPECT_EQ(results_of(after), results_of(before));
 }
 
 TEST_F(Passes, BypassReconnectsAcrossAChangeOfShape) {
-  const auto before = program("return (x.sin() @ y).sum(0).cos()", {"f32[2,3]", "f32[3,5]"});
+  const auto before = graph("return (x.sin() @ y).sum(0).cos()", {"f32[2,3]", "f32[3,5]"});
   EXPECT_EQ(text(reduce(before, has_ops({"sin", "cos"}), {"bypass"})),
             "sin = sin(x); return cos(sin)");
 }
 
 TEST_F(Passes, MergeJoinsIdenticalCalls) {
-  const auto before = program("return x.sin() + y.sin()", {"f32[2]", "f32[2]"});
+  const auto before = graph("return x.sin() + y.sin()", {"f32[2]", "f32[2]"});
   EXPECT_EQ(reduce(before, has_ops({"sin", "add"}), {"merge"}).op_count(), 2);
 }
 
 TEST_F(Passes, ListsShortensCat) {
-  const auto before = program("return torch.cat([x, y, z])", {"f32[1]", "f32[2]", "f32[3]"});
+  const auto before = graph("return torch.cat([x, y, z])", {"f32[1]", "f32[2]", "f32[3]"});
   EXPECT_EQ(reduce(before, has_ops({"cat"}), {"lists"}).inputs().size(), 1);
 }
 
@@ -81,35 +80,35 @@ TEST_F(Passes, ShapesFindsTheLeastSizeWhereFailureIsNotMonotonic) {
   const auto fault = when_operand("tanh", [](const TensorType& type) {
     return type.sizes.back() > 16 && type.sizes.back() % 4 != 0;
   });
-  const auto after = reduce(program("return x.tanh()", {"f32[3,8,1026]"}), fault, {"shapes"});
+  const auto after = reduce(graph("return x.tanh()", {"f32[3,8,1026]"}), fault, {"shapes"});
   EXPECT_THAT(after.bases[0].sizes, ElementsAre(1, 1, 17));
 }
 
 TEST_F(Passes, ShapesMovesCoupledSizesAndRepairsViews) {
   const auto before =
-      program("return (x @ y).view(4, 6, 2, 5).softmax(-1)", {"f32[4,6,7]", "f32[7,10]"});
+      graph("return (x @ y).view(4, 6, 2, 5).softmax(-1)", {"f32[4,6,7]", "f32[7,10]"});
   EXPECT_EQ(reduce(before, has_ops({"matmul", "view", "softmax"}), {"shapes"}).input_elements(), 2);
 }
 
 TEST_F(Passes, ShapesShrinksGroupedConvolutions) {
   const auto before =
-      program("return torch.conv2d(x, y, None, 1, 1, 1, 4)", {"f32[2,8,9,9]", "f32[12,2,3,3]"});
+      graph("return torch.conv2d(x, y, None, 1, 1, 1, 4)", {"f32[2,8,9,9]", "f32[12,2,3,3]"});
   EXPECT_LE(reduce(before, has_ops({"conv2d"})).input_elements(), 2);
 }
 
 TEST_F(Passes, ShapesKeepsIndicesInRange) {
-  const auto before = program("return torch.embedding(x, y)", {"f32[500,8]", "i64[4,6]<500"});
+  const auto before = graph("return torch.embedding(x, y)", {"f32[500,8]", "i64[4,6]<500"});
   EXPECT_EQ(reduce(before, has_ops({"embedding"}), {"shapes"}).input_elements(), 2);
 }
 
 TEST_F(Passes, DimensionsGoWithTheirAxes) {
   const auto fault = when_operand("cumsum", [](auto& type) { return type.elements() > 2; });
-  const auto after = reduce(program("return x.cumsum(2)", {"f32[1,1,3]"}), fault, {"dimensions"});
+  const auto after = reduce(graph("return x.cumsum(2)", {"f32[1,1,3]"}), fault, {"dimensions"});
   EXPECT_THAT(after.bases[0].sizes, ElementsAre(3));
 }
 
 TEST_F(Passes, LayoutsGoUnlessTheFaultNeedsThem) {
-  const auto before = program("return x.t().exp()", {"f32[6,7]"});
+  const auto before = graph("return x.t().exp()", {"f32[6,7]"});
   EXPECT_EQ(reduce(before, has_ops({"exp"})).first_op(), 0);
   const auto strided = when_operand("exp", [](const TensorType& type) {
     return type.sizes.size() == 2 && type.sizes[0] > 1 && type.sizes[1] > 1 && type.strides[1] != 1;
@@ -121,33 +120,33 @@ TEST_F(Passes, LayoutsGoUnlessTheFaultNeedsThem) {
 }
 
 TEST_F(Passes, EffectsTurnsAWriteIntoAValue) {
-  const auto fault = [](const Program& candidate) { return candidate.op_count() == 1; };
-  EXPECT_EQ(text(reduce(program("return x.sin_()", {"f32[2]"}), fault, {"effects"})),
+  const auto fault = [](const Graph& candidate) { return candidate.op_count() == 1; };
+  EXPECT_EQ(text(reduce(graph("return x.sin_()", {"f32[2]"}), fault, {"effects"})),
             "return sin(x)");
 }
 
 TEST_F(Passes, DtypesMoveToFloat32UnlessTheyMatter) {
-  const auto before = program("return x.exp()", {"f16[2]"});
+  const auto before = graph("return x.exp()", {"f16[2]"});
   EXPECT_EQ(reduce(before, has_ops({"exp"}), {"dtypes"}).bases[0].dtype, "float32");
   const auto half = when_operand("exp", [](auto& type) { return type.dtype == "float16"; });
   EXPECT_EQ(reduce(before, half, {"dtypes"}).bases[0].dtype, "float16");
 }
 
 TEST_F(Passes, ArgumentsMoveToTheirDefaults) {
-  const auto before = program("return torch.add(x, y, alpha=3)", {"f32[2]", "f32[2]"});
+  const auto before = graph("return torch.add(x, y, alpha=3)", {"f32[2]", "f32[2]"});
   EXPECT_EQ(text(reduce(before, has_ops({"add"}), {"arguments"})), "return x + y");
 }
 
 TEST_F(Passes, ValuesBecomeOnesWhereTheyDoNotMatter) {
-  const auto before = program("return x.exp()", {"f32[40,40]"});
+  const auto before = graph("return x.exp()", {"f32[40,40]"});
   ASSERT_TRUE(needs_data_file(before.bases[0]));
   EXPECT_EQ(inputs(reduce(before, has_ops({"exp"}), {"values"})), "x = ones(40, 40)");
 }
 
 TEST_F(Passes, SpellingStaysExactWhereTheFaultNeedsIt) {
-  const auto before = program("return x.exp()", {"f32[2]"});
+  const auto before = graph("return x.exp()", {"f32[2]"});
   EXPECT_TRUE(reduce(before, has_ops({"exp"}), {"spelling"}).calls[0].readable);
-  const auto exact = [](const Program& candidate) { return !candidate.calls[0].readable; };
+  const auto exact = [](const Graph& candidate) { return !candidate.calls[0].readable; };
   EXPECT_THAT(to_python(reduce(before, exact, {"spelling"}), store).function,
               HasSubstr("torch.ops.aten.exp.default(x)"));
 }

@@ -11,10 +11,10 @@
 namespace torch_reduce::testing {
 namespace {
 
-class RandomPrograms : public ProgramTest, public ::testing::WithParamInterface<int> {
+class RandomGraphs : public GraphTest, public ::testing::WithParamInterface<int> {
  protected:
   /// Each step keeps x at 4x6.
-  Program random_program() {
+  Graph random_graph() {
     static const std::vector<std::string> steps = {
         "x.sin()",
         "x + y",
@@ -33,41 +33,41 @@ class RandomPrograms : public ProgramTest, public ::testing::WithParamInterface<
     };
     std::string body;
     for (int i = 0; i < 6; ++i) body += "x = " + steps[random() % steps.size()] + "\n";
-    return program(body + "return x", {"f32[4,6]", "f32[4,6]", "f32[6,6]"});
+    return graph(body + "return x", {"f32[4,6]", "f32[4,6]", "f32[6,6]"});
   }
 
   std::mt19937 random{static_cast<unsigned>(GetParam())};
 };
 
-TEST_P(RandomPrograms, EveryCandidateIsValidSmallerAndSurvivesSaving) {
-  const auto start = random_program();
+TEST_P(RandomGraphs, EveryCandidateIsValidSmallerAndSurvivesSaving) {
+  const auto start = random_graph();
   const auto kept = start.calls[random() % start.calls.size()].op->base_name();
   auto best = size_of(start, store);
   int candidates = 0;
-  FakeOracle oracle([&](const Program& candidate) {
+  FakeOracle oracle([&](const Graph& candidate) {
     ++candidates;
     // Edits leave stale types and dead code, and an oracle must see neither.
     EXPECT_EQ(nlohmann::json(evaluator->evaluate(candidate, {}).types),
               nlohmann::json(candidate.types))
         << text(candidate);
-    Program pruned = candidate;
+    Graph pruned = candidate;
     remove_dead_code(pruned);
     EXPECT_EQ(pruned.calls.size(), candidate.calls.size()) << text(candidate);
     EXPECT_LT(size_of(candidate, store), best) << text(candidate);
-    const auto stored = parse_program(nlohmann::json(candidate).dump());
+    const auto stored = parse_graph(nlohmann::json(candidate).dump());
     EXPECT_EQ(results_of(through_torchscript(stored)), results_of(candidate)) << text(candidate);
     return find_call(candidate, kept) != nullptr && random() % 3 != 0;
   });
   GraphChecker checker(oracle, store, 1, {});
   const GraphEngine::Events events{.on_smaller = [&](const Failing& failing, const Pass&) {
-    best = size_of(failing.program, store);
+    best = size_of(failing.test_case, store);
   }};
   GraphEngine(checker, tools, {}, events).reduce({start, {}});
   EXPECT_GT(candidates, 0);
 }
 
-TEST_P(RandomPrograms, MutatedTextIsParsedOrRefused) {
-  std::vector<std::string> seeds = {nlohmann::json(random_program()).dump()};
+TEST_P(RandomGraphs, MutatedTextIsParsedOrRefused) {
+  std::vector<std::string> seeds = {nlohmann::json(random_graph()).dump()};
   for (const auto& file : fs::directory_iterator(FUZZ_SEEDS)) seeds.push_back(read_file(file));
   for (int round = 0; round < 100; ++round) {
     auto bytes = seeds[round % seeds.size()];
@@ -80,7 +80,7 @@ TEST_P(RandomPrograms, MutatedTextIsParsedOrRefused) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeded, RandomPrograms, ::testing::Range(0, 20));
+INSTANTIATE_TEST_SUITE_P(Seeded, RandomGraphs, ::testing::Range(0, 20));
 
 TEST(InputSpecs, TakeShortAndLongDtypesAndSpaces) {
   EXPECT_THAT(parse_input_spec("f32[1,3]").sizes, ElementsAre(1, 3));

@@ -11,11 +11,11 @@ std::string spec_of(const Sizes& sizes) {
   return "f32" + to_text(Json(sizes));
 }
 
-class RelatedSizes : public ProgramTest {
+class RelatedSizes : public GraphTest {
  protected:
   /// The fault sees the dims of all inputs, then the `k` of topk if there is one.
   static Fault fault_of(const SizeFault& holds) {
-    return [holds](const Program& candidate) {
+    return [holds](const Graph& candidate) {
       Sizes sizes;
       for (const ValueId input : candidate.inputs()) {
         std::ranges::copy(candidate.type(input).sizes, std::back_inserter(sizes));
@@ -30,7 +30,7 @@ class RelatedSizes : public ProgramTest {
   /// The inputs once they are shrunk, and what is said of their sizes.
   std::string outcome(const std::string& body, const std::vector<std::string>& specs,
                       const SizeFault& holds) {
-    const auto start = program(body, specs);
+    const auto start = graph(body, specs);
     const auto after = reduce(start, fault_of(holds), {"shapes", "related sizes"});
     std::string said;
     for (const Base& base : after.bases) said += to_text(Json(base.sizes));
@@ -136,14 +136,14 @@ TEST_F(RelatedSizes, ThatAreEqualByChanceAreNotTied) {
 
 TEST_F(RelatedSizes, InputsOfOneTypeAreMergedOnlyWhereThatTiesNothingThatMatters) {
   const auto sizes_after = [&](const std::function<bool(int64_t, int64_t, int64_t)>& holds) {
-    const auto fault = [&](const Program& candidate) {
+    const auto fault = [&](const Graph& candidate) {
       const Call* call = find_call(candidate, "mm");
       if (call == nullptr) return false;
       const Sizes& result = candidate.type(call->defined()[0]).sizes;
       return holds(result[0], operand_of(candidate, "mm")->sizes[1], result[1]);
     };
     std::vector<Sizes> sizes;
-    const auto start = program("return x.mm(y)", {"f32[24,24]", "f32[24,24]"});
+    const auto start = graph("return x.mm(y)", {"f32[24,24]", "f32[24,24]"});
     for (const Base& base : reduce(start, fault).bases) sizes.push_back(base.sizes);
     return to_text(Json(sizes));
   };
@@ -159,7 +159,7 @@ TEST_F(RelatedSizes, AnInequalityIsNotCalledAMultiple) {
 
 TEST_F(RelatedSizes, CostAnOrdinaryFaultOneCheckForEachSizeThatDividesAnother) {
   const auto extra = [&](const SizeFault& holds) {
-    const auto start = program("return x.tanh()", {"f32[64,64,64]"});
+    const auto start = graph("return x.tanh()", {"f32[64,64,64]"});
     reduce(start, fault_of(holds), {"shapes"});
     const int64_t without = checks;
     reduce(start, fault_of(holds), {"shapes", "related sizes"});
@@ -173,7 +173,7 @@ TEST_F(RelatedSizes, CostAnOrdinaryFaultOneCheckForEachSizeThatDividesAnother) {
 }
 
 TEST_F(RelatedSizes, DoNotDependOnJobs) {
-  const auto start = program("return torch.outer(x, y)", {"f32[259]", "f32[37]"});
+  const auto start = graph("return torch.outer(x, y)", {"f32[259]", "f32[37]"});
   const auto fault = fault_of([](auto& n) { return n[0] % n[1] == 0 && n[0] > 16 && n[1] > 2; });
   EXPECT_EQ(inputs(reduce(start, fault, {"shapes", "related sizes"}, 5)),
             inputs(reduce(start, fault, {"shapes", "related sizes"}, 1)));

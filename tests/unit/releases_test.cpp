@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "minifier/releases/bisection.h"
-#include "minifier/releases/ending.h"
+#include "followups/releases/bisection.h"
 #include "support/json.h"
 
 namespace torch_reduce::testing {
@@ -55,28 +54,6 @@ TEST(Releases, SayOnlyWhatWasSeen) {
            {"s", "no release could be checked; skipped 0 (cannot run it)"}}) {
     EXPECT_EQ(bisected(letters)["text"], text);
   }
-}
-
-Finished raised(int line, const std::string& rest) {
-  return {Exit{1}, "Traceback (most recent call last):\n  File \"/a/repro.py\", line " +
-                       std::to_string(line) + ", in <module>\n    f(x)\n" + rest + "\n"};
-}
-
-TEST(Endings, AWrongValueIsTheSameCheckThatFails) {
-  const Finished known = raised(9, "AssertionError: Tensor-likes are not close!\n\nMismatched: 2");
-  EXPECT_TRUE(ends_alike(known, raised(9, "AssertionError: Tensor-likes are not close!"), {}));
-  EXPECT_FALSE(ends_alike(known, raised(7, "AssertionError: Tensor-likes are not close!"), {}));
-  EXPECT_FALSE(ends_alike(known, raised(9, "AssertionError: The shapes do not match"), {}));
-  EXPECT_FALSE(ends_alike(known, {}, {}));
-}
-
-TEST(Endings, AnExceptionMayChangeItsWrapperButNotItsWords) {
-  const Symptom symptom{Kind::exception, "", "KeyError: no buffer buf3"};
-  const Finished known = raised(9, "InductorError: KeyError: no buffer buf3");
-  EXPECT_TRUE(
-      ends_alike(known, raised(9, "BackendCompilerFailed:\nKeyError: no buffer buf0"), symptom));
-  EXPECT_FALSE(ends_alike(known, raised(9, "InductorError: KeyError: no such op"), symptom));
-  EXPECT_FALSE(ends_alike(known, raised(9, "TypeError: no buffer buf3"), symptom));
 }
 
 }  // namespace

@@ -19,27 +19,27 @@ Condition condition(const std::string& factor, const std::string& when, int64_t 
           when};
 }
 
-class Reports : public ProgramTest {
+class Reports : public GraphTest {
  protected:
   Reports() {
-    findings.status = "finished";
-    findings.target.backend = "inductor";
-    findings.has_verdict = true;
-    findings.outcome.verdict = Verdict::mismatch;
-    findings.failing = {program("return x.exp()", {"f32[3]"}), {.message = "it is wrong"}};
-    findings.reproducer = "import torch\n";
-    findings.explanation.first_failing_stage = "inductor";
+    findings.status = Status::finished;
+    findings.check.target.backend = "inductor";
+    findings.reduction.reproducer = {.text = "import torch\n",
+                                     .symptom = {.message = "it is wrong"},
+                                     .graph = graph("return x.exp()", {"f32[3]"})};
+    findings.reduction.explanation.first_failing_stage = "inductor";
   }
 
+  Graph& reduced() { return findings.reduction.reproducer.value().graph.value(); }
   Json result() { return to_result(findings); }
   std::string title_with(std::vector<Condition> conditions) {
-    findings.explanation.conditions = std::move(conditions);
+    findings.reduction.explanation.conditions = std::move(conditions);
     return title_of(result());
   }
   void locate_in(const std::string& source, int line) {
     write_file(folder.path() / "train.py", source);
-    for (Call& call : findings.failing->program.calls) call.origin = {};
-    findings.location = Place{.file = folder.path() / "train.py", .line = line};
+    for (Call& call : reduced().calls) call.origin = {};
+    findings.check.location = Place{.file = folder.path() / "train.py", .line = line};
   }
 
   Findings findings;
@@ -58,44 +58,45 @@ TEST_F(Reports, TheTitleNamesTheMostSpecificTrigger) {
 
 TEST_F(Reports, TheSummaryKeepsWhatMattersInTwelveLines) {
   locate_in("y = x.exp()\n", 1);
-  findings.status = "time limit";
-  findings.failing->symptom = {.message = "two\nlines", .is_rounding = true};
+  findings.status = Status::time_limit;
+  findings.reduction.reproducer.value().symptom = {.message = "two\nlines", .is_rounding = true};
   for (const auto* factor : {"size", "layout", "dtype", "argument"}) {
-    findings.explanation.conditions.push_back(condition(factor, "it is so", 8));
-    findings.explanation.conditions.push_back({factor, "idle " + std::string(factor)});
+    findings.reduction.explanation.conditions.push_back(condition(factor, "it is so", 8));
+    findings.reduction.explanation.conditions.push_back({factor, "idle " + std::string(factor)});
   }
-  findings.releases = {
+  findings.releases.history = {
       "1..2", {{"1.0", Trial::Result::passes}, {"2.0", Trial::Result::fails}}, true};
-  findings.ways_out = {{.change = "set a = 1", .lines = "import b\na = 1\n", .seconds = 0.5}};
-  findings.speeds = {0.4, 1.5, "one call"};
+  findings.workarounds.ranked = {
+      {.change = "set a = 1", .lines = "import b\na = 1\n", .seconds = 0.5}};
+  findings.workarounds.speeds = {0.4, 1.5, "one call"};
   for (int notes = 0; notes < 20; ++notes) {
     const auto summary = summary_of(result(), "reduced");
     EXPECT_LE(split(summary, '\n').size(), 12) << summary;
-    for (const auto* part : {"two lines", "train.py:1", "trigger   argument", "stage     inductor",
-                             "came in 2.0", "set a = 1", "time limit", "reduced/repro.py"}) {
+    for (const auto* part :
+         {"two lines", "train.py:1", "trigger     argument", "stage       Inductor", "came in 2.0",
+          "set a = 1", "time limit", "reduced/repro.py"}) {
       EXPECT_THAT(summary, HasSubstr(part));
     }
     EXPECT_EQ(contains(summary, "more in report.html"), notes > 1) << summary;
-    findings.notes.emplace_back("A note.");
+    findings.check.notes.emplace_back("A note.");
   }
 }
 
 TEST_F(Reports, TheGuiltyLineIsThatOfTheOpWhichTheExplanationNames) {
-  Program& three = findings.failing->program =
-      program("return x.exp().softmax(0).sin()", {"f32[3]"});
+  Graph& three = reduced() = graph("return x.exp().softmax(0).sin()", {"f32[3]"});
   for (int i = 0; i < 3; ++i) three.calls.at(i).origin = {"", "train.py", i + 1};
   EXPECT_EQ(result().at("location").at("line"), 3);
-  findings.explanation.conditions = {condition("argument", "softmax is over axis 0")};
-  findings.explanation.conditions[0].call = 1;
+  findings.reduction.explanation.conditions = {condition("argument", "softmax is over axis 0")};
+  findings.reduction.explanation.conditions[0].call = 1;
   EXPECT_EQ(result().at("location").at("line"), 2);
-  findings.explanation.application = "exp";
+  findings.reduction.explanation.application = "exp";
   EXPECT_EQ(result().at("location").at("line"), 1);
 }
 
 TEST_F(Reports, FactorsThatMakeNoDifferenceShareALine) {
-  findings.explanation.conditions = {
+  findings.reduction.explanation.conditions = {
       {"size", "x.size(0)"}, {"size", "x.size(1)"}, {"dtype", "the dtype"}};
-  EXPECT_THAT(summary_of(result(), "reduced"), HasSubstr("\nno effect sizes, the dtype\n"));
+  EXPECT_THAT(summary_of(result(), "reduced"), HasSubstr("after a change of sizes or the dtype\n"));
 }
 
 TEST_F(Reports, TheUsersSourceIsReadHoweverItWasSaved) {
@@ -122,15 +123,15 @@ TEST_F(Reports, AResumedRunShowsTheSourceAsItWas) {
 
 TEST_F(Reports, TriageComesFirstAndTheUsersSourceStaysOut) {
   locate_in("secret_sauce(x)\n", 1);
-  findings.ways_out = {{.change = "clone secret_sauce",
-                        .kind = WayOut::Kind::edit,
-                        .lines = "secret_sauce(x.clone())"}};
-  findings.explanation.conditions = {condition("option", "")};
-  findings.explanation.conditions[0].subject = "emulate_precision_casts";
+  findings.workarounds.ranked = {{.change = "clone secret_sauce",
+                                  .kind = Workaround::Kind::edit,
+                                  .lines = "secret_sauce(x.clone())"}};
+  findings.reduction.explanation.conditions = {condition("option", "")};
+  findings.reduction.explanation.conditions[0].subject = "emulate_precision_casts";
   const auto report = markdown_report(result(), Installation::find());
   EXPECT_THAT(report, Not(HasSubstr("secret")));
   for (const auto* part : {"import torch", "Expected:", "Actual:", "1 of 1 run",
-                           "Stage:** inductor", "Versions:", "casts`:** makes the fault go away"}) {
+                           "Stage:** Inductor", "Versions:", "casts`:** makes the fault go away"}) {
     EXPECT_THAT(report.substr(0, report.find("<details>")), HasSubstr(part));
   }
 }

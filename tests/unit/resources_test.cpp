@@ -1,6 +1,6 @@
 #include "support/resources.h"
 
-#include "support/room.h"
+#include "support/memory_budget.h"
 #include "tests/unit/fixture.h"
 
 namespace torch_reduce::testing {
@@ -60,10 +60,10 @@ TEST(PhysicalGpu, FollowsTheVisibleDevices) {
   EXPECT_EQ(physical_gpu("cuda:1", {{"CUDA_VISIBLE_DEVICES", "GPU-a, GPU-b"}}), "GPU-b");
 }
 
-using Footprint = ProgramTest;
+using Footprint = GraphTest;
 
 TEST_F(Footprint, AnEditThatMakesAHugeTensorFailsBeforeItFillsMemory) {
-  Program edited = program("return x * y", {"f32[40000,1]", "f32[40000,1]"});
+  Graph edited = graph("return x * y", {"f32[40000,1]", "f32[40000,1]"});
   edited.bases[1].sizes = {1, 40000};
   const auto failure = evaluator->evaluate(edited, {}).failure;
   EXPECT_TRUE(failure && failure->is_out_of_memory);
@@ -72,24 +72,24 @@ TEST_F(Footprint, AnEditThatMakesAHugeTensorFailsBeforeItFillsMemory) {
 }
 
 TEST_F(Footprint, AnEditCannotRaiseItsOwnLimit) {
-  Program edited = program("return x[:2].neg()", {"f32[4]"});
+  Graph edited = graph("return x[:2].neg()", {"f32[4]"});
   edited.bases[0].fill = {};
   edited.bases[0].sizes = {1'200'000'000};
   const auto failure = evaluator->evaluate(edited, {}).failure;
   EXPECT_TRUE(failure && failure->is_out_of_memory);
 }
 
-TEST(Room, ALargeCandidateRunsAloneAndSmallOnesTogether) {
-  Room room;
+TEST(MemoryBudget, ALargeCandidateRunsAloneAndSmallOnesTogether) {
+  MemoryBudget room;
   room.resize(10);
   std::stop_source given_up;
   given_up.request_stop();
   {
-    const Room::Share large(room, 25, {});
-    EXPECT_THROW(Room::Share(room, 1, given_up.get_token()), Stopped);
+    const MemoryBudget::Lease large(room, 25, {});
+    EXPECT_THROW(MemoryBudget::Lease(room, 1, given_up.get_token()), Stopped);
   }
-  const Room::Share first(room, 5, given_up.get_token());
-  EXPECT_NO_THROW(Room::Share(room, 5, given_up.get_token()));
+  const MemoryBudget::Lease first(room, 5, given_up.get_token());
+  EXPECT_NO_THROW(MemoryBudget::Lease(room, 5, given_up.get_token()));
 }
 
 }  // namespace

@@ -6,10 +6,10 @@
 namespace torch_reduce::testing {
 namespace {
 
-class RunFolders : public ProgramTest {
+class RunFolders : public GraphTest {
  protected:
   void publish(const std::string& text, const std::vector<std::string>& names) {
-    RunFolder(path).publish_run({{"source", text}}, {}, store, [&](const fs::path& staging) {
+    RunFolder(path).publish_run({{"source", text}}, {}, [&](const fs::path& staging) {
       for (const auto& name : names) write_file(staging / name, text);
     });
   }

@@ -15,7 +15,7 @@ constexpr const char* kClearLine = "\r\x1b[K";
 
 std::string size_text(const Size& size, bool is_source) {
   if (is_source) return counted(size.lines, "line");
-  return counted(size.ops, "op") + ", " + counted(size.elements, "element");
+  return counted(size.ops, "op") + ", " + counted(size.elements, "input element");
 }
 
 std::string progress_line(const Progress& progress, double seconds) {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "api/option_table.h"
+#include "session/option_table.h"
 
 namespace torch_reduce::cli {
 

@@ -85,7 +85,7 @@ struct Options {
   /// those too. The command and the Python library fill it in.
   std::set<std::string> named;
 
-  bool workaround = true;     ///< Look for a way out, if `explain` is on too.
+  bool workaround = true;     ///< Look for a workaround, if `explain` is on too.
   bool lasting_cache = true;  ///< Without `cache`, keep kernels in the user's cache folder.
   std::string versions;       ///< Such as "2.8..2.14".
   /// "pt" or "pt2", for only that model file in the folder of a candidate. Empty for both.
@@ -98,7 +98,7 @@ struct Trigger {
   std::string text;
 };
 
-/// A change with which the fault is gone; docs/ways-out.md has the details.
+/// A change with which the fault is gone; docs/workarounds.md has the details.
 struct Cure {
   std::string change;
   std::string lines;      ///< Python to paste.

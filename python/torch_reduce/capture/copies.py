@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
+from ..internals.core import tree_map_only
 from .encoding import require_dense
 
 ORIGINAL = "_torch_reduce_original"
@@ -31,14 +31,14 @@ def copied(arguments: Any, spared: Container[int] = ()) -> Any:
             return tensor
         if storage._cdata not in storages:
             storages[storage._cdata] = storage.clone()
-        twin = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
-        twin.set_(storages[storage._cdata], tensor.storage_offset(), tensor.shape, tensor.stride())
-        twin.requires_grad_(tensor.requires_grad)
+        clone = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        clone.set_(storages[storage._cdata], tensor.storage_offset(), tensor.shape, tensor.stride())
+        clone.requires_grad_(tensor.requires_grad)
         # A model may write to what is no leaf.
-        is_whole = twin.numel() * twin.element_size() == storage.nbytes()
-        twin = twin.clone() if tensor.grad_fn is not None and is_whole else twin
-        vars(twin)[ORIGINAL] = original_of(tensor)
-        return twin
+        is_whole = clone.numel() * clone.element_size() == storage.nbytes()
+        clone = clone.clone() if tensor.grad_fn is not None and is_whole else clone
+        vars(clone)[ORIGINAL] = original_of(tensor)
+        return clone
 
     with torch.enable_grad():
         return tree_map_only(Tensor, copy, arguments)

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ..internals.core import OpNamespace
 from .neutral import users_vocabulary
 from .ownership import is_users_module
 
@@ -133,7 +134,7 @@ class Definitions:
             self.statements[name] = self.binding(name, value)
 
     def binding(self, name: str, value: Any) -> str:
-        if isinstance(value, torch._ops._OpNamespace):
+        if isinstance(value, OpNamespace):
             return f"{name} = torch.ops.{value.name}"
         if is_from_triton(value, "constexpr"):
             self.add("triton", __import__("triton"))

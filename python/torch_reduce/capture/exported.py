@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from ..common.errors import Unusable, first_line
+from ..internals.core import tree_leaves
 from .fx_graph import record_graph
 from .input_files import read_inputs
 from .recorder import Recorder

@@ -9,8 +9,8 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor, fx
-from torch.utils._pytree import tree_map_only
 
+from ..internals.core import HigherOrderOperator, tree_map_only
 from .higher_order import call_higher_order
 from .ownership import is_users_file
 from .recorder import Recorder, tensors_in
@@ -62,7 +62,7 @@ class Walker(fx.Interpreter):
                 self.recorder.symbols += zip(number, expression)
             elif expression:
                 self.recorder.symbols.append((number, expression))
-        if isinstance(n.target, torch._ops.HigherOrderOperator):
+        if isinstance(n.target, HigherOrderOperator):
             return self.call_with_bodies(n)
         result = super().run_node(n)
         for tensor, example in zip(tensors_in(result), tensors_in(example_of(n))):

@@ -9,10 +9,9 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_leaves
 
 from ..common.errors import Unusable
+from ..internals.core import C, no_dispatch_modes, tree_leaves
 from .definitions import literal
 from .kept import (
     Body,
@@ -76,20 +75,20 @@ class Keeper:
     ) -> tuple[Body, int]:
         """With the number of its outputs. A parameter for several tensors is a list."""
         suffix = self.suffix
-        with _disable_current_modes():
+        with no_dispatch_modes():
             samples = {
                 name + suffix + (f"[{i}]" if len(tensors) > 1 else ""): tensor.detach().clone()
                 for name, tensors in parameters.items()
                 for i, tensor in enumerate(tensors)
             }
-        sheet, graph, result = sample_body(
+        builder, graph, result = sample_body(
             self.recorder, samples, lambda: function(*samples.values(), *rest)
         )
         if len(tensors_in(result)) != len(tree_leaves(result)):
             raise CannotKeep("a body returns what is no tensor")
         count = len(graph["outputs"])
         signature = ", ".join(name + suffix for name in parameters)
-        return Body(name, sheet, graph, name, signature, ", ".join(positions(0, count))), count
+        return Body(name, builder, graph, name, signature, ", ".join(positions(0, count))), count
 
     def cond(self, pred: Any, true_fn: Any, false_fn: Any, operands: Any) -> Any:
         if not isinstance(pred, Tensor):
@@ -123,7 +122,7 @@ class Keeper:
 
     def scan(self, combine_fn: Any, init: Any, xs: Any, additional: Any) -> Any:
         (first, carry), (second, items) = packed_fields("init", init), packed_fields("xs", xs)
-        with _disable_current_modes():
+        with no_dispatch_modes():
             parameters = {"carry": init, "item": [x[0] for x in xs]}
         body, count = self._body("combine_fn", combine_fn, parameters, additional)
         parts = positions(0, len(init)), positions(len(init), count)
@@ -140,7 +139,7 @@ class Keeper:
 
     def associative_scan(self, combine_fn: Any, xs: Any, additional: Any) -> Any:
         fields, items = packed_fields("xs", xs)
-        with _disable_current_modes():
+        with no_dispatch_modes():
             rows = [x[0] for x in xs]
         body, count = self._body("combine_fn", combine_fn, {"lhs": rows, "rhs": rows}, additional)
         body.returns = one_or_list(positions(0, count))
@@ -164,9 +163,9 @@ class Keeper:
         result = run_plainly(self.recorder, call, lambda: function(*operands), most_ops=math.inf)
         plain = call.bodies[0]
         name = f"hidden{self.suffix}"
-        sheet, graph = plain.sheet.with_parameter(first, name, plain.graph)
+        builder, graph = plain.builder.with_parameter(first, name, plain.graph)
         returns = ", ".join(positions(0, len(graph["outputs"])))
-        call.bodies.append(Body("region", sheet, graph, "region", name, returns))
+        call.bodies.append(Body("region", builder, graph, "region", name, returns))
         write_down(self.recorder, call, tensors_in(result))
         return result
 
@@ -209,7 +208,7 @@ class Keeper:
 
     def _add_flex_bodies(self, call: KeptCall, query: Tensor, key: Tensor, *args: Any) -> None:
         _, score_mod, mask, _, _, for_score, for_mask = args
-        with _disable_current_modes():
+        with no_dispatch_modes():
             # Python would read an index without dimensions as a number.
             index = torch.zeros(1, dtype=torch.int32, device=query.device)
             score = torch.zeros(1, device=query.device)
@@ -260,5 +259,5 @@ def call_higher_order(
         with torch.autocast(*args[:4]):
             return args[4](*args[5:])
     if name == "triton_kernel_wrapper_mutation":  # It launches the kernel, which is seen.
-        return operator.py_kernels[torch._C.DispatchKey.CompositeExplicitAutograd](**kwargs)
+        return operator.py_kernels[C.DispatchKey.CompositeExplicitAutograd](**kwargs)
     raise Unusable(f"the operator {name} cannot be captured")

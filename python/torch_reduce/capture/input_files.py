@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 from torch.jit import _pickle
-from torch.utils._pytree import tree_map_only
 
 from ..common.errors import Unusable, first_line
+from ..internals.core import tree_map_only
 from .encoding import require_dense
 
 

@@ -9,14 +9,14 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
 from ..common.errors import Unusable, first_line
+from ..internals.core import no_dispatch_modes, storage_key
+from .builder import BodyBuilder, Json
 from .copies import gpus_in_use
 from .definitions import Definitions, NoSource
 from .encoding import encode
 from .recorder import Recorder, tensors_in
-from .sheet import BodySheet, Json, storage_of
 
 # An unrolled scan can be far longer than the model around it.
 MOST_PLAIN_OPS = 2000
@@ -29,7 +29,7 @@ class CannotKeep(Exception):
 @dataclass
 class Body:
     parameter: str
-    sheet: BodySheet
+    builder: BodyBuilder
     graph: Json
     name: str = ""
     signature: str = ""
@@ -60,7 +60,7 @@ def defining(recorder: Recorder) -> Iterator[Definitions]:
     """All of the block's definitions are kept, or none."""
     definitions = recorder.definitions.copy()
     try:
-        with _disable_current_modes():
+        with no_dispatch_modes():
             yield definitions
     except NoSource as error:
         raise CannotKeep("it uses something that cannot be written as Python") from error
@@ -78,18 +78,18 @@ def require_plain_arguments(arguments: Any) -> None:
 
 def record_body(
     recorder: Recorder, parameters: dict[str, Tensor], function: Callable[[], Any]
-) -> tuple[BodySheet, Json, Any]:
-    """Its sheet, its graph and its result. `parameters` must be distinct tensors."""
+) -> tuple[BodyBuilder, Json, Any]:
+    """Its builder, its graph and its result. `parameters` must be distinct tensors."""
     usual = recorder.context()
-    sheet = BodySheet(recorder.sheet, parameters)
-    with recorder.writing_on(sheet):
+    builder = BodyBuilder(recorder.builder, parameters)
+    with recorder.writing_on(builder):
         result = function()
-    return sheet, sheet.finish(tensors_in(result), usual), result
+    return builder, builder.finish(tensors_in(result), usual), result
 
 
 def sample_body(
     recorder: Recorder, parameters: dict[str, Tensor], function: Callable[[], Any]
-) -> tuple[BodySheet, Json, Any]:
+) -> tuple[BodyBuilder, Json, Any]:
     """The same for a body that need not run on these values, such as a branch not taken."""
     try:
         return record_body(recorder, parameters, function)
@@ -98,7 +98,7 @@ def sample_body(
 
 
 def streams() -> list[bytes]:
-    with _disable_current_modes():
+    with no_dispatch_modes():
         states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus_in_use())]
         return [bytes(state.tolist()) for state in states]
 
@@ -113,11 +113,11 @@ def run_plainly(
     for tensor in tensors_in(call.fields):  # An input is recorded as it was before.
         recorder.value_of(tensor)
     before, writes = streams(), len(recorder.writes)
-    sheet, graph, result = record_body(recorder, {}, function)
+    builder, graph, result = record_body(recorder, {}, function)
     call.draws = streams() != before
     call.written |= set(recorder.writes[writes:])
-    if len(sheet.calls) <= most_ops:
-        call.bodies.append(Body("plain", sheet, graph))
+    if len(builder.calls) <= most_ops:
+        call.bodies.append(Body("plain", builder, graph))
     return result
 
 
@@ -133,7 +133,7 @@ def write_down(recorder: Recorder, call: KeptCall, results: list[Any]) -> None:
     parameters, arguments = [], []
 
     def add(name: str, value: Any, **traits: Any) -> None:
-        written = [x for x in tensors_in(value) if storage_of(x) in call.written]
+        written = [x for x in tensors_in(value) if storage_key(x) in call.written]
         usual = {"keyword_only": False, "optional": False, "written": bool(written)}
         parameters.append({"name": name, **usual, **traits})
         arguments.append(encode(value, recorder.value_of))
@@ -145,12 +145,12 @@ def write_down(recorder: Recorder, call: KeptCall, results: list[Any]) -> None:
         arguments[-1] = arguments[-1] if call.bodies else recorder.with_symbols(arguments[-1])
     for body in call.bodies:
         traits = {"keyword_only": True, "optional": True, "default": None}
-        add(body.parameter, list(body.sheet.reads.values()), **traits if body.is_optional else {})
+        add(body.parameter, list(body.builder.reads.values()), **traits if body.is_optional else {})
     for name, (value, default) in call.keywords.items():
         add(name, value, keyword_only=True, default=default)
     texts = ("parameter", "name", "signature", "returns", "wrapper")
     bodies = [
-        {"reads": list(body.sheet.reads), "graph": body.graph}
+        {"reads": list(body.builder.reads), "graph": body.graph}
         | {key: getattr(body, key) for key in texts}
         for body in call.bodies
     ]

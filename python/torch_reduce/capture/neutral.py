@@ -37,7 +37,7 @@ def make_calls_neutral(graph: dict[str, Any]) -> None:
 
 
 def make_neutral(capture: dict[str, Any]) -> None:
-    make_calls_neutral(capture["program"])
+    make_calls_neutral(capture["graph"])
     for recorded in capture["inputs"]:
         # A reproducer names its tensors after these, and some come from the keys of a dict.
         words = re.findall(r"[^\W_]+", recorded["name"].rpartition(".")[2])

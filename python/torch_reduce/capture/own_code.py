@@ -13,10 +13,10 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch.autograd.function import Function, FunctionCtx
-from torch.utils._python_dispatch import _disable_current_modes
 
 from ..common.errors import Unusable
 from ..common.tensor_files import same_bytes
+from ..internals.core import no_dispatch_modes, storage_key
 from .definitions import bare_function
 from .kept import (
     CannotKeep,
@@ -29,7 +29,6 @@ from .kept import (
 )
 from .ownership import PACKAGE, is_users_module
 from .recorder import Recorder, tensors_in
-from .sheet import storage_of
 
 
 def as_returned(result: Any) -> list[Any]:
@@ -69,12 +68,12 @@ def keep_launch(
     tensors = tensors_in(given.args)
     for tensor in tensors:  # An input is recorded as it was before.
         recorder.value_of(tensor)
-    with _disable_current_modes():
+    with no_dispatch_modes():
         before = [tensor.clone() for tensor in tensors]
         result = launch(*args, **kwargs)
         changed = [new for old, new in zip(before, tensors) if not same_bytes(old, new)]
     # Fresh memory may have held the very same result.
-    call.written = {*map(storage_of, changed)} | ({*map(storage_of, tensors)} & recorder.blank)
+    call.written = {*map(storage_key, changed)} | ({*map(storage_key, tensors)} & recorder.blank)
     recorder.blank -= call.written
     write_down(recorder, call, [])
     return result

@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1]
+OUR_NAMES = ("torch_reduce", "_torch_reduce")  # The second in a watched program.
 
 
 @functools.cache

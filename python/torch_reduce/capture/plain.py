@@ -14,8 +14,9 @@ from unittest import mock
 
 import torch
 from torch import Tensor
-from torch._ops import HigherOrderOperator
-from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from ..internals.core import tree_flatten, tree_unflatten
+from ..internals.patches import CALL_HIGHER_ORDER_OP
 
 FLEX_MODULE = "torch._higher_order_ops.flex_attention"
 # An edit can make a loop endless.
@@ -104,10 +105,9 @@ PLAIN: dict[str, Callable[..., Any]] = {
 def intercepted(handle: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
     """In this thread, those operators go to `handle` with their bodies as they were written."""
     thread = threading.get_ident()
-    real_call: Any = HigherOrderOperator.__call__
     real_compile = torch.compile
 
-    def call(operator: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(real_call: Any, operator: Any, /, *args: Any, **kwargs: Any) -> Any:
         if threading.get_ident() == thread and operator.name() in PLAIN:
             return handle(operator, args, kwargs)
         return real_call(operator, *args, **kwargs)
@@ -118,9 +118,10 @@ def intercepted(handle: Callable[[Any, Any, Any], Any]) -> Iterator[None]:
         return (lambda function: function) if model is None else model
 
     with (
-        mock.patch.object(HigherOrderOperator, "__call__", call),
+        CALL_HIGHER_ORDER_OP.restored() as patch,
         mock.patch.object(torch, "compile", compile_nothing),
     ):
+        patch.around(call)
         yield
 
 

@@ -10,15 +10,22 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
-from torch.utils._pytree import tree_leaves
 
 from ..common.errors import Unusable
 from ..common.tensor_files import dtype_name
+from ..internals.core import (
+    HigherOrderOperator,
+    TorchDispatchMode,
+    below_views,
+    current_dispatch_mode,
+    no_autocast,
+    storage_key,
+    tree_leaves,
+)
 from ..judging.rounding import ALLOCATORS, aten_name
+from .builder import FunctionBuilder, GraphBuilder, Json
 from .definitions import Definitions
 from .encoding import describe_op, encode
-from .sheet import FunctionSheet, Json, Sheet, storage_of
 
 MOST_OPS = 200_000
 OWN_DTYPE = ("aten::randint", "aten::full", "aten::tril_indices", "aten::triu_indices")
@@ -47,13 +54,13 @@ class AutocastMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         # That one is how vmap calls an autograd.Function, and its ops are seen.
-        if isinstance(func, torch._ops.HigherOrderOperator) and name != "custom_function_call":
+        if isinstance(func, HigherOrderOperator) and name != "custom_function_call":
             raise Unusable(f"the operator {name} cannot be captured")
         if "autocast" in name:
             return func(*args, **(kwargs or {}))
         self.held = present_autocast()
         try:
-            with torch._C._DisableAutocast():
+            with no_autocast():
                 return func(*args, **(kwargs or {}))
         finally:
             self.held = None
@@ -69,8 +76,8 @@ class Recorder(TorchDispatchMode):
         # Gets each op that is not ATen's first; NotImplemented leaves it to the recorder.
         self.keep_op: Callable[..., Any] = lambda *_: NotImplemented
         self.autocast = AutocastMode()
-        self.function = FunctionSheet(store)
-        self.sheet: Sheet = self.function
+        self.function = FunctionBuilder(store)
+        self.builder: GraphBuilder = self.function
         self.depth = 0  # Of the body that is being written.
         self.definitions = Definitions()
         self.varieties: dict[str, int] = {}
@@ -85,21 +92,21 @@ class Recorder(TorchDispatchMode):
     def listening(self) -> Iterator[None]:
         self.was_grad_enabled = torch.is_grad_enabled()
         # Above the mode, autograd would take composite ops such as `linear` apart.
-        with torch._C._AutoDispatchBelowADInplaceOrView(), self.autocast, self:
+        with below_views(), self.autocast, self:
             yield
 
     def is_listening(self) -> bool:
         """Not in another thread, nor inside an op."""
-        return _get_current_dispatch_mode() is self
+        return current_dispatch_mode() is self
 
     @contextlib.contextmanager
-    def writing_on(self, body: Sheet) -> Iterator[None]:
-        outside = self.sheet, self.depth, self.origin, self.symbols, self.was_grad_enabled
-        self.sheet, self.depth, self.symbols = body, self.depth + 1, []
+    def writing_on(self, body: GraphBuilder) -> Iterator[None]:
+        outside = self.builder, self.depth, self.origin, self.symbols, self.was_grad_enabled
+        self.builder, self.depth, self.symbols = body, self.depth + 1, []
         try:
             yield
         finally:
-            self.sheet, self.depth, self.origin, self.symbols, self.was_grad_enabled = outside
+            self.builder, self.depth, self.origin, self.symbols, self.was_grad_enabled = outside
 
     def label(self, tensor: Tensor, role: str, name: str) -> None:
         self.function.labels[tensor._cdata] = (role, name)
@@ -109,12 +116,12 @@ class Recorder(TorchDispatchMode):
             self.label(weight, "weight", name)
 
     def value_of(self, tensor: Tensor) -> int:
-        return self.sheet.value_of(tensor)
+        return self.builder.value_of(tensor)
 
     def note_writes(self, tensors: list[Tensor]) -> None:
-        self.writes += map(storage_of, tensors)
+        self.writes += map(storage_key, tensors)
         if torch.is_grad_enabled():
-            self.no_leaves.update(map(storage_of, tensors))
+            self.no_leaves.update(map(storage_key, tensors))
 
     def context(self) -> Json:
         # Inside an op that no Python function called, autocast has done its work already.
@@ -166,30 +173,30 @@ class Recorder(TorchDispatchMode):
             result = self.keep_op(func, args, kwargs)
             if result is not NotImplemented:
                 return result
-        op = self.sheet.ops[func][1] if func in self.sheet.ops else describe_op(func)
+        op = self.builder.ops[func][1] if func in self.builder.ops else describe_op(func)
         arguments = self.arguments_of(op, args, kwargs)
         held = self.autocast.held
         with torch.autocast(*held) if held else contextlib.nullcontext():
             result = func(*args, **kwargs)
         if aten_name(func) in ALLOCATORS:
-            self.blank.add(storage_of(result))
+            self.blank.add(storage_key(result))
         results = list(result) if len(schema.returns) > 1 else [result][: len(schema.returns)]
         self.append(func, op, arguments, results, readable=False)
         return result
 
     def append(self, key: Any, op: Json, arguments: Any, results: list[Any], **rest: Any) -> None:
-        sheet = self.sheet
-        if len(sheet.calls) >= MOST_OPS:
+        builder = self.builder
+        if len(builder.calls) >= MOST_OPS:
             raise Unusable(
                 f"the model makes more than {MOST_OPS} op calls, which is the limit; "
                 "it may loop without end"
             )
         self.was_grad_enabled = torch.is_grad_enabled()
-        sheet.calls.append(
+        builder.calls.append(
             {
-                "op": sheet.ops.setdefault(key, (len(sheet.ops), op))[0],
+                "op": builder.ops.setdefault(key, (len(builder.ops), op))[0],
                 "arguments": arguments,
-                "results": [encode(r, sheet.define) if tensors_in(r) else None for r in results],
+                "results": [encode(r, builder.define) if tensors_in(r) else None for r in results],
                 "context": self.context(),
                 "origin": dict(zip(("module", "file", "line"), self.origin())),
                 "makes_input": False,
@@ -198,18 +205,18 @@ class Recorder(TorchDispatchMode):
         )
 
     def finish(self, result: object) -> Json:
-        sheet = self.function
-        outputs = [sheet.value_of(output) for output in tensors_in(result)]
-        is_inference = not any(call["context"]["grad_enabled"] for call in sheet.calls)
-        for call in sheet.calls:
+        builder = self.function
+        outputs = [builder.value_of(output) for output in tensors_in(result)]
+        is_inference = not any(call["context"]["grad_enabled"] for call in builder.calls)
+        for call in builder.calls:
             call["context"]["grad_enabled"] |= is_inference
-        storages = sheet.inspector.storages
+        storages = builder.inspector.storages
         # Autograd forbids writing to a leaf.
         written = {storages[storage][0] for storage in self.no_leaves & storages.keys()}
-        for recorded in sheet.inputs:
+        for recorded in builder.inputs:
             if is_inference or recorded["type"]["storage"] in written:
                 recorded["type"]["requires_grad"] = False
-        program = sheet.program(outputs, [])
+        program = builder.program(outputs, [])
         statements = self.definitions.statements.items()
         program["definitions"] = [{"name": name, "python": text} for name, text in statements]
-        return {"program": program, "inputs": sheet.inputs, "losses": self.losses}
+        return {"graph": program, "inputs": builder.inputs, "losses": self.losses}

@@ -6,8 +6,8 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
+from ..internals.launches import seeing_launches
 from .higher_order import call_higher_order
-from .launches import seeing_launches
 from .own_code import keep_custom_op, keep_launch, keeping_functions
 from .plain import intercepted
 from .recorder import Recorder

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .builder import Json
 from .recorder import Recorder, tensors_in
-from .sheet import Json
 
 TAKE_NUMBERS_AS_TENSORS = {f"aten::{name}" for name in ("add", "sub", "mul", "div", "floor_divide")}
 
@@ -80,7 +80,7 @@ class RespellingRecorder(Recorder):
 
     def is_computed(self, tensor: Tensor) -> bool:
         """Whether recorded calls made it from more than numbers, as a trace's sizes are."""
-        known = self.sheet.values.get(tensor._cdata)
+        known = self.builder.values.get(tensor._cdata)
         return known is not None and known.number in self.computed
 
     def arguments_of(self, op: Json, args: Any, kwargs: dict[str, Any]) -> list[Any]:

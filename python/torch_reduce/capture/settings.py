@@ -197,4 +197,4 @@ class Settings:
         if capture.get("dynamic") and all(entry["name"] != "dynamic" for entry in entries):
             marks = json.dumps(list(capture["dynamic"].items()))
             entries.append({"scope": "marks", "name": "mark_dynamic", "python": marks})
-        capture["program"]["settings"] = entries
+        capture["graph"]["settings"] = entries

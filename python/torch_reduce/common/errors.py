@@ -1,4 +1,4 @@
-"""Turns an exception into the parts of its signature."""
+"""What an exception says, and who is to blame for it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import errno
 import re
 import traceback
 from pathlib import Path
+from typing import Literal, TypedDict
 
 from .protocol import Cause
 
@@ -17,6 +18,19 @@ EXHAUSTION = (
     "ALLOC_FAILED",
     "Killed signal",
 )
+
+
+RaisedAt = Literal["compile", "run", "backward"]
+
+
+class Raised(TypedDict):
+    """As in oracles/outcome.h."""
+
+    stage: RaisedAt
+    type: str
+    place: str
+    text: str
+    is_check: bool
 
 
 class Unusable(Exception):
@@ -63,7 +77,7 @@ def summary(error: BaseException) -> str:
     return f"{type(cause).__name__}: {first_line(cause)}"
 
 
-def describe(error: BaseException, stage: str) -> dict[str, str]:
+def describe(error: BaseException, stage: RaisedAt) -> Raised:
     cause = root_cause(error)
     frames = traceback.extract_tb(cause.__traceback__)
     # Generated modules have other names for each candidate.
@@ -72,8 +86,15 @@ def describe(error: BaseException, stage: str) -> dict[str, str]:
         "stage": stage if cause is error else "compile",
         "type": type(cause).__name__,
         "place": unexported_op(error) or (frames[-1].name if in_pytorch else "-"),
-        "message": first_line(cause),
+        "text": first_line(cause),
+        "is_check": False,
     }
+
+
+def is_own_check(error: BaseException, script: str) -> bool:
+    """The compiler raises AssertionError too, and assert_close a TypeError for None."""
+    file = traceback.extract_tb(error.__traceback__)[-1].filename
+    return (isinstance(error, AssertionError) and file == script) or "torch/testing" in file
 
 
 def cause_of(error: BaseException) -> Cause | None:

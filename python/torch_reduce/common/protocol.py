@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import socket
 from collections.abc import Iterator
@@ -32,5 +33,5 @@ class Channel:
 
     def send(self, **message: object) -> None:
         # Neither a lone surrogate nor a NaN is JSON.
-        text = json.dumps(message, ensure_ascii=False, allow_nan=False)
+        text = json.dumps(message, ensure_ascii=False, allow_nan=False, default=dataclasses.asdict)
         self.connection.sendall(text.encode(errors="replace") + b"\n")

@@ -3,7 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+from ..common.errors import Raised
+
+Kind = Literal[
+    "crash",
+    "hang",
+    "exception",
+    "nondeterministic",
+    "metadata",
+    "mutation",
+    "value",
+    "gradient",
+    "state",
+]
 
 UsersTolerance = tuple[float, float]  # Their own `rtol` and `atol`.
 
@@ -14,8 +28,8 @@ def users_tolerance(rtol: float | None, atol: float | None) -> UsersTolerance | 
 
 @dataclass
 class Fault:
-    kind: str
-    signature: str
+    kind: Kind
+    aspect: str  # What is wrong within the kind, such as "strides". Often empty.
     message: str
     subject: str = ""  # What differs, such as `result[0]`.
     difference: dict[str, Any] | None = None
@@ -24,6 +38,7 @@ class Fault:
     wrong_positions: list[int] = field(default_factory=list)
     runs: int = 1
     failing_runs: int = 1
+    raised: Raised | None = None
 
 
 def in_short(value: object) -> str:

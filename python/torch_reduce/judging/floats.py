@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
+
+from ..internals.core import tree_leaves
 
 
 def is_inexact(dtype: torch.dtype) -> bool:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..common.tensor_files import same_bytes
+from ..internals.core import foreach_norm, foreach_sub
 from .results import Key, Section
 from .tolerance import RELATIVE_TOLERANCES, wide
 
@@ -53,16 +54,14 @@ def norms(aparts: Sequence[Tensor], sizes: Sequence[Tensor]) -> Tensor:
     """A row for each pair: the peak and the length of either."""
     dtype = torch.promote_types(aparts[0].dtype, torch.float32)
     columns = (
-        torch._foreach_norm(list(side), order, dtype)
-        for side in (aparts, sizes)
-        for order in ORDERS
+        foreach_norm(list(side), order, dtype) for side in (aparts, sizes) for order in ORDERS
     )
     return torch.stack([norm for column in columns for norm in column]).view(4, -1).T
 
 
 def measured(blocks: list[Sides]) -> Tensor:
     """They share a device and a dtype, and take a few kernels in all."""
-    aparts = torch._foreach_sub([x.expected for x in blocks], [x.actual for x in blocks])
+    aparts = foreach_sub([x.expected for x in blocks], [x.actual for x in blocks])
     return norms(
         aparts, [x.expected if x.before is None else x.expected - x.before for x in blocks]
     )

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..common.tensor_files import dtype_name
 from .comparison import FEW_SAMPLES, NO_ERRORS, Comparison, needs_sample, wrong_elements_text
-from .fault import Fault, UsersTolerance, in_short
+from .fault import Fault, Kind, UsersTolerance, in_short
 from .gaps import LOUD, KnownNoise, Sides, gaps_between
 from .references import References
 from .results import Key, Results, Section, form_of, parts_among, parts_of
@@ -28,7 +28,7 @@ TURNS, LEAST_ELEMENTS_IN_A_TURN = 8, 1 << 26
 # For more elements, float64 is the last resort, since it takes several times the memory.
 MOST_ELEMENTS_FOR_EARLY_FLOAT64 = 1 << 23
 MISSING = "missing"
-KINDS = {
+KINDS: dict[Section, Kind] = {
     Section.MEMORY: "mutation",
     Section.RESULT: "value",
     Section.STATE: "state",

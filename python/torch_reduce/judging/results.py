@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from ..common.tensor_files import dtype_name
+from ..internals.core import storage_key
 from .floats import inner_tensors
 
 
@@ -50,10 +51,6 @@ def is_dense(tensor: Tensor) -> bool:
     is_special = tensor.is_nested or tensor.is_quantized or tensor.is_meta
     is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
     return tensor.layout == torch.strided and not is_special and not is_wrapper
-
-
-def storage_key(tensor: Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata)
 
 
 def awaited(tensor: Tensor) -> Tensor:

@@ -10,9 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
 
+from ..internals.core import TorchDispatchMode, tree_leaves, tree_map
 from .floats import floats_in, floats_of, is_dense_float, is_inexact, widen
 from .jitter import Jitter
 

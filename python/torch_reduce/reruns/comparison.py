@@ -86,7 +86,7 @@ class Comparison:
                 return None
             if found.fault is not None:
                 return Fault(**found.fault)
-            raised = (wanted.fault or {})["message"].partition(":")[0]
+            raised = (wanted.fault or {})["raised"]["type"]
             return Fault(
                 "state", raised, f"uncompiled it raises {raised}, and compiled it does not"
             )

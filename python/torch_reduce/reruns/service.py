@@ -1,4 +1,4 @@
-"""The program check of a command, whose reruns the reducer makes. See oracles/program_check.h."""
+"""The program check of a command, whose reruns the reducer makes. See oracles/reruns.h."""
 
 from __future__ import annotations
 

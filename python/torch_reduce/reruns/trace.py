@@ -97,6 +97,4 @@ class Trace:
 
     def refusals(self) -> dict[str, str]:
         refused = (each for each in self.records.values() if each.is_refusal and each.fault)
-        return {
-            each.name: each.fault["message"].partition(": ")[2] for each in refused if each.fault
-        }
+        return {each.name: each.fault["raised"]["text"] for each in refused if each.fault}

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ..capture.ownership import is_users_file, is_users_module
+from ..internals.core import is_functorch_wrapped
 from ..judging.results import Key, Results, Section, aspects_of, comparable, is_dense, with_aspects
 
 MOST_ENTRIES, MOST_DEPTH = 5000, 12
@@ -113,7 +114,7 @@ class Table:
                 self.add(path, member, follows_objects=follows_objects, depth=depth + 1)
 
     def add_tensor(self, key: Key, tensor: Tensor) -> None:
-        if nn.parameter.is_lazy(tensor) or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        if nn.parameter.is_lazy(tensor) or is_functorch_wrapped(tensor):
             return
         if is_dense(tensor) and not has_elements(tensor):
             return

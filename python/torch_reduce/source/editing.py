@@ -31,7 +31,7 @@ class Edit:
 
 
 @dataclass
-class Situation:
+class PassContext:
     text: str
     # What an uncompiled run shows. It is made only for the passes that ask.
     record: Callable[[], Recording] = Recording
@@ -101,7 +101,7 @@ class Situation:
         return text
 
 
-Pass = Callable[[Situation], Iterator[Edit]]
+Pass = Callable[[PassContext], Iterator[Edit]]
 
 
 def together(label: str, edits: Sequence[Edit]) -> Iterator[Edit]:

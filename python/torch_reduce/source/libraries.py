@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .compiling import with_compiling_known
-from .editing import Edit, Situation
+from .editing import Edit, PassContext
 from .imports import is_library, library_aliases
 from .scopes import Scopes, fresh_name
 from .syntax import DEFINITIONS, but, dotted, expression, find, rewritten, text_of
@@ -23,7 +23,7 @@ ESSENTIAL_DECORATORS = ("staticmethod", "classmethod", "property", "dataclass", 
 
 def with_library_code(text: str) -> list[str]:
     """Each has one more definition. Modules come first, since faults pass through them."""
-    program = Situation(text)
+    program = PassContext(text)
     uses = library_uses(program)
     order = sorted(uses, key=lambda x: (not hasattr(x, "forward"), inspect.isclass(x)))
     edits = (edit for thing in order for edit in inlinings(thing, uses[thing], program))
@@ -31,7 +31,7 @@ def with_library_code(text: str) -> list[str]:
     return list(texts)[:MOST_TEXTS]
 
 
-def library_uses(program: Situation) -> dict[Any, list[ast.AST]]:
+def library_uses(program: PassContext) -> dict[Any, list[ast.AST]]:
     found: dict[Any, list[ast.AST]] = {}
     for alias in library_aliases(program.scopes):
         namespace: dict[str, Any] = {}
@@ -48,7 +48,7 @@ def library_uses(program: Situation) -> dict[Any, list[ast.AST]]:
     return found
 
 
-def inlinings(thing: Any, uses: list[ast.AST], program: Situation) -> Iterator[Edit]:
+def inlinings(thing: Any, uses: list[ast.AST], program: PassContext) -> Iterator[Edit]:
     thing = inspect.unwrap(thing)
     try:
         source = inspect.getsource(thing)
@@ -72,7 +72,7 @@ def inlinings(thing: Any, uses: list[ast.AST], program: Situation) -> Iterator[E
         yield transplant(with_compiling_known(bare, answer=True), thing.__module__, uses, program)
 
 
-def transplant(tree: ast.Module, home: str, uses: list[ast.AST], program: Situation) -> Edit:
+def transplant(tree: ast.Module, home: str, uses: list[ast.AST], program: PassContext) -> Edit:
     """With imports for the globals that it takes from its module."""
     scopes = Scopes(ast.parse(text_of(tree)))
     module = sys.modules[home]
@@ -108,7 +108,7 @@ def transplant(tree: ast.Module, home: str, uses: list[ast.AST], program: Situat
     return Edit(f"inline {name}", {**edits, first: [*body, first]}, imports)
 
 
-def is_inlined(name: str, program: Situation) -> bool:
+def is_inlined(name: str, program: PassContext) -> bool:
     return any(getattr(each, "name", "") == name for each in program.tree.body)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import Callable
 
 from .compiling import COMPILERS, OBSERVE, SURVEY, words_leading_to
-from .editing import Edit, Situation
+from .editing import Edit, PassContext
 from .syntax import DEFINITIONS, but, expression, find, last_name, rewritten, statements, text_of
 
 MOST_MARKS = 4
 
 
-def running_statements(program: Situation) -> list[ast.stmt]:
+def running_statements(program: PassContext) -> list[ast.stmt]:
     """Those that were running at the first difference, the innermost first."""
     found = []
     for line in reversed(program.fault_lines):
@@ -23,7 +23,7 @@ def running_statements(program: Situation) -> list[ast.stmt]:
 
 
 def marked(
-    program: Situation, kind: str, differences: Callable[[str], dict[str, bool]]
+    program: PassContext, kind: str, differences: Callable[[str], dict[str, bool]]
 ) -> Iterator[str]:
     """The likeliest first."""
     running = running_statements(program)
@@ -63,7 +63,7 @@ def marked(
             yield text
 
 
-def mark(key: str, program: Situation) -> Edit:
+def mark(key: str, program: PassContext) -> Edit:
     index, _, rest = key.partition("\t")
     node = program.scopes.nodes[int(index)]
     rest = rest.replace("\t", "")

@@ -15,63 +15,67 @@ from ..reruns.conditions import Backend, Conditions
 from ..reruns.trace import Flag, Trace
 from .compiling import observations
 from .imports import libraries_of
+from .messages import Death, RunResult
 from .recording import Recording
 from .running.job import Job, Mode
 from .running.runner import Run, Runner
 from .scopes import Scopes
 
-Answer = dict[str, Any]
 
-
-def invalid(reason: str, refusals: Sequence[str] = ()) -> Answer:
-    return {"verdict": "invalid", "message": reason, "refusals": refusals}
-
-
-def obstacle(run: Run) -> Answer | None:
+def obstacle(run: Run) -> RunResult | None:
     """What keeps a run from telling anything about the compiler."""
     if run.end.out_of_memory:
-        return invalid("it takes too much memory")
+        return RunResult("invalid", "it takes too much memory")
     if run.first("fault"):
         return None
     if failure := run.first("error"):
-        return {"verdict": "tool failure", "message": failure["message"]}
+        return RunResult("tool failure", failure["message"])
     if not run.first("began") and not run.notes.is_dir():
-        return invalid("it removes its own folder")
+        return RunResult("invalid", "it removes its own folder")
     if not run.first("began"):
-        return {
-            "verdict": "tool failure",
-            "message": f"a candidate cannot be run: {run.last_words}",
-        }
+        return RunResult("tool failure", f"a candidate cannot be run: {run.last_words}")
     return None
 
 
-def plain_obstacle(run: Run) -> Answer | None:
+def plain_obstacle(run: Run) -> RunResult | None:
     ended = run.first("ended")
     if found := obstacle(run):
         return found
     if not ended:
         reason = "it takes too long" if run.end.timed_out else f"it dies: {run.last_words}"
-        return invalid(reason, run.refusals)
-    if "error" in ended:
-        return invalid(f"with compilation off it raises {ended['error']['message']}", run.refusals)
-    return None if run.first("started") else invalid("it calls no compiled code", run.refusals)
+    elif "error" in ended:
+        reason = f"with compilation off it raises {ended['error']['message']}"
+    else:
+        reason = "" if run.first("started") else "it calls no compiled code"
+    return RunResult("invalid", reason, run.refusals) if reason else None
 
 
-def failure_of(run: Run) -> Answer:
+def mismatch(fault: dict[str, Any], lines: Sequence[int] = ()) -> RunResult:
+    return RunResult("mismatch", fault=Fault(**fault), lines=list(lines))
+
+
+def seen_by_watch(run: Run) -> dict[str, Any] | None:
+    """The exception that ends the run, with its stage, if compiled code has raised it."""
+    wanted = run.first("ended").get("error", {}).get("raised")
+    raised = (event["fault"] for event in run.events if wanted and event["event"] == "raised")
+    return next(
+        (x for x in raised if all(x["raised"][k] == wanted[k] for k in ("type", "text"))), None
+    )
+
+
+def failure_of(run: Run) -> RunResult:
     ended = run.first("ended")
     if found := run.first("fault"):
-        return {"verdict": "mismatch", "fault": found["fault"], "lines": found["lines"]}
-    raised = [event["fault"] for event in run.events if event["event"] == "raised"]
+        return mismatch(found["fault"], found["lines"])
     if "error" in ended:
-        # The watch knows the stage at which it was raised.
-        seen = (fault for fault in raised if fault["message"] == ended["error"]["message"])
-        return {"verdict": "mismatch", "fault": next(seen, ended["error"]), "lines": ended["lines"]}
+        return mismatch(seen_by_watch(run) or ended["error"], ended["lines"])
     if ended:
-        return {"verdict": "match"}
+        return RunResult("match")
     # The watch ends a process whose GPU no longer answers.
+    raised = [event["fault"] for event in run.events if event["event"] == "raised"]
     if raised and run.end.status:
-        return {"verdict": "mismatch", "fault": raised[-1]}
-    return {"verdict": "mismatch", "death": run.end._asdict()}
+        return mismatch(raised[-1])
+    return RunResult("mismatch", death=Death(*run.end[:3]))
 
 
 def ended_while_judged(run: Run) -> bool:
@@ -87,15 +91,11 @@ class Oracle:
     def libraries(self, text: str) -> list[str]:
         return libraries_of(Scopes(ast.parse(text)))
 
-    def program_check(self, text: str, run: Run, reference: str, plain: Run | None) -> Answer:
+    def program_check(self, text: str, run: Run, reference: str, plain: Run | None) -> RunResult:
         """For a run in which the graph check has found nothing. `plain` is that of `reference`."""
         answer = failure_of(run)
-        error = run.first("ended").get("error")
-        raised = [event["fault"]["message"] for event in run.events if event["event"] == "raised"]
         uses_dynamo = any(event.get("by_dynamo") for event in run.events)
-        if run.first("fault") or not run.first("ended") or not uses_dynamo:
-            return answer
-        if error and error["message"] in raised:
+        if run.first("fault") or not run.first("ended") or not uses_dynamo or seen_by_watch(run):
             return answer
         with contextlib.ExitStack() as stack:
             runs = {repr(Conditions(compiles=False)): plain} if plain else {}
@@ -122,9 +122,9 @@ class Oracle:
             )
         if finding.fault is None:
             return answer
-        return {"verdict": "mismatch", "fault": vars(finding.fault), "lines": finding.lines}
+        return RunResult("mismatch", fault=finding.fault, lines=finding.lines)
 
-    def check(self, text: str, *, checks_itself: bool) -> Answer:
+    def check(self, text: str, *, checks_itself: bool) -> RunResult:
         """An invalid candidate costs no compile."""
         is_marked = bool(observations(ast.parse(text)))
         libraries = self.libraries(text)
@@ -132,7 +132,7 @@ class Oracle:
             if refusal := plain_obstacle(plain):
                 return refusal
             if is_marked and not plain.first("ended")["marked"]:
-                return invalid("it no longer makes the value that differs")
+                return RunResult("invalid", "it no longer makes the value that differs")
             expected = str(plain.notes / "observations.pt") if is_marked else ""
             job = Job(Mode.WATCHED, text, expected, goes_on=is_marked or checks_itself)
             with self.runner.run(job, libraries) as run:
@@ -141,29 +141,22 @@ class Oracle:
                 answer = obstacle(run) or failure_of(run)
                 if not obstacle(run) and (shows or not job.goes_on):
                     answer = self.program_check(text, run, text, plain)
-        if is_in_doubt and answer["verdict"] == "mismatch":
+        if is_in_doubt and answer.verdict == "mismatch":
             # Spoiled memory can end the process in our own code, but so can a second run of it.
             with self.runner.run(Job(Mode.AS_IT_IS, text), libraries) as unwatched:
                 answer = obstacle(unwatched) or failure_of(unwatched)
-        is_ending = "error" in ended and answer.get("fault") == ended["error"]
-        if job.goes_on and not shows and "fault" in answer and not is_ending:
-            answer = {"verdict": "match"}
+        is_ending = "error" in ended and answer.fault == Fault(**ended["error"])
+        if job.goes_on and not shows and answer.fault and not is_ending:
+            answer = RunResult("match")
         elif checks_itself and shows and is_ending:  # Only its own check has looked at that value.
-            answer["fault"] = vars(Fault("state", "", ended["error"]["message"]))
-        cost = {"plain_seconds": plain.end.seconds, "memory": run.end.most_memory}
-        return {**answer, **cost}
+            answer.fault = Fault("state", "", ended["error"]["message"])
+        answer.plain_seconds, answer.memory = plain.end.seconds, run.end.most_memory
+        return answer
 
-    def verify(self, text: str, *, has_users_files: bool) -> Answer:
-        """As its reader will run it: unwatched, in a new interpreter."""
-        job = Job(Mode.AS_IT_IS, text, in_new_interpreter=True, has_users_files=has_users_files)
-        with self.runner.run(job, self.libraries(text)) as run:
-            answer = obstacle(run) or failure_of(run)
-            return {**answer, "is_check": run.first("ended").get("is_check", False)}
-
-    def ended(self, job: Job) -> Answer:
+    def ended(self, job: Job) -> dict[str, Any]:
         with self.runner.run(job, self.libraries(job.text)) as run:
-            problem = obstacle(run) or {"message": run.last_words}
-            return run.first("ended") or {"problem": problem["message"]}
+            found = obstacle(run)
+            return run.first("ended") or {"problem": found.message if found else run.last_words}
 
     def record(self, text: str) -> Recording:
         """Empty if the probes break the program."""

@@ -8,35 +8,31 @@ import contextlib
 import hashlib
 import importlib.metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from ..common.errors import Unusable, summary
-from . import marking, privacy, variations
-from .compiling import STAGES, at_stage, backend_of, observations
-from .editing import Edit, Situation
-from .imports import libraries_of
-from .layout import lay_out
-from .oracle import Answer, Oracle
+from ..common.errors import Raised, Unusable, summary
+from . import marking, privacy
+from .compiling import observations
+from .editing import Edit, PassContext
+from .messages import Exposure, Gathered, RunResult, Source, Variation
+from .oracle import Oracle
 from .passes import PASSES
 from .reproducers.choices import printing, self_checking
 from .reproducers.common import Facts
 from .running.job import Job, Mode, Setting
 from .running.runner import Runner
-from .scopes import Scopes
-from .size import size_of
+from .variations import stages, variations
 
 NEEDS_NO_MARK = ("exception", "crash", "hang")
 
 
-def described(text: str) -> Answer:
-    scopes = Scopes(ast.parse(text))
-    return {
-        "text": text,
-        "size": size_of(text, scopes)._asdict(),
-        "libraries": libraries_of(scopes),
-        "is_marked": bool(observations(scopes.tree)),
-        "checks_itself": False,
-    }
+class Symptom(TypedDict):
+    """What is needed here of the reducer's."""
+
+    kind: str
+    aspect: str
+    message: str
+    raised: Raised | None
 
 
 def version_of(package: str) -> str:
@@ -48,48 +44,59 @@ def version_of(package: str) -> str:
 
 
 class Service:
-    """Each public method is a question, which takes the rest of the request."""
+    """Each public method but `answer` is a question of oracles/source_messages.h."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.oracle: Oracle
-        self.program = Situation("")
+        self.program = PassContext("")
         self.listed: list[Edit] = []
 
-    def answer(self, request: Answer) -> Answer:
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         setting = Setting(**request["setting"])
         if not hasattr(self, "oracle"):
             self.oracle = Oracle(Runner(setting, self.folder))
         self.oracle.runner.setting = setting
-        reply: Answer = getattr(self, request["question"])(**request["arguments"])
-        return reply
+        return {"answer": getattr(self, request["method"])(**request["arguments"])}
 
-    def _situation(self, text: str, lines: list[int], kind: str) -> Situation:
+    def _context(self, text: str, fault: Symptom, lines: list[int]) -> PassContext:
         if text != self.program.text:
-            self.program = Situation(text, lambda: self.oracle.record(text))
-        self.program.fault_lines, self.program.is_gradient = lines, kind == "gradient"
+            self.program = PassContext(text, lambda: self.oracle.record(text))
+        self.program.fault_lines, self.program.is_gradient = lines, fault["kind"] == "gradient"
         return self.program
 
-    def _texts_from(self, job: Job) -> Answer:
-        ended = self.oracle.ended(job)
-        return {**ended, "sources": [described(text) for text in ended.get("texts", [])]}
+    def passes(self, text: str) -> list[str]:
+        return list(PASSES)
 
-    def passes(self) -> Answer:
-        return {"names": list(PASSES)}
+    def describe(self, text: str) -> Source:
+        return Source.of(text)
 
-    def gather(self, **command: Any) -> Answer:
-        answer = self._texts_from(Job(Mode.GATHER, command=command))
-        if "problem" in answer:
-            raise Unusable(answer["problem"])
-        return answer
+    def gather(
+        self, words: list[str], test: str, backend: str, calls: int, is_cut: bool
+    ) -> Gathered:
+        command = {
+            "words": words,
+            "test": test,
+            "backend": backend,
+            "calls": calls,
+            "is_cut": is_cut,
+        }
+        ended = self.oracle.ended(Job(Mode.GATHER, command=command))
+        if "problem" in ended:
+            raise Unusable(ended["problem"])
+        return Gathered(list(map(Source.of, ended["texts"])), ended["lines"])
 
-    def inline(self, text: str) -> Answer:
-        return self._texts_from(Job(Mode.INLINE, text))
+    def inline(self, text: str) -> list[Source]:
+        return list(map(Source.of, self.oracle.ended(Job(Mode.INLINE, text)).get("texts", [])))
 
-    def edits(self, text: str, lines: list[int], kind: str, name: str) -> Answer:
-        program = self._situation(text, lines, kind)
+    def edits(self, text: str, fault: Symptom, lines: list[int], name: str) -> list[str]:
+        program = self._context(text, fault, lines)
         # Until something is marked, any variable may be the way to what differs.
-        waits = name == "variables" and kind not in NEEDS_NO_MARK and not observations(program.tree)
+        waits = (
+            name == "variables"
+            and fault["kind"] not in NEEDS_NO_MARK
+            and not observations(program.tree)
+        )
         self.listed = [] if waits else list(PASSES[name](program))
         counts: collections.Counter[str] = collections.Counter()
         labels = []
@@ -97,57 +104,54 @@ class Service:
             counts[edit.label] += 1
             digest = hashlib.sha1(ascii(edit.label).encode()).hexdigest()[:16]
             labels.append(f"{digest} {counts[edit.label]} {edit.label[:100]!a}")
-        return {"labels": labels}
+        return labels
 
-    def apply(self, index: int) -> Answer:
-        """One of the edits that were listed last."""
+    def apply(self, index: int) -> Source | None:
         try:
             text = self.program.apply(self.listed[index])
         except Exception as error:  # Any other kind would end this worker, and the list with it.
-            raise Unusable(summary(error)) from error
-        return {"sources": [described(text)] if text else []}
+            raise Unusable(summary(error), "tool") from error
+        return Source.of(text) if text else None
 
-    def check(self, text: str, checks_itself: bool) -> Answer:
+    def check(self, text: str, checks_itself: bool) -> RunResult:
         return self.oracle.check(text, checks_itself=checks_itself)
 
-    def verify(self, text: str, has_users_files: bool) -> Answer:
-        return self.oracle.verify(text, has_users_files=has_users_files)
+    def mark(self, text: str, fault: Symptom, lines: list[int]) -> list[Source]:
+        program = self._context(text, fault, lines)
+        return list(map(Source.of, marking.marked(program, fault["kind"], self.oracle.differences)))
 
-    def mark(self, text: str, lines: list[int], kind: str) -> Answer:
-        texts = marking.marked(self._situation(text, lines, kind), kind, self.oracle.differences)
-        return {"sources": [described(each) for each in texts]}
-
-    def reproducers(self, text: str, kind: str, signature: str, message: str) -> Answer:
+    def reproducers(self, text: str, fault: Symptom, lines: list[int]) -> list[Source]:
         setting = self.oracle.runner.setting
         ended = self.oracle.ended(Job(Mode.PLAIN, text))
+        at_compile = fault["raised"] is not None and fault["raised"]["stage"] == "compile"
         seen = ended.get("streams", []), ended.get("marked")
-        facts = Facts(kind, signature, message, setting.seed, setting.seconds, *seen)
-        texts = dict.fromkeys(self_checking(text, facts))
-        return {"sources": [described(each) for each in texts]}
+        facts = Facts(
+            fault["kind"],
+            fault["aspect"],
+            fault["message"],
+            at_compile,
+            setting.seed,
+            setting.seconds,
+            *seen,
+        )
+        return list(map(Source.of, dict.fromkeys(self_checking(text, facts))))
 
-    def printing(self, text: str) -> Answer:
-        return described(printing(text))
+    def printing(self, text: str) -> Source:
+        return Source.of(printing(text))
 
-    def exposure(self, text: str, kind: str, message: str) -> Answer:
+    def exposure(self, text: str, fault: Symptom, lines: list[int]) -> Exposure:
         tree = ast.parse(text)
-        return {
-            "private_parts": privacy.private_parts(message, text, is_exception=kind == "exception"),
-            "variables": privacy.variables_read(tree, self.oracle.runner.setting.variables),
-            "has_tensor_values": privacy.spells_tensor_values(tree),
-        }
+        return Exposure(
+            privacy.private_parts(fault["message"], text, is_exception=bool(fault["raised"])),
+            privacy.variables_read(tree, self.oracle.runner.setting.variables),
+            privacy.spells_tensor_values(tree),
+        )
 
-    def stages(self, text: str) -> Answer:
-        tree = ast.parse(text)
-        ladder = STAGES if backend_of(tree) in STAGES else ()
-        sources = [described(lay_out(at_stage(tree, stage))) for stage in ladder]
-        return {"names": ladder, "sources": sources}
+    def stages(self, text: str) -> list[Variation]:
+        return list(stages(PassContext(text)))
 
-    def variations(self, text: str) -> Answer:
-        found = list(variations.variations(Situation(text)))
-        return {
-            "names": [v._asdict() for v in found],
-            "sources": [described(v.text) for v in found],
-        }
+    def variations(self, text: str) -> list[Variation]:
+        return list(variations(PassContext(text)))
 
-    def versions(self, packages: list[str]) -> Answer:
-        return {"versions": [version_of(package) for package in packages]}
+    def versions(self, text: str) -> dict[str, str]:
+        return {library: version_of(library) for library in Source.of(text).libraries}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from .compiling import STAGES, backend_of
 from .imports import library_aliases
@@ -13,7 +13,8 @@ from .syntax import last_name
 READS_OUTSIDE = {"load", "open", "read_text", "read_bytes", "loadtxt", "parse_args", "load_file"}
 
 
-class Size(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Size:
     needs: int  # Uses of libraries, files and arguments, which whoever reads a report lacks.
     stage: int  # How much of the compiler it takes.
     lines: int

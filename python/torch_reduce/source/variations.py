@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from .compiling import backend_of, compile_calls, with_option
-from .editing import Situation
+from .compiling import STAGES, at_stage, backend_of, compile_calls, with_option
+from .editing import PassContext
 from .layout import lay_out
+from .messages import Source, Variation
 from .passes.sizes import spelled_sizes
 from .reproducers.common import after_opening
 from .syntax import but, dotted, expression, find, last_name, rewritten, statements, text_of
@@ -17,49 +17,49 @@ MOST_SIZES = 3
 HALF_TYPES = ("torch.float16", "torch.bfloat16", "torch.half")
 
 
-class Variation(NamedTuple):
-    factor: str
-    subject: str
-    present: str
-    change: str
-    text: str
-    size: int | None = None
+def varied(factor: str, subject: str, present: str, change: str, tree: ast.Module) -> Variation:
+    return Variation(factor, subject, present, change, Source.of(lay_out(tree)))
 
 
-def variations(program: Situation) -> Iterator[Variation]:
+def stages(program: PassContext) -> Iterator[Variation]:
+    for stage in STAGES if backend_of(program.tree) in STAGES else ():
+        yield varied("backend", "the backend", "", stage, at_stage(program.tree, stage))
+
+
+def variations(program: PassContext) -> Iterator[Variation]:
     for family in (options, precision_casts, devices, types, modes, sizes):
         yield from family(program)
 
 
-def options(program: Situation) -> Iterator[Variation]:
+def options(program: PassContext) -> Iterator[Variation]:
     if not backend_of(program.tree):
         return
     keywords = [keyword for call in compile_calls(program.tree) for keyword in call.keywords]
     given = {keyword.arg: text_of(keyword.value) for keyword in keywords if keyword.arg}
     for name, value in given.items():
         if name != "backend":
-            text = lay_out(with_option(program.tree, name, None))
-            yield Variation("option", name, value, "the default", text)
+            tree = with_option(program.tree, name, None)
+            yield varied("option", name, value, "the default", tree)
     for value in ("True", "False") if "dynamic" not in given else ():
-        text = lay_out(with_option(program.tree, "dynamic", expression(value)))
-        yield Variation("option", "dynamic", "", value, text)
+        tree = with_option(program.tree, "dynamic", expression(value))
+        yield varied("option", "dynamic", "", value, tree)
     for statement in program.all(ast.Assign):
         if (name := dotted(statement.targets[0])).startswith("torch."):
-            text = lay_out(rewritten(program.tree, {statement: []}))
-            yield Variation("option", name, text_of(statement.value), "the default", text)
+            tree = rewritten(program.tree, {statement: []})
+            yield varied("option", name, text_of(statement.value), "the default", tree)
 
 
-def precision_casts(program: Situation) -> Iterator[Variation]:
+def precision_casts(program: PassContext) -> Iterator[Variation]:
     """Triage asks whether this switch changes the fault."""
     name = "emulate_precision_casts"
     if backend_of(program.tree) != "inductor" or name in program.text:
         return
     switch = statements(f"import torch._inductor.config\ntorch._inductor.config.{name} = True")
     tree = but(program.tree, body=after_opening(program.tree.body, switch))
-    yield Variation("option", name, "", f"{name}=True", lay_out(tree))
+    yield varied("option", name, "", f"{name}=True", tree)
 
 
-def devices(program: Situation) -> Iterator[Variation]:
+def devices(program: PassContext) -> Iterator[Variation]:
     changes: dict[ast.AST, ast.AST] = {
         node: ast.Constant("cpu")
         for node in program.all(ast.Constant)
@@ -67,37 +67,34 @@ def devices(program: Situation) -> Iterator[Variation]:
     }
     changes |= without_method(program, ("cuda",))
     if changes:
-        yield Variation(
-            "device", "the device", "cuda", "cpu", lay_out(rewritten(program.tree, changes))
-        )
+        yield varied("device", "the device", "cuda", "cpu", rewritten(program.tree, changes))
 
 
-def without_method(program: Situation, names: tuple[str, ...]) -> dict[ast.AST, ast.AST]:
+def without_method(program: PassContext, names: tuple[str, ...]) -> dict[ast.AST, ast.AST]:
     calls = [call for call in program.all(ast.Call) if last_name(call.func) in names]
     return {call: call.func.value for call in calls if isinstance(call.func, ast.Attribute)}
 
 
-def types(program: Situation) -> Iterator[Variation]:
+def types(program: PassContext) -> Iterator[Variation]:
     named = [node for node in program.all(ast.Attribute) if dotted(node) in HALF_TYPES]
     changes = without_method(program, ("half", "bfloat16"))
     changes |= dict.fromkeys(named, expression("torch.float32"))
     if changes:
-        text = lay_out(rewritten(program.tree, changes))
-        yield Variation("dtype", "the dtype", "half precision", "float32", text)
+        tree = rewritten(program.tree, changes)
+        yield varied("dtype", "the dtype", "half precision", "float32", tree)
 
 
-def modes(program: Situation) -> Iterator[Variation]:
+def modes(program: PassContext) -> Iterator[Variation]:
     for block in program.all(ast.With):
         for call in find(block.items, ast.Call)[:1]:
-            text = lay_out(rewritten(program.tree, {block: block.body}))
-            yield Variation("option", dotted(call.func), "on", "off", text)
+            tree = rewritten(program.tree, {block: block.body})
+            yield varied("option", dotted(call.func), "on", "off", tree)
 
 
-def sizes(program: Situation) -> Iterator[Variation]:
+def sizes(program: PassContext) -> Iterator[Variation]:
     places = spelled_sizes(program)
     for size in sorted(places, reverse=True)[:MOST_SIZES]:
+        subject = f"the size {size} in the reproducer"
         for other in dict.fromkeys((size - 1, size + 1, 2 * size)):
-            text = lay_out(
-                rewritten(program.tree, dict.fromkeys(places[size], ast.Constant(other)))
-            )
-            yield Variation("size", f"the number {size}", str(size), str(other), text, other)
+            tree = rewritten(program.tree, dict.fromkeys(places[size], ast.Constant(other)))
+            yield Variation("size", subject, str(size), str(other), Source.of(lay_out(tree)), other)

@@ -56,7 +56,7 @@ def capture_module(request: dict[str, Any]) -> dict[str, Any]:
         except RuntimeError as error:
             raise recorder.problem or error from None
     captured = recorder.finish(content_of(result.value))
-    outputs = captured["program"]["outputs"]
+    outputs = captured["graph"]["outputs"]
     outputs += [value for value in dict.fromkeys(walker.exposed) if value not in outputs]
     return captured
 

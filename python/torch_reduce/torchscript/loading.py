@@ -9,12 +9,12 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from ..capture.encoding import device_name
 from ..capture.input_files import read_inputs
 from ..capture.recorder import tensors_in
 from ..common.errors import Unusable, first_line
+from ..internals.core import tree_map_only
 from .moving import move_constants, mover
 from .nodes import JIT, Box, nodes_in
 

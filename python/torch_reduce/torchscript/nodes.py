@@ -10,9 +10,9 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
+from ..internals.core import C
 
-JIT: Any = torch._C
+JIT: Any = C
 PLAIN_KINDS = {
     *("TensorType", "IntType", "FloatType", "ComplexType", "BoolType", "NumberType"),
     *("StringType", "NoneType", "DeviceObjType", "InterfaceType"),

@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import _disable_current_modes
 
 from ..capture.respelling import RespellingRecorder, tensor_overload
 from ..capture.size_tracking import tracked
 from ..common.errors import Unusable
+from ..internals.core import C, no_dispatch_modes
 from .loading import Model
 from .nodes import Box, Runner, content_of, kind_of
 from .numbers import Item, computes_a_number, could_be_number, followed, plain
@@ -134,7 +134,7 @@ class Walker:
         makes_literal = name in ("tensor", "as_tensor") and not isinstance(values[0], Tensor)
         self.recorder.numbers = [item.number for item in inputs]
         if only_numbers or makes_literal:
-            with _disable_current_modes():
+            with no_dispatch_modes():
                 found = self.runner.run(node, values)
         else:
             found = self.with_numbers(node, inputs) or self.runner.run(node, values)
@@ -161,7 +161,7 @@ class Walker:
             is_number[0] = False
         if not any(is_number):
             return []
-        schema = torch._C.parse_schema(node.schema())
+        schema = C.parse_schema(node.schema())
         op = tensor_overload(schema)
         if op is None:
             return []

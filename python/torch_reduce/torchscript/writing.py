@@ -26,7 +26,7 @@ def decoded(argument: Any) -> Any:
     return torch.device(argument["name"]) if is_device else getattr(torch, argument["name"])
 
 
-class Builder:
+class JitBuilder:
     def __init__(self, inputs: list[tuple[int, str]]) -> None:
         self.graph = JIT.Graph()
         self.values = {
@@ -81,7 +81,7 @@ class Builder:
 
 def module_bytes(program: dict[str, Any], inputs: list[tuple[int, str]]) -> bytes:
     """`inputs` are the numbers and names of its arguments. It must have no size expressions."""
-    builder = Builder(inputs)
+    builder = JitBuilder(inputs)
     for call in program["calls"]:
         if not call["makes_input"]:
             builder.add(program["ops"][call["op"]], call)

@@ -9,11 +9,12 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
+from ..internals.core import backward_keeps_graph, backward_task, queue_callback, will_execute
+from ..internals.untraced import untraced
 from ..judging.judge import Judgement
 from ..judging.results import Key, Results
 from .graph_check import GraphCheck
 from .replay import Run
-from .untraced import untraced
 
 Edge = tuple[Any, int]  # A node of autograd, and one of its inputs.
 # Takes the check, and what gives the verdict on a pass.
@@ -22,7 +23,7 @@ Conclude = Callable[[GraphCheck, Callable[[], Judgement]], None]
 
 def is_wanted(node: Any) -> bool:
     try:
-        return bool(torch._C._will_engine_execute_node(node))
+        return bool(will_execute(node))
     except RuntimeError:  # It is a leaf that torch.autograd.grad was asked for.
         return True
 
@@ -115,7 +116,7 @@ class Backward:
         self.unseen = {key for key in all_keys if leaks and key not in self.inputs}
 
     def begin_pass(self) -> None:
-        task = torch._C._current_graph_task_id()
+        task = backward_task()
         if self.task == task:
             return
         self.task = task
@@ -124,10 +125,10 @@ class Backward:
             return
         self.cotangents, self.gradients = {}, {}
         self.unwanted = {key for key, node in self.inputs.items() if not is_wanted(node)}
-        self.keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph()
+        self.keeps_graph = backward_keeps_graph()
         self.makes_graph = torch.is_grad_enabled()
         self.is_pending = True
-        torch.autograd.Variable._execution_engine.queue_callback(untraced(self.end_pass))
+        queue_callback(untraced(self.end_pass))
         self.on_begin(self.check)
 
     def enter(self, outputs: list[tuple[int, Key]], gradients: Any) -> None:

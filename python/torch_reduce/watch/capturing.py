@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import tempfile
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,17 +18,17 @@ from ..capture.encoding import require_dense
 from ..capture.neutral import make_neutral
 from ..capture.recorder import Recorder
 from ..capture.settings import Settings
-from ..common.errors import Unusable, first_line
+from ..common.errors import Unusable
+from .event_log import EventLog, Request
 from .graph_check import GraphCheck
-from .journal import Request
 from .sites import Site
 
 MOST_GRAPHS = 6
 
 
 class Captures:
-    def __init__(self, request: Request, folder: Path, set_by_setup: dict[str, Any]) -> None:
-        self.request, self.folder, self.set_by_setup = request, folder, set_by_setup
+    def __init__(self, request: Request, events: EventLog, set_by_setup: dict[str, Any]) -> None:
+        self.request, self.events, self.set_by_setup = request, events, set_by_setup
         self.files: list[dict[str, Any]] = []
         self.reasons: list[str] = []  # Why a capture is missing, or may lose a fault.
         self.symbolic: set[int] = set()  # The sizes that are dynamic in the graphs.
@@ -41,14 +42,15 @@ class Captures:
             yield
         except Unusable as problem:
             self.reasons.append(str(problem))
-        except Exception as error:
-            self.reasons.append(f"recording it raises {type(error).__name__}: {first_line(error)}")
+        except Exception:
+            self.reasons.append("its ops could not be recorded")
+            self.events.tell("log", text=traceback.format_exc())
 
     def add_graph(self, check: GraphCheck, *, gradients: bool) -> None:
         if len(self.files) == MOST_GRAPHS:
             return
-        ambient = check.replay.ambient
-        with self.noting_refusal(), ambient.same_streams(), ambient.modes():
+        global_state = check.replay.global_state
+        with self.noting_refusal(), global_state.same_streams(), global_state.modes():
             if check.replay.groups:  # The other ranks would not take part.
                 raise Unusable("its graph communicates with other ranks")
             tensors = check.snapshot.clones().tensors
@@ -59,7 +61,7 @@ class Captures:
                 capture = check.graph.record(args, self.new_recorder(), gradients=gradients)
             positions = {id(tensor): position for position, tensor in enumerate(tensors)}
             values = {positions.get(each["original"], -1): each["id"] for each in capture["inputs"]}
-            outputs = capture["program"]["outputs"]
+            outputs = capture["graph"]["outputs"]
             steps = check.past.as_steps(values, outputs, gradients=gradients)
             self.symbolic |= {
                 each["type"]["sizes"][dim]
@@ -88,7 +90,7 @@ class Captures:
         *,
         is_whole_call: bool,
     ) -> None:
-        own = Path(tempfile.mkdtemp(dir=self.folder))
+        own = Path(tempfile.mkdtemp(dir=self.events.folder))
         settings = Settings(compilation.keywords, self.set_by_setup)
         self.reasons += [f"{x} could not be copied; set it in --setup" for x in settings.left_out]
         self.reasons += capture["losses"]

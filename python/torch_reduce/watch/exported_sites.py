@@ -8,6 +8,7 @@ from typing import Any, Callable
 import torch
 
 from ..capture.compilation import Compilation
+from ..internals.core import no_dispatch
 from .graph_check import GraphCheck
 from .graphs import Graph
 from .sites import Site
@@ -31,7 +32,7 @@ class Reference:
         self.afterwards: dict[str, torch.Tensor] | None = None
 
     def __call__(self, args: Any, kwargs: dict[str, Any]) -> Any:
-        with torch._C._DisableTorchDispatch():
+        with no_dispatch():
             buffers = {name: buffer.clone() for name, buffer in self.buffers.items()}
         self.afterwards = self.afterwards or buffers
         with torch.no_grad():
@@ -59,7 +60,7 @@ def make_package(watcher: Watcher, program: Any, make: functools.partial[Any]) -
         watcher.end_with(captures)
     if not watcher.conditions.compiles_packages:
         return None
-    with watcher.journal.doing("running", place):
+    with watcher.events.doing("running", place):
         try:
             package = make()
         except Exception as error:
@@ -68,13 +69,16 @@ def make_package(watcher: Watcher, program: Any, make: functools.partial[Any]) -
     return package
 
 
+def site_of(plain: Callable[..., Any], compiled: Callable[..., Any]) -> Site:
+    site = Site(plain, compiled, compilation())
+    site.name, site.has_graphs = "the AOTInductor package", False
+    return site
+
+
 def call_package(watcher: Watcher, module: Any, call: Callable[..., Any]) -> Callable[..., Any]:
     reference = module and Reference(module)
     graph = Graph(reference, compilation())
-    site = Site(
-        call, lambda *args, **kwargs: watcher.run_graph(graph, (args, kwargs)), compilation()
-    )
-    site.name, site.has_graphs = "the AOTInductor package", False
+    site = site_of(call, lambda *args, **kwargs: watcher.run_graph(graph, (args, kwargs)))
 
     def run(model: Any, *args: Any, **kwargs: Any) -> Any:
         if reference is None:
@@ -103,6 +107,5 @@ def call_reference(watcher: Watcher, module: Any) -> Callable[..., Any]:
         finally:
             reference.advance()
 
-    site = Site(run, run, compilation())
-    site.name, site.has_graphs = "the AOTInductor package", False
+    site = site_of(run, run)
     return lambda *args, **kwargs: watcher.call(site, args, kwargs)

@@ -10,17 +10,17 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 from ..capture.recorder import tensors_in
 from ..common.errors import cause_of, first_line
+from ..internals.core import tree_flatten, tree_map_only, tree_unflatten
 from ..judging.fault import Fault, UsersTolerance
 from ..judging.judge import Circumstances, Judge, Judgement
 from ..judging.references import References
 from ..judging.results import Key, Results, is_dense, parts_of
-from .ambient import present_modes, same_streams, torch_streams
+from .event_log import Place
+from .global_state import present_modes, same_streams, torch_streams
 from .graphs import Graph
-from .journal import Place
 from .places import exception_fault
 from .randomness import fault_in_distribution, fault_in_gradcheck
 from .replay import Function, Replay, Run, random_like
@@ -135,7 +135,7 @@ class GraphCheck:
         return functools.partial(self.arguments.call, function)
 
     def copy(self, *, is_aligned: bool) -> Function | None:
-        with self.replay.ambient.modes():
+        with self.replay.global_state.modes():
             compiled = self.graph.copy(is_aligned=is_aligned)
         return None if compiled is None else self.function(compiled)
 

@@ -13,18 +13,18 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Callable
 
 import torch
-from torch._subclasses.fake_tensor import is_fake
-from torch.utils._pytree import tree_leaves
 
 from ..capture.recorder import tensors_in
 from ..common.errors import cause_of, summary
+from ..internals.core import sequence_number, tree_leaves
+from ..internals.dynamo import is_fake
 from ..judging.fault import Fault, users_tolerance
 from ..judging.judge import Judgement
-from .ambient import is_capturing, is_in_backward, wait_for_gpu
 from .backward import Backward, edges_of
+from .event_log import Place
+from .global_state import is_capturing, is_in_backward, wait_for_gpu
 from .graph_check import EagerRaises, GraphCheck
 from .graphs import Graph
-from .journal import Place
 from .overwrites import HeldOutputs, call_on_use
 from .repeats import Repeats
 from .snapshot import CannotCompare
@@ -61,7 +61,7 @@ def taking_turn(lock: threading.RLock) -> Iterator[None]:
 
 class GraphRuns:
     def __init__(self, watcher: Watcher) -> None:
-        self.watcher, self.journal, self.request = watcher, watcher.journal, watcher.request
+        self.watcher, self.events, self.request = watcher, watcher.events, watcher.request
         self.tolerance = users_tolerance(self.request.rtol, self.request.atol)
         self.reset()
         os.register_at_fork(after_in_child=self.reset)
@@ -99,7 +99,7 @@ class GraphRuns:
         place = call.place
         self.judge_waiting(only_abandoned=True)
         call.graphs.append(graph)
-        self.journal.counts["graphs"] += graph.is_first("run")
+        self.events.counts["graphs"] += graph.is_first("run")
         is_compared = self.request.checks_graphs and not graph.is_eager
         is_surveyed = self.request.surveys and graph.is_first("survey")
         if not is_compared and not is_surveyed and not self.request.capture_at:
@@ -117,7 +117,7 @@ class GraphRuns:
                     self.repeats.note(check, args, place)
                     graph.holders.count(graph.timeline.results)
                     held = HeldOutputs(graph.timeline.results, tensors)
-            edges, first_node = edges_of(tensors), torch.autograd._get_sequence_nr()
+            edges, first_node = edges_of(tensors), sequence_number()
             graph.runs += 1
             try:
                 result = graph.compiled(*args)
@@ -142,7 +142,7 @@ class GraphRuns:
 
     def judge_error(self, check: GraphCheck, error: Exception) -> None:
         self.watcher.note_error(check.place, error)
-        if not self.journal.is_over and not is_capturing():
+        if not self.events.is_over and not is_capturing():
             self.conclude(check, functools.partial(check.raising, error))
 
     def judge_forward(self, check: GraphCheck, result: Any, call: Call, autograd: Any) -> None:
@@ -157,7 +157,7 @@ class GraphRuns:
                 self.conclude(check, functools.partial(check.forward, check.set_aside(real)))
             elif backward.handles and self.may_wait_for_backward(check.graph):
                 check.unjudged, self.unjudged[check] = check.set_aside(real), weakref.ref(backward)
-                self.journal.counts["skipped"] += 1  # Should the process end first.
+                self.events.counts["skipped"] += 1  # Should the process end first.
             else:
                 self.take(check, check.place, check.forward(real))
         except BaseException:
@@ -188,7 +188,7 @@ class GraphRuns:
 
     def stop_waiting(self, check: GraphCheck) -> bool:
         was_waiting = self.unjudged.pop(check, None) is not None
-        self.journal.counts["skipped"] -= was_waiting
+        self.events.counts["skipped"] -= was_waiting
         return was_waiting
 
     def note_backward(self, check: GraphCheck) -> None:
@@ -197,7 +197,7 @@ class GraphRuns:
         self.watcher.place = dataclasses.replace(check.place, in_backward=True)
 
     def conclude(self, check: GraphCheck, verdict: Verdict, *, in_backward: bool = False) -> None:
-        if self.journal.is_over:
+        if self.events.is_over:
             return
         if is_capturing():
             self.recorded.append((check, verdict, in_backward))
@@ -214,7 +214,7 @@ class GraphRuns:
             self.report(check, check.place if is_forwards else place, fault)
         if judgement.noise and not self.has_noise:
             self.has_noise = True
-            self.journal.tell("noise", message=judgement.noise, errors=judgement.errors)
+            self.events.tell("noise", message=judgement.noise, errors=judgement.errors)
         if judgement.is_loud and not place.in_backward and check.graph.is_first("loud"):
             self.survey(check, is_loud=True)
 
@@ -222,11 +222,11 @@ class GraphRuns:
         captures = self.watcher.new_captures()
         captures.add_graph(check, gradients=False)
         fields = {"is_loud": is_loud, "place": check.place, "size": size_of(check)}
-        self.journal.tell("survey", **fields, **captures.as_fields())
+        self.events.tell("survey", **fields, **captures.as_fields())
 
     def report(self, check: GraphCheck, place: Place, fault: Fault) -> None:
         """Later results depend on the wrong one, so the watch ends here."""
-        if self.journal.is_over:
+        if self.events.is_over:
             return
         modules = {
             check.snapshot.inputs[i].name.rpartition(".")[0]
@@ -236,11 +236,11 @@ class GraphRuns:
         # Gradients before the fault are wrong too, so only a lone module is a lead.
         if len(modules) == 1 and (module := modules.pop().removeprefix("self.")):
             fault.origin = {"module": module}
-        self.journal.tell("fault", place=place, fault=fault, size=size_of(check))
+        self.events.tell("fault", place=place, fault=fault, size=size_of(check))
         if self.request.captures:
             captures = self.watcher.new_captures()
             captures.add_graph(check, gradients=place.in_backward)
-            self.journal.tell("captures", **captures.as_fields())
+            self.events.tell("captures", **captures.as_fields())
         self.watcher.halt_at_fault(place)
 
     def follow_overwritten(self, check: GraphCheck, held: HeldOutputs, outputs: list[Any]) -> None:
@@ -261,7 +261,7 @@ class GraphRuns:
     def note_reuse(self) -> None:
         """Only the whole program can tell whether that does harm."""
         if self.watcher.is_news("reuses outputs"):
-            self.journal.tell("reuses outputs")
+            self.events.tell("reuses outputs")
 
     def end_call(self, call: Call, result: Any) -> None:
         """Inductor keeps the strides only of what a call returns directly."""

@@ -11,21 +11,22 @@ import weakref
 from collections.abc import Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any, Callable
-from unittest import mock
 
 import torch
 from torch import fx
-from torch._dynamo import convert_frame, eval_frame, output_graph, symbolic_convert, trace_rules
 
 from ..capture.compilation import Compilation, compilation_by, compilation_of
 from ..capture.ownership import PACKAGE
 from ..common.imports import after_import
+from ..internals import patches
+from ..internals.dynamo import eval_frame, trace_rules
+from ..internals.inductor import tell_applications
+from ..internals.untraced import set_eval_frame, untraced
 from ..reruns.conditions import Backend
 from .graphs import DynamoGraph, Graph
 from .places import exception_fault, is_pytorchs_own_compile
 from .sites import Site
 from .timeline import Timeline
-from .untraced import set_eval_frame, untraced
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -93,28 +94,23 @@ def real_inputs(examples: Sequence[Any]) -> list[Any]:
 
 def at_exit(watcher: Watcher) -> None:
     error = getattr(sys, "last_value", None)
-    if watcher.place is None or watcher.journal.is_over:
+    if watcher.place is None or watcher.events.is_over:
         return
     if isinstance(error, Exception):
-        watcher.journal.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
-    elif error is None and not watcher.journal.activities:
+        watcher.events.tell("uncaught", place=watcher.place, fault=exception_fault(error, "run"))
+    elif error is None and not watcher.events.activities:
         watcher.graphs.at_exit()
     watcher.finish(is_failing=error is not None)
 
 
 def watch_tracing(watcher: Watcher) -> None:
-    translator = symbolic_convert.InstructionTranslatorBase
-    begin = translator.__init__
+    def begin_and_note(begin: Any, translator: Any, /, *args: Any, **kwargs: Any) -> None:
+        begin(translator, *args, **kwargs)
+        watcher.profiler.note_traced(translator.f_code)
 
-    def begin_and_note(self: Any, *args: Any, **kwargs: Any) -> None:
-        begin(self, *args, **kwargs)
-        watcher.profiler.note_traced(self.f_code)
-
-    translator.__init__ = begin_and_note  # type: ignore[method-assign]
-    if watcher.request.tells_steps:
-        from .inductor_steps import tell_steps
-
-        tell_steps(watcher.profiler.tell_once)
+    patches.TRACE_FRAME.around(begin_and_note)
+    if watcher.request.tells_passes:
+        tell_applications(watcher.profiler.tell_once)
 
 
 def precompile(site: Site, watcher: Watcher, examples: Any) -> Any:
@@ -123,14 +119,14 @@ def precompile(site: Site, watcher: Watcher, examples: Any) -> Any:
         plain = Site(site.plain, site.plain, site.compilation)
         return lambda *args, **kwargs: watcher.call(plain, args, kwargs)
     graphs = []
-    capture = convert_frame.fullgraph_capture
 
-    def capture_and_keep(*args: Any, **kwargs: Any) -> Any:
+    def capture_and_keep(capture: Any, /, *args: Any, **kwargs: Any) -> Any:
         output: Any = capture(*args, **kwargs)
         graphs.append(DynamoGraph(output.backend_input.graph_module, site.compilation, None))
         return output
 
-    with mock.patch.object(convert_frame, "fullgraph_capture", capture_and_keep):
+    with patches.FULLGRAPH_CAPTURE.restored() as patch:
+        patch.around(capture_and_keep)
         function = site.compiled.aot_compile(examples)  # type: ignore[attr-defined]
     namespace, name = function.fn.__globals__, function._artifacts.backend_id
     graphs[0].compiled, namespace[name] = namespace[name], runner(graphs[0], watcher)
@@ -142,25 +138,19 @@ def precompile(site: Site, watcher: Watcher, examples: Any) -> Any:
 
 def watch_precompiled(watcher: Watcher) -> None:
     """What `load_compiled_function` gives has no graph to be compared with."""
-    kind = getattr(sys.modules["torch._dynamo.aot_compile"], "AOTCompiledFunction", None)
-    if kind is None:  # It is newer than this PyTorch.
-        return
-    method = "_serve" if hasattr(kind, "_serve") else "__call__"
-    call = getattr(kind, method)
 
-    def note_and_call(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def note_and_call(call: Any, self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self.fn, "is_watched"):
             place = watcher.place_of("a precompiled function", 1)
             watcher.skip(place, "it was loaded without the graph that it was compiled from")
         return call(self, *args, **kwargs)
 
-    setattr(kind, method, note_and_call)
+    serves = patches.SERVE_PRECOMPILED
+    (serves if serves.owner() else patches.CALL_PRECOMPILED).around(note_and_call)
 
 
 def watch_backward(watcher: Watcher) -> None:
-    run = torch.autograd._engine_run_backward
-
-    def run_backward(*args: Any, **kwargs: Any) -> Any:
+    def run_backward(run: Any, /, *args: Any, **kwargs: Any) -> Any:
         callback = set_eval_frame(None)
 
         def as_it_was_called() -> Any:
@@ -176,24 +166,24 @@ def watch_backward(watcher: Watcher) -> None:
             set_eval_frame(callback)
 
     eval_frame.skip_code(run_backward.__code__)
-    torch.autograd._engine_run_backward = run_backward
+    patches.RUN_BACKWARD.around(run_backward)
 
 
 def watch_cuda_graphs(watcher: Watcher) -> None:
     """The clones that a check takes become part of the program's own CUDA graph."""
-    kind, graphs = torch.cuda.CUDAGraph, watcher.graphs
-    end, replay = kind.capture_end, kind.replay
+    graphs = watcher.graphs
 
-    def end_and_keep(self: Any) -> None:
+    def end_and_keep(end: Any, self: Any) -> None:
         vars(self)["_torch_reduce_checks"], graphs.recorded = graphs.recorded, []
         end(self)
 
-    def replay_and_judge(self: Any) -> None:
+    def replay_and_judge(replay: Any, self: Any) -> None:
         replay(self)
         for check, verdict, in_backward in vars(self).get("_torch_reduce_checks", ()):
             graphs.conclude(check, verdict, in_backward=in_backward)
 
-    kind.capture_end, kind.replay = end_and_keep, untraced(replay_and_judge)  # type: ignore[method-assign]
+    patches.END_CUDA_GRAPH.around(end_and_keep)
+    patches.REPLAY_CUDA_GRAPH.around(untraced(replay_and_judge))
 
 
 def watch_compiles(watch: Callable[[], Watcher]) -> None:
@@ -201,28 +191,29 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
     # Hooks on printing and on files run in the middle of compiled code.
     trace_rules.SKIP_DIRS.append(f"{PACKAGE}/")
     trace_rules._recompile_re()
+    eval_frame.skip_code(patches.hooking(id, id).__code__)
     if watcher.request.profiles:
         watch_tracing(watcher)
     if watcher.tracer:
         watcher.tracer.prepare_dynamo()
-    after_import("torch._dynamo.aot_compile", lambda: watch_precompiled(watcher))
+    after_import(patches.CALL_PRECOMPILED.module, lambda: watch_precompiled(watcher))
     watch_backward(watcher)
     watch_cuda_graphs(watcher)
     atexit.register(at_exit, watcher)
-    optimise = eval_frame.OptimizeContext.__call__
-    call_compiler = output_graph.OutputGraph.call_user_compiler
 
-    def optimise_and_watch(context: Any, function: Any) -> Any:
+    def optimise_and_watch(optimise: Any, context: Any, function: Any) -> Any:
         compiled = optimise(context, function)
         # A module or a class comes back here with its method.
         is_ours = inspect.isfunction(compiled) and not getattr(context, "export", False)
-        if not is_ours or is_pytorchs_own_compile(sys._getframe(1)):
+        if not is_ours or is_pytorchs_own_compile(sys._getframe(2)):
             return compiled
         site = Site(function, compiled, compilation_of(context))
         watcher.profiler.note_compile_call(site)
         return watched(site, watcher)
 
-    def compile_and_watch(output: Any, module: fx.GraphModule, *examples: Any) -> Any:
+    def compile_and_watch(
+        call_compiler: Any, output: Any, module: fx.GraphModule, *examples: Any
+    ) -> Any:
         site, call = watcher.thread.site, watcher.thread.call
         own = compilation_by(output.compiler_fn)
         is_eager = own.backend == "eager" or (
@@ -254,5 +245,5 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
             raise
         return runner(graph, watcher)
 
-    eval_frame.OptimizeContext.__call__ = optimise_and_watch  # type: ignore[method-assign,assignment]
-    output_graph.OutputGraph.call_user_compiler = compile_and_watch  # type: ignore[method-assign,assignment]
+    patches.OPTIMIZE.around(optimise_and_watch)
+    patches.CALL_COMPILER.around(compile_and_watch)

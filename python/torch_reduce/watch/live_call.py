@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from ..capture.ownership import is_users_file, is_users_module
 from ..common.errors import cause_of, first_line
+from ..internals.core import no_dispatch_modes
 from ..judging.fault import Fault, UsersTolerance
 from ..judging.judge import Judge, Judgement
 from ..judging.references import NO_MODE
@@ -113,7 +114,7 @@ class LiveCall(Replay):
 
     def call_copy(self, compile_it: Callable[[Any], Any], tensors: list[Tensor]) -> Any:
         try:
-            with torch.utils._python_dispatch._disable_current_modes():
+            with no_dispatch_modes():
                 copier = Copier(dict(zip(self.originals, tensors)))
                 model = copier.copy(self.model)
                 args = [copier.copy(value) for value in self.args]

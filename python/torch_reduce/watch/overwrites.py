@@ -7,13 +7,13 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, Callable
 
-import torch
 from torch import Tensor
 
 from ..common.tensor_files import same_bytes
-from ..judging.results import is_dense, storage_key
+from ..internals.core import no_subclass_function, storage_key
+from ..internals.untraced import untraced
+from ..judging.results import is_dense
 from .snapshot import was_overwritten
-from .untraced import untraced
 
 MOST_COPIED_BYTES = 64 << 20
 # They read no element.
@@ -26,7 +26,7 @@ def call_on_use(tensor: Tensor, action: Callable[[], None]) -> None:
     def dispatch(_kind: Any, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(function, "__name__", "") not in HARMLESS:
             action()
-        with torch._C.DisableTorchFunctionSubclass():
+        with no_subclass_function():
             return function(*args, **(kwargs or {}))
 
     members = {"__torch_function__": classmethod(untraced(dispatch))}

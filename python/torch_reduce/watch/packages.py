@@ -13,6 +13,8 @@ import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..internals import patches
+
 if TYPE_CHECKING:
     from .watcher import Watcher
 
@@ -35,11 +37,11 @@ def watch_archives(watch: Watch) -> None:
     @functools.wraps(save)
     def save_and_tell(program: Any, f: Any, **options: Any) -> None:
         save(program, f, **options)
-        journal = watch().journal
+        events = watch().events
         if is_path(f):  # The program may remove it again.
-            copy = shutil.copy(f, Path(tempfile.mkdtemp(dir=journal.folder), "model.pt2"))
-            journal.write_status()
-            journal.tell("archive", file=str(copy), place=watch().place_of(Path(f).name, 1))
+            copy = shutil.copy(f, Path(tempfile.mkdtemp(dir=events.folder), "model.pt2"))
+            events.write_status()
+            events.tell("archive", file=str(copy), place=watch().place_of(Path(f).name, 1))
 
     vars(save_and_tell)["unwatched"] = save
     export.save = save_and_tell
@@ -51,14 +53,14 @@ def watch_onnx_exports(watch: Watch) -> None:
 
     @functools.wraps(export)
     def tell_and_export(model: Any, args: Any = (), *rest: Any, **options: Any) -> Any:
-        exporting, journal, program = sys.modules["torch.export"], watch().journal, model
+        exporting, events, program = sys.modules["torch.export"], watch().events, model
         if not isinstance(model, exporting.ExportedProgram):
             given = args if isinstance(args, tuple) else (args,)
             program = exporting.export(model, given, options.get("kwargs"), strict=False)
-        file = Path(tempfile.mkdtemp(dir=journal.folder), "model.pt2")
+        file = Path(tempfile.mkdtemp(dir=events.folder), "model.pt2")
         save_unwatched(program, file)
-        journal.write_status()
-        journal.tell("archive", file=str(file), place=watch().place_of("torch.onnx.export", 1))
+        events.write_status()
+        events.tell("archive", file=str(file), place=watch().place_of("torch.onnx.export", 1))
         return export(model, args, *rest, **options)
 
     onnx.export = tell_and_export
@@ -67,25 +69,20 @@ def watch_onnx_exports(watch: Watch) -> None:
 def reference_file(watcher: Watcher, package: Any) -> Path:
     """By content, since a package may be moved, and loaded by another process."""
     content = Path(package).read_bytes() if is_path(package) else package.getvalue()
-    return watcher.journal.folder / f"{hashlib.sha1(content).hexdigest()}.pt2"
+    return watcher.events.folder / f"{hashlib.sha1(content).hexdigest()}.pt2"
 
 
 def watch_packages(watch: Watch) -> None:
-    inductor: Any = sys.modules["torch._inductor"]
-    if not hasattr(inductor, "aoti_compile_and_package"):
-        return
-    make, load = inductor.aoti_compile_and_package, inductor.aoti_load_package
     sites: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
-    @functools.wraps(make)
-    def make_and_keep(program: Any, *args: Any, **options: Any) -> Any:
+    def make_and_keep(make: Any, /, program: Any, *args: Any, **options: Any) -> Any:
         from .exported_sites import make_package
 
         watcher = watch()
         package = make_package(watcher, program, functools.partial(make, program, *args, **options))
         if package is None:
             package = options.get("package_path") or str(
-                Path(tempfile.mkdtemp(dir=watcher.journal.folder), "model.pt2")
+                Path(tempfile.mkdtemp(dir=watcher.events.folder), "model.pt2")
             )
             save_unwatched(program, package)
         elif is_path(package) or hasattr(package, "getvalue"):
@@ -101,8 +98,7 @@ def watch_packages(watch: Watch) -> None:
         kind.__call__ = lambda self, *a, **k: sites.get(self, call)(self, *a, **k)
         return call
 
-    @functools.wraps(load)
-    def load_and_watch(path: Any, *args: Any, **options: Any) -> Any:
+    def load_and_watch(load: Any, /, path: Any, *args: Any, **options: Any) -> Any:
         from .exported_sites import call_package, call_reference, load_reference
 
         watcher = watch()
@@ -117,4 +113,5 @@ def watch_packages(watch: Watch) -> None:
         sites[model] = call_package(watcher, reference, watch_calls_of(model.__class__))
         return model
 
-    inductor.aoti_compile_and_package, inductor.aoti_load_package = make_and_keep, load_and_watch
+    patches.MAKE_PACKAGE.around(make_and_keep)
+    patches.LOAD_PACKAGE.around(load_and_watch)

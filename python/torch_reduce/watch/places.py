@@ -10,12 +10,11 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from ..capture.ownership import is_users_file
-from ..common.errors import describe
+from ..capture.ownership import OUR_NAMES, is_users_file
+from ..common.errors import RaisedAt, describe
 from ..judging.fault import Fault
 
 FOR_THE_PROGRAM = ("torch.distributed", "torch._dynamo.compiled_autograd")
-OURS = ("torch", "torch_reduce", "_torch_reduce")
 
 
 def users_line() -> tuple[str, int]:
@@ -25,7 +24,7 @@ def users_line() -> tuple[str, int]:
         file = frame.f_code.co_filename
         if is_users_file(file):
             return file, line
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in OURS:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("torch", *OUR_NAMES):
             fallback = fallback or (file, line)
     return fallback or ("", 0)
 
@@ -52,11 +51,10 @@ def origin_of_error(error: BaseException) -> dict[str, Any]:
     return {"file": own[-1].filename, "line": own[-1].lineno} if own and not is_compilers else {}
 
 
-def exception_fault(error: BaseException, stage: str) -> Fault:
-    parts = describe(error, stage)
-    message = f"{parts['type']}: {parts['message']}"
-    signature = " ".join(parts[name] for name in ("stage", "type", "place"))
-    return Fault("exception", signature, message, origin=origin_of_error(error))
+def exception_fault(error: BaseException, stage: RaisedAt) -> Fault:
+    raised = describe(error, stage)
+    message = f"{raised['type']}: {raised['text']}"
+    return Fault("exception", "", message, origin=origin_of_error(error), raised=raised)
 
 
 def is_pytorchs_own_compile(frame: FrameType | None) -> bool:
@@ -66,7 +64,7 @@ def is_pytorchs_own_compile(frame: FrameType | None) -> bool:
         module = frame.f_globals.get("__name__", "")
         if frame.f_code.co_name == "__setstate__":  # A copy of a compiled module.
             return False
-        if module not in on_the_way and module != f"{__package__}.hooks":
+        if module not in on_the_way and module.partition(".")[0] not in OUR_NAMES:
             return module.startswith("torch.") and not module.startswith(FOR_THE_PROGRAM)
         frame = frame.f_back
     return False

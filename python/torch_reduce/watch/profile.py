@@ -1,4 +1,4 @@
-"""What the search for a way out needs of a run: where its compiled code lies, and its speed."""
+"""What the search for a workaround needs of a run: where its compiled code lies, and its speed."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ from ..capture.fx_graph import example_of, name_of, origin_of
 from ..capture.ownership import is_users_file, is_users_module
 from ..capture.recorder import tensors_in
 from ..common.errors import Unusable
-from .ambient import Ambient
+from ..internals.core import no_torch_function
+from .event_log import Place
+from .global_state import GlobalState
 from .graphs import DynamoGraph, Graph
-from .journal import Place
 from .places import users_line
 from .replay import collectives_so_far
 from .sites import Site
@@ -75,7 +76,7 @@ class KeptCall:
     place: Place
     site: Site
     arguments: tuple[Any, dict[str, Any]]
-    ambient: Ambient
+    global_state: GlobalState
     graphs: list[Graph]
 
 
@@ -83,15 +84,13 @@ class Profiler:
     """Tells nothing unless the request asks for a profile, which only a rerun's does."""
 
     def __init__(self, watcher: Watcher) -> None:
-        self.watcher, self.request, self.journal = watcher, watcher.request, watcher.journal
-        self.told: set[Any] = set()
+        self.watcher, self.request, self.events = watcher, watcher.request, watcher.events
         self.latest: dict[str, KeptCall] = {}  # By function.
         self.timed: KeptCall | None = None
 
     def tell_once(self, event: str, **fields: Any) -> None:
-        if self.request.profiles and (key := (event, *fields.values())) not in self.told:
-            self.told.add(key)
-            self.journal.tell(event, **fields)
+        if self.request.profiles and self.watcher.is_news(event, *fields.values()):
+            self.events.tell(event, **fields)
 
     def note_compile_call(self, site: Site) -> None:
         file, line = users_line()
@@ -111,8 +110,8 @@ class Profiler:
         tensors = tensors_in(examples)
         has_symbols = any(isinstance(each, (torch.SymInt, torch.SymFloat)) for each in examples)
         static = [x for x in tensors if all(isinstance(size, int) for size in x.shape)]
-        with torch._C.DisableTorchFunction():
-            self.journal.tell(
+        with no_torch_function():
+            self.events.tell(
                 "graph",
                 ops=[[name_of(n), *origin_of(n)[1:], *library_class_of(n)] for n in calls],
                 dtypes=sorted({str(x.dtype) for x in tensors}),
@@ -124,7 +123,7 @@ class Profiler:
     def begin_call(self, call: Call, site: Site, args: Any, kwargs: dict[str, Any]) -> None:
         if self.request.profiles:
             self.latest[site.name] = KeptCall(
-                call.place, site, (args, kwargs), Ambient(), call.graphs
+                call.place, site, (args, kwargs), GlobalState(), call.graphs
             )
 
     def end_call(self, call: Call, site: Site) -> None:
@@ -144,7 +143,7 @@ class Profiler:
         self.timed = dataclasses.replace(kept, place=place)
         modules = [graph.module for graph in kept.graphs if isinstance(graph, DynamoGraph)]
         ops = sum(map(count_ops, modules)) if kept.site.has_graphs else None
-        self.journal.tell("reached", place=place, ops=ops)
+        self.events.tell("reached", place=place, ops=ops)
 
     def time_call(self) -> None:
         """By making it again, so nothing may follow."""
@@ -169,19 +168,19 @@ class Profiler:
             deadline = min(deadline, time.monotonic() + SECONDS_FOR_ROUNDS)
             if number >= LEAST_ROUNDS and time.monotonic() > deadline:
                 break
-        self.journal.tell("timed", **best)
+        self.events.tell("timed", **best)
 
     def seconds_of(self, kept: KeptCall, function: Any, *, is_plain: bool) -> float:
         args, kwargs = kept.arguments
         with contextlib.suppress(Unusable):
             args, kwargs = copied(kept.arguments)
         with (
-            self.journal.doing("judging", kept.place),
+            self.events.doing("judging", kept.place),
             self.watcher.making_calls(is_plain=is_plain),
         ):
             wait_for_gpus()
             start = time.perf_counter()
-            with kept.ambient.modes(caches_casts=True):
+            with kept.global_state.modes(caches_casts=True):
                 result = function(*args, **kwargs)
             if kept.place.in_backward:
                 differentiate(result)

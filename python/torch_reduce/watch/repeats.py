@@ -13,9 +13,9 @@ from ..capture.recorder import tensors_in
 from ..common import memory
 from ..judging.judge import Judge, Judgement
 from ..judging.results import is_dense
+from .event_log import Place
 from .graph_check import GraphCheck
 from .graphs import Graph
-from .journal import Place
 
 ENOUGH_RUNS = 30
 MOST_BYTES = 64 << 20

@@ -10,10 +10,10 @@ from typing import Any, Callable, NoReturn
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from ..capture.plain import run_plainly
 from ..common.errors import cause_of
+from ..internals.core import storage_key, tree_leaves
 from ..judging.floats import floats_of, widen
 from ..judging.references import NO_MODE, Change, Replays, Sample
 from ..judging.results import (
@@ -25,11 +25,10 @@ from ..judging.results import (
     gradient_key,
     is_dense,
     output_key,
-    storage_key,
     with_aspects,
 )
 from ..judging.rounding import LARGE_INPUT
-from .ambient import Ambient, present_modes, same_streams, torch_streams
+from .global_state import GlobalState, present_modes, same_streams, torch_streams
 from .snapshot import Clones, Memories, Snapshot, Usage, layout_of, version_of, was_overwritten
 
 Function = Callable[[list[Tensor]], Any]
@@ -91,8 +90,8 @@ class Replay(Replays):
     ) -> None:
         super().__init__()
         self.snapshot, self.usage, self.eager, self.layout = snapshot, usage, eager, layout
-        self.ambient = Ambient()
-        self.autocast = self.ambient.autocast[1] if self.ambient.autocast else None
+        self.global_state = GlobalState()
+        self.autocast = self.global_state.autocast[1] if self.global_state.autocast else None
         self.only_moves = usage.only_moves
         self.rebound: set[int] = set()  # Inputs that some run gave another layout or other memory.
         self.cotangents: dict[Key, Tensor] = {}
@@ -123,7 +122,7 @@ class Replay(Replays):
         self.groups = [
             g for g, count in collectives_so_far().items() if count != collectives.get(g)
         ]
-        self.draws |= not same_streams(self.ambient.streams.torch, run.streams)
+        self.draws |= not same_streams(self.global_state.streams.torch, run.streams)
         self.note_rebinding(run)
         return run
 
@@ -143,8 +142,8 @@ class Replay(Replays):
     ) -> Run:
         """The real call holds its own activations while its forward is judged."""
         hooks = torch.autograd.graph.saved_tensors_hooks(lambda _: None, self.miss_activation)
-        drops = drops_activations and self.ambient.grad_enabled
-        with self.ambient.same_streams(self.seed), self.ambient.modes():
+        drops = drops_activations and self.global_state.grad_enabled
+        with self.global_state.same_streams(self.seed), self.global_state.modes():
             with hooks if drops else NO_MODE, mode:
                 result = function(list(clones.tensors))
             after = present_modes(), torch_streams()
@@ -190,7 +189,7 @@ class Replay(Replays):
             if not pairs or not wanted:
                 return {key: torch.zeros_like(leaf) for key, leaf in wanted.items()}
             roots, weights = zip(*pairs)
-            with self.ambient.same_streams(later=run.streams) if self.draws else NO_MODE, mode:
+            with self.global_state.same_streams(later=run.streams) if self.draws else NO_MODE, mode:
                 found = torch.autograd.grad(
                     roots, [*wanted.values()], weights, create_graph=goes_on, materialize_grads=True
                 )

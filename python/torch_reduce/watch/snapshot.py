@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from ..common.tensor_files import fingerprint, is_bulky, same_bytes, whole_storage
+from ..internals.core import is_functorch_wrapped, set_conj, set_neg, storage_key
 from ..judging.floats import floats_of, inner_tensors
 from ..judging.references import Change
-from ..judging.results import Key, awaited, is_dense, memory_key, parts_of, storage_key
+from ..judging.results import Key, awaited, is_dense, memory_key, parts_of
 from ..judging.rounding import LARGE_INPUT
 
 # Below this, copying a storage for each call costs too little to think about.
@@ -97,8 +98,8 @@ def view_of(memories: Memories, *, memory: Memory, form: tuple[Any, ...]) -> Ten
         return flat.detach()
     dtype = flat.dtype if dtype == memory.before.dtype else dtype
     view = torch.empty(0, dtype=dtype, device=flat.device).set_(flat.untyped_storage(), *layout[1:])
-    torch._C._set_conj(view, is_conj)
-    torch._C._set_neg(view, is_neg)
+    set_conj(view, is_conj)
+    set_neg(view, is_neg)
     return view if kind is Tensor else Tensor._make_subclass(kind, view)
 
 
@@ -203,7 +204,7 @@ class Snapshot:
             return lambda memories: kind.__tensor_unflatten__(
                 {**rest, **{name: build(memories) for name, build in builders.items()}}, *form
             )
-        if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        if is_functorch_wrapped(tensor):
             raise CannotCompare("it runs under a transform of torch.func")
         if is_dense(tensor) and tensor.numel() and not tensor.untyped_storage().nbytes():
             raise CannotCompare(f"the storage of {owner.name} has been freed")

@@ -15,8 +15,8 @@ from typing import Any, Callable
 from ..common.imports import after_import
 from ..reruns.conditions import Conditions
 from . import patched
+from .event_log import WATCHING, EventLog, Request
 from .files import before_each_write
-from .journal import WATCHING, Journal, Request
 from .surroundings import Surroundings
 
 FOLDER_VARIABLE = "TORCH_REDUCE_WATCH"
@@ -40,11 +40,11 @@ def end_with_the_reducer(folder: Path) -> None:
     os.close(lifeline)
 
 
-def start(request: Request, journal: Journal, *, is_command: bool = False) -> Callable[[], Any]:
-    """From now on this process and its forks report to the journal. Gives the watcher lazily."""
+def start(request: Request, events: EventLog, *, is_command: bool = False) -> Callable[[], Any]:
+    """From now on this process and its forks report to the events. Gives the watcher lazily."""
     conditions = Conditions(**request.rerun or {})
     surroundings = (
-        Surroundings(conditions, journal.folder, is_command=is_command)
+        Surroundings(conditions, events.folder, is_command=is_command)
         if request.rerun is not None
         else None
     )
@@ -54,7 +54,7 @@ def start(request: Request, journal: Journal, *, is_command: bool = False) -> Ca
         try:
             runpy.run_path(request.setup)
         except (Exception, SystemExit) as error:
-            journal.fail(f"the setup file {request.setup} fails: {type(error).__name__}: {error}")
+            events.fail(f"the setup file {request.setup} fails: {type(error).__name__}: {error}")
         watch().set_by_setup = part("..capture.settings", "changed_config")()
 
     def part(module: str, name: str) -> Any:
@@ -64,13 +64,13 @@ def start(request: Request, journal: Journal, *, is_command: bool = False) -> Ca
     def watch() -> Any:
         importlib.import_module("torch._dynamo")  # Its hook must not meet half-imported modules.
         tracer = surroundings and part(".tracer", "Tracer")(surroundings)
-        return part(".watcher", "Watcher")(request, journal, tracer)
+        return part(".watcher", "Watcher")(request, events, tracer)
 
     def hook(module: str, name: str) -> None:
         try:
             part(module, name)(watch)
         except Exception as error:
-            journal.fail(f"cannot watch this PyTorch: {type(error).__name__}: {error}")
+            events.fail(f"cannot watch this PyTorch: {type(error).__name__}: {error}")
 
     def after_torch() -> None:
         hook(".packages", "watch_archives")
@@ -95,7 +95,7 @@ def start_from_environment() -> None:
         patched.serve(request.served)
         after_import("_pytest.assertion.rewrite", lambda: patched.keep_from_pytest(request.served))
     end_with_the_reducer(folder)
-    journal = Journal(folder)
+    events = EventLog(folder)
     if request.rerun is None:
-        before_each_write(journal.note_if_new)
-    start(request, journal, is_command=True)
+        before_each_write(events.note_if_new)
+    start(request, events, is_command=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Callable
 
-from ..capture.ownership import is_users_file
+from ..capture.ownership import OUR_NAMES, is_users_file
 from ..common.imports import after_import
 from ..reruns.conditions import Conditions
 from ..reruns.trace import Flag
@@ -21,11 +21,10 @@ from .files import before_each_write
 
 CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 SECONDS_IN_A_TICK = 61.7
-OURS = ("torch_reduce", "_torch_reduce")
 # They wait for deadlines.
 TRUE_TO_TIME = (
     *("threading", "subprocess", "selectors", "queue", "multiprocessing", "asyncio", "concurrent"),
-    *("socket", "filelock", "triton", "torch", *OURS),
+    *("socket", "filelock", "triton", "torch", *OUR_NAMES),
 )
 METERS = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 # For a program that reads the calendar around its first call, or the size of its process.
@@ -105,7 +104,7 @@ class Surroundings:
                 frame = frame.f_back
             # Much of PyTorch would then do what only Dynamo can run.
             module = module_of(frame)
-            is_inner = module.partition(".")[0] in ("torch", *OURS) and not module.startswith(
+            is_inner = module.partition(".")[0] in ("torch", *OUR_NAMES) and not module.startswith(
                 "torch.optim"
             )
             if is_inner or not self.region.is_compiled:

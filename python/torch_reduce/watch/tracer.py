@@ -22,20 +22,21 @@ from typing import Any, Callable
 
 import torch
 from torch import Tensor
-from torch._dynamo.exc import Unsupported
 
 from ..capture.plain import run_plainly
 from ..common.tensor_files import memory_of
-from ..judging.results import Key, Results, Section, is_dense, storage_key
+from ..internals.core import no_torch_function, storage_key
+from ..internals.dynamo import Unsupported
+from ..judging.results import Key, Results, Section, is_dense
 from ..judging.rounding import Jittered
 from ..judging.tolerance import SAMPLE
 from ..reruns.conditions import Backend
 from ..reruns.tensors import TensorFile
 from ..reruns.trace import Flag, Stage
 from ..reruns.values import Table, arguments_by_name, state_of
-from .ambient import is_capturing, torch_streams
+from .event_log import Place
+from .global_state import is_capturing, torch_streams
 from .graphs import ALIGNED_CHECKPOINTS
-from .journal import Place
 from .places import exception_fault, lines_in
 from .sites import Site
 from .surroundings import Surroundings
@@ -137,7 +138,7 @@ class Tracer:
             file.write(json.dumps({**line, "time": time.monotonic()}).encode() + b"\n")
 
     def rows_of(self, results: Results, place: Place, *, is_detailed: bool) -> list[Any]:
-        with self.lock, torch._C.DisableTorchFunction():
+        with self.lock, no_torch_function():
             if self.tensors is None:
                 self.tensors = TensorFile(self.surroundings.folder / f"{os.getpid()}.tensors")
                 self.append({"label": f"{rank()} {place.function}", "words": sys.argv[1:]})

@@ -11,23 +11,24 @@ from dataclasses import dataclass, field
 from typing import Any, Callable
 
 import torch
-from torch._dynamo import compiled_autograd
 
 from ..capture.copies import copied
 from ..capture.recorder import tensors_in
-from ..common.errors import Unusable, cause_of, first_line, root_cause
+from ..common.errors import RaisedAt, Unusable, cause_of, first_line, root_cause
+from ..internals.core import is_faking, no_torch_function
+from ..internals.dynamo import compiled_autograd
+from ..internals.untraced import unobserved
 from ..reruns.conditions import Conditions
-from .ambient import is_in_backward, wait_for_gpu
 from .capturing import Captures
+from .event_log import EventLog, Place, Request
+from .global_state import is_in_backward, wait_for_gpu
 from .graph_check import GraphCheck
 from .graph_runs import GraphRuns, is_cut_short
 from .graphs import Graph
-from .journal import Journal, Place, Request
 from .places import exception_fault, process_name, users_line
 from .profile import Profiler, has_other_ranks
 from .sites import Site
 from .tracer import Tracer
-from .untraced import unobserved
 
 
 @dataclass
@@ -53,13 +54,12 @@ class ThreadState(threading.local):
 
 def is_being_traced() -> bool:
     """Dynamo, export or another tracer is looking at this code, which then computes nothing."""
-    is_faked = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None
-    return bool(is_faked or torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return bool(is_faking() or torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
 class Watcher:
-    def __init__(self, request: Request, journal: Journal, tracer: Tracer | None) -> None:
-        self.request, self.journal, self.tracer = request, journal, tracer
+    def __init__(self, request: Request, events: EventLog, tracer: Tracer | None) -> None:
+        self.request, self.events, self.tracer = request, events, tracer
         self.conditions = Conditions(**request.rerun or {})
         self.set_by_setup: dict[str, Any] = {}
         self.place: Place | None = None  # Of the latest call, or of its backward.
@@ -71,13 +71,13 @@ class Watcher:
         os.register_at_fork(after_in_child=self.told.clear)
 
     def is_busy(self) -> bool:
-        return self.thread.is_busy or self.journal.is_over
+        return self.thread.is_busy or self.events.is_over
 
     @contextlib.contextmanager
     def own_work(self, place: Place) -> Iterator[None]:
         was_busy, self.thread.is_busy = self.thread.is_busy, True
         try:
-            with self.journal.doing("judging", place), unobserved():
+            with self.events.doing("judging", place), unobserved():
                 yield
         finally:
             self.thread.is_busy = was_busy
@@ -88,17 +88,17 @@ class Watcher:
         return is_new
 
     def skip(self, place: Place, reason: str, eager_raises: str = "") -> None:
-        self.journal.counts["skipped"] += 1
-        self.journal.write_status()
+        self.events.counts["skipped"] += 1
+        self.events.write_status()
         if self.is_news("skipped", place.function, place.in_backward, eager_raises):
-            self.journal.tell("skipped", place=place, reason=reason, eager_raises=eager_raises)
+            self.events.tell("skipped", place=place, reason=reason, eager_raises=eager_raises)
 
     def place_of(self, function: str, call: int) -> Place:
         test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
         return Place(*users_line(), "", function, call, process_name(), test=test)
 
     def new_captures(self) -> Captures:
-        return Captures(self.request, self.journal.folder, self.set_by_setup)
+        return Captures(self.request, self.events, self.set_by_setup)
 
     def function_of(self, site: Site) -> Callable[..., Any]:
         return (
@@ -121,18 +121,18 @@ class Watcher:
             thread.site = outer
 
     def begin(self, site: Site, inputs: Any) -> Call:
-        if 0 < self.request.max_calls <= self.journal.counts["calls"]:
+        if 0 < self.request.max_calls <= self.events.counts["calls"]:
             self.finish()
-            self.journal.tell("stopped")
-            self.journal.halt()
+            self.events.tell("stopped")
+            self.events.halt()
         self.has_failed = False
-        self.journal.counts["calls"] += 1
+        self.events.counts["calls"] += 1
         site.history.calls += 1
         place = self.place = self.place_of(site.name, site.history.calls)
         place.module = site.name if site.module is not None else ""
         if self.is_news("called", site.history.number):
-            self.journal.write_status()
-            self.journal.tell(
+            self.events.write_status()
+            self.events.tell(
                 "called", place=place, by_dynamo=site.has_graphs, size=size_of(site, [], inputs)
             )
         call, wanted = Call(place), self.request.capture_at
@@ -150,7 +150,7 @@ class Watcher:
             with self.graphs.judging(place):
                 traced = tracer.begin_call(place, site, args, kwargs)
         error: Exception | None = None
-        with self.journal.doing("running", place):
+        with self.events.doing("running", place):
             try:
                 with tracer.calling(traced) if tracer and traced else contextlib.nullcontext():
                     result = self.function_of(site)(*args, **kwargs)
@@ -159,12 +159,12 @@ class Watcher:
                 self.judge_refusal(call, error)
                 raise
             finally:
-                if tracer and traced and not self.journal.is_over:
+                if tracer and traced and not self.events.is_over:
                     with self.graphs.judging(place):
                         tracer.end_call(traced, result, error)
                 del error
         if call.graphs and self.is_news("size"):
-            self.journal.tell("size", size=size_of(site, call.graphs, (args, kwargs, result)))
+            self.events.tell("size", size=size_of(site, call.graphs, (args, kwargs, result)))
         self.graphs.end_call(call, result)
         self.profiler.end_call(call, site)
         return result
@@ -177,17 +177,17 @@ class Watcher:
         spare = args, kwargs
         with contextlib.suppress(Unusable):
             spare = copied(spare)
-        with self.journal.doing("running", call.place), contextlib.suppress(Exception):
+        with self.events.doing("running", call.place), contextlib.suppress(Exception):
             site.compiled(*args, **kwargs)
-        with self.journal.doing("judging", call.place), self.making_calls(is_plain=True):
+        with self.events.doing("judging", call.place), self.making_calls(is_plain=True):
             if site.has_graphs and not has_other_ranks():
                 call.captures.add_whole_call(site, *spare)
         self.end_with(call.captures)
 
     def end_with(self, captures: Captures) -> None:
-        self.journal.tell("captures", **captures.as_fields())
-        self.journal.tell("stopped")
-        self.journal.halt()
+        self.events.tell("captures", **captures.as_fields())
+        self.events.tell("stopped")
+        self.events.halt()
 
     @contextlib.contextmanager
     def making_calls(self, *, is_plain: bool) -> Iterator[None]:
@@ -199,24 +199,24 @@ class Watcher:
         finally:
             self.thread.is_busy, self.thread.runs_plain = before
 
-    def note_error(self, place: Place, error: Exception, stage: str = "run") -> None:
+    def note_error(self, place: Place, error: Exception, stage: RaisedAt = "run") -> None:
         cause, self.has_failed = root_cause(error), not is_cut_short(error)
         if cause_of(error) in ("input", "cannot_write") and cause is not error:
-            self.journal.fail(f"the compiler does not work here: {first_line(cause)}")
+            self.events.fail(f"the compiler does not work here: {first_line(cause)}")
         if cause_of(error) == "out_of_memory":
-            self.journal.fail(f"{place.function} runs out of memory while it is watched")
+            self.events.fail(f"{place.function} runs out of memory while it is watched")
         is_new = self.is_news("raised", place.function, place.in_backward, type(error))
         if is_new and not is_cut_short(error):
-            self.journal.tell("raised", place=place, fault=exception_fault(error, stage))
+            self.events.tell("raised", place=place, fault=exception_fault(error, stage))
         try:
             wait_for_gpu()
         except RuntimeError:  # Nothing more runs in this process, so only another run can tell.
-            self.journal.write_status()
-            self.journal.is_over = True
+            self.events.write_status()
+            self.events.is_over = True
 
     def judge_refusal(self, call: Call, error: Exception) -> None:
         """Dynamo answers some errors of a backend by tracing again, or by running eagerly."""
-        if call.uncompiled is None or not self.request.checks_graphs or self.journal.is_over:
+        if call.uncompiled is None or not self.request.checks_graphs or self.events.is_over:
             return
         graph, args, raised = call.uncompiled
         if root_cause(raised) is root_cause(error):
@@ -230,7 +230,7 @@ class Watcher:
         if self.thread.call is not None:
             return self.graphs.run(graph, args, self.thread.call)
         place = self.place or self.place_of("a compiled graph", graph.runs + 1)
-        with self.journal.doing("running", place):
+        with self.events.doing("running", place):
             return self.graphs.run(graph, args, Call(dataclasses.replace(place, in_backward=False)))
 
     def backward(self, run: Callable[[], Any]) -> Any:
@@ -240,14 +240,14 @@ class Watcher:
             self.graphs.before_compiled_autograd()
         if self.place is None or is_in_backward():
             return run()
-        self.journal.counts["backward_passes"] += 1
+        self.events.counts["backward_passes"] += 1
         if self.thread.call is not None:
             gradients = run()
             self.graphs.judge_waiting()
             return gradients
         place = self.place = dataclasses.replace(self.place, in_backward=True)
         gradients, error, tracer = None, None, self.tracer
-        with self.journal.doing("running", place):
+        with self.events.doing("running", place):
             try:
                 with tracer.rounding_otherwise() if tracer else contextlib.nullcontext():
                     gradients = run()
@@ -256,7 +256,7 @@ class Watcher:
                 self.note_error(self.place, error := raised)
                 raise
             finally:
-                if tracer and not self.journal.is_over:
+                if tracer and not self.events.is_over:
                     with self.graphs.judging(place):
                         tracer.end_backward(place, gradients, error)
                 del error
@@ -273,7 +273,7 @@ class Watcher:
         self.graphs.wrong_strides, self.graphs.unjudged = None, {}
         self.profiler.note_reached(place)
         self.finish()
-        self.journal.halt()
+        self.events.halt()
 
     def finish(self, *, is_failing: bool = False) -> None:
         """Before the run ends, in whatever way."""
@@ -289,7 +289,7 @@ def size_of(site: Site, graphs: list[Graph], values: Any) -> dict[str, Any]:
     weights = site.module.parameters() if site.module is not None else ()
     tensors = [x for x in (*tensors_in(values), *weights) if not torch.nn.parameter.is_lazy(x)]
     backend = site.compilation.backend
-    with torch._C.DisableTorchFunction():
+    with no_torch_function():
         return {
             "ops": sum(graph.ops for graph in graphs),
             "elements": sum(tensor.numel() for tensor in tensors),

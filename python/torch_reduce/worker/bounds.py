@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+
+from ..internals.core import tree_map_only
 
 MARGIN = 32 << 20
 

@@ -13,29 +13,51 @@ from pathlib import Path
 from typing import Any, Callable
 
 import torch
-import torch._dynamo
-from torch._dynamo.utils import counters
 
 from ..common import memory
 from ..common.errors import Unusable, cause_of, describe, first_line, summary
 from ..common.protocol import Channel
 from ..common.tensor_files import ResidentTensors, SavedTensors
+from ..internals import dynamo, kernel_pool, warming
+from ..internals.inductor import bisecting, keeping_kernels
 from ..judging.rounding import Jittered
-from . import details, kernel_pool, warming
+from .check_request import CheckRequest
 from .runs import Run, Runner, Runs
 from .verdict import Candidate
 
 SECONDS_FOR_EXTRA_RUNS = 2
 
 
-def assert_compiled(request: dict[str, Any]) -> None:
-    if request["uses_dynamo"] and not counters["stats"]["unique_graphs"]:
-        reasons = [reason.strip().splitlines()[0] for reason in counters["graph_break"]]
+def assert_compiled(request: CheckRequest) -> None:
+    if request["uses_dynamo"] and not dynamo.counters["stats"]["unique_graphs"]:
+        reasons = [reason.strip().splitlines()[0] for reason in dynamo.counters["graph_break"]]
         raise Unusable(
             ": ".join(["torch.compile compiled no graph", *reasons[:1]]), "invalid_program"
         )
     if request["has_compiled"] and not eval(request["has_compiled"], {"torch": torch}):
         raise Unusable(request["otherwise"] or "nothing was compiled", "invalid_program")
+
+
+def dynamo_says_same(
+    runner: Runner, function: Callable[..., Any], reference: Runs, subject: Runs
+) -> bool | None:
+    """The accuracy test that PyTorch's maintainers ask for; None if it cannot run."""
+    try:
+        exact = runner.run_wide(function, reference.kept[0].changed_inputs)
+        if exact is None:
+            return None
+        return all(
+            dynamo.same(
+                [t.cpu() for t in reference.kept[0].outputs + reference.kept[0].gradients],
+                [t.cpu() for t in run.outputs + run.gradients],
+                [t.cpu() for t in exact.outputs + exact.gradients],
+                tol=dynamo.config.repro_tolerance,
+                equal_nan=True,
+            )
+            for run in subject.kept
+        )
+    except Exception:
+        return None
 
 
 class BackendFile(dict[str, Any]):
@@ -60,11 +82,11 @@ class Checker:
         self.module = types.ModuleType("candidate")
         self.compiled: Callable[..., Any] | None = None
 
-    def load(self, request: dict[str, Any]) -> None:
+    def load(self, request: CheckRequest) -> None:
         """Defines the function, unless only the values of its inputs are new."""
         if request["key"] != self.key or self.compiled is None or request["has_steps"]:
-            torch._dynamo.reset()
-            counters.clear()
+            torch.compiler.reset()
+            dynamo.counters.clear()
             self.key, self.compiled = request["key"], None
             self.module = sys.modules["candidate"] = types.ModuleType("candidate")
             source = self.folder / "candidate.py"
@@ -79,13 +101,13 @@ class Checker:
         vars(self.module)["saved"] = holder(request["saved"])
         exec(request["make_inputs"], vars(self.module))
 
-    def check(self, request: dict[str, Any]) -> dict[str, Any]:
+    def check(self, request: CheckRequest) -> dict[str, Any]:
         try:
             return self.outcome(request)
         finally:
             vars(self.module).pop("saved", None)  # An idle worker holds no weights.
 
-    def outcome(self, request: dict[str, Any]) -> dict[str, Any]:
+    def outcome(self, request: CheckRequest) -> dict[str, Any]:
         target = request["target"]
         problem = warming.problems.get(request["device"])
         if problem and request["builds_kernels"]:
@@ -102,8 +124,8 @@ class Checker:
             raise Unusable(problem, cause_of(error) or "invalid_program") from error
         # Eager flex attention and its like compile too, with the same counters.
         if self.compiled is None:
-            counters.clear()
-        if request.get("is_rehearsal"):
+            dynamo.counters.clear()
+        if request["skips_compiler"]:
             runner.run_wide(self.module.f)
             runner.run_under(self.module.f, Jittered(0, {}))
             return {}
@@ -111,10 +133,15 @@ class Checker:
         reply: dict[str, Any] = {}
         try:
             with contextlib.ExitStack() as stack:
-                if target["bisection"]:
-                    stack.enter_context(details.bisecting(target["bisection"], reply))
+                if bisection := target["bisection"]:
+                    applications = reply["applications"] = []
+                    stack.enter_context(
+                        bisecting(
+                            bisection["subsystem"], bisection["enabled_applications"], applications
+                        )
+                    )
                 if target["details"]:
-                    stack.enter_context(details.keeping_kernels(reply))
+                    stack.enter_context(keeping_kernels(reply))
                 if request["side_by_side"] and request["builds_kernels"]:
                     stack.enter_context(kernel_pool.side_by_side(request["device"]))
                 subject = self.run_subject(runner, request)
@@ -126,8 +153,8 @@ class Checker:
                 return {"pool_failed": True}
             if cause_of(error):
                 raise
-            exception = describe(error, runner.stage)
-            return {**reply, "exception": exception, "spoiled": exception["stage"] != "compile"}
+            raised = describe(error, runner.stage)
+            return {**reply, "raised": raised, "spoiled": raised["stage"] != "compile"}
         finally:
             memory.stop_dirtying()
 
@@ -136,16 +163,16 @@ class Checker:
         reply |= Candidate(runner, self.module.f, (reference, subject), request, announce).outcome()
         if target["details"]:
             self.channel.announce("judging")
-            same = details.dynamo_says_same(runner, self.module.f, reference, subject)
+            same = dynamo_says_same(runner, self.module.f, reference, subject)
             reply["dynamo_says_same"] = same
         return reply
 
-    def write(self, request: dict[str, Any]) -> dict[str, Any]:
+    def write(self, request: CheckRequest) -> dict[str, Any]:
         self.load(request)
         Path(request["file"]).write_bytes(self.compile(request))
         return {}
 
-    def compile(self, request: dict[str, Any]) -> Any:
+    def compile(self, request: CheckRequest) -> Any:
         try:
             return eval(request["compiled"], vars(self.module))
         except Exception as error:
@@ -156,7 +183,7 @@ class Checker:
                 ) from error
             raise
 
-    def run_subject(self, runner: Runner, request: dict[str, Any]) -> Runs:
+    def run_subject(self, runner: Runner, request: CheckRequest) -> Runs:
         target = request["target"]
 
         def run(number: int) -> Run:

@@ -16,12 +16,12 @@ import torch
 from torch import Tensor
 
 from ..capture.encoding import Inspector
-from ..capture.launches import seeing_launches
 from ..capture.plain import run_plainly
 from ..capture.respelling import RespellingRecorder
 from ..common import memory
 from ..common.errors import cause_of, first_line, spoils_device
 from ..common.tensor_files import SavedTensors
+from ..internals.launches import seeing_launches
 from ..torchscript.capturing import own_results, same_result
 from .bounds import launch_in_bounds
 
@@ -40,7 +40,7 @@ def defined_by(text: str) -> dict[str, Any]:
 @functools.lru_cache(maxsize=1 << 15)
 def compiled(code: str) -> types.CodeType:
     """One candidate has most of the statements of the next."""
-    return compile(code, "<step>", "exec", dont_inherit=True)
+    return compile(code, "<statement>", "exec", dont_inherit=True)
 
 
 @contextlib.contextmanager
@@ -60,19 +60,21 @@ def scope_for(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def evaluate(request: dict[str, Any]) -> dict[str, Any]:
     inspector = Inspector(Path(request["store"]))
     reply: dict[str, Any] = {"failure": None, "types": [], "recorded": []}
-    step = request["steps"][0]
+    statement = request["statements"][0]
     try:
         with (
             scope_for(request) as scope,
             memory.limited(request["device"], request.get("most_bytes")),
         ):
-            for step in request["steps"]:
-                for value in step.get("probes", ()):
+            for statement in request["statements"]:
+                for value in statement.get("probes", ()):
                     tensor = scope[f"v{value}"]
                     reply["recorded"].append(inspector.record(value, tensor, "intermediate", ""))
-                exec(compiled(step["code"]), scope)
-                reply["types"] += [(v, inspector.type_of(scope[f"v{v}"])) for v in step["defines"]]
-                for value in step.get("frees", ()):
+                exec(compiled(statement["code"]), scope)
+                reply["types"] += [
+                    (v, inspector.type_of(scope[f"v{v}"])) for v in statement["defines"]
+                ]
+                for value in statement.get("frees", ()):
                     del scope[f"v{value}"]
         if request["device"].startswith("cuda"):
             torch.cuda.synchronize(request["device"])  # It reports its errors only now.
@@ -81,7 +83,7 @@ def evaluate(request: dict[str, Any]) -> dict[str, Any]:
             raise
         is_unknown = isinstance(error, AttributeError)
         advice = ". Import or define the op in a file given with --setup" if is_unknown else ""
-        reply["failure"] = {"call": step["call"], "message": first_line(error) + advice}
+        reply["failure"] = {"call": statement["call"], "message": first_line(error) + advice}
         reply["failure"]["is_out_of_memory"] = cause_of(error) == "out_of_memory"
         reply["spoiled"] = spoils_device(error)
     return reply
@@ -91,10 +93,10 @@ def run(request: dict[str, Any], kept: list[int]) -> list[Tensor]:
     """The values with those numbers, as the program leaves them."""
     found = {}
     with scope_for(request) as scope:
-        for step in request["steps"]:
-            exec(compiled(step["code"]), scope)
-            found.update({v: scope[f"v{v}"] for v in step["defines"] if v in kept})
-            for value in step.get("frees", ()):
+        for statement in request["statements"]:
+            exec(compiled(statement["code"]), scope)
+            found.update({v: scope[f"v{v}"] for v in statement["defines"] if v in kept})
+            for value in statement.get("frees", ()):
                 del scope[f"v{value}"]
     return [found[value] for value in kept]
 

@@ -7,19 +7,19 @@ import fcntl
 import hashlib
 import importlib.metadata
 import os
-import shlex
 import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import torch
 
+from ..internals import core
+
 MOST_BYTES = 2 << 30
 SECONDS_BETWEEN_TRIMS = 600
-PROBE_PREFIX = "works-"
 # A run holds its folder's lock shared for as long as it lives.
 HELD: list[IO[str]] = []
 
@@ -35,7 +35,7 @@ def toolchain() -> str:
     parts = [
         sys.version,
         torch.__version__,
-        file_identity(torch._C.__file__),
+        file_identity(core.NATIVE_LIBRARY),
         file_identity(shutil.which(os.environ.get("CXX", "g++"))),
         [package.version for package in packages],
         sorted({line for line in lines if line.startswith(("flags", "Features", "model name"))}),
@@ -92,53 +92,3 @@ def move_in(root: Path) -> dict[str, str]:
     os.environ.update(variables)
     tempfile.tempdir = None
     return variables
-
-
-def keep_timings_out(scratch: Path) -> None:
-    """What an autotuner chose in one run must not decide which kernel another run tests."""
-    from torch._inductor import codecache, config
-
-    config.autotune_local_cache = False
-    cache: Any = codecache.CacheBase
-    cache.get_local_cache_path = staticmethod(lambda: scratch / "autotuned" / "choices")
-
-
-def build_atomically() -> None:
-    """Workers are killed at any moment, and Inductor would take half a binary for a whole one."""
-    from torch._inductor import cpp_builder
-
-    builder: Any = cpp_builder
-    compile_in_place = builder.run_compile_cmd
-
-    def compile_aside(command: str, *args: Any, **kwargs: Any) -> Any:
-        words = shlex.split(command)
-        if "-o" not in words[:-1] or not Path(words[words.index("-o") + 1]).is_absolute():
-            return compile_in_place(command, *args, **kwargs)
-        place = words.index("-o") + 1
-        target, words[place] = words[place], f"{words[place]}.{os.getpid()}.partial"
-        result = compile_in_place(shlex.join(words), *args, **kwargs)
-        Path(words[place]).replace(target)
-        return result
-
-    builder.run_compile_cmd = compile_aside
-
-
-def remember_probes() -> None:
-    """In PyTorch 2.11, each fork would start an interpreter for each instruction set it tries."""
-    from torch._inductor import cpu_vec_isa
-
-    unit_type: Any = cpu_vec_isa.VecISA
-    probe, folder = unit_type.check_build, Path(tempfile.gettempdir())
-
-    def probe_once(unit: Any, code: str) -> bool:
-        identity = repr([toolchain(), unit.build_arch_flags(), code])
-        marker = folder / f"{PROBE_PREFIX}{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-        if not marker.exists() and probe(unit, code):
-            marker.touch()
-        return marker.exists()
-
-    unit_type.check_build = probe_once
-
-
-def has_probes() -> bool:
-    return any(Path(tempfile.gettempdir()).glob(f"{PROBE_PREFIX}*"))

@@ -12,12 +12,14 @@ from torch import Tensor
 
 from ..capture.plain import run_plainly
 from ..common import memory
-from ..common.errors import cause_of
+from ..common.errors import RaisedAt, cause_of
 from ..common.tensor_files import fingerprint, is_bulky, same_bytes, whole_storage
+from ..internals.core import storage_key
 from ..judging.floats import is_inexact, widen
 from ..judging.references import NO_MODE, Change
-from ..judging.results import aspects_of, storage_key
+from ..judging.results import aspects_of
 from ..judging.rounding import LARGE_INPUT, Exact
+from .check_request import CheckRequest
 
 MOST_KEPT_RUNS = 4
 
@@ -78,7 +80,7 @@ def with_memory_changed(inputs: list[Tensor], change: Change, kept: Container[in
 
 
 class Runner:
-    def __init__(self, candidate: ModuleType, request: dict[str, Any]) -> None:
+    def __init__(self, candidate: ModuleType, request: CheckRequest) -> None:
         self.seed = request["seed"]
         self.wants_gradients = request["target"]["gradients"]
         self.device = request["device"]
@@ -87,7 +89,7 @@ class Runner:
         self.steps = candidate.steps if request["has_steps"] else None
         self.accumulates = request["accumulates"]
         self.has_kept_calls = request["has_kept_calls"]
-        self.stage = "run"
+        self.stage: RaisedAt = "run"
         inputs = self.make_inputs(is_reference=False)
         storages = [whole_storage(x) for x in inputs]
         self.elements = [x.numel() for x in storages]

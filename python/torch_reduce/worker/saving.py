@@ -42,7 +42,7 @@ def save_inputs(request: dict[str, Any]) -> dict[str, Any]:
 
 def save_torchscript(request: dict[str, Any]) -> dict[str, Any]:
     try:
-        written = module_bytes(request["program"], request["arguments"])
+        written = module_bytes(request["graph"], request["arguments"])
     except RuntimeError as error:
         raise Unusable(summary(error)) from None
     Path(request["file"]).write_bytes(written)

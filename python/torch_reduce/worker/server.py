@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from pathlib import Path
 
 import torch
 
 from ..common.folders import cache_home
+from ..internals import caches
 from . import lasting_cache
 from .forking import Server, greet
 
@@ -20,13 +20,13 @@ def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
         warm_device = "cuda" if torch.cuda.device_count() else "cpu"
 
     # Imported only now, since the reducer waits for the greeting.
-    from . import tasks, warming
+    from ..internals import warming
+    from . import tasks
 
     if variables:
-        lasting_cache.keep_timings_out(Path(scratch))
-    with contextlib.suppress(ImportError, AttributeError):  # PyTorch 2.4 builds in another way.
-        lasting_cache.build_atomically()
-        lasting_cache.remember_probes()
+        caches.keep_timings_out(Path(scratch))
+    caches.build_atomically()
+    caches.remember_probes(lasting_cache.toolchain())
     if warm_device.endswith(".py"):
         warming.warm_backend(warm_device)
         warm_device = ""

@@ -15,7 +15,7 @@ from ..common.errors import Unusable, cause_of, spoils_device, summary
 from ..common.isolation import isolate
 from ..common.protocol import Channel
 
-Tasks = dict[str, Callable[[dict[str, Any]], dict[str, Any]]]
+Tasks = dict[str, Callable[[Any], dict[str, Any]]]
 # Given the reducer's first message.
 MakeTasks = Callable[[dict[str, Any], Channel], Tasks]
 

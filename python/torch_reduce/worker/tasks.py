@@ -9,8 +9,8 @@ from torch.utils import collect_env
 
 from ..capture.exported import capture_archive
 from ..common.protocol import Channel
-from ..ways_out.service import WaysOutService
-from . import warming
+from ..internals import warming
+from ..workarounds.service import WorkaroundService
 from .checking import Checker
 from .saving import save_exported
 from .serving import Tasks, run_setup
@@ -24,7 +24,7 @@ def make_tasks(warm_device: str, start: dict[str, Any], channel: Channel) -> Tas
     return {
         "check": checker.check,
         "write": checker.write,
-        "source": WaysOutService(Path(start["folder"])).answer,
+        "source": WorkaroundService(Path(start["folder"])).answer,
         "archive": capture_archive,
         "save_exported": save_exported,
         "environment": lambda _: {"text": collect_env.get_pretty_env_info()},

@@ -20,6 +20,7 @@ from ..judging.results import (
     output_key,
     with_aspects,
 )
+from .check_request import CheckRequest
 from .runs import Run, Runner, Runs
 
 
@@ -31,7 +32,7 @@ class Candidate(Replays):
         runner: Runner,
         function: Callable[..., Any],
         runs: tuple[Runs, Runs],
-        request: dict[str, Any],
+        request: CheckRequest,
         announce: Callable[[], None],
     ) -> None:
         super().__init__()

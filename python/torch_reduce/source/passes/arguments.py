@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from ..compiling import is_observation
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..imports import library_aliases
 from ..syntax import DEFINITIONS, bound_by, but, dotted
 
 LONG_LIST = 4
 
 
-def drop_arguments(program: Situation) -> Iterator[Edit]:
+def drop_arguments(program: PassContext) -> Iterator[Edit]:
     library_names = {bound_by(alias) for alias in library_aliases(program.scopes)}
     for node in program.all(ast.AST):
         if isinstance(node, DEFINITIONS):
@@ -47,11 +47,11 @@ def is_count(value: ast.expr) -> bool:
     return type(getattr(value, "value", 0)) is int
 
 
-def dropping(nodes: Sequence[ast.AST], owner: str, program: Situation) -> Edit:
+def dropping(nodes: Sequence[ast.AST], owner: str, program: PassContext) -> Edit:
     return Edit(program.label(f"drop from {owner}", *nodes), dict.fromkeys(nodes, ()))
 
 
-def drop_items(items: list[ast.expr], owner: str, program: Situation) -> Iterator[Edit]:
+def drop_items(items: list[ast.expr], owner: str, program: PassContext) -> Iterator[Edit]:
     if len(items) >= LONG_LIST:
         yield dropping(items[len(items) // 2 :], owner, program)
         yield dropping(items[: len(items) // 2], owner, program)
@@ -60,7 +60,7 @@ def drop_items(items: list[ast.expr], owner: str, program: Situation) -> Iterato
         yield dropping([item], owner, program)
 
 
-def drop_from_tuple(node: ast.List | ast.Tuple | ast.Set, program: Situation) -> Iterator[Edit]:
+def drop_from_tuple(node: ast.List | ast.Tuple | ast.Set, program: PassContext) -> Iterator[Edit]:
     statement = program.parent[node]
     if not isinstance(getattr(node, "ctx", None), ast.Store):
         yield from drop_items(node.elts, "items", program)

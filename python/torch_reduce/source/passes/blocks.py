@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..syntax import but
 
 
-def unwrap_blocks(program: Situation) -> Iterator[Edit]:
+def unwrap_blocks(program: PassContext) -> Iterator[Edit]:
     for node in program.all(ast.stmt):
         if isinstance(node, (ast.With, ast.If, ast.While)):
             yield Edit(program.label("unwrap", node), {node: node.body})

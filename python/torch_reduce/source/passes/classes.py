@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..scopes import fresh_name
 from ..syntax import assignment, but, dotted, expression, find, last_name, text_of
 from .functions import bind, moved_body
@@ -17,7 +17,7 @@ MODES = {"eval", "train"}
 Changes = dict[ast.AST, "ast.AST | Sequence[ast.AST]"]
 
 
-def simplify_classes(program: Situation) -> Iterator[Edit]:
+def simplify_classes(program: PassContext) -> Iterator[Edit]:
     for owner in program.all(ast.ClassDef):
         if changes := as_function(owner, program):
             yield Edit(program.label("make a function of", owner), changes)
@@ -28,7 +28,7 @@ def is_super_call(statement: ast.AST) -> bool:
     return isinstance(statement, ast.Expr) and text_of(statement).startswith("super(")
 
 
-def drop_bases(owner: ast.ClassDef, program: Situation) -> Iterator[Edit]:
+def drop_bases(owner: ast.ClassDef, program: PassContext) -> Iterator[Edit]:
     methods = {each.name: each for each in owner.body if isinstance(each, ast.FunctionDef)}
     inherited = [each for each in find(owner, ast.Expr) if is_super_call(each)]
     if "forward" in methods and [last_name(base) for base in owner.bases] != ["Module"]:
@@ -41,7 +41,7 @@ def drop_bases(owner: ast.ClassDef, program: Situation) -> Iterator[Edit]:
         yield Edit(program.label(f"drop base of {owner.name}", base), {**changes, base: []})
 
 
-def as_function(owner: ast.ClassDef, program: Situation) -> Changes:
+def as_function(owner: ast.ClassDef, program: PassContext) -> Changes:
     """For a class with one instance: its attributes become variables beside its forward."""
     scopes = program.scopes
     methods = {each.name: each for each in owner.body if isinstance(each, ast.FunctionDef)}
@@ -101,7 +101,7 @@ def as_function(owner: ast.ClassDef, program: Situation) -> Changes:
     return changes
 
 
-def with_trailing_calls(instance: ast.Call, program: Situation) -> tuple[ast.AST, list[ast.Call]]:
+def with_trailing_calls(instance: ast.Call, program: PassContext) -> tuple[ast.AST, list[ast.Call]]:
     """The whole of `Net().cuda().eval()`, and the calls in it that move the weights."""
     whole: ast.AST = instance
     moves = []

@@ -6,13 +6,13 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from ..compiling import observations
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..syntax import FUNCTIONS, blocks_of, walk
 
 Removals = dict[ast.AST, Sequence[ast.AST]]
 
 
-def drop_what_did_not_run(program: Situation) -> Iterator[Edit]:
+def drop_what_did_not_run(program: PassContext) -> Iterator[Edit]:
     later = after_the_fault(program)
     branches, methods = idle_parts(program) if program.recording.ran else ({}, {})
     tried: list[Removals] = [{}]
@@ -22,7 +22,7 @@ def drop_what_did_not_run(program: Situation) -> Iterator[Edit]:
             yield Edit(program.label("drop idle", *changes), changes, sweeps=True)
 
 
-def idle_parts(program: Situation) -> tuple[Removals, Removals]:
+def idle_parts(program: PassContext) -> tuple[Removals, Removals]:
     """A function that was never entered stays whole, since a compiler may be what calls it."""
     branches: Removals = {}
     methods: Removals = {}
@@ -52,13 +52,13 @@ def idle_parts(program: Situation) -> tuple[Removals, Removals]:
     return branches, methods
 
 
-def always_held(branch: ast.If, program: Situation) -> bool:
+def always_held(branch: ast.If, program: PassContext) -> bool:
     if branch.orelse:
         return not program.ran(branch.orelse[0])
     return [value.literal for value in program.seen(branch.test)] == ["True"]
 
 
-def after_the_fault(program: Situation) -> Removals:
+def after_the_fault(program: PassContext) -> Removals:
     marks = {node for mark in observations(program.tree) for node in program.scopes.ancestors(mark)}
     changes: Removals = {}
     for node in walk(program.tree):

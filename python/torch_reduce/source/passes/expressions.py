@@ -6,13 +6,13 @@ import ast
 from collections.abc import Iterator
 
 from ..compiling import is_compile, is_observation
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..syntax import assignment, dotted, find, weight
 
 LONG_CHAIN = 3
 
 
-def hoist_operands(program: Situation) -> Iterator[Edit]:
+def hoist_operands(program: PassContext) -> Iterator[Edit]:
     for node in program.all(ast.expr):
         if is_observation(node) or not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             continue
@@ -39,13 +39,13 @@ def hoist_operands(program: Situation) -> Iterator[Edit]:
                 yield Edit(program.label("pick", statement), {statement: picked})
 
 
-def is_compiled(callee: ast.AST, program: Situation) -> bool:
+def is_compiled(callee: ast.AST, program: PassContext) -> bool:
     """Without such a call there is no fault, and the statement can go as a whole."""
     value = program.scopes.value_of(callee) or callee
     return isinstance(value, ast.Call) and is_compile(value.func)
 
 
-def is_callee(node: ast.AST, program: Situation) -> bool:
+def is_callee(node: ast.AST, program: PassContext) -> bool:
     return getattr(program.parent[node], "func", None) is node
 
 
@@ -61,7 +61,7 @@ def operands_of(node: ast.AST) -> list[ast.expr]:
     return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
 
 
-def choices(node: ast.expr, program: Situation) -> list[ast.expr]:
+def choices(node: ast.expr, program: PassContext) -> list[ast.expr]:
     """The operands that could stand in its place: halfway down a long chain, then the nearest."""
     nearest = [each for each in operands_of(node) if fits(each, node, program)]
     chain = []
@@ -74,7 +74,7 @@ def choices(node: ast.expr, program: Situation) -> list[ast.expr]:
     return leap + sorted(nearest, key=weight, reverse=True)
 
 
-def fits(operand: ast.expr, node: ast.expr, program: Situation) -> bool:
+def fits(operand: ast.expr, node: ast.expr, program: PassContext) -> bool:
     variable = program.scopes.variable_of.get(operand)
     if variable and (
         variable.name == "self" or isinstance([None, *variable.bindings][-1], ast.alias)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..scopes import fresh_name
 from ..syntax import assignment, defaults_of, expression, find, rewritten
 
 
-def inline_functions(program: Situation) -> Iterator[Edit]:
+def inline_functions(program: PassContext) -> Iterator[Edit]:
     for function in program.all(ast.FunctionDef):
         if function.decorator_list or find(function, ast.Yield):
             continue
@@ -32,7 +32,7 @@ def inline_functions(program: Situation) -> Iterator[Edit]:
                 yield Edit(program.label("inline", function), changes)
 
 
-def direct_calls(function: ast.FunctionDef, program: Situation) -> list[ast.Call]:
+def direct_calls(function: ast.FunctionDef, program: PassContext) -> list[ast.Call]:
     """Empty if it is also used in another way."""
     uses: Sequence[ast.AST] = program.scopes.variable_of[function].uses
     if isinstance(program.parent[function], ast.ClassDef):
@@ -46,7 +46,7 @@ def direct_calls(function: ast.FunctionDef, program: Situation) -> list[ast.Call
 
 
 def bind(
-    function: ast.FunctionDef, call: ast.Call, program: Situation
+    function: ast.FunctionDef, call: ast.Call, program: PassContext
 ) -> dict[ast.arg, ast.expr] | None:
     """Each parameter's argument; None where that takes running the call."""
     signature = function.args
@@ -65,13 +65,13 @@ def bind(
     return {parameter: given[parameter.arg] for parameter in parameters}
 
 
-def substituted(value: ast.expr, given: dict[ast.arg, ast.expr], program: Situation) -> ast.expr:
+def substituted(value: ast.expr, given: dict[ast.arg, ast.expr], program: PassContext) -> ast.expr:
     variables = program.scopes.variable_of
     return rewritten(value, {use: new for p, new in given.items() for use in variables[p].uses})
 
 
 def moved_body(
-    function: ast.FunctionDef, given: dict[ast.arg, ast.expr], program: Situation
+    function: ast.FunctionDef, given: dict[ast.arg, ast.expr], program: PassContext
 ) -> tuple[list[ast.stmt], dict[ast.AST, ast.AST]]:
     """The body after assignments of its arguments, and the renamings that it needs elsewhere."""
     scopes = program.scopes
@@ -94,7 +94,7 @@ def moved_body(
 
 
 def spliced(
-    function: ast.FunctionDef, call: ast.Call, given: dict[ast.arg, ast.expr], program: Situation
+    function: ast.FunctionDef, call: ast.Call, given: dict[ast.arg, ast.expr], program: PassContext
 ) -> dict[ast.AST, ast.AST | Sequence[ast.AST]]:
     returns = [r for r in find(function, ast.Return) if program.scopes.function_of(r) is function]
     body, renamings = moved_body(function, given, program)

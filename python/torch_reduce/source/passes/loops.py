@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..syntax import assignment, dotted, expression, find, text_of
 
 
-def shorten_loops(program: Situation) -> Iterator[Edit]:
+def shorten_loops(program: PassContext) -> Iterator[Edit]:
     for loop in program.all(ast.For):
         items = items_of(loop, program)
         for item in {text_of(each): each for each in items[:1] + items[-1:]}.values():
@@ -34,7 +34,7 @@ def is_range(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and dotted(node.func) == "range" and len(node.args) in (1, 2)
 
 
-def items_of(loop: ast.For, program: Situation) -> list[ast.expr]:
+def items_of(loop: ast.For, program: PassContext) -> list[ast.expr]:
     if isinstance(loop.iter, (ast.Tuple, ast.List)):
         return loop.iter.elts
     literals = [value.literal for value in program.seen(loop.target)]
@@ -43,7 +43,7 @@ def items_of(loop: ast.For, program: Situation) -> list[ast.expr]:
     return [expression(f"next(iter({text_of(loop.iter)}))")]
 
 
-def unrolled(loop: ast.For, items: list[ast.expr], program: Situation) -> Edit:
+def unrolled(loop: ast.For, items: list[ast.expr], program: PassContext) -> Edit:
     names = find(loop.target, ast.Name)
     is_read = any(program.scopes.variable_of[name].uses for name in names)
     body: list[ast.stmt] = []

@@ -6,14 +6,14 @@ import ast
 from collections.abc import Iterator, Sequence
 
 from ..compiling import is_compile
-from ..editing import Edit, Situation, together
+from ..editing import Edit, PassContext, together
 from ..syntax import defaults_of, dotted, expression, last_name, parameters_of
 
 KEEP_SIGNATURE = ("grad", "grad_and_value", "vmap", "jacrev", "jacfwd")
 Removals = dict[ast.AST, Sequence[ast.AST]]
 
 
-def drop_parameters(program: Situation) -> Iterator[Edit]:
+def drop_parameters(program: PassContext) -> Iterator[Edit]:
     for function in [*program.all(ast.FunctionDef), *program.all(ast.Lambda)]:
         assert isinstance(function, (ast.FunctionDef, ast.Lambda))
         is_method = isinstance(program.parent[function], ast.ClassDef) and not any(
@@ -40,7 +40,7 @@ def drop_parameters(program: Situation) -> Iterator[Edit]:
         yield from together("drop parameters", edits)
 
 
-def without_uses(parameter: ast.arg, program: Situation) -> Removals | None:
+def without_uses(parameter: ast.arg, program: PassContext) -> Removals | None:
     """None if the function needs the parameter."""
     variable = program.scopes.variable_of[parameter]
     if not variable.uses:
@@ -51,7 +51,7 @@ def without_uses(parameter: ast.arg, program: Situation) -> Removals | None:
     return {use: [expression(values[0].literal)] for use in variable.uses}
 
 
-def calls_of(function: ast.AST, program: Situation) -> list[ast.Call]:
+def calls_of(function: ast.AST, program: PassContext) -> list[ast.Call]:
     owner = program.parent[function]
     name = getattr(function, "name", "")
     if isinstance(owner, ast.ClassDef) and name == "__init__":

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ..compiling import OBSERVE, compile_calls, observations
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..imports import library_aliases
 from ..recording import Part
 from ..scopes import fresh_name
@@ -17,7 +17,7 @@ MOST_PARTS = 8
 FEWEST_NODES = 400
 
 
-def compile_a_part(program: Situation) -> Iterator[Edit]:
+def compile_a_part(program: PassContext) -> Iterator[Edit]:
     if len(program.scopes.nodes) < FEWEST_NODES and not library_aliases(program.scopes):
         return
     # Nothing of the old run stays but definitions and settings, of which the unused then go.
@@ -44,7 +44,7 @@ def is_setting(statement: ast.stmt) -> bool:
     )
 
 
-def call_of(part: Part, program: Situation) -> str:
+def call_of(part: Part, program: PassContext) -> str:
     taken = program.scopes.names()
     lines: list[str] = []
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from ..compiling import COMPILERS, OBSERVE, words_leading_to
 from ..dead_code import has_effect
-from ..editing import Edit, Situation, together
+from ..editing import Edit, PassContext, together
 from ..syntax import assignment, dotted, last_name
 
 SPEAKERS = {"print", "pprint", "logger", "logging", "log", "warnings"}
 
 
-def drop_remarks(program: Situation) -> Iterator[Edit]:
+def drop_remarks(program: PassContext) -> Iterator[Edit]:
     compiled = words_leading_to({*COMPILERS, OBSERVE}, program.scopes)
     edits = []
     if changes := without_annotations(program):
@@ -44,7 +44,7 @@ def callee_alone(call: ast.Call) -> ast.expr:
     return ast.Name(last_name(call.func), ast.Load()) if is_method else call.func
 
 
-def without_annotations(program: Situation) -> dict[ast.AST, list[ast.AST]]:
+def without_annotations(program: PassContext) -> dict[ast.AST, list[ast.AST]]:
     changes: dict[ast.AST, list[ast.AST]] = {}
     for function in program.all(ast.FunctionDef):
         # Custom ops and kernels take their types from annotations.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..syntax import last_name
 
 # Compilers treat a size of 1 apart, so that is seldom the same program.
@@ -15,7 +15,7 @@ WORTH_HALVING = 32
 NOT_SIZES = ("seed", "Random", "range", "transpose", "permute", "squeeze", "flatten")
 
 
-def spelled_sizes(program: Situation) -> dict[int, list[ast.Constant]]:
+def spelled_sizes(program: PassContext) -> dict[int, list[ast.Constant]]:
     found: dict[int, list[ast.Constant]] = {}
     for node in program.all(ast.Constant):
         parent = program.parent[node]
@@ -28,7 +28,7 @@ def spelled_sizes(program: Situation) -> dict[int, list[ast.Constant]]:
     return found
 
 
-def shrink_sizes(program: Situation) -> Iterator[Edit]:
+def shrink_sizes(program: PassContext) -> Iterator[Edit]:
     places = {n: nodes for n, nodes in spelled_sizes(program).items() if n > SMALLEST}
 
     def edit(label: str, new: dict[int, int]) -> Edit:

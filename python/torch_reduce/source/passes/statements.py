@@ -5,13 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ..editing import Edit, Situation
+from ..editing import Edit, PassContext
 from ..syntax import DEFINITIONS, IMPORTS, blocks_of, dotted, find, text_of, weight
 
 SHORTEST_RUN = 3
 
 
-def drop_statements(program: Situation) -> Iterator[Edit]:
+def drop_statements(program: PassContext) -> Iterator[Edit]:
     runs: list[list[ast.stmt]] = []
     for node in program.all(ast.AST):
         for block in blocks_of(node):
@@ -27,7 +27,7 @@ def drop_statements(program: Situation) -> Iterator[Edit]:
         yield Edit(program.label("drop", *run), dict.fromkeys(run, ()), takes_users=True)
 
 
-def can_go_alone(statement: ast.stmt, program: Situation) -> bool:
+def can_go_alone(statement: ast.stmt, program: PassContext) -> bool:
     """Definitions and imports go with their last use."""
     if isinstance(statement, IMPORTS):
         aliases = statement.names
@@ -43,7 +43,7 @@ def can_go_alone(statement: ast.stmt, program: Situation) -> bool:
     return not isinstance(statement, ast.Pass)
 
 
-def return_early(body: list[ast.stmt], program: Situation) -> Iterator[Edit]:
+def return_early(body: list[ast.stmt], program: PassContext) -> Iterator[Edit]:
     """Makes a long function give what it has after a half, or three quarters, of its work."""
     assignments = [
         position

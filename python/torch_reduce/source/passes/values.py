@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ..compiling import COMPILERS, OBSERVE, words_leading_to
 from ..dead_code import has_effect
-from ..editing import Edit, Situation, together
+from ..editing import Edit, PassContext, together
 from ..scopes import fresh_name
 from ..syntax import assignment, dotted, expression, find, parameters_of, text_of, words_in
 
@@ -16,7 +16,7 @@ LONGEST_CONSTANT = 24
 MOST_CUTS = 6
 
 
-def replaceable(program: Situation) -> list[ast.expr]:
+def replaceable(program: PassContext) -> list[ast.expr]:
     """Expressions with one known value, that neither run compiled code nor change anything."""
     compiled = words_leading_to({*COMPILERS, OBSERVE}, program.scopes)
     return [
@@ -36,11 +36,11 @@ def is_gradient(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and dotted(node.func).endswith("autograd.grad")
 
 
-def is_observed(node: ast.AST, program: Situation) -> bool:
+def is_observed(node: ast.AST, program: PassContext) -> bool:
     return any(dotted(getattr(n, "func", n)) == OBSERVE for n in program.scopes.ancestors(node)[:1])
 
 
-def fold_constants(program: Situation) -> Iterator[Edit]:
+def fold_constants(program: PassContext) -> Iterator[Edit]:
     """Settings, such as `config.width`, which keep whole objects alive."""
     edits: dict[str, Edit] = {}
     folded: set[ast.AST] = set()
@@ -60,7 +60,7 @@ def fold_constants(program: Situation) -> Iterator[Edit]:
     yield from together("fold", list(edits.values()))
 
 
-def cut_inputs(program: Situation) -> Iterator[Edit]:
+def cut_inputs(program: PassContext) -> Iterator[Edit]:
     """Gives a function what it would have computed from its input, so that the layers before go."""
     tensors = [node for node in replaceable(program) if program.kind_of(node) == "tensor"]
     for function in program.all(ast.FunctionDef):
@@ -90,7 +90,7 @@ def bisecting(nodes: Sequence[ast.expr]) -> list[ast.expr]:
     return [nodes[len(nodes) // 2], *bisecting(nodes[: len(nodes) // 2])] if nodes else []
 
 
-def depends_on(node: ast.AST, use: ast.Name, program: Situation) -> bool:
+def depends_on(node: ast.AST, use: ast.Name, program: PassContext) -> bool:
     source = program.scopes.variable_of[use]
     reached = {source}
     for statement in find(source.scope, ast.Assign):
@@ -100,7 +100,7 @@ def depends_on(node: ast.AST, use: ast.Name, program: Situation) -> bool:
     return any(program.scopes.variable_of[name] in reached for name in find(node, ast.Name))
 
 
-def origins_of(parameter: ast.arg, tensors: list[ast.expr], program: Situation) -> list[ast.expr]:
+def origins_of(parameter: ast.arg, tensors: list[ast.expr], program: PassContext) -> list[ast.expr]:
     """The expressions, outside all functions, that made the parameter's tensor."""
     identities = {value.identity for value in program.seen(parameter) if value.kind == "tensor"}
     return [
@@ -112,7 +112,7 @@ def origins_of(parameter: ast.arg, tensors: list[ast.expr], program: Situation) 
     ][:1]
 
 
-def replace_by_values(program: Situation) -> Iterator[Edit]:
+def replace_by_values(program: PassContext) -> Iterator[Edit]:
     for node in replaceable(program):
         kind, literal = program.seen(node)[0][:2]
         new = expression(literal)
@@ -135,6 +135,6 @@ def replace_by_values(program: Situation) -> Iterator[Edit]:
                 yield Edit(program.label("do nothing for", node), {node: identity}, TORCH)
 
 
-def is_outside_compiled_code(node: ast.AST, program: Situation) -> bool:
+def is_outside_compiled_code(node: ast.AST, program: PassContext) -> bool:
     function = program.scopes.function_of(node)
     return function is None or getattr(function, "name", "") == "__init__"

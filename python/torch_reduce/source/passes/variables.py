@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ..compiling import is_observation
-from ..editing import Edit, Situation, together
+from ..editing import Edit, PassContext, together
 from ..layout import WIDTH
 from ..syntax import blocks_of, dotted, find, text_of
 
@@ -14,7 +14,7 @@ from ..syntax import blocks_of, dotted, find, text_of
 LONGEST_LINE = WIDTH - 12
 
 
-def inline_variables(program: Situation) -> Iterator[Edit]:
+def inline_variables(program: PassContext) -> Iterator[Edit]:
     edits = []
     lengths: dict[ast.AST, int] = {}
     for statement in program.all(ast.Assign):
@@ -32,7 +32,7 @@ def inline_variables(program: Situation) -> Iterator[Edit]:
     yield from together("inline", edits)
 
 
-def uses_of(statement: ast.Assign, program: Situation) -> list[ast.Name]:
+def uses_of(statement: ast.Assign, program: PassContext) -> list[ast.Name]:
     """Those that read this value, where that is plain to see."""
     target = statement.targets[0]
     variable = program.scopes.variable_of.get(target)
@@ -50,7 +50,7 @@ def uses_of(statement: ast.Assign, program: Situation) -> list[ast.Name]:
     return [name for name in names if isinstance(name.ctx, ast.Load)] * (is_last or is_replaced)
 
 
-def can_move(statement: ast.Assign, use: ast.Name, program: Situation) -> bool:
+def can_move(statement: ast.Assign, use: ast.Name, program: PassContext) -> bool:
     """It must run as often as before, and on the same side of the compiler."""
     scopes = program.scopes
     around = set(scopes.ancestors(use)) - set(scopes.ancestors(statement))

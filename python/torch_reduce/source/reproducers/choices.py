@@ -31,7 +31,7 @@ from .common import (
     in_place_of,
     seeding,
 )
-from .slopes import against_own_forward
+from .gradcheck import against_own_forward
 from .twice import running_twice
 
 DRAWS = re.compile(r"(?i).*dropout.*|rand.*|bernoulli_?|normal_?|uniform_?|multinomial|gumbel.*")
@@ -41,15 +41,13 @@ def self_checking(text: str, facts: Facts) -> Iterator[str]:
     tree = ast.parse(text)
     if facts.kind in ("exception", "crash", "hang"):
         yield unaided(tree, facts)
-    elif facts.marked and facts.signature == "own forward":
+    elif facts.marked and facts.aspect == "own forward":
         yield from map(finished, against_own_forward(Scopes(tree), facts))
     elif facts.marked:
         scopes = Scopes(aligned(tree))
-        if facts.kind == "metadata" and facts.signature in ("shape", "dtype"):
+        if facts.kind == "metadata" and facts.aspect in ("shape", "dtype"):
             # The values need then not agree, as they do not where nothing wrote them.
-            check = statements(
-                f"{PRINT}\nassert actual.{facts.signature} == expected.{facts.signature}"
-            )
+            check = statements(f"{PRINT}\nassert actual.{facts.aspect} == expected.{facts.aspect}")
             yield from map(finished, calling_both(scopes, check, facts))
         for is_loose in (True, False)[: 1 if facts.marked["is_exact"] else 2]:
             check = statements(f"{PRINT}\n{assertion(facts.marked, is_loose=is_loose)}")
@@ -72,7 +70,7 @@ def printing(text: str) -> str:
 
 
 def unaided(tree: ast.Module, facts: Facts) -> str:
-    is_at_run_time = not facts.signature.startswith("compile ")
+    is_at_run_time = not facts.is_at_compile_time
     more = seeding(tree, facts) if is_at_run_time else []
     # A kernel's failure is raised only when something waits for it.
     waits = statements("torch.cuda.synchronize()" * (is_at_run_time and "cuda" in text_of(tree)))

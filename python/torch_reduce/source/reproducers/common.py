@@ -37,8 +37,9 @@ class Facts:
     """What the fault is, and what an uncompiled run has shown."""
 
     kind: str
-    signature: str
+    aspect: str
     message: str
+    is_at_compile_time: bool
     seed: int
     seconds: float
     streams: list[str]

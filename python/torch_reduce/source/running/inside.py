@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import json
 import os
 import random
@@ -19,10 +18,12 @@ import numpy
 import torch
 import torch._dynamo
 
+from ...common.errors import is_own_check
 from ...common.vocabulary import Vocabulary
+from ...internals.caches import use_empty_graph_caches
 from ...watch import start as watch
-from ...watch.ambient import Streams, same_streams
-from ...watch.journal import Journal, Request
+from ...watch.event_log import EventLog, Request
+from ...watch.global_state import Streams, same_streams
 from ...watch.places import exception_fault, lines_in
 from ..compiling import OBSERVE, SURVEY
 from ..gathering.commands import gather
@@ -32,7 +33,7 @@ from .observations import Observations
 from .recorder import Recorder
 
 
-class Notes(Journal):
+class Notes(EventLog):
     """Nobody outside waits to end this process, and a check may need the rest of its run."""
 
     def __init__(self, folder: Path, script: Path, *, goes_on: bool) -> None:
@@ -54,23 +55,6 @@ class Notes(Journal):
         self.activities.clear()
         self.write_status()
         self.is_over = True
-
-
-def use_empty_caches(folder: Path) -> None:
-    """Some faults need the graph caches, but no candidate may find another's entries."""
-    with contextlib.suppress(ImportError, AttributeError):  # An older PyTorch has fewer.
-        from torch._functorch._aot_autograd.autograd_cache import AOTAutogradCache
-        from torch._inductor.codecache import FxGraphCache
-
-        for cache in (FxGraphCache, AOTAutogradCache):
-            cache._get_tmp_dir = staticmethod(lambda name=cache.__name__: str(folder / name))  # type: ignore[method-assign]
-        inductor, autograd = torch._inductor.config, torch._functorch.config
-        for config, name in ((inductor, "fx_graph_cache"), (autograd, "enable_autograd_cache")):
-            # The workers' environment forces them off, whatever is assigned.
-            entry = config._config[name]
-            if getattr(entry, "env_value_force", None) is False:
-                entry.env_value_force = entry.env_value_default
-            setattr(config, name, True)
 
 
 def seed_streams(seed: int) -> None:
@@ -98,9 +82,7 @@ def execute(code: str | ast.Module, module: types.ModuleType, notes: Notes) -> d
             traceback.print_exc()
             frames = traceback.extract_tb(error.__traceback__)
             lines = notes.lines_of(frames)
-            # The compiler raises AssertionError too, and assert_close a TypeError for None.
-            is_own = isinstance(error, AssertionError) and frames[-1].filename == notes.script
-            is_check = is_own or "torch/testing" in frames[-1].filename
+            is_check = is_own_check(error, notes.script)
             return {"error": exception_fault(error, "run"), "lines": lines, "is_check": is_check}
     return {}
 
@@ -116,7 +98,7 @@ def run_program(job: Job, setting: Setting, notes: Notes) -> dict[str, Any]:
             **job.watch,
         )
         watcher = watch.start(request, notes)()
-    use_empty_caches(notes.folder / "caches")
+    use_empty_graph_caches(notes.folder / "caches")
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     module.__file__ = notes.script
     sys.argv = [SCRIPT]

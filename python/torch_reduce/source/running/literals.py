@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from ...internals.core import is_functorch_wrapped
+
 MOST_SPELLED_ELEMENTS = 8
 MOST_ITEMS = 8
 LONGEST = 200
@@ -58,7 +60,7 @@ def container_like(value: Any, depth: int) -> str:
 
 
 def tensor_like(tensor: torch.Tensor) -> str:
-    is_batched = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    is_batched = is_functorch_wrapped(tensor)
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta or is_batched:
         return ""
     sizes = ", ".join(map(str, tensor.shape)) or "()"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from ...common.digests import digest_packages
+from ...internals.caches import digest_packages
 from ..imports import is_library
 
 CUDA_NOT_INITIALISED = 3

@@ -12,6 +12,8 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ...common.vocabulary import Vocabulary
+from ...internals.dynamo import assume_constant_result
+from ...internals.patches import CALL_MODULE
 from ..recording import Part, Recording, Seen
 from ..syntax import FUNCTIONS, IMPORTS, expression, parameters_of, walk
 from .literals import kind_of, literal_of
@@ -79,7 +81,7 @@ class Recorder:
 
     def instrumented(self, text: str) -> ast.Module:
         # Eager scan and flex attention trace the user's functions, and Dynamo really calls this.
-        @torch._dynamo.assume_constant_result  # type: ignore[untyped-decorator]
+        @assume_constant_result  # type: ignore[untyped-decorator]
         def ran(index: int) -> None:
             self.recording.ran.add(index)
 
@@ -116,14 +118,14 @@ class Recorder:
             values.append(Seen(kind, literal, identity))
 
     def watch_modules(self) -> None:
-        module_call: Any = torch.nn.Module._call_impl
-
         def new(kind: type, *arguments: Any, **keywords: Any) -> Any:
             module: Any = object.__new__(kind)
             self.constructions[module] = arguments, keywords
             return module
 
-        def call(module: torch.nn.Module, *arguments: Any, **keywords: Any) -> Any:
+        def call(
+            module_call: Any, module: torch.nn.Module, /, *arguments: Any, **keywords: Any
+        ) -> Any:
             if torch.compiler.is_compiling():
                 return module_call(module, *arguments, **keywords)
             if type(module) not in self.parts and len(self.parts) < MOST_PARTS:
@@ -136,7 +138,7 @@ class Recorder:
                 self.depth -= 1
 
         torch.nn.Module.__new__ = new  # type: ignore[assignment,method-assign]
-        torch.nn.Module._call_impl = call  # type: ignore[assignment,method-assign]
+        CALL_MODULE.around(call)
 
     def spelled(self, value: Any) -> str:
         """Raises if there is no way to."""

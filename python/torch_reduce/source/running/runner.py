@@ -70,7 +70,7 @@ class Runner:
         """The run's files last as long as the block."""
         self.preloader.load(libraries)
         variables = early_variables(job.text)
-        job.in_new_interpreter |= bool(variables)
+        job.in_new_interpreter = bool(variables)
         root = Path(tempfile.mkdtemp(dir=self.folder))
         try:
             script = self.prepare(job, root)
@@ -93,7 +93,7 @@ class Runner:
         (root / "notes").mkdir()
         (root / "work").mkdir()
         (root / "work" / SCRIPT).write_text(job.text, encoding="utf-8")
-        has_folder = job.has_users_files and Path(self.setting.folder).is_dir()
+        has_folder = Path(self.setting.folder).is_dir()
         folder = Path(self.setting.folder) if has_folder else root / "work"
         # Only in isolation can it lie beside the user's files, where `__file__` leads to them.
         script = (folder if self.setting.isolation else root / "work").resolve() / SCRIPT

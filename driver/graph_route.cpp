@@ -1,0 +1,240 @@
+#include "driver/graph_route.h"
+
+#include "driver/tidying.h"
+#include "graph/footprint.h"
+#include "graph/serialise.h"
+#include "minifier/explain/explain.h"
+#include "oracles/backend.h"
+#include "oracles/serialise.h"
+
+namespace torch_reduce {
+namespace {
+
+// Larger graphs are not the same ops as the result, so their sizes explain nothing about it.
+constexpr int64_t kMostOpsOfOriginal = 40;
+constexpr double kLeastAdaptiveTimeout = 120;
+
+std::vector<const Graph*> graphs_in(const GraphState& state) {
+  std::vector<const Graph*> graphs = {&state.failing.test_case};
+  if (state.original) graphs.push_back(&*state.original);
+  return graphs;
+}
+
+}  // namespace
+
+GraphRoute::GraphRoute(const RunContext& context, GraphSession& session, InitialCheck check,
+                       std::optional<FaultyCommand> command)
+    : context_(context),
+      session_(session),
+      check_(std::move(check)),
+      command_(std::move(command)),
+      style_(style_for(context.options)) {}
+
+Json GraphRoute::save(const GraphState& state) const {
+  return {{"form", "graph"},
+          {"test_case", state.failing.test_case},
+          {"original", state.original},
+          {"changed_tensors", state.changed_tensors}};
+}
+
+GraphState GraphRoute::restore(const Json& saved, const RunFolder& folder) {
+  WorkerSet& workers = session_.workers();
+  folder.restore_tensors(context_.workspace().store());
+  const auto restored = [&](const Json& json) {
+    Graph graph = parse_graph(to_text(json));
+    workers.require_isolation_for(graph, !Backend::named(check_.target.backend).companion.empty());
+    auto evaluation = workers.eager().evaluate(graph, {});
+    if (const auto& failure = evaluation.failure) {
+      throw Error("the graph saved in " + folder.path().string() +
+                  " does not run here: " + failure->message);
+    }
+    graph.types = std::move(evaluation.types);
+    return graph;
+  };
+  GraphState state{.failing = {restored(saved.at("test_case")), saved.at("symptom")},
+                   .changed_tensors = saved.at("changed_tensors")};
+  if (!saved.at("original").is_null()) state.original = restored(saved["original"]);
+  return state;
+}
+
+Outcome GraphRoute::recheck(const GraphState& state) {
+  const auto& [graph, symptom] = state.failing;
+  return check_.outcome.emplace(
+      session_.checker_for(graph).check(graph, target_for(symptom, check_.target)));
+}
+
+void GraphRoute::search(const GraphState& start, const Events& events) {
+  Monitor& monitor = context_.monitor;
+  // A part of the model that takes far longer than the whole is stuck.
+  if (session_.compiler() != nullptr && !context_.options.timeout &&
+      start.failing.symptom.kind != Kind::hang) {
+    style_.timeout = std::max(kLeastAdaptiveTimeout, 5 * check_.outcome.value().seconds);
+    session_.compiler()->set_timeout(Seconds(style_.timeout));
+  }
+  GraphState state = start;
+  rarest_ = start.failing.symptom;
+  const auto accept = [&](const Failing& failing, const Pass& pass) {
+    const auto [ops, elements] = Extent::of(failing.test_case);
+    if (ops < state.failing.test_case.op_count()) monitor.note_fewer_ops();
+    if (failing.symptom.rate() < rarest_.rate()) rarest_ = failing.symptom;
+    state.failing = failing;
+    state.changed_tensors = state.changed_tensors || pass.changes_tensors;
+    if (!state.changed_tensors && ops <= kMostOpsOfOriginal) state.original = failing.test_case;
+    events.on_better(state);
+    monitor.set_size({ops, elements});
+    monitor.announce(std::string(pass.name));
+  };
+  monitor.note_fewer_ops();
+  accept(start.failing, {.name = "reducing"});
+  const GraphEngine::Events of_engine{
+      .on_pass = [&](const Pass& pass) { monitor.announce(std::string(pass.name), false); },
+      .on_smaller = accept,
+      .on_round = [&](const Failing& best) { session_.anticipate(best, check_.target, style_); },
+      .on_undecided = [&](const Outcome& outcome) { events.on_unchecked(outcome.message); }};
+  GraphEngine(session_.checker(), session_.workers().tools(), check_.target, of_engine)
+      .reduce(start.failing);
+}
+
+void GraphRoute::prune(std::vector<GraphState>& history) {
+  const auto is_dropped = [](const GraphState& state) { return is_heavy(state.failing.test_case); };
+  if (history.size() < 2 || !is_dropped(history.end()[-2])) return;
+  session_.checker().cancel_all();
+  // The first stays, since workarounds are proven on it.
+  history.erase(std::remove_if(history.begin() + 1, history.end() - 1, is_dropped),
+                history.end() - 1);
+  std::vector<const Graph*> graphs;
+  for (const GraphState& state : history)
+    std::ranges::copy(graphs_in(state), std::back_inserter(graphs));
+  context_.workspace().store().keep_only(graphs);
+}
+
+std::vector<fs::path> GraphRoute::tensors_of(const GraphState& state) const {
+  std::vector<fs::path> files;
+  for (const Graph* graph : graphs_in(state)) {
+    for (const Base& base : graph->bases) {
+      if (base.fill.kind == Fill::Kind::stored)
+        files.push_back(context_.workspace().store().path(base.fill.file));
+    }
+  }
+  return files;
+}
+
+ReproducerStyle GraphRoute::style_of(const GraphState& state) const {
+  ReproducerStyle style = style_;
+  style.dirties_memory = state.dirties_memory;
+  return style;
+}
+
+Reproducer GraphRoute::write(const GraphState& state, const fs::path& folder, bool is_final) {
+  const auto& [graph, symptom] = state.failing;
+  ReproducerStyle style = style_of(state);
+  // Large weights are not written again for each edit.
+  style.reads_saved_run = !is_final && is_heavy(graph);
+  Reproducer reproducer{.text = write_reproducer_files(state.failing, check_.target, style,
+                                                       folder / "repro.py", session_.workers()),
+                        .symptom = symptom,
+                        .graph = graph,
+                        .kernel = state.kernel,
+                        .dynamo_says_same = state.dynamo_says_same};
+  for (const auto& file : companion_files(style.setup, check_.target.backend))
+    reproducer.companions.push_back(file.filename());
+  try {
+    if (!style.reads_saved_run) write_model_files(graph, folder, session_.workers());
+  } catch (const Error& problem) {
+    reproducer.notes.push_back(context_.monitor.note_on(
+        graph.steps.exist() ? "No model.pt or model.pt2 was written" : "No model.pt was written",
+        problem));
+  }
+  return reproducer;
+}
+
+GraphState GraphRoute::measured(const GraphState& state) {
+  if (session_.compiler() == nullptr) return state;
+  session_.environment();
+  auto [symptom, kernel, same] = measure(state.failing, rarest_, check_.target, session_.checker());
+  return {{state.failing.test_case, symptom},
+          state.original,
+          state.changed_tensors,
+          false,
+          kernel,
+          same};
+}
+
+std::vector<GraphState> GraphRoute::variants(const GraphState& state) const {
+  if (has_own_oracle(context_.options)) return {};
+  std::vector<GraphState> all;
+  for (const bool dirty : memory_to_try(state.failing.symptom))
+    all.emplace_back(state).dirties_memory = dirty;
+  return all;
+}
+
+Outcome GraphRoute::run_afresh(const GraphState& state) {
+  return session_.run_afresh(state.failing, check_.target, style_of(state));
+}
+
+Reproducer GraphRoute::tidied(const GraphState& /*state*/, Reproducer reproducer,
+                              const RunFolder& folder) {
+  return tidy(context_, check_, std::move(reproducer), command_, session_, folder);
+}
+
+Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reproducer,
+                                     const RunFolder& folder) {
+  const auto& [graph, symptom] = state.failing;
+  const auto add = [&](const std::string& what, const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const Error& problem) {
+      reproducer.notes.push_back(context_.monitor.note_on("No " + what + " was written", problem));
+    }
+  };
+  const auto add_file = [&](const std::string& name, const RunFolder::Write& write) {
+    add(name, [&] { folder.publish(write); });
+  };
+  if (!graph.steps.exist()) {
+    add_file("model.pt2", [&](const fs::path& staging) {
+      write_exported_files(graph, staging, session_.workers());
+    });
+  }
+  if (session_.compiler() == nullptr) return reproducer;
+  reproducer.environment = session_.environment().get();
+  for (const auto& file : Backend::named(check_.target.backend).files) {
+    add_file(file.first, [&](const fs::path& staging) {
+      session_.compiler()->write_file(graph, check_.target, file.second,
+                                      staging / fs::path(file.first).filename(),
+                                      context_.monitor.stop());
+      reproducer.backend_files.push_back(file.first);
+    });
+  }
+  if (reproducer.verified && symptom.kind == Kind::gradient) {
+    context_.monitor.announce("reducing the backward pass");
+    add("repro_backward.py", [&] {
+      reproducer.backward = reduce_backward(state.failing, check_.target, style_, session_, folder);
+    });
+  }
+  if (const std::string& tool = context_.options.sanitize; !tool.empty()) {
+    context_.monitor.announce("sanitizing");
+    add("report of compute-sanitizer", [&] {
+      reproducer.sanitizer_findings =
+          sanitize(folder.path() / "repro.py", tool, session_.workers());
+      reproducer.sanitizer = tool;
+    });
+  }
+  return reproducer;
+}
+
+void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
+  WorkerSet& workers = session_.workers();
+  const auto& original = state.original;
+  const bool tells_more = original && state.changed_tensors &&
+                          original->input_elements() != state.failing.test_case.input_elements();
+  const bool compiles = session_.compiler() != nullptr;
+  ExplainRequest request{state.failing, tells_more ? &*original : nullptr, "cpu", compiles};
+  if (check_.device == "cpu") request.other_device = workers.has_cuda() ? "cuda" : "";
+  torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation);
+  if (compiles && context_.options.pythons.size() > 1) {
+    explanation.conditions.push_back(
+        compare_versions(context_, state.failing, check_.target, workers));
+  }
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,232 @@
+#include <fmt/format.h>
+
+#include "followups/workarounds/validator.h"
+#include "graph/python/literal.h"
+#include "oracles/reruns.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+// The first run ended at the fault. A patched one would go on, perhaps for days.
+constexpr int64_t kLeastCallsOfProof = 200;
+constexpr int64_t kCallsPerCallToFault = 3;
+
+/// The comment that stands beside a change.
+std::string reason_for_change(const Reduction& reduction) {
+  static const std::map<Kind, std::string> effects = {
+      {Kind::crash, "crashes"},
+      {Kind::hang, "hangs"},
+      {Kind::exception, "raises"},
+      {Kind::nondeterministic, "differs from run to run"},
+      {Kind::mutation, "leaves a wrong value in a tensor"},
+      {Kind::gradient, "gives a wrong gradient"},
+      {Kind::state, "leaves a Python object wrong"}};
+  const auto effect = effects.find(reduction.reproducer.value().symptom.kind);
+  return fmt::format("Workaround: without this, code compiled by PyTorch {} {}.",
+                     reduction.pytorch.substr(0, reduction.pytorch.find('+')),
+                     effect == effects.end() ? "gives a wrong result" : effect->second);
+}
+
+class CommandValidator : public Validator {
+ public:
+  CommandValidator(const RunContext& context, const Findings& findings, const Original& original,
+                   ScriptRunner& runner)
+      : command_(original.command.value()),
+        context_(context),
+        runner_(runner),
+        reason_(reason_for_change(findings.reduction)),
+        isolation_(Isolation::for_command(context.workspace(), context.options.unconfined)) {
+    if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
+    const Reproducer& reproducer = findings.reduction.reproducer.value();
+    const auto [fault, events, calls] =
+        run_as_it_is(original.first_run, findings.check.location, reproducer.symptom);
+    fault_ = fault;
+    faulty_ = runner.ask(question::Measure{events});
+    command_.max_calls = calls_of_proof(calls);
+    question::AdoptCommand adopt{events, fault.place};
+    for (const Call& call : reproducer.graph.value_or(Graph{}).calls) {
+      if (call.origin.file.empty()) continue;
+      adopt.suspects.emplace_back(call.op->base_name(), call.origin.file, call.origin.line);
+    }
+    runner.ask(adopt);
+  }
+
+  std::optional<Attempt> attempt(const Candidate& candidate, size_t number, int variant) override {
+    const fs::path folder = runner_.new_folder();
+    const auto change =
+        runner_.ask(question::Change{number, variant, reason_, command_.command.folder, folder});
+    if (!change) return std::nullopt;
+    context_.monitor.announce("testing a workaround");
+    Attempt attempt{{.change = change->change,
+                     .kind = candidate.workaround.kind,
+                     .lines = change->lines,
+                     .file = change->file,
+                     .line = change->line,
+                     .proven_on = Workaround::Proof::command,
+                     .patch_file = change->served.empty() ? "" : folder / "patch",
+                     .patch_root = change->root}};
+    WatchRequest request = first_request();
+    request.timed = fault_.place;
+    request.served = change->served;
+    if (request.served.empty()) request.setup = setup_with(attempt.workaround.lines, folder);
+
+    Watched run = watch(request);
+    require_no_refusal(run);
+    const Measures measures = runner_.ask(question::Measure{run.events});
+    attempt.flaw = flaw_of(run, request, measures);
+    attempt.fault_stays =
+        run.fault && same_fault(fault_.symptom, run.fault->symptom, Precision::coarse);
+    attempt.workaround.seconds = measures.compiled;
+    attempt.workaround.calls = run.compared.calls;
+    attempt.workaround.ran_to_end = !run.reached_max_calls;
+    attempt.eager_seconds = measures.eager;
+    return attempt;
+  }
+
+  [[nodiscard]] Speeds speeds() const override {
+    const Place& place = fault_.place;
+    return {faulty_.compiled, faulty_.eager,
+            fmt::format("call {} of {}{}", place.call, place.function,
+                        place.in_backward ? ", with its backward" : "")};
+  }
+
+ private:
+  struct FirstRun {
+    CallFault fault;
+    fs::path events;
+    int64_t calls = 0;
+  };
+
+  [[nodiscard]] WatchRequest first_request() const {
+    const Options& options = context_.options;
+    return {.backend = command_.backend,
+            .setup = options.setup,
+            .store = context_.workspace().store().folder(),
+            .max_calls = command_.max_calls,
+            .rtol = options.rtol,
+            .atol = options.atol,
+            .profiles = true,
+            .times = isolation_.is_on()};
+  }
+
+  [[nodiscard]] int64_t calls_of_proof(int64_t calls_to_fault) const {
+    if (command_.max_calls > 0) return command_.max_calls;
+    return std::max(kLeastCallsOfProof, kCallsPerCallToFault * calls_to_fault);
+  }
+
+  [[nodiscard]] Seconds timeout() const { return timeout_of(context_.options); }
+
+  Watched watch(const WatchRequest& request) {
+    const auto start = Clock::now();
+    Watched run =
+        watch_command(command_.command, request, isolation_, runner_.new_folder(),
+                      context_.workspace().installation(), {timeout()}, context_.monitor.stop());
+    seconds_ = Clock::now() - start;
+    return run;
+  }
+
+  /// Such a run says nothing of a workaround, and neither would the next.
+  void require_no_refusal(const Watched& run) const {
+    if (run.fault || ends_well(run) || run.refusals.empty()) return;
+    throw Error(first_line(how_it_ends(run, timeout())) + advice_on(run.refusals),
+                Cause::cannot_isolate);
+  }
+
+  /// For its profile. The user's files may have changed since a run that is being resumed.
+  FirstRun run_as_it_is(const std::optional<FaultyCommand>& origin,
+                        const std::optional<Place>& location, const Symptom& of_reproducer) {
+    context_.monitor.announce("running the program");
+    WatchRequest request = first_request();
+    request.timed = origin ? origin->fault.place : location;
+    if (origin) {
+      // It goes on past the fault, to see the other places that a workaround must cover.
+      request.checks_graphs = false;
+      request.max_calls = calls_of_proof(origin->calls);
+    }
+    Watched run = watch(request);
+    if (origin) return {origin->fault, run.events, origin->calls};
+    require_no_refusal(run);
+    if (!run.fault && ends_well(run) && !run.dynamo_calls.empty()) {
+      run.fault = reruns_of(request).compare(run).fault;
+    }
+    if (run.fault) return {*run.fault, run.events, run.compared.calls};
+    if (ends_well(run) || !location || run.python.empty()) {
+      throw Error("it no longer shows the fault");
+    }
+    return {{*location, of_reproducer}, run.events, run.compared.calls};
+  }
+
+  Reruns reruns_of(const WatchRequest& request) {
+    return {{command_.command, request, context_.options.setup, isolation_,
+             limits_of_reruns(context_.options, seconds_)},
+            context_.workspace(),
+            context_.monitor.stop()};
+  }
+
+  /// For a command that has no file of the user's to put the lines in.
+  [[nodiscard]] fs::path setup_with(const std::string& lines, const fs::path& folder) const {
+    const fs::path& own = context_.options.setup;
+    const auto first =
+        fmt::format("import runpy\nrunpy.run_path({})\n", python_string(own.string()));
+    write_file(folder / "setup.py", (own.empty() ? "" : first) + lines + "\n");
+    return folder / "setup.py";
+  }
+
+  /// A test suite, say, may have other failures that no compiler is to blame for.
+  static bool ends_as_without_compiler(const Watched& run, Reruns& reruns) {
+    if (run.timed_out || run.unfinished) return false;
+    const Watched& eager = reruns.run({.compiles = false});
+    if (eager.exit.value_or(Exit{}).name() != run.exit.value_or(Exit{}).name()) return false;
+    if (!eager.uncaught || !run.uncaught) return !eager.uncaught && !run.uncaught;
+    return same_fault(eager.uncaught->symptom, run.uncaught->symptom);
+  }
+
+  /// Empty only for a complete all-clear. `run` gets what the program check finds.
+  std::string flaw_of(Watched& run, const WatchRequest& request, const Measures& measures) {
+    if (!run.failure.empty()) return "the command cannot be checked: " + first_line(run.failure);
+    Reruns reruns = reruns_of(request);
+    if (!run.fault && !ends_well(run) && !ends_as_without_compiler(run, reruns)) {
+      return "the command fails: " + first_line(how_it_ends(run, timeout()));
+    }
+    if (!run.fault && run.unfinished) {
+      return "a process of the command ends in " + in_words(run.unfinished->place);
+    }
+    // The making of an AOTInductor package is no call, so its own calls stand for it.
+    const bool has_graphs = faulty_.ops || faulty_.ops_of_last_graph > 0 || measures.ops;
+    const bool is_compared = measures.place || (!has_graphs && run.compared.calls > 0);
+    if (!run.fault && (!is_compared || run.compared.graphs == 0)) {
+      return "the call that failed is then not compiled and compared";
+    }
+    if (auto flaw = flaw_in_compiling(measures, faulty_); !run.fault && !flaw.empty()) return flaw;
+    if (!run.fault && run.skipped.empty() && !run.dynamo_calls.empty()) {
+      const ProgramFinding finding = reruns.compare(run);
+      run.fault = finding.fault;
+      if (!run.fault) run.skipped = left_out_of(finding, run, reruns);
+    }
+    if (run.fault) return "the command still fails: " + first_line(run.fault->symptom.message);
+    if (run.has_unwatched_process) return "a process of the command is not watched";
+    if (run.skipped.empty()) return run.compared.skipped > 0 ? "a graph is not compared" : "";
+    return fmt::format("{} is not compared, since {}", in_words(run.skipped[0].place),
+                       first_line(run.skipped[0].reason));
+  }
+
+  UsersCommand command_;
+  RunContext context_;
+  ScriptRunner& runner_;
+  std::string reason_;
+  Isolation isolation_;
+  CallFault fault_;
+  Measures faulty_;
+  Seconds seconds_{0};  // Of the latest run.
+};
+
+}  // namespace
+
+std::unique_ptr<Validator> command_validator(const RunContext& context, const Findings& findings,
+                                             const Original& original, ScriptRunner& runner) {
+  return std::make_unique<CommandValidator>(context, findings, original, runner);
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,129 @@
+#include "followups/workarounds/workarounds.h"
+
+#include <fmt/format.h>
+
+#include "followups/workarounds/validator.h"
+#include "graph/python/literal.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr const char* kUnproven = "Workarounds could not be proven on the original";
+
+std::vector<Backend::Workaround> offers_of(const std::string& backend,
+                                           const Explanation& explanation) {
+  const auto fill = [&](std::string& text) {
+    text = replace_all(text, "{application}", python_string(explanation.application));
+  };
+  std::vector<Backend::Workaround> offers;
+  for (auto offer : Backend::named(backend).workarounds) {
+    const bool fits = offer.subsystem == explanation.subsystem && !explanation.application.empty();
+    if (!offer.subsystem.empty() && !fits) continue;
+    for (auto& argument : offer.arguments) fill(argument.second);
+    fill(offer.change);
+    fill(offer.lines);
+    offers.push_back(std::move(offer));
+  }
+  return offers;
+}
+
+std::vector<Candidate> candidates_for(const Findings& findings, const Symptom& fault,
+                                      const fs::path& events, ScriptRunner& runner) {
+  const std::string& text = findings.reduction.reproducer.value().text;
+  const Explanation& explanation = findings.reduction.explanation;
+  std::vector<Candidate> candidates;
+  for (const auto& listed : runner.ask(question::ListCandidates{
+           text, events, explanation.first_failing_stage, device_type(findings.check.device),
+           offers_of(findings.check.target.backend, explanation)})) {
+    candidates.push_back({listed.workaround,
+                          runner.check_of(listed.source, {.unpatched = text}, fault), listed.family,
+                          listed.is_group, listed.group});
+  }
+  return candidates;
+}
+
+/// With a reproducer that has shown `fault` there. Returns whether all that passed could be proven.
+bool screen_and_prove(const RunContext& context, const Findings& findings, const Original& original,
+                      const Symptom& fault, const fs::path& events, ScriptRunner& runner,
+                      Workarounds& found) {
+  std::unique_ptr<Validator> validator;
+  try {
+    validator = (original.command ? command_validator : model_validator)(context, findings,
+                                                                         original, runner);
+    found.speeds = validator->speeds();
+  } catch (const Error& problem) {
+    found.notes.push_back(context.monitor.note_on(kUnproven, problem));
+  }
+  const auto candidates = candidates_for(findings, fault, events, runner);
+  const Prover prove = [&](size_t number, int variant) -> std::optional<Attempt> {
+    try {
+      return validator ? validator->attempt(candidates[number], number, variant) : std::nullopt;
+    } catch (const Error& problem) {
+      if (problem.cause() != Cause::cannot_isolate) throw;
+      found.notes.push_back(context.monitor.note_on(kUnproven, problem));
+      validator.reset();
+      return std::nullopt;
+    }
+  };
+  search_workarounds(candidates, fault, runner.checker(), prove, found);
+  return validator != nullptr;
+}
+
+void publish_patch(Workarounds& found, const Original& original, const RunFolder& folder) {
+  Workaround& best = found.ranked.front();
+  folder.publish([&](const fs::path& staging) {
+    write_file(staging / "workaround.patch", read_file(best.patch_file));
+  });
+  best.in_patch = true;
+  if (fs::equivalent(best.patch_root, original.command.value().command.folder)) return;
+  found.notes.push_back(
+      fmt::format("The file to patch lies outside the command's folder, so run patch -p1 in {}.",
+                  best.patch_root));
+}
+
+}  // namespace
+
+Workarounds find_workarounds(const RunContext& context, const Findings& findings,
+                             const Original& original, const RunFolder& folder) {
+  const Reproducer& reproducer = findings.reduction.reproducer.value();
+  Workarounds found;
+  std::optional<ScriptRunner> runner;
+  bool is_complete = false;
+  const auto search = [&] {
+    context.monitor.announce("finding a workaround");
+    // Some reproducers need files of the folder where the command ran.
+    std::vector<fs::path> places = {folder.path()};
+    if (original.command) places.push_back(original.command->command.folder);
+    for (const fs::path& place : places) {
+      runner.emplace(context, findings.check, original.surroundings(place));
+      const fs::path events = runner->new_folder() / "events";
+      const Outcome outcome =
+          runner->profile(reproducer.text, reproducer.symptom, events, /*tells_passes=*/true);
+      if (const Symptom* fault = outcome.find(reproducer.symptom, Precision::coarse)) {
+        is_complete = screen_and_prove(context, findings, original, *fault, events, *runner, found);
+        return;
+      }
+    }
+    throw Error("repro.py does not fail where candidates are checked");
+  };
+  try {
+    context.monitor.attempt(search);
+  } catch (const Error& problem) {
+    found.notes.push_back(
+        context.monitor.note_on("The search for a workaround ended early", problem));
+  }
+  found.checks = runner ? runner->checker().count() : 0;
+  context.monitor.add_cost(found.checks);
+  if (const Workarounds& earlier = findings.workarounds; !is_complete && !earlier.ranked.empty()) {
+    return {earlier.ranked, earlier.tried, earlier.speeds, found.checks, 0, found.notes};
+  }
+  if (!found.ranked.empty() && !found.ranked.front().patch_file.empty()) {
+    publish_patch(found, original, folder);
+  } else if (is_complete) {
+    fs::remove(folder.path() / "workaround.patch");
+  }
+  return found;
+}
+
+}  // namespace torch_reduce

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "report/run_folder.h"
+#include "session/source_session.h"
+
+namespace torch_reduce {
+
+/// A command as it was first run.
+struct UsersCommand {
+  Command command;
+  std::string backend;  ///< That takes the place of its own; empty for none.
+  int64_t max_calls = 0;
+};
+
+struct ModelScript {
+  std::string text;
+  Symptom fault;
+};
+
+/// What a workaround is proven on: a command, or else a model.
+struct Original {
+  std::optional<UsersCommand> command;
+  std::optional<FaultyCommand> first_run;  ///< If this process made that.
+  /// Writes the whole model as a reproducer into that folder. Throws Error if it cannot.
+  std::function<ModelScript(const fs::path&)> write_model;
+
+  [[nodiscard]] Surroundings surroundings(const fs::path& folder) const {
+    return Surroundings::of(folder,
+                            command ? command->command.arguments : std::vector<std::string>{});
+  }
+};
+
+/// For the folder's reproducer. The best one's patch goes into the folder. Those in the findings,
+/// from a run that is being resumed, stand unless the search comes to its end. An interruption
+/// leaves what is known by then, and what else goes wrong becomes a note.
+Workarounds find_workarounds(const RunContext& context, const Findings& findings,
+                             const Original& original, const RunFolder& folder);
+
+}  // namespace torch_reduce

@@ -1,0 +1,50 @@
+"""The private names of PyTorch's core that we read. One that is gone fails this import."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch._ops import HigherOrderOperator, _OpNamespace
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _disable_current_modes,
+    _get_current_dispatch_mode,
+)
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_map_only, tree_unflatten
+
+__all__ = [
+    "HigherOrderOperator",
+    "TorchDispatchMode",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map",
+    "tree_map_only",
+    "tree_unflatten",
+]
+
+C: Any = torch._C
+NATIVE_LIBRARY: str = C.__file__
+OpNamespace = _OpNamespace
+no_dispatch_modes, current_dispatch_mode = _disable_current_modes, _get_current_dispatch_mode
+no_dispatch, no_autocast = C._DisableTorchDispatch, C._DisableAutocast
+no_torch_function, no_subclass_function = C.DisableTorchFunction, C.DisableTorchFunctionSubclass
+below_views = C._AutoDispatchBelowADInplaceOrView
+is_functorch_wrapped = C._functorch.is_functorch_wrapped_tensor
+set_conj, set_neg, weak_tensor = C._set_conj, C._set_neg, C._WeakTensorRef
+backward_task, will_execute = C._current_graph_task_id, C._will_engine_execute_node
+sequence_number = torch.autograd._get_sequence_nr
+queue_callback = torch.autograd.Variable._execution_engine.queue_callback
+foreach_norm, foreach_sub = torch._foreach_norm, torch._foreach_sub
+
+
+def is_faking() -> bool:
+    return C._get_dispatch_mode(C._TorchDispatchModeKey.FAKE) is not None
+
+
+def backward_keeps_graph() -> bool:
+    return bool(C._autograd._get_current_graph_task_keep_graph())
+
+
+def storage_key(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata)

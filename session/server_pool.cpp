@@ -1,0 +1,64 @@
+#include "session/server_pool.h"
+
+#include <algorithm>
+
+#include "graph/graph.h"
+#include "support/resources.h"
+
+namespace torch_reduce {
+namespace {
+
+constexpr int64_t kMebibyte = 1 << 20;
+// A worker with its compiler, and on a GPU its context.
+constexpr int64_t kHostBytesPerJob = 1500 * kMebibyte;
+constexpr int64_t kGpuBytesPerJob = 1200 * kMebibyte;
+// The search is mostly a chain, so more speculation than this is wasted.
+constexpr int64_t kMostJobs = 12;
+
+std::optional<int64_t> free_gpu_bytes(const std::string& device, const fs::path& scratch,
+                                      const std::stop_token& stop) {
+  if (device_type(device) != "cuda") return std::nullopt;
+  const Command query{{"nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits",
+                       "-i", physical_gpu(device, resource_variables())}};
+  const auto run = run_command(query, scratch, Seconds(20), stop);
+  const int64_t mebibytes = run.succeeded() ? std::strtoll(run.output.c_str(), nullptr, 10) : 0;
+  return mebibytes > 0 ? std::optional(mebibytes * kMebibyte) : std::nullopt;
+}
+
+}  // namespace
+
+ForkServer& ServerPool::server(const std::string& python, const std::string& warm_device) {
+  auto& server = servers_[{python, warm_device}];
+  if (!server) server = std::make_unique<ForkServer>(workspace_, python, warm_device);
+  return *server;
+}
+
+ForkServer& ServerPool::eager_server(const std::string& python) {
+  auto& server = eager_servers_[python];
+  if (!server) server = std::make_unique<ForkServer>(workspace_, python, std::nullopt);
+  return *server;
+}
+
+ForkServer& ServerPool::server_for(const std::string& python, const std::string& device,
+                                   const std::stop_token& stop) {
+  if (const auto any = servers_.find({python, "auto"}); any != servers_.end()) {
+    if ((any->second->greeting(stop).cuda_devices > 0) == (device != "cpu")) return *any->second;
+  }
+  return server(python, device);
+}
+
+ServerPool::Capacity ServerPool::capacity(const std::string& device, int wanted,
+                                          int64_t bytes_per_job,
+                                          const std::stop_token& stop) const {
+  const Resources host = Resources::of_this_process();
+  const auto gpu = free_gpu_bytes(device, workspace_.scratch(), stop);
+  const int64_t free = gpu.value_or(host.free_bytes);
+  const int64_t per_worker = gpu ? kGpuBytesPerJob : kHostBytesPerJob;
+  // On a GPU, one share is for the eager workers.
+  const int64_t affordable = std::min({kMostJobs, host.cores, host.free_bytes / kHostBytesPerJob,
+                                       (free / (per_worker + bytes_per_job)) - (gpu ? 1 : 0)});
+  const int jobs = wanted > 0 ? wanted : static_cast<int>(std::max<int64_t>(affordable, 1));
+  return {jobs, free - (jobs * per_worker)};
+}
+
+}  // namespace torch_reduce

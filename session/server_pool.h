@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "workers/fork_server.h"
+
+namespace torch_reduce {
+
+/// What runs on one machine can share: scratch space, compiled kernels, and warm interpreters.
+class ServerPool {
+ public:
+  ServerPool(const fs::path& cache, bool lasting_cache) : workspace_(cache, lasting_cache) {}
+
+  [[nodiscard]] const Workspace& workspace() const { return workspace_; }
+  /// Starts the server at the first call, and does not wait for it.
+  ForkServer& server(const std::string& python, const std::string& warm_device);
+  /// The same for the server that runs no compiler.
+  ForkServer& eager_server(const std::string& python);
+  /// One that is warm for Inductor on that device, or else a new one. Throws Error.
+  ForkServer& server_for(const std::string& python, const std::string& device,
+                         const std::stop_token& stop);
+
+  struct Capacity {
+    int jobs = 1;
+    int64_t bytes = 0;  ///< What their workers leave on the device, for tensors.
+  };
+  /// With the `wanted` jobs, or if that is 0, as many as the cores and the memory allow that each
+  /// hold that many bytes of tensors.
+  [[nodiscard]] Capacity capacity(const std::string& device, int wanted, int64_t bytes_per_job,
+                                  const std::stop_token& stop) const;
+
+ private:
+  Workspace workspace_;
+  std::map<std::pair<std::string, std::string>, std::unique_ptr<ForkServer>> servers_;
+  std::map<std::string, std::unique_ptr<ForkServer>> eager_servers_;
+};
+
+}  // namespace torch_reduce

@@ -1,0 +1,40 @@
+#include "session/source_session.h"
+
+#include "support/resources.h"
+#include "support/text.h"
+
+namespace torch_reduce {
+namespace {
+
+/// The program's tensors, their clones, and those in fp64.
+constexpr int64_t kBytesPerElement = 16;
+
+SourceSetting setting_for(const RunContext& context, const Surroundings& surroundings) {
+  const Options& options = context.options;
+  return {.surroundings = surroundings,
+          .isolation = Isolation::for_edits(context.workspace(), options.unconfined),
+          .setup = options.setup,
+          .seed = options.seed,
+          .rtol = options.rtol,
+          .atol = options.atol,
+          .seconds = timeout_of(options).count(),
+          .memory = Resources::of_this_process().total_bytes / 4 * 3};
+}
+
+}  // namespace
+
+SourceSession::SourceSession(const RunContext& context, const InitialCheck& check,
+                             const Surroundings& surroundings)
+    : server_(context.servers.server_for(context.python(), check.device, context.monitor.stop())),
+      oracle_(context.workspace(), server_, setting_for(context, surroundings)),
+      checker_(
+          context.servers
+              .capacity(check.device, context.options.jobs, check.size.elements * kBytesPerElement,
+                        context.monitor.stop())
+              .jobs,
+          context.monitor.stop(),
+          to_text(
+              {server_.greeting(context.monitor.stop()).version, context.options.timeout,
+               context.options.setup.empty() ? "" : digest(read_file(context.options.setup))})) {}
+
+}  // namespace torch_reduce

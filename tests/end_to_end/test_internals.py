@@ -1,0 +1,58 @@
+"""What we rely on inside PyTorch is there, and its loss is never silent."""
+
+from pathlib import Path
+
+import torch
+from helpers import FAULTS, around_tanh, command, old_python, result_of, save
+
+from torch_reduce.internals import patches
+
+WRONG = """
+import torch
+
+def wrong(graph, _inputs):
+    return lambda *args: [each + 1 for each in graph(*args)]
+
+model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Tanh())
+compiled = torch.compile(model, backend={})
+compiled(torch.ones(2, 4)).sum().backward()
+"""
+
+
+def states_in(*arguments):
+    lines = command("doctor", *arguments).stdout.partition("replaces:\n")[2].splitlines()
+    assert len(lines) == len(patches.ALL)
+    return {line[:19].strip() for line in lines}
+
+
+def test_doctor_lists_each_patch():
+    assert states_in() <= {"present", "not installed"}
+
+
+def test_a_name_that_is_gone_ends_the_check():
+    Path("gone.py").write_text(
+        "import torch\ndel torch.autograd._engine_run_backward\n" + WRONG.format("wrong")
+    )
+    run = command("check", "gone.py", status=2)
+    assert "has no torch.autograd._engine_run_backward" in run.stderr
+
+
+def test_the_oldest_pytorch_beside_the_wheel_checks_and_reduces_a_script():
+    python = old_python("2.8")
+    assert "GONE" not in states_in("--python", python)
+    Path("healthy.py").write_text(WRONG.format("'aot_eager'"))
+    assert result_of("check", "healthy.py", "--python", python)["compared"]["backward_passes"] == 1
+    Path("faulty.py").write_text(WRONG.format("wrong"))
+    result = result_of("faulty.py", "--python", python, "--no-explain")
+    assert result["pytorch"].startswith("2.8")
+    assert result["verified"]
+
+
+def test_the_oldest_pytorch_under_test_reduces_a_saved_model():
+    python = old_python("2.3")
+    assert "GONE" not in states_in("--python", python)
+    model = save(around_tanh, torch.randn(4, 6))
+    result = result_of(
+        *model, "--backend", f"{FAULTS}/backends.py:wrong_tanh", "--python", python, "--no-explain"
+    )
+    assert (result["pytorch"][:3], result["after"]["ops"], result["verified"]) == ("2.3", 1, True)

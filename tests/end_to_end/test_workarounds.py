@@ -1,0 +1,109 @@
+"""Workarounds, each held against plain runs of the program."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import FAULTS, ROOT, around_tanh, result_of, run_python, save
+
+import torch_reduce
+
+WRONG_TANH = f"{FAULTS / 'backends.py'}:wrong_tanh"
+LAYERS = """\
+import torch
+
+
+def layers(x):
+    hidden = (x.sin() * 2 + x).relu()
+    return torch.tanh(hidden).cos().sum(0)
+"""
+TRAIN = """\
+import torch
+from layers import layers
+
+
+def wrong_tanh(module, _inputs):
+    for node in module.graph.nodes:
+        if "tanh" in str(node.target):
+            node.op, node.target = "call_function", torch.cos
+    module.recompile()
+    return module.forward
+
+
+fast = torch.compile(layers, backend=wrong_tanh, fullgraph=True)
+for step in range(3):
+    x = torch.arange(6.0).view(3, 2) / (step + 1)
+    print(torch.equal(fast(x), layers(x)))
+"""
+
+
+def apply_patch(folder="reduced"):
+    subprocess.run(["patch", "-p1", "-i", f"{folder}/workaround.patch"], check=True)
+
+
+def test_a_patch_for_a_script_of_two_files(cache):
+    Path("layers.py").write_text(LAYERS)
+    Path("train.py").write_text(TRAIN)
+    result = torch_reduce.reduce("train.py", cache=cache)
+    assert (Path("layers.py").read_text(), Path("train.py").read_text()) == (LAYERS, TRAIN)
+    best = result.json["ways_out"][0]
+    assert (best["kind"], best["proven_on"], best["in_patch"]) == ("uncompiled", "command", True)
+    assert (Path(best["file"]).name, best["line"], best["calls"]) == ("layers.py", 6, 3)
+    assert result.json["workaround"] == {"change": best["change"], "code": best["lines"]}
+    assert min(best["seconds"], *map(result.json["speeds"].get, ("compiled", "eager"))) > 0
+    assert any("the fault stays" in line for line in result.json["ways_tried"])
+    assert result.patch.name == "workaround.patch"
+    apply_patch()
+    patched = subprocess.run(
+        ["env", "TORCH_LOGS=graph_code", sys.executable, "train.py"], capture_output=True, text=True
+    )
+    assert patched.stdout == "True\n" * 3
+    assert ".sin()" in patched.stderr and ".cos()" in patched.stderr
+
+
+def test_lines_for_a_live_model(cache):
+    result = torch_reduce.reduce(around_tanh, [torch.randn(3, 2)], backend=WRONG_TANH, cache=cache)
+    best = result.ways_out[0]
+    assert (best.change, best.proven_on) == ("keep tanh out of the compiler", "model")
+    assert "@torch.compiler.disable" in best.lines
+    assert result.patch is None and not Path("reduced/workaround.patch").exists()
+
+
+def test_turning_off_all_compilation_is_no_workaround(cache):
+    result = torch_reduce.reduce(torch.tanh, [torch.randn(3)], backend=WRONG_TANH, cache=cache)
+    assert result.ways_out == [] and result.json["workaround"] is None
+    assert any("nothing of that call is compiled" in line for line in result.json["ways_tried"])
+
+
+@pytest.mark.slow
+def test_a_resumed_run_finds_what_was_skipped(cache):
+    model = save(around_tanh, torch.randn(3, 2))
+    options = ["--setup", FAULTS / "wrong_tanh.py", "--device", "cpu", "--cache", cache]
+    assert result_of(*model, *options, "--no-workaround")["ways_tried"] == []
+    resumed = torch_reduce.reduce("reduced", workaround=True, cache=cache)
+    best = resumed.ways_out[0]
+    assert "post_grad_custom_post_pass" in best.change and best.proven_on == "model"
+    check = "x = torch.randn(9); torch.testing.assert_close(torch.compile(torch.tanh)(x), x.tanh())"
+    setup = (FAULTS / "wrong_tanh.py").read_text()
+    assert run_python("-c", f"{setup}\n{check}").returncode == 1
+    assert run_python("-c", f"{setup}\n{best.lines}\n{check}").returncode == 0
+
+
+@pytest.mark.slow
+def test_a_patch_for_a_fault_that_only_source_keeps_and_again_on_resuming(cache):
+    shutil.copy(ROOT / "benchmarks/corpus/programs/helper_object_loses_log.py", "train.py")
+    result = result_of("--cache", cache, "--", sys.executable, "-m", "train")
+    assert (result["form"], result["ways_out"][0]["proven_on"]) == ("source", "command")
+    patch = Path("reduced/workaround.patch").read_text()
+    assert result_of("reduced", "--cache", cache)["ways_out"][0]["in_patch"]
+    assert Path("reduced/workaround.patch").read_text() == patch
+    apply_patch()
+    assert run_python("train.py").stdout.startswith("18 samples")
+    # The command is patched now, so nothing new can be proven on it, and the earlier proof stands.
+    later = result_of("reduced", "--cache", cache)
+    assert later["ways_out"][0]["proven_on"] == "command"
+    assert any("no longer shows the fault" in note for note in later["notes"])
+    assert Path("reduced/workaround.patch").read_text() == patch
