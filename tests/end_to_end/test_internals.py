@@ -56,3 +56,13 @@ def test_the_oldest_pytorch_under_test_reduces_a_saved_model():
         *model, "--backend", f"{FAULTS}/backends.py:wrong_tanh", "--python", python, "--no-explain"
     )
     assert (result["pytorch"][:3], result["after"]["ops"], result["verified"]) == ("2.3", 1, True)
+
+
+def test_a_name_that_the_workers_lack_is_named_too(monkeypatch):
+    Path("sitecustomize.py").write_text(
+        "import sys\nif 'worker.server' in sys.orig_argv:\n"
+        "    import torch._inductor.cpp_builder as builder\n    del builder.run_compile_cmd\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    run = command("check", *save(torch.tanh, torch.ones(2)), "--backend", "eager", status=2)
+    assert "has no torch._inductor.cpp_builder.run_compile_cmd" in run.stderr

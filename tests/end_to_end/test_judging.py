@@ -97,11 +97,12 @@ def fault_of_record(eager, compiled, x):
     def record(function, mode=NO_MODE):
         own = x.clone()
         table = Table(Section.RESULT, {storage_key(own): "that of x"})
+        before = tensors.rows_of(state_of({"x": own}), MOST_DETAILED_ELEMENTS)
         with mode:
             result = function(own)
         table.add("result", result, follows_objects=True)
         rows = tensors.rows_of(table.results | state_of({"x": own}), MOST_DETAILED_ELEMENTS)
-        return Record(Stage.LEAVING, {}, [], rows, file)
+        return Record(Stage.LEAVING, {}, [], rows, file, before=before)
 
     def reference(number):
         return record(eager, Jittered(number - 1, {}, JITTER_UNITS) if number else NO_MODE)
@@ -407,7 +408,7 @@ def test_the_references_keep_activations_only_for_gradients(gradients):
 
 def test_the_state_of_a_librarys_class_is_not_the_programs():
     library = type("Library", (), {"__module__": "torch.nn", "cache": [1]})
-    own = type("Own", (), {"__module__": __name__, "cache": [1], "_memo": [1]})
+    own = type("Own", (), {"__module__": "__main__", "cache": [1], "_memo": [1]})
     names = " ".join(key.name for key in state_of({"library": library, "own": own}))
-    assert "own.cache" in names
-    assert "library.cache" not in names and "_memo" not in names
+    assert "Own.cache" in names
+    assert "Library.cache" not in names and "_memo" not in names

@@ -78,7 +78,7 @@ TEST_F(Reports, TheSummaryKeepsWhatMattersInTwelveLines) {
       EXPECT_THAT(summary, HasSubstr(part));
     }
     EXPECT_EQ(contains(summary, "more in report.html"), notes > 1) << summary;
-    findings.check.notes.emplace_back("A note.");
+    findings.check.notes.push_back("Note " + std::to_string(notes));
   }
 }
 

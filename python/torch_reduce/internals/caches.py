@@ -45,7 +45,8 @@ def keep_timings_out(scratch: Path) -> None:
     """What an autotuner chose in one run must not decide which kernel another run tests."""
     from torch._inductor import config
 
-    config.autotune_local_cache = False
+    if hasattr(config, "autotune_local_cache"):  # From PyTorch 2.4.
+        config.autotune_local_cache = False
     patches.AUTOTUNE_CACHE.replace(staticmethod(lambda: scratch / "autotuned" / "choices"))
 
 

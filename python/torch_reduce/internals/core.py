@@ -25,17 +25,25 @@ __all__ = [
 
 C: Any = torch._C
 NATIVE_LIBRARY: str = C.__file__
+IS_BEFORE_2_4 = torch.__version__ < "2.4"
 OpNamespace = _OpNamespace
 no_dispatch_modes, current_dispatch_mode = _disable_current_modes, _get_current_dispatch_mode
 no_dispatch, no_autocast = C._DisableTorchDispatch, C._DisableAutocast
 no_torch_function, no_subclass_function = C.DisableTorchFunction, C.DisableTorchFunctionSubclass
-below_views = C._AutoDispatchBelowADInplaceOrView
+# PyTorch 2.3 has only the second.
+below_views = getattr(C, "_AutoDispatchBelowADInplaceOrView", None) or C._AutoDispatchBelowAutograd
 is_functorch_wrapped = C._functorch.is_functorch_wrapped_tensor
 set_conj, set_neg, weak_tensor = C._set_conj, C._set_neg, C._WeakTensorRef
 backward_task, will_execute = C._current_graph_task_id, C._will_engine_execute_node
 sequence_number = torch.autograd._get_sequence_nr
 queue_callback = torch.autograd.Variable._execution_engine.queue_callback
-foreach_norm, foreach_sub = torch._foreach_norm, torch._foreach_sub
+foreach_sub = torch._foreach_sub
+
+
+def foreach_norm(tensors: list[torch.Tensor], order: float, dtype: torch.dtype | None) -> Any:
+    if IS_BEFORE_2_4:  # Its function takes no dtype.
+        return [torch.linalg.vector_norm(x, order, dtype=dtype) for x in tensors]
+    return torch._foreach_norm(tensors, order, dtype)
 
 
 def is_faking() -> bool:

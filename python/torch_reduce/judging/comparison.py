@@ -141,6 +141,7 @@ class Comparison:
         self.largest_move = 0.0  # In a jittered run.
         self.bias = self.allowed_bias = 0.0
         self.update_error = self.allowed_update_error = 0.0
+        self.has_lost_update = False
         # Whether the sides agree so closely that nobody would ask why.
         self.matches = all(same_bytes(run, self.expected) for run in self.runs)
         if self.matches:
@@ -153,6 +154,7 @@ class Comparison:
             self.update = Update(self.flat(before), self.expected)
             self.update_error = max(map(self.update.error, self.runs))
             self.allowed_update_error = self.update.least_error
+            self.has_lost_update = same_bytes(self.flat(before), self.runs[0])
         self.matches = not self.has_suspects
 
     def flat(self, tensor: Tensor) -> Tensor:
@@ -200,12 +202,13 @@ class Comparison:
                 found.append(Suspects(number * BLOCK, offsets.int(), allowance[offsets]))
         return found
 
-    def allow_for(self, other: Tensor, *, anywhere: float) -> None:
+    def allow_for(self, other: Tensor, *, anywhere: float, is_rough: bool = False) -> None:
         """`anywhere` times the other run's largest error is allowed in every element."""
         if self.is_biased:
             explained = self.tolerance.bias_explained_by(other, MARGIN)
             self.allowed_bias = max(self.allowed_bias, explained)
-        if self.is_wrongly_updated:
+        # A rough sample is off by more than a small update, but never leaves all as it was.
+        if self.is_wrongly_updated and not (is_rough and self.has_lost_update):
             explained = self.update.error(other) * MARGIN
             self.allowed_update_error = max(self.allowed_update_error, explained)
         floor = anywhere * farthest(other, self.expected) if anywhere and self.suspects else 0
@@ -251,7 +254,8 @@ class Comparison:
         if sample is None:
             return
         # At a kink such as relu's, a gradient jumps in a few elements, others in each run.
-        self.allow_for(sample, anywhere=MARGIN if is_rough else float(self.is_gradient))
+        anywhere = MARGIN if is_rough else float(self.is_gradient)
+        self.allow_for(sample, anywhere=anywhere, is_rough=is_rough)
         if self.has_suspects and (self.exact is None or self.unconfirmed_error):
             self.largest_move = max(self.largest_move, self.rms_apart(sample, self.expected))
         is_confirmed = 0 < self.unconfirmed_error <= self.largest_move * EXACT_WITHIN_JITTER

@@ -77,7 +77,9 @@ class RecordJudge(References):
         self, wanted: Record, found: Record, tolerance: UsersTolerance | None, *, has_drifted: bool
     ) -> Fault | None:
         expected, actual = results_of(wanted), results_of(found)
-        judge = Judge(expected, [actual], tolerance=tolerance)
+        before = results_in(list(wanted.before), wanted.tensors)
+        kept = {key: x for key, x in before.items() if key in expected and key in actual}
+        judge = Judge(expected, [actual], before=kept.get, tolerance=tolerance)
         if not judge.agree:
             again = self.results(0)
             self.by_chance |= (
@@ -94,7 +96,7 @@ class RecordJudge(References):
                 {key: x for key, x in side.items() if key not in left_out}
                 for side in (expected, actual)
             )
-            judge = Judge(expected, [actual], tolerance=tolerance)
+            judge = Judge(expected, [actual], before=kept.get, tolerance=tolerance)
         self.rounds_otherwise = any(key.section is not Section.STATE for key in judge.gaps)
         return judge.judge(self).fault
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Record:
     is_refusal: bool = False  # That was Dynamo's refusal of some Python.
     streams: str = ""  # A digest of PyTorch's random streams.
     name: str = ""  # Within its process.
+    before: Sequence[list[Any]] = ()  # What a call's tensors held, to judge its updates by.
 
     def is_like(self, other: Record) -> bool:
         def content(record: Record) -> list[Any]:
@@ -73,7 +75,16 @@ class Trace:
                 name = f"{process if each['is_in_order'] else ''}|{each['name']}"
                 fields = {
                     k: each[k]
-                    for k in ("place", "lines", "rows", "fault", "is_refusal", "streams", "name")
+                    for k in (
+                        "place",
+                        "lines",
+                        "rows",
+                        "fault",
+                        "is_refusal",
+                        "streams",
+                        "name",
+                        "before",
+                    )
                 }
                 record = Record(
                     Stage(each["stage"]), tensors=file.with_suffix(".tensors"), **fields

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ..common.errors import Raised, Unusable, summary
+from ..judging.fault import Kind
 from . import marking, privacy
 from .compiling import observations
 from .editing import Edit, PassContext
@@ -29,7 +30,7 @@ NEEDS_NO_MARK = ("exception", "crash", "hang")
 class Symptom(TypedDict):
     """What is needed here of the reducer's."""
 
-    kind: str
+    kind: Kind
     aspect: str
     message: str
     raised: Raised | None

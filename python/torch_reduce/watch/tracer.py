@@ -57,6 +57,7 @@ class TracedCall:
     is_detailed: bool
     roots: dict[str, Any]
     sharers: dict[int, str]
+    before: list[Any] = dataclasses.field(default_factory=list)  # The rows of its roots' tensors.
     later: collections.Counter[Stage] = dataclasses.field(default_factory=collections.Counter)
 
 
@@ -167,6 +168,7 @@ class Tracer:
                 "lines": lines_in(place.file),
                 # Dynamo has types of its own for what the program's code raises.
                 "rows": [[Section.STATE, "the ending", "", "an exception"]] if error else rows,
+                "before": call.before if stage is Stage.LEAVING else [],
                 "fault": error and vars(exception_fault(error, "run")),
                 "streams": streams_digest() if call.is_in_order else "",
                 "is_refusal": isinstance(error, Unsupported),
@@ -194,7 +196,11 @@ class Tracer:
             if isinstance(x, Tensor) and is_dense(x)
         }
         roots = {**named, site.name: site.module, "self": site.function}
+        roots = {key: x for key, x in roots.items() if x is not None}
         call = self.recent.call = TracedCall(name, place, in_order, is_detailed, roots, sharers)
+        if is_detailed:
+            memory = {k: x for k, x in state_of(roots).items() if k.section is Section.MEMORY}
+            call.before = self.rows_of(memory, place, is_detailed=True)
         self.write(call, Stage.ENTERING, rows)
         if sum(self.counts.values()) == 1:
             time.sleep(self.surroundings.delay)
@@ -225,7 +231,7 @@ class Tracer:
         table.add("result", result, follows_objects=not isinstance(result, torch.nn.Module))
         results = table.results
         if call.is_detailed and error is None:
-            results |= state_of({name: x for name, x in roots.items() if x is not None})
+            results |= state_of(roots)
             for key, x in list(results.items()):
                 if isinstance(x, Tensor) and x.requires_grad:
                     self.trained[key.name] = handle_of(x)

@@ -2,34 +2,54 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from pathlib import Path
+from typing import NoReturn
 
 import torch
 
+from ..common.errors import Unusable, summary
 from ..common.folders import cache_home
 from ..internals import caches
 from . import lasting_cache
 from .forking import Server, greet
+from .serving import MakeTasks
 
 
-def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
-    variables = lasting_cache.move_in(cache_home() / "kernels") if has_lasting_cache else {}
-    control = greet(variables)
-    if warm_device == "auto":
-        warm_device = "cuda" if torch.cuda.device_count() else "cpu"
-
+def prepare(warm_device: str, scratch: Path, *, has_lasting_cache: bool) -> MakeTasks:
     # Imported only now, since the reducer waits for the greeting.
     from ..internals import warming
     from . import tasks
 
-    if variables:
-        caches.keep_timings_out(Path(scratch))
+    if has_lasting_cache:
+        caches.keep_timings_out(scratch)
     caches.build_atomically()
     caches.remember_probes(lasting_cache.toolchain())
+    if warm_device == "auto":
+        warm_device = "cuda" if torch.cuda.device_count() else "cpu"
     if warm_device.endswith(".py"):
         warming.warm_backend(warm_device)
         warm_device = ""
     else:
         warming.warm_server(warm_device)
-    Server(control, functools.partial(tasks.make_tasks, warm_device)).run()
+    return functools.partial(tasks.make_tasks, warm_device)
+
+
+def refusing(problem: str) -> MakeTasks:
+    """If the server ended instead, its workers would only seem to be killed."""
+
+    def refuse(_request: object) -> NoReturn:
+        raise Unusable(f"the workers cannot start: {problem}")
+
+    return lambda *_: collections.defaultdict(lambda: refuse)
+
+
+def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
+    variables = lasting_cache.move_in(cache_home() / "kernels") if has_lasting_cache else {}
+    control = greet(variables)
+    try:
+        make_tasks = prepare(warm_device, Path(scratch), has_lasting_cache=bool(variables))
+    except Exception as error:
+        make_tasks = refusing(summary(error))
+    Server(control, make_tasks).run()
