@@ -1,6 +1,6 @@
 #pragma once
 
-// One file each; docs/passes.md says what each does.
+// The file of each says what it does.
 
 #include "minifier/pass.h"
 

@@ -15,6 +15,8 @@ from .internals.caches import use_empty_graph_caches
 def main(script: str, raised_file: str, graph_caches: str) -> None:
     if graph_caches:
         use_empty_graph_caches(Path(graph_caches))
+    for name in [name for name in sys.modules if name.partition(".")[0] == "torch_reduce"]:
+        del sys.modules[name]  # The script must not find that we are here.
     sys.argv = [script]
     sys.path.insert(0, str(Path(script).parent))
     try:

@@ -71,7 +71,7 @@ def test_the_same_body_in_every_layer_is_one_kind_of_call(tmp_path):
 
     model = torch.nn.Sequential(Layer(torch.sin), Layer(torch.sin), Layer(torch.cos))
     program = in_process.capture(model, [torch.ones(2)], Recorder(tmp_path), dynamic=False)[
-        "program"
+        "graph"
     ]
     assert [op["overload"] for op in program["ops"] if op["name"] == "kept::cond"] == [
         "0",

@@ -23,7 +23,7 @@ def model(x):
 
 
 with tempfile.TemporaryDirectory() as store:
-    program = capture(model, [torch.ones(2, 4)], Recorder(Path(store)), dynamic=False)["program"]
+    program = capture(model, [torch.ones(2, 4)], Recorder(Path(store)), dynamic=False)["graph"]
     (op,) = program["ops"]
     print(op["spelling"], "writes", *(each["name"] for each in op["parameters"] if each["written"]))
     definitions = "\n".join(each["python"] for each in program["definitions"])
