@@ -43,7 +43,7 @@ test: build wheel test-tools old-pytorch
 	$(BIN)/pytest -m 'not slow' -rs --numprocesses 2
 
 test-all: test sanitize $(if $(shell command -v micromamba),.venv/pytorch-2.4)
-	$(BIN)/pytest -m slow -rs
+	$(BIN)/pytest -m slow -rs --numprocesses 2
 
 test-tools: .venv/requirements-test.done
 	tools/install_packages.sh $(TEST_PACKAGES)

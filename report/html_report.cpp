@@ -123,7 +123,7 @@ Json size_strips(const Json& conditions) {
 
 /// The guilty line, and more faintly those of the other ops that are left.
 Json source_view(const Json& result) {
-  const Json excerpt = result.at("excerpt");
+  const Json& excerpt = result.at("excerpt");
   if (excerpt.is_null()) return nullptr;
   Json lines = Json::array();
   int number = excerpt.at("first_line");
@@ -142,9 +142,9 @@ Json source_view(const Json& result) {
 
 /// The workarounds, and under them the times to hold theirs against.
 Json workarounds_view(const Json& result) {
-  const Json workarounds = result.at("ways_out");
+  const Json& workarounds = result.at("ways_out");
   if (workarounds.empty()) return nullptr;
-  const Json speeds = result.at("speeds");
+  const Json& speeds = result.at("speeds");
   Json rows = Json::array();
   for (const auto& each : workarounds) {
     const Json& file = each.at("file");

@@ -169,7 +169,7 @@ std::string idle_factors_of(const Json& result) {
 
 std::string releases_of(const Json& result) {
   std::vector<std::string> parts;
-  if (const Json releases = result.at("releases"); !releases.is_null()) {
+  if (const Json& releases = result.at("releases"); !releases.is_null()) {
     parts.push_back(releases.at("text"));
   }
   for (const auto& condition : result.at("conditions")) {
@@ -179,7 +179,7 @@ std::string releases_of(const Json& result) {
 }
 
 RunsThatFailed failure_ratio_of(const Json& result) {
-  if (const Json ratio = result.at("failure_ratio"); !ratio.is_null()) {
+  if (const Json& ratio = result.at("failure_ratio"); !ratio.is_null()) {
     return {ratio.at("failed"), ratio.at("runs")};
   }
   return {result.at("symptom").at("failing_runs"), result["symptom"].at("runs")};
@@ -205,7 +205,7 @@ std::string duration_of(const Json& seconds) {
 }
 
 std::string speed_of(const Json& workaround, const Json& result) {
-  const Json speeds = result.at("speeds");
+  const Json& speeds = result.at("speeds");
   if (speeds.is_null() || workaround.at("seconds").is_null()) return "";
   std::vector<std::string> parts = {duration_of(workaround["seconds"]) + " with the workaround"};
   for (const auto& [side, name] : {std::pair{"compiled", " with the fault"}, {"eager", " eager"}}) {

@@ -136,7 +136,7 @@ void add_place(const Json& result, Summary& summary) {
   if (const Json& location = result.at("location"); !location.is_null()) {
     summary.add("where", where(location));
   }
-  if (const Json excerpt = result.at("excerpt"); !excerpt.is_null()) {
+  if (const Json& excerpt = result.at("excerpt"); !excerpt.is_null()) {
     const int index = excerpt.at("line").get<int>() - excerpt.at("first_line").get<int>();
     const std::string line = excerpt.at("lines").at(index);
     summary.add("", shortened(first_line(line), kLongestQuote), Need::useful);
@@ -161,7 +161,7 @@ void add_triggers(const Json& result, bool has_files, Summary& summary) {
 }
 
 void add_workaround(const Json& result, const fs::path& folder, Summary& summary) {
-  const Json workarounds = result.at("ways_out");
+  const Json& workarounds = result.at("ways_out");
   if (workarounds.empty()) {
     const auto tried = std::ssize(result.at("ways_tried"));
     if (tried > 0)

@@ -70,9 +70,7 @@ def test_the_same_body_in_every_layer_is_one_kind_of_call(tmp_path):
             return torch.cond(x.sum() > 0, lambda x: self.function(x), torch.neg, [x])
 
     model = torch.nn.Sequential(Layer(torch.sin), Layer(torch.sin), Layer(torch.cos))
-    program = in_process.capture(model, [torch.ones(2)], Recorder(tmp_path), dynamic=False)[
-        "graph"
-    ]
+    program = in_process.capture(model, [torch.ones(2)], Recorder(tmp_path), dynamic=False)["graph"]
     assert [op["overload"] for op in program["ops"] if op["name"] == "kept::cond"] == [
         "0",
         "0",
