@@ -46,80 +46,100 @@ Reduction reduce_start(const RunContext& context, Start& start, const Json& save
                           {users.value_or(UsersCommand{}).command.arguments, saved.at("folder")}));
 }
 
-/// The first difference, the search, the reproducer and its cause, then a workaround and the
-/// releases. `saved` is null for a new run.
-Result run(RunContext context, const RunFolder& folder, const Json& saved) {
-  const auto& [servers, monitor, options] = context;
+/// Adds what the clock knows to the findings, and hands them out.
+class Publisher {
+ public:
+  Publisher(const RunContext& context, const RunFolder& folder)
+      : context_(context), folder_(folder) {}
+
+  void write(const Findings& findings, Status status, const fs::path& staging) const {
+    write_results(to_result(stamped(findings, status)), staging,
+                  context_.workspace().installation());
+  }
+  void publish(const Findings& findings, Status status) const {
+    folder_.publish([&](const fs::path& staging) { write(findings, status, staging); });
+  }
+  [[nodiscard]] Result result(const Findings& findings) const {
+    return result_from(stamped(findings, context_.monitor.status()), folder_.path());
+  }
+
+ private:
+  [[nodiscard]] Findings stamped(Findings findings, Status status) const {
+    findings.status = status;
+    findings.cost = context_.monitor.cost();
+    findings.log = context_.monitor.log();
+    return findings;
+  }
+
+  const RunContext& context_;
+  const RunFolder& folder_;
+};
+
+/// Source may read the files of the command's folder, and a graph's may be tidied from it.
+Surroundings surroundings_of(const Reproducer& reproducer, const Original& original) {
+  const bool may_be_source =
+      original.command && (!reproducer.graph || reproducer.companions.empty());
+  return original.surroundings(may_be_source ? original.command->command.folder : "");
+}
+
+/// docs/architecture.md has the picture. `saved` is null for a new run.
+Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
+           const Json& saved) {
+  Monitor monitor(options);
+  RunContext context{servers, monitor, options};
+  const Publisher publisher(context, folder);
   const bool is_new = saved.is_null();
   const Json earlier = is_new ? Json() : folder.load_result();
   // A saved range must not keep a run from resuming without a network.
   if (!options.versions.empty() && (is_new || options.named.contains("versions"))) {
     monitor.attempt([&] { require_releases(context); });
   }
+
+  // The first difference, in the cheapest form that keeps it.
   Start start = is_new ? check_input(context, Goal::reduction) : resumed_start(context, saved);
   context.options.pythons = start.pythons;
-
   Findings findings{.check = start.check, .earlier_excerpt = saved_excerpt(earlier)};
-  const auto as_of_now = [&](Status status) -> const Findings& {
-    findings.status = status;
-    findings.cost = monitor.cost();
-    findings.log = monitor.log();
-    return findings;
-  };
-  const auto take = [&](const Reduction& reduction) {
-    findings.reduction = reduction;
-    if (reduction.reproducer) findings.workarounds = workarounds_in(earlier, reduction.pytorch);
-  };
-  const auto write = [&](Status status, const fs::path& staging) {
-    write_results(to_result(as_of_now(status)), staging, context.workspace().installation());
-  };
-  const auto publish = [&](Status status) {
-    folder.publish([&](const fs::path& staging) { write(status, staging); });
-  };
-
   if (is_new && !start.check.failing && !start.command) {
-    if (start.check.outcome && RunFolder::can_resume(folder.path())) {
+    if (!start.check.outcome) return publisher.result(findings);
+    if (RunFolder::can_resume(folder.path())) {
       findings.check.notes.emplace_back(
           "The folder's reproducer and reports are those of an earlier run.");
     }
-    if (start.check.outcome) publish(monitor.status());
-    return result_from(as_of_now(monitor.status()), folder.path());
+    publisher.publish(findings, monitor.status());
+    return publisher.result(findings);
   }
+
+  // The search, the reproducer and its triggers.
+  const auto checkpoint = [&](const Reduction& so_far, const fs::path& staging) {
+    findings.reduction = so_far;
+    findings.workarounds = workarounds_in(earlier, so_far.pytorch);
+    publisher.write(findings, Status::running, staging);
+  };
   monitor.attempt([&] {
     if (is_new) save_original(context, start, folder);
-    const auto write_checkpoint = [&](const Reduction& so_far, const fs::path& staging) {
-      take(so_far);
-      write(Status::running, staging);
-    };
-    take(reduce_start(context, start, saved, folder, {.write = write_checkpoint}));
+    findings.reduction = reduce_start(context, start, saved, folder, {.write = checkpoint});
   });
   const auto& reproducer = findings.reduction.reproducer;
-  if (!reproducer) return result_from(as_of_now(monitor.status()), folder.path());
+  if (!reproducer) return publisher.result(findings);
 
+  // A workaround.
   const Original original = load_original(context, start, folder);
   if (monitor.status() == Status::finished && wants_workarounds(options)) {
-    publish(Status::running);
+    publisher.publish(findings, Status::running);
     if (start.graphs) start.graphs->end_workers();
     findings.workarounds = find_workarounds(context, findings, original, folder);
   }
-  publish(monitor.status());
-  if (monitor.status() == Status::finished) folder.keep_new_files();
-  if (monitor.status() == Status::finished && !options.versions.empty()) {
-    // Source may read the files of the command's folder, and a graph's may be tidied from it.
-    const bool may_be_source =
-        original.command && (!reproducer->graph || reproducer->companions.empty());
-    findings.releases =
-        find_releases(context, findings.reduction, folder.path(),
-                      original.surroundings(may_be_source ? original.command->command.folder : ""));
-    publish(monitor.status());
-  }
-  return result_from(as_of_now(monitor.status()), folder.path());
-}
+  publisher.publish(findings, monitor.status());
+  if (monitor.status() != Status::finished) return publisher.result(findings);
+  folder.keep_new_files();
 
-Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
-           const Json& saved) {
-  Monitor monitor(options);
-  return run({servers, monitor, options}, folder, saved);
+  // The releases.
+  if (!options.versions.empty()) {
+    findings.releases = find_releases(context, findings.reduction, folder.path(),
+                                      surroundings_of(*reproducer, original));
+    publisher.publish(findings, monitor.status());
+  }
+  return publisher.result(findings);
 }
 
 }  // namespace

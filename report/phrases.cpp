@@ -159,6 +159,7 @@ std::string idle_factors_of(const Json& result) {
   for (const auto& condition : result.at("does_not_matter")) {
     const std::string factor = condition.at("factor");
     std::string name = condition.at("subject");
+    if (factor == "option" && !contains(name, " ")) name.insert(0, "the option ");
     if (kinds.contains(factor) && count("does_not_matter", factor) > 1) {
       name = (count("conditions", factor) > 0 ? "other " : "") + kinds.at(factor);
     }

@@ -103,10 +103,35 @@ def test_a_second_run_keeps_the_reproducer_until_it_has_its_own():
 
 
 def test_a_run_that_version_0_1_0_finished_opens_and_resumes():
-    run = Path(shutil.copytree(Path(__file__).parent / "saved_runs/finished_0_1_0", "run"))
+    run = stored_run("finished_0_1_0")
     command("report", run)
     assert "sin gives wrong values" in (run / "report.md").read_text()
     program = (run / "repro.py").read_text().partition("def run(")[0]
     result = torch_reduce.reduce(run, explain=False)
     assert (result.status, result.kind, result.json["verified"]) == ("finished", "value", True)
     assert result.reproducer.read_text().startswith(program)
+
+
+def stored_run(name):
+    return Path(shutil.copytree(Path(__file__).parent / "saved_runs" / name, "run"))
+
+
+def test_a_stored_exception_is_the_same_fault_today():
+    run = stored_run("format_2_graph")
+    command("report", run)
+    assert "tanh raises KeyError" in (run / "report.md").read_text()
+    result = torch_reduce.reduce(run, explain=False)
+    assert (result.json["symptom"]["raised"]["type"], result.json["verified"]) == ("KeyError", True)
+
+
+def test_a_stored_source_run_is_confirmed_and_saved_anew():
+    def stop_once_confirmed(progress):
+        if progress.phase == "reducing":
+            raise KeyboardInterrupt
+
+    run = stored_run("format_2_source")
+    with pytest.raises(KeyboardInterrupt):
+        torch_reduce.reduce(run, on_progress=stop_once_confirmed)
+    saved = json.loads((run / ".torch-reduce/run.json").read_text())
+    assert (saved["format"], saved["symptom"]["kind"]) == (3, "state")
+    assert "batch_sizes" in (run / "repro.py").read_text()

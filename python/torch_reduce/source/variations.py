@@ -94,7 +94,7 @@ def modes(program: PassContext) -> Iterator[Variation]:
 def sizes(program: PassContext) -> Iterator[Variation]:
     places = spelled_sizes(program)
     for size in sorted(places, reverse=True)[:MOST_SIZES]:
-        subject = f"the size {size} in the reproducer"
+        subject = f"the size {size}"
         for other in dict.fromkeys((size - 1, size + 1, 2 * size)):
             tree = rewritten(program.tree, dict.fromkeys(places[size], ast.Constant(other)))
             yield Variation("size", subject, str(size), str(other), Source.of(lay_out(tree)), other)
