@@ -28,7 +28,7 @@ struct Backend {
     std::string issues;                   ///< Where they take reports.
   };
 
-  /// Other arguments for the call, which may cure a fault.
+  /// Other arguments for the call, which may avoid a fault.
   struct Workaround {
     std::string subsystem;  ///< If not empty, only for a fault there; it may name `{application}`.
     std::map<std::string, std::string> arguments;  ///< In Python.

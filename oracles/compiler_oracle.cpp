@@ -33,7 +33,7 @@ class Counted {
 CheckRequest python_request(const Graph& graph, const Target& target, const Workspace& workspace) {
   const CandidateText candidate(graph, target, workspace.store());
   const Backend& backend = candidate.backend;
-  // All that a compiler sees. Two graphs that differ in values alone lease it.
+  // All that a compiler sees. Two graphs that differ in values alone share it.
   std::string seen = candidate.statements + candidate.text.function + candidate.compiled;
   for (const ValueId input : graph.inputs()) {
     const TensorType& type = graph.type(input);

@@ -10,7 +10,7 @@
 namespace torch_reduce {
 
 /// The output folder, held against other runs. What is published together arrives together: if this
-/// process is killed on the each, the next one to open the folder moves in the rest.
+/// process is killed on the way, the next one to open the folder moves in the rest.
 class RunFolder {
  public:
   /// Throws Error if the folder holds something other than a run, or another run holds it.

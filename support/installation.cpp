@@ -42,7 +42,7 @@ Installation Installation::find() {
   Dl_info code{};
   dladdr(reinterpret_cast<const void*>(&Installation::find), &code);
   const auto package = fs::canonical(code.dli_fname).parent_path().parent_path();
-  // An installed package lies in PREFIX/lib/python3.X/workspace-packages.
+  // An installed package lies in PREFIX/lib/python3.X/site-packages.
   const auto version = package.parent_path().parent_path();
   const auto beside = version.parent_path().parent_path() / "bin" / version.filename();
   const auto python =

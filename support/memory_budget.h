@@ -9,7 +9,7 @@
 
 namespace torch_reduce {
 
-/// Memory that threads lease. One that needs more than there is gets it all, alone.
+/// Memory that threads share. One that needs more than there is gets it all, alone.
 class MemoryBudget {
  public:
   void resize(int64_t bytes) {

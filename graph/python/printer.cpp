@@ -58,7 +58,7 @@ std::string creation(const Base& base, const Store& store, std::vector<Base>& sa
                      dtype_unless({"float32", "int64", "bool"}));
 }
 
-/// Bases and view steps. One that serves a single view statement is written into that statement.
+/// Bases and view ops. One that serves a single view op is written into that statement.
 std::string input_statements(const Graph& graph, const Store& store, const Names& names,
                              Devices devices, std::vector<Base>& saved) {
   std::map<ValueId, int> uses;

@@ -20,17 +20,17 @@ void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
   for (const auto& subsystem : subsystems) {
     without.push_back({subsystem, stage.graph, limited(subsystem, 0)});
   }
-  const auto cures = changes_with(experiment.run(without), Trial::Result::passes);
-  if (cures.empty()) return;
-  explanation.subsystem = cures.front();
+  const auto needed = changes_with(experiment.run(without), Trial::Result::passes);
+  if (needed.empty()) return;
+  explanation.subsystem = needed.front();
 
   // A run that passes lists every application; one that dies lists none.
-  auto applications = experiment.outcome_of(*stage.graph, limited(cures[0], 0)).applications;
+  auto applications = experiment.outcome_of(*stage.graph, limited(needed[0], 0)).applications;
   int passing = 0;
   int failing = static_cast<int>(applications.size());
   bool is_decided = true;
   const auto result_with = [&](int enabled) {
-    const Outcome outcome = experiment.outcome_of(*stage.graph, limited(cures[0], enabled));
+    const Outcome outcome = experiment.outcome_of(*stage.graph, limited(needed[0], enabled));
     is_decided = is_decided && outcome.is_decided();
     if (std::ssize(outcome.applications) > enabled && enabled >= passing) {
       applications = outcome.applications;

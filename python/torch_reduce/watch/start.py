@@ -41,7 +41,7 @@ def end_with_the_reducer(folder: Path) -> None:
 
 
 def start(request: Request, events: EventLog, *, is_command: bool = False) -> Callable[[], Any]:
-    """From now on this process and its forks report to the events. Gives the watcher lazily."""
+    """From now on this process and its forks report to the event log. Gives the watcher lazily."""
     conditions = Conditions(**request.rerun or {})
     surroundings = (
         Surroundings(conditions, events.folder, is_command=is_command)

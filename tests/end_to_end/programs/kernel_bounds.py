@@ -30,6 +30,6 @@ with tempfile.TemporaryDirectory() as store:
     for rows, step in ((2, 4), (3, 4), (1, 9)):
         code = f"double_rows[({rows},)](torch.ones(2, 4), {step}, COLUMNS=4)"
         steps = [{"call": 0, "code": code, "defines": [], "probes": []}]
-        request = {"definitions": definitions, "steps": steps, "saved": [], "store": store}
+        request = {"definitions": definitions, "statements": steps, "saved": [], "store": store}
         reply = evaluate({**request, "device": "cpu"})
         print((reply["failure"] or {"message": "in bounds"})["message"])
