@@ -57,7 +57,7 @@ struct Call {
   List results;    ///< One for each return: a value, a list of values, or None.
   Context context;
   Origin origin;
-  /// A view step: it runs before the function under test, to give an input its layout.
+  /// A view op: it runs before the function under test, to give an input its layout.
   bool makes_input = false;
   /// Printed as `a + b`, not as `torch.ops.aten.add.Tensor(a, b)`.
   bool readable = false;
@@ -85,7 +85,7 @@ struct Fill {
 
 enum class Role : uint8_t { argument, weight, intermediate };
 
-/// A contiguous tensor that the function gets, itself or through view steps.
+/// A contiguous tensor that the function gets, itself or through view ops.
 struct Base {
   ValueId id = 0;
   std::string dtype;
@@ -146,9 +146,9 @@ struct Graph {
   std::vector<Definition> definitions;  ///< Each after those that it uses.
   Steps steps;
 
-  /// The function's parameters: the bases and view steps that its calls or outputs use.
+  /// The function's parameters: the bases and view ops that its calls or outputs use.
   [[nodiscard]] std::vector<ValueId> inputs() const;
-  /// The index of the first call that is no view step.
+  /// The index of the first call that is no view op.
   [[nodiscard]] size_t first_op() const;
   [[nodiscard]] int64_t op_count() const { return std::ssize(calls) - int64_t(first_op()); }
   [[nodiscard]] int64_t input_elements() const;

@@ -124,7 +124,7 @@ void verify(const Graph& graph) {
   for (size_t i = 0; i < graph.calls.size(); ++i) {
     const Call& call = graph.calls[i];
     require(!call.makes_input || (i < graph.first_op() && !call.operands().empty()),
-            "a view step is out of place");
+            "a view op is out of place");
     for (const ValueId operand : call.operands()) {
       require(known.contains(operand), "a value is used before its definition");
     }

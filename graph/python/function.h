@@ -13,7 +13,7 @@ class FunctionPrinter {
   /// With `hoists`, a body that reads nothing from outside is written once, for the module.
   FunctionPrinter(const Graph& graph, bool hoists) : graph_(graph), hoists_(hoists) {}
 
-  /// All calls after the view steps, and the return statement.
+  /// All calls after the view ops, and the return statement.
   std::string body(const Names& names, const Naming& naming);
   /// One call in its context, after the bodies that it needs.
   std::string statements(const Call& call, const Names& names);

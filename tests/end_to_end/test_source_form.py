@@ -207,3 +207,13 @@ def test_a_program_that_writes_outside_its_folder_does_so_once(cache, tmp_path):
     Path("project/main.py").write_text(f"open({str(tmp_path / 'log')!r}, 'a').write('x')\n{text}")
     command("main.py", "--no-explain", "--cache", cache, cwd="project")
     assert Path("log").read_text() == "x"
+
+
+def test_an_exception_that_only_the_backend_loses_is_a_fault(ask):
+    text = (
+        "import torch\n"
+        "fast = torch.compile(lambda x: x // (x - 1), backend=lambda *_: lambda x: [x])\n"
+        "try:\n    fast(torch.ones(2, dtype=torch.int64))\nexcept RuntimeError:\n    pass\n"
+    )
+    fault = ask("check", text=text, checks_itself=False)["fault"]
+    assert (fault["kind"], fault["aspect"]) == ("state", "RuntimeError")

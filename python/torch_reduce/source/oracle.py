@@ -78,6 +78,17 @@ def failure_of(run: Run) -> RunResult:
     return RunResult("mismatch", death=Death(*run.end[:3]))
 
 
+def lost_exception(run: Run, plain: Run) -> RunResult | None:
+    """Only the program's own backend may lose one, so the program check would not see it."""
+    raised = {x["fault"]["raised"]["type"] for x in plain.events if x["event"] == "raised"}
+    for event in run.events:
+        if event["event"] == "skipped" and (name := event["eager_raises"]) in raised:
+            message = f"uncompiled it raises {name}, and compiled it does not"
+            lines = [event["place"]["line"]]
+            return RunResult("mismatch", fault=Fault("state", name, message), lines=lines)
+    return None
+
+
 def ended_while_judged(run: Run) -> bool:
     statuses = [json.loads(file.read_text()) for file in run.notes.glob("*.status")]
     is_judged = any(status["activity"] == "judging" for status in statuses)
@@ -140,7 +151,9 @@ class Oracle:
                 shows = "" in ended.get("differences", {}) if is_marked else ended.get("is_check")
                 answer = obstacle(run) or failure_of(run)
                 if not obstacle(run) and (shows or not job.goes_on):
-                    answer = self.program_check(text, run, text, plain)
+                    answer = lost_exception(run, plain) or self.program_check(
+                        text, run, text, plain
+                    )
         if is_in_doubt and answer.verdict == "mismatch":
             # Spoiled memory can end the process in our own code, but so can a second run of it.
             with self.runner.run(Job(Mode.AS_IT_IS, text), libraries) as unwatched:
