@@ -11,7 +11,7 @@ namespace torch_reduce {
 struct Candidate {
   Workaround workaround;  ///< As it reads in the reproducer.
   search::Check check;    ///< Of the reproducer with it.
-  /// Candidates of one family cost about the same at run time, so the first that helps speaks for all.
+  /// Candidates of one family cost about the same at run time, so the first that helps is enough.
   std::string family;
   /// It is several candidates at once, and no workaround itself. If the fault outlasts it, they are
   /// dropped.
