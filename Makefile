@@ -38,12 +38,13 @@ wheel: .venv/requirements-wheel.done
 	  -C build-dir=build-wheel -C cmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 	PATH="$(BIN):$$PATH" auditwheel repair --plat manylinux_2_35_$$(uname -m) -w dist build-wheel/*.whl
 
+TESTS := not slow
 test: build wheel test-tools old-pytorch
 	build/torch_reduce/bin/unit-tests --gtest_brief=1
-	$(BIN)/pytest -m 'not slow' -rs --numprocesses 2
+	$(BIN)/pytest -m '$(TESTS)' -rs --numprocesses 2
 
-test-all: test sanitize $(if $(shell command -v micromamba),.venv/pytorch-2.4)
-	$(BIN)/pytest -m slow -rs --numprocesses 2
+test-all: TESTS := slow or not slow
+test-all: sanitize $(if $(shell command -v micromamba),.venv/pytorch-2.4) test
 
 test-tools: .venv/requirements-test.done
 	tools/install_packages.sh $(TEST_PACKAGES)

@@ -132,13 +132,24 @@ def test_a_program_that_is_ended_early_unwinds(habit):
 
 @pytest.mark.parametrize("ending", ["max calls", signal.SIGINT, signal.SIGKILL])
 def test_so_does_one_that_is_stopped_for_another_reason(ending):
-    script = project("""import os, time, torch
+    script = project(f"""import contextlib, os, time, torch
+
+@torch.compiler.disable
+def lose_the_interrupt():  # As a guard of Dynamo's does.
+    with contextlib.suppress(KeyboardInterrupt):
+        open("lock", "x")
+        time.sleep(600)
+    time.sleep(1)
+
 fast = torch.compile(torch.sin, backend="eager")
 fast(torch.ones(2))
 try:
-    open("lock", "x")
-    while True:
+    if {ending == signal.SIGINT}:
+        torch.compile(lambda: lose_the_interrupt(), backend="eager")()
+    open("lock", "a")
+    while {ending == "max calls"}:
         fast(torch.ones(2))
+    time.sleep(600)
 finally:
     time.sleep(1)
     os.rename("lock", "unwound")

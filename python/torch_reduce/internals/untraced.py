@@ -8,7 +8,8 @@ from typing import Any, Callable
 
 import torch
 from torch._dynamo import compiled_autograd, eval_frame
-from torch.utils._python_dispatch import _disable_current_modes
+
+from .core import no_dispatch_modes
 
 set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
 
@@ -32,7 +33,7 @@ def unobserved() -> Iterator[None]:
     """Hides our ops from the program's dispatch modes, and keeps our backward in this thread."""
     with contextlib.ExitStack() as stack:
         if torch._C._len_torch_dispatch_stack():
-            stack.enter_context(_disable_current_modes())
+            stack.enter_context(no_dispatch_modes())
         if compiled_autograd.compiled_autograd_enabled:
             stack.enter_context(compiled_autograd._disable())
         stack.enter_context(torch.autograd.set_multithreading_enabled(False))

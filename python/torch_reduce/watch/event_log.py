@@ -60,7 +60,7 @@ class Request:
 
 class EventLog:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.watching = folder, str(folder / WATCHING)
         self.is_over = False  # The program then runs unwatched, and its last status stays.
         self.new_folder = f"{folder}/"  # The latest.
         self.reset()
@@ -79,11 +79,15 @@ class EventLog:
         with (self.folder / "events.jsonl").open("ab", buffering=0) as file:
             file.write(line.encode(errors="replace") + b"\n")
 
+    def is_watched(self) -> bool:
+        """False once the reducer has interrupted the command."""
+        return os.access(self.watching, os.F_OK)
+
     def note_if_new(self, path: str) -> None:
         """A rerun may have to start without it. What lies in a new folder goes with that."""
         is_known = path.startswith(self.new_folder)
         is_new = not is_known and not os.path.lexists(path) and Path(path).parent.is_dir()
-        if is_new and (self.folder / WATCHING).exists():
+        if is_new and self.is_watched():
             self.new_folder = f"{path}/"
             self.tell("created", path=path)
 
@@ -120,7 +124,7 @@ class EventLog:
         self.write_status()
         self.is_over = True
         self.tell("halted")
-        while (self.folder / WATCHING).exists():
+        while self.is_watched():
             time.sleep(POLL_SECONDS)
         is_main = threading.current_thread() is threading.main_thread()
         if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:

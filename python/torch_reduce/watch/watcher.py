@@ -113,10 +113,15 @@ class Watcher:
             if thread.call or self.is_busy() or is_being_traced() or is_in_backward():
                 return self.function_of(site)(*args, **kwargs)
             thread.call = self.begin(site, (args, kwargs))
+            was_watched = self.events.is_watched()
             try:
-                return self.make_call(thread.call, site, args, kwargs)
+                result = self.make_call(thread.call, site, args, kwargs)
             finally:
                 thread.call = None
+            # Dynamo takes a KeyboardInterrupt in a guard for a guard that fails, and goes on.
+            if was_watched and not self.events.is_watched() and not self.events.is_over:
+                self.events.halt()
+            return result
         finally:
             thread.site = outer
 
