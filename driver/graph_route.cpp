@@ -1,5 +1,6 @@
 #include "driver/graph_route.h"
 
+#include "driver/regression_test.h"
 #include "driver/tidying.h"
 #include "graph/footprint.h"
 #include "graph/serialise.h"
@@ -10,14 +11,22 @@
 namespace torch_reduce {
 namespace {
 
-// Larger graphs are not the same ops as the result, so their sizes explain nothing about it.
-constexpr int64_t kMostOpsOfOriginal = 40;
 constexpr double kLeastAdaptiveTimeout = 120;
 
-std::vector<const Graph*> graphs_in(const GraphState& state) {
-  std::vector<const Graph*> graphs = {&state.failing.test_case};
-  if (state.original) graphs.push_back(&*state.original);
-  return graphs;
+constexpr int64_t kMostOpsMeasured = 12;
+constexpr int64_t kMostBytesInspected = int64_t{8} << 30;
+
+/// Whether the fault may need values that are more than ordinary.
+bool may_need_values(const Graph& graph) {
+  const auto is_special = [](const Base& base) {
+    return base.fill.kind == Fill::Kind::stored ||
+           (base.fill.kind != Fill::Kind::randn && base.fill != Fill{.low = 1});
+  };
+  const auto has_integers = [](const auto& entry) {
+    return dtype_named(entry.second.dtype).is_integer();
+  };
+  return std::ranges::any_of(graph.bases, is_special) ||
+         std::ranges::any_of(graph.types, has_integers);
 }
 
 }  // namespace
@@ -28,12 +37,18 @@ GraphRoute::GraphRoute(const RunContext& context, GraphSession& session, Initial
       session_(session),
       check_(std::move(check)),
       command_(std::move(command)),
-      style_(style_for(context.options)) {}
+      style_(style_for(context.options)),
+      kernel_files_(context.workspace().scratch()) {}
+
+GraphState GraphRoute::first() {
+  const Failing& failing = check_.failing.value();
+  return {failing, UsersCall(users_graph_.emplace(failing.test_case))};
+}
 
 Json GraphRoute::save(const GraphState& state) const {
   return {{"form", "graph"},
           {"test_case", state.failing.test_case},
-          {"original", state.original},
+          {"users_call", state.users},
           {"changed_tensors", state.changed_tensors}};
 }
 
@@ -53,7 +68,15 @@ GraphState GraphRoute::restore(const Json& saved, const RunFolder& folder) {
   };
   GraphState state{.failing = {restored(saved.at("test_case")), saved.at("symptom")},
                    .changed_tensors = saved.at("changed_tensors")};
-  if (!saved.at("original").is_null()) state.original = restored(saved["original"]);
+  if (!state.changed_tensors) users_graph_ = state.failing.test_case;
+  const Json& users = saved.at("users_call");
+  if (!users.contains("graph")) {
+    state.users = users;
+  } else if (!users["graph"].is_null()) {
+    const Graph graph = restored(users["graph"]);
+    state.users = UsersCall(graph);
+    state.users.follow(graph, state.failing.test_case, !state.changed_tensors);
+  }
   return state;
 }
 
@@ -77,9 +100,9 @@ void GraphRoute::search(const GraphState& start, const Events& events) {
     const auto [ops, elements] = Extent::of(failing.test_case);
     if (ops < state.failing.test_case.op_count()) monitor.note_fewer_ops();
     if (failing.symptom.rate() < rarest_.rate()) rarest_ = failing.symptom;
-    state.failing = failing;
     state.changed_tensors = state.changed_tensors || pass.changes_tensors;
-    if (!state.changed_tensors && ops <= kMostOpsOfOriginal) state.original = failing.test_case;
+    state.users.follow(state.failing.test_case, failing.test_case, !state.changed_tensors);
+    state.failing = failing;
     events.on_better(state);
     monitor.set_size({ops, elements});
     monitor.announce(std::string(pass.name));
@@ -103,18 +126,16 @@ void GraphRoute::prune(std::vector<GraphState>& history) {
   history.erase(std::remove_if(history.begin() + 1, history.end() - 1, is_dropped),
                 history.end() - 1);
   std::vector<const Graph*> graphs;
-  for (const GraphState& state : history)
-    std::ranges::copy(graphs_in(state), std::back_inserter(graphs));
+  graphs.reserve(history.size());
+  for (const GraphState& state : history) graphs.push_back(&state.failing.test_case);
   context_.workspace().store().keep_only(graphs);
 }
 
 std::vector<fs::path> GraphRoute::tensors_of(const GraphState& state) const {
   std::vector<fs::path> files;
-  for (const Graph* graph : graphs_in(state)) {
-    for (const Base& base : graph->bases) {
-      if (base.fill.kind == Fill::Kind::stored)
-        files.push_back(context_.workspace().store().path(base.fill.file));
-    }
+  for (const Base& base : state.failing.test_case.bases) {
+    if (base.fill.kind == Fill::Kind::stored)
+      files.push_back(context_.workspace().store().path(base.fill.file));
   }
   return files;
 }
@@ -148,16 +169,25 @@ Reproducer GraphRoute::write(const GraphState& state, const fs::path& folder, bo
   return reproducer;
 }
 
+UsersCall GraphRoute::with_ranges(const GraphState& state) const {
+  UsersCall users = state.users;
+  const Graph& graph = state.failing.test_case;
+  if (users_graph_ && graph.op_count() <= kMostOpsMeasured && may_need_values(graph)) {
+    users.measure(*users_graph_, session_.workers().tools());
+  }
+  return users;
+}
+
 GraphState GraphRoute::measured(const GraphState& state) {
-  if (session_.compiler() == nullptr) return state;
+  GraphState next = state;
+  next.users = with_ranges(state);
+  if (session_.compiler() == nullptr) return next;
   session_.environment();
   auto [symptom, kernel, same] = measure(state.failing, rarest_, check_.target, session_.checker());
-  return {{state.failing.test_case, symptom},
-          state.original,
-          state.changed_tensors,
-          false,
-          kernel,
-          same};
+  next.failing.symptom = symptom;
+  next.kernel = kernel;
+  next.dynamo_says_same = same;
+  return next;
 }
 
 std::vector<GraphState> GraphRoute::variants(const GraphState& state) const {
@@ -224,17 +254,59 @@ Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reprodu
 
 void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
   WorkerSet& workers = session_.workers();
-  const auto& original = state.original;
-  const bool tells_more = original && state.changed_tensors &&
-                          original->input_elements() != state.failing.test_case.input_elements();
   const bool compiles = session_.compiler() != nullptr;
-  ExplainRequest request{state.failing, tells_more ? &*original : nullptr, "cpu", compiles};
+  ExplainRequest request{state.failing, with_ranges(state), "cpu", compiles};
+  std::optional<KernelProbe> probe;
+  // An inspection keeps a copy of each buffer.
+  if (compiles && bytes_to_check(state.failing.test_case) <= kMostBytesInspected) {
+    request.probe = &probe.emplace(
+        KernelProbe{*session_.compiler(), kernel_files_.path(), workers.stop(),
+                    [&](const std::string& problem) { context_.monitor.log(problem); }});
+  }
   if (check_.device == "cpu") request.other_device = workers.has_cuda() ? "cuda" : "";
   torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation);
   if (compiles && context_.options.pythons.size() > 1) {
     explanation.conditions.push_back(
         compare_versions(context_, state.failing, check_.target, workers));
   }
+}
+
+void GraphRoute::write_explained(const GraphState& state, const Reduction& reduction,
+                                 const RunFolder& folder, const fs::path& staging) {
+  if (const auto& culprit = reduction.explanation.culprit; culprit && !culprit->script.empty()) {
+    write_file(staging / kKernelScript, culprit->script);
+    const fs::path data = kernel_files_.path() / kKernelData;
+    if (fs::exists(data)) fs::copy_file(data, staging / kKernelData);
+  }
+  const Reproducer& reproducer = reduction.reproducer.value();
+  const Symptom& symptom = state.failing.symptom;
+  if (reproducer.verified != true || symptom.kind == Kind::hang) return;
+  std::vector<question::TestCase> neighbours;
+  for (const Trial& trial : neighbours_in(reduction.explanation)) {
+    if (trial.passed == nullptr) continue;
+    const Graph& graph = trial.passed->graph.value();
+    const auto [text, saved] =
+        write_reproducer({graph, symptom}, trial.passed->target.value_or(check_.target),
+                         style_of(state), context_.workspace());
+    const auto is_in_data_file = [&](const Base& base) {
+      return std::ranges::any_of(state.failing.test_case.bases, [&](const Base& own) {
+        return own.fill == base.fill && own.sizes == base.sizes && own.dtype == base.dtype;
+      });
+    };
+    if (std::ranges::all_of(saved, is_in_data_file)) neighbours.push_back({trial.change, text});
+  }
+  CompilerOracle& oracle = *session_.compiler();
+  const std::stop_token stop = session_.workers().stop();
+  const auto behaves = [&](const std::string& text, bool should_fail) {
+    const Outcome outcome = oracle.run_script({text, folder.path() / kRegressionTest}, stop);
+    return should_fail ? outcome.find(symptom, Precision::by_ending) != nullptr
+                       : outcome.verdict == Verdict::match;
+  };
+  const auto as_tests = [&](const question::AsTests& cases) -> std::string {
+    return oracle.ask(question::AsTests::kMethod, cases, stop);
+  };
+  const auto text = regression_test(reproducer.text, neighbours, {as_tests, behaves});
+  if (!text.empty()) write_file(staging / kRegressionTest, text);
 }
 
 }  // namespace torch_reduce

@@ -2,13 +2,14 @@
 
 #include "driver/evidence.h"
 #include "driver/route.h"
+#include "minifier/explain/users_call.h"
 #include "session/source_session.h"
 
 namespace torch_reduce {
 
 struct GraphState {
   Failing failing;
-  std::optional<Graph> original;  ///< The smallest graph that has all of the user's own tensors.
+  UsersCall users;
   bool changed_tensors = false;
   bool dirties_memory = false;
   std::string kernel;
@@ -22,7 +23,7 @@ class GraphRoute : public Route<GraphState> {
              std::optional<FaultyCommand> command);
 
   std::string pytorch() override { return session_.workers().pytorch(); }
-  GraphState first() override { return {check_.failing.value()}; }
+  GraphState first() override;
   [[nodiscard]] Json save(const GraphState& state) const override;
   GraphState restore(const Json& saved, const RunFolder& folder) override;
   search::Checker& checker() override { return session_.checker(); }
@@ -39,9 +40,12 @@ class GraphRoute : public Route<GraphState> {
                     const RunFolder& folder) override;
   Reproducer with_evidence(const GraphState& state, Reproducer reproducer,
                            const RunFolder& folder) override;
+  void write_explained(const GraphState& state, const Reduction& reduction, const RunFolder& folder,
+                       const fs::path& staging) override;
 
  private:
   [[nodiscard]] ReproducerStyle style_of(const GraphState& state) const;
+  [[nodiscard]] UsersCall with_ranges(const GraphState& state) const;
 
   RunContext context_;
   GraphSession& session_;
@@ -49,6 +53,8 @@ class GraphRoute : public Route<GraphState> {
   std::optional<FaultyCommand> command_;
   ReproducerStyle style_;
   Symptom rarest_;
+  std::optional<Graph> users_graph_;  // Unless the run was resumed with other tensors.
+  TemporaryFolder kernel_files_;
 };
 
 }  // namespace torch_reduce

@@ -40,6 +40,7 @@ class Pipeline {
       if (!explains) return;
       monitor_.announce("explaining");
       route_.explain(best, result_.explanation);
+      publish_explained(best);
     });
     return std::move(result_);
   }
@@ -162,6 +163,29 @@ class Pipeline {
     folder_.publish_run(saved, route_.tensors_of(state), [&](const fs::path& staging) {
       Reproducer& reproducer = next.reproducer.emplace(route_.write(state, staging, is_final));
       if (verified) reproducer.verified = verified;
+      reporter_.write(next, staging);
+    });
+    result_ = std::move(next);
+  }
+
+  void publish_explained(const State& state) {
+    Reduction next = result_;
+    folder_.publish([&](const fs::path& staging) {
+      try {
+        route_.write_explained(state, next, folder_, staging);
+      } catch (const Error& problem) {
+        next.notes.push_back(monitor_.note_on("No regression test was written", problem));
+      }
+      for (const char* name : kExplainedFiles) {
+        if (!fs::exists(staging / name)) continue;
+        // This run's checkpoints have removed those of an earlier run.
+        if (fs::exists(folder_.path() / name)) {
+          fs::remove(staging / name);
+          next.notes.push_back(std::string("The folder's ") + name + " is yours, so it stays.");
+        } else {
+          next.explained_files.emplace_back(name);
+        }
+      }
       reporter_.write(next, staging);
     });
     result_ = std::move(next);

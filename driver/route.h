@@ -62,6 +62,9 @@ class Route {
                                    const RunFolder& /*folder*/) {
     return reproducer;
   }
+  /// Writes the files that rest on the explanation, such as the regression test.
+  virtual void write_explained(const State& /*state*/, const Reduction& /*reduction*/,
+                               const RunFolder& /*folder*/, const fs::path& /*staging*/) {}
 };
 
 }  // namespace torch_reduce

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "driver/regression_test.h"
 #include "graph/python/literal.h"
 #include "minifier/source/triggers.h"
 #include "oracles/backend.h"
@@ -48,6 +49,7 @@ SourceState SourceRoute::first() try {
       stop_);
   SourceState state{first_with_fault(sources, command_.fault.symptom, session_.oracle(), checker()),
                     lines};
+  state.original = state.failing.test_case.text;
   set_limits_by(state.failing);
   return state;
 } catch (const Error& problem) {
@@ -63,6 +65,7 @@ Json SourceRoute::save(const SourceState& state) const {
           {"test_case", state.failing.test_case},
           {"folder", command_.folder},
           {"lines_before", state.lines_before},
+          {"original_text", state.original},
           {"reproducer", state.reproducer}};
 }
 
@@ -71,7 +74,8 @@ SourceState SourceRoute::restore(const Json& saved, const RunFolder& /*folder*/)
   return {{saved.at("test_case"), saved.at("symptom")},
           saved.at("lines_before"),
           reproducer,
-          exposure_of(reproducer)};
+          exposure_of(reproducer),
+          saved.at("original_text")};
 }
 
 Outcome SourceRoute::recheck(const SourceState& state) {
@@ -141,7 +145,8 @@ std::vector<SourceState> SourceRoute::variants(const SourceState& state) const {
   if (!reproducer.fails_by_itself) return {};
   // One in a worker, and one in a fresh process.
   reproducer.symptom.runs = reproducer.symptom.failing_runs = 2;
-  std::vector<SourceState> all(2, {state.failing, state.lines_before, reproducer, state.exposure});
+  std::vector<SourceState> all(
+      2, {state.failing, state.lines_before, reproducer, state.exposure, state.original});
   all.back().exposure.reads_folder = true;
   return all;
 }
@@ -178,7 +183,36 @@ Reproducer SourceRoute::with_evidence(const SourceState& state, Reproducer repro
 }
 
 void SourceRoute::explain(const SourceState& state, Explanation& explanation) {
-  explain_source(state.failing, session_.oracle(), checker(), stop_, explanation);
+  const auto reproducer = state.reproducer ? state.reproducer->source.text : "";
+  explain_source({state.failing, state.original, reproducer}, session_.oracle(), checker(), stop_,
+                 explanation);
+  announce("explaining", false);
+}
+
+void SourceRoute::write_explained(const SourceState& state, const Reduction& reduction,
+                                  const RunFolder& /*folder*/, const fs::path& staging) {
+  const SourceReproducer& reproducer = state.reproducer.value();
+  // The workers run the setup file by themselves, so they could not tell if a test lacked it.
+  if (reduction.reproducer.value().verified != true || !context_.options.setup.empty() ||
+      reproducer.symptom.kind == Kind::hang) {
+    return;
+  }
+  std::vector<question::TestCase> neighbours;
+  for (const Trial& trial : neighbours_in(reduction.explanation)) {
+    if (!trial.passed_text.empty()) neighbours.push_back({trial.change, trial.passed_text});
+  }
+  SourceOracle& oracle = session_.oracle();
+  const auto behaves = [&](const std::string& text, bool should_fail) {
+    Source test = oracle.ask(question::Describe{{text}}, stop_);
+    test.checks_itself = should_fail && !ends_program(reproducer.symptom.kind);
+    const Outcome outcome = oracle.check(test, stop_);
+    return should_fail ? outcome.find(reproducer.symptom) != nullptr
+                       : outcome.verdict == Verdict::match;
+  };
+  const auto text =
+      regression_test(reproducer.source.text, neighbours,
+                      {[&](const auto& cases) { return oracle.ask(cases, stop_); }, behaves});
+  if (!text.empty()) write_file(staging / kRegressionTest, text);
   announce("explaining", false);
 }
 

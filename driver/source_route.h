@@ -10,8 +10,9 @@ struct SourceState {
   FailingSource failing;
   int64_t lines_before = 0;  ///< Of the user's files.
   std::optional<SourceReproducer>
-      reproducer;     ///< The best so far, perhaps of an earlier test case.
-  Exposure exposure;  ///< Of that.
+      reproducer;        ///< The best so far, perhaps of an earlier test case.
+  Exposure exposure;     ///< Of that.
+  std::string original;  ///< The text that the search began with.
 };
 
 class SourceRoute : public Route<SourceState> {
@@ -33,6 +34,8 @@ class SourceRoute : public Route<SourceState> {
   [[nodiscard]] std::vector<SourceState> variants(const SourceState& state) const override;
   Reproducer with_evidence(const SourceState& state, Reproducer reproducer,
                            const RunFolder& folder) override;
+  void write_explained(const SourceState& state, const Reduction& reduction,
+                       const RunFolder& folder, const fs::path& staging) override;
 
  private:
   void set_limits_by(const FailingSource& checked);

@@ -9,7 +9,8 @@ namespace torch_reduce {
 
 /// What a checking worker is asked. python/torch_reduce/worker/check_request.py is Python's side.
 struct CheckRequest {
-  std::string task = "check";  ///< Or "write", for a backend's `file`.
+  std::string task =
+      "check";  ///< Or "write" for a backend's `file`, or "inspect" into that folder.
   std::set<std::string> ops, dtypes;
   bool is_random = false, has_kept_calls = false, has_steps = false, accumulates = false;
   std::vector<std::string> arguments;
@@ -22,13 +23,13 @@ struct CheckRequest {
   std::string device;
   Target target;
   bool side_by_side = false, skips_compiler = false;
-  std::string file;
+  std::string file, other_code;
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(CheckRequest, task, ops, dtypes, is_random, has_kept_calls,
                                  has_steps, accumulates, arguments, key, statements, definitions,
                                  make_inputs, compiled, here, uses_dynamo, builds_kernels,
                                  only_values, has_compiled, otherwise, saved, seed, device, target,
-                                 side_by_side, skips_compiler, file)
+                                 side_by_side, skips_compiler, file, other_code)
 };
 
 }  // namespace torch_reduce

@@ -128,6 +128,33 @@ void CompilerOracle::write_file(const Graph& graph, Target target, const std::st
   start_worker_()->ask(request, timeout_, stop).required();
 }
 
+Inspection CompilerOracle::inspect(const Graph& graph, const Target& target, const fs::path& folder,
+                                   const std::string& other_code, const std::stop_token& stop) {
+  CheckRequest request = python_request(graph, target, workspace_);
+  request.task = "inspect";
+  request.file = folder;
+  request.other_code = other_code;
+  const MemoryBudget::Lease lease(budget_, bytes_to_check(graph), stop);
+  Reply reply = start_worker_()->ask(request, timeout_, stop);
+  // A launch that ends the worker has left what was known before it.
+  if (!fs::exists(folder / "inspection.json")) std::move(reply).required();
+  return Json::parse(read_file(folder / "inspection.json"));
+}
+
+Outcome CompilerOracle::run_script(const ScriptRequest& request, const std::stop_token& stop) {
+  const Reply reply = start_worker_()->ask(request, timeout_, stop);
+  if (reply.end != End::answered) return outcome_without_answer(reply);
+  if (const std::string said = reply.message.value("sanitizer", ""); !said.empty()) {
+    return failure(Symptom::of_crash(kExitOfSanitizer, said), 0);
+  }
+  return outcome_in(reply.message, {}, 0);
+}
+
+Json CompilerOracle::ask(const std::string& task, Json request, const std::stop_token& stop) {
+  request["task"] = task;
+  return pool_.ask(request, stop).required().at("answer");
+}
+
 Outcome CompilerOracle::check(const Graph& graph, const Target& target,
                               const std::stop_token& stop) {
   if (for_cpu_ != nullptr && device_of(graph) == "cpu") {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "oracles/oracle.h"
+#include "oracles/inspection.h"
 #include "support/memory_budget.h"
 #include "workers/fork_server.h"
 
@@ -12,7 +12,7 @@ namespace torch_reduce {
 Outcome outcome_without_answer(const Reply& reply);
 
 /// Eager against compiled, or one device against another, in replaceable worker processes.
-class CompilerOracle : public Oracle {
+class CompilerOracle : public Oracle, public Inspector {
  public:
   CompilerOracle(const Workspace& workspace, ForkServer& server, const fs::path& setup,
                  const Isolation& isolation);
@@ -29,6 +29,11 @@ class CompilerOracle : public Oracle {
   /// Writes the bytes that a function of the backend's file gives for the graph. Throws Error.
   void write_file(const Graph& graph, Target target, const std::string& function,
                   const fs::path& file, const std::stop_token& stop);
+  Inspection inspect(const Graph& graph, const Target& target, const fs::path& folder,
+                     const std::string& other_code, const std::stop_token& stop) override;
+  Outcome run_script(const ScriptRequest& request, const std::stop_token& stop) override;
+  /// A question about syntax, which needs no state.
+  Json ask(const std::string& task, Json request, const std::stop_token& stop);
 
  private:
   const Workspace& workspace_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "oracles/inspection.h"
 #include "support/json.h"
 
 namespace torch_reduce {
@@ -48,6 +49,11 @@ TORCH_REDUCE_FIELDS(Outcome, verdict, symptoms, message, errors, is_loud, second
 TORCH_REDUCE_FIELDS(Bisection, subsystem, enabled_applications)
 TORCH_REDUCE_FIELDS(Target, backend, reference_device, gradients, rtol, atol, align_random,
                     least_runs, most_runs, fresh_worker, figures, details, bisection)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, code, ops, lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Switch, decision, entry, statement)
+TORCH_REDUCE_FIELDS(Inspection, launches, suspects, buffer, op, graph_is_right, overwritten,
+                    overwriter, script, code, diff, switches, is_gpu)
+TORCH_REDUCE_FIELDS(ScriptRequest, text, file, flags, task)
 
 std::string to_string(Kind kind) {
   return Json(kind);

@@ -66,12 +66,33 @@ struct Describe : OfText { TORCH_REDUCE_ANSWER(describe, Source) };
 struct Inline : OfText { TORCH_REDUCE_ANSWER(inline, std::vector<Source>) };
 struct Printing : OfText { TORCH_REDUCE_ANSWER(printing, Source) };
 struct Stages : OfText { TORCH_REDUCE_ANSWER(stages, std::vector<Variation>) };
-struct Variations : OfText { TORCH_REDUCE_ANSWER(variations, std::vector<Variation>) };
+struct Constructs : OfText { TORCH_REDUCE_ANSWER(constructs, std::vector<std::string>) };
 struct Versions : OfText { TORCH_REDUCE_ANSWER(versions, Environment) };
 struct Mark : OfFault { TORCH_REDUCE_ANSWER(mark, std::vector<Source>) };
 struct Reproducers : OfFault { TORCH_REDUCE_ANSWER(reproducers, std::vector<Source>) };
 struct ExposureOf : OfFault { TORCH_REDUCE_ANSWER(exposure, Exposure) };
 // clang-format on
+
+/// None that would give a condition which the user's own program, `original`, does not meet.
+struct Variations {
+  std::string text, original;
+  TORCH_REDUCE_ANSWER(variations, std::vector<Variation>)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Variations, text, original)
+};
+
+struct TestCase {
+  std::string change;  ///< Empty for the failing case.
+  std::string text;    ///< A reproducer.
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(TestCase, change, text)
+};
+
+/// A module with a test function for each case.
+struct AsTests {
+  std::vector<TestCase> cases;
+  bool keeps_globals = false;
+  TORCH_REDUCE_ANSWER(as_tests, std::string)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(AsTests, cases, keeps_globals)
+};
 
 struct Gather {
   std::vector<std::string> words;

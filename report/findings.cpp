@@ -21,6 +21,17 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Status, {{Status::running, "running"},
                                       {Status::finished, "finished"},
                                       {Status::interrupted, "interrupted"},
                                       {Status::time_limit, "time limit"}})
+NLOHMANN_JSON_SERIALIZE_ENUM(Layer, {{Layer::inductor, "inductor"},
+                                     {Layer::dynamo, "dynamo"},
+                                     {Layer::aot_autograd, "aot_autograd"},
+                                     {Layer::decomposition, "decomposition"},
+                                     {Layer::partitioner, "partitioner"},
+                                     {Layer::pass, "pass"},
+                                     {Layer::lowering, "lowering"},
+                                     {Layer::scheduler, "scheduler"},
+                                     {Layer::codegen, "codegen"},
+                                     {Layer::cuda_graphs, "cuda_graphs"},
+                                     {Layer::cxx_compiler, "cxx_compiler"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, ops, elements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, change, result, difference, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials, when)
@@ -61,14 +72,41 @@ Json describe_graph(const Graph& graph) {
   return description;
 }
 
-Json describe_explanation(const Explanation& explanation) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  Json description = {{"conditions", Json::array()},
-                      {"does_not_matter", Json::array()},
-                      {"stages", explanation.stages},
-                      {"first_failing_stage", or_null(explanation.first_failing_stage)},
-                      {"subsystem", or_null(explanation.subsystem)},
-                      {"application", or_null(explanation.application)}};
+Json or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+Json describe_culprit(const Culprit& culprit, const std::optional<Graph>& graph) {
+  Json lines = Json::array();
+  for (const size_t call : culprit.calls) {
+    const Origin& origin = graph.value().calls.at(call).origin;
+    const Json line = {{"file", origin.file}, {"line", origin.line}};
+    if (!origin.file.empty() && std::ranges::count(lines, line) == 0) lines.push_back(line);
+  }
+  return {{"layer", culprit.layer},
+          {"kernel", or_null(culprit.kernel)},
+          {"ops", culprit.ops},
+          {"buffer", or_null(culprit.buffer)},
+          {"decision", or_null(culprit.decision)},
+          {"unchecked", culprit.unchecked},
+          {"lines", lines},
+          {"code", culprit.code},
+          {"right_with", or_null(culprit.right_with)},
+          {"diff", culprit.diff},
+          {"builds", culprit.builds},
+          {"sanitizer", or_null(culprit.sanitizer_says)}};
+}
+
+Json describe_explanation(const Explanation& explanation, const std::optional<Graph>& graph) {
+  Json description = {
+      {"conditions", Json::array()},
+      {"does_not_matter", Json::array()},
+      {"stages", explanation.stages},
+      {"constructs", explanation.constructs},
+      {"culprit", explanation.culprit ? describe_culprit(*explanation.culprit, graph) : Json()},
+      {"first_failing_stage", or_null(explanation.first_failing_stage)},
+      {"subsystem", or_null(explanation.subsystem)},
+      {"application", or_null(explanation.application)}};
   description["project"] = explanation.project.empty() ? Json()
                                                        : Json{{"name", explanation.project},
                                                               {"issues", explanation.issues}};
@@ -99,6 +137,11 @@ std::vector<const Call*> suspects_in(const Graph& graph, const Explanation& expl
   for (const Condition& condition : explanation.conditions) {
     if (condition.call && !condition.when.empty()) {
       suspects.push_back(&graph.calls.at(*condition.call));
+    }
+  }
+  if (const auto& culprit = explanation.culprit) {
+    for (const size_t call : std::views::reverse(culprit->calls)) {
+      suspects.push_back(&graph.calls.at(call));
     }
   }
   for (const Call& call : std::views::reverse(graph.calls)) suspects.push_back(&call);
@@ -233,9 +276,10 @@ Json to_result(const Findings& findings) {
                  {"excerpt", excerpt_for(location, earlier_excerpt)},
                  {"releases", releases.history},
                  {"notes", notes_of(findings, best)},
+                 {"explained_files", reduction.explained_files},
                  {"log", log}};
   result.update(describe_workarounds(workarounds, releases.upgrade));
-  result.update(describe_explanation(reduction.explanation));
+  result.update(describe_explanation(reduction.explanation, best.graph));
   if (outcome.verdict != Verdict::mismatch) return result;
 
   const Symptom& symptom = best.symptom;

@@ -2,8 +2,10 @@
 
 // What the phases of a run return. driver/run.cpp puts them together.
 
+#include <array>
 #include <map>
 
+#include "minifier/explain/explanation.h"
 #include "minifier/graph_form.h"
 #include "oracles/source.h"
 #include "oracles/watch.h"
@@ -17,6 +19,10 @@ namespace torch_reduce {
 constexpr int kFormat = 1;
 /// In the output folder: our own errors, after which a run went on.
 constexpr const char* kLogFile = "torch-reduce.log";
+
+/// Written after the explanation. A user may have a file of such a name, so result.json lists ours.
+inline constexpr std::array<const char*, 3> kExplainedFiles = {kKernelScript, kKernelData,
+                                                               kRegressionTest};
 
 enum class Status : uint8_t { running, finished, interrupted, time_limit };
 
@@ -71,6 +77,7 @@ struct Reduction {
   std::optional<Outcome> gone;  ///< That of a resumed run whose test case no longer fails.
   std::optional<Reproducer> reproducer;
   Explanation explanation;
+  std::vector<std::string> explained_files;  ///< Those of kExplainedFiles that were written.
   std::vector<std::string> notes;
 };
 

@@ -6,6 +6,7 @@
 
 #include "report/phrases.h"
 #include "support/json.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
@@ -140,6 +141,15 @@ Json source_view(const Json& result) {
   return {{"source_lines", lines}};
 }
 
+Json diff_view(const Json& culprit) {
+  Json lines = Json::array();
+  for (const std::string& line : split(culprit.at("diff").get<std::string>(), '\n')) {
+    lines.push_back(
+        {{"code", line}, {"is_wrong", line.starts_with('-')}, {"is_right", line.starts_with('+')}});
+  }
+  return lines;
+}
+
 /// The workarounds, and under them the times to hold theirs against.
 Json workarounds_view(const Json& result) {
   const Json& workarounds = result.at("ways_out");
@@ -189,6 +199,12 @@ std::string html_report(const Json& result, const Installation& installation) {
     fields["location"] = location;
   }
   fields["excerpt"] = source_view(result);
+  if (Json& culprit = fields["culprit"]; !culprit.is_null()) {
+    culprit["diff_lines"] = diff_view(culprit);
+    culprit["users_lines"] = result.at("culprit").at("lines");
+    for (auto& line : culprit["users_lines"])
+      line["file_name"] = fs::path(line.at("file")).filename();
+  }
   fields["workarounds"] = workarounds_view(result);
   fields["ways_tried"] = result.at("ways_tried");
   fields["has_ways_tried"] = !fields["ways_tried"].empty();

@@ -37,6 +37,9 @@ void migrate_symptom(Json& symptom) {
 void migrate_graph_run(Json& saved) {
   const Json& before = saved.at("before");
   saved["form"] = "graph";
+  // In the place of the user's call, a graph on its tensors was kept, if there was a small one.
+  saved["users_call"] = {
+      {"graph", saved.at(saved.at("changed_tensors") == true ? "original" : "program")}};
   saved["check"] =
       InitialCheck{.input = saved.at("source"),
                    .device = saved.at("options").at("device"),
@@ -55,6 +58,7 @@ void migrate_source_run(Json& saved) {
                 {"checks", check.at("checks")},
                 {"seconds", check.at("seconds")},
                 {"reproducer", reproducer},
+                {"original_text", ""},
                 // Its check saw a wrong result elsewhere, and so perhaps as another kind.
                 {"is_of_earlier_check", saved.at("symptom").at("kind") != "exception"}});
 }
@@ -88,11 +92,12 @@ void migrate_result(Json& result) {
   }
   // A run did not note them. Those of today are the best guess.
   if (!result.contains("redactions")) result["redactions"] = redactions_for(result, {});
-  for (const char* name : {"ways_out", "ways_tried", "backend_files", "reads_variables", "log"}) {
+  for (const char* name : {"ways_out", "ways_tried", "backend_files", "reads_variables", "log",
+                           "explained_files", "constructs"}) {
     result.emplace(name, Json::array());
   }
   for (const char* name :
-       {"speeds", "releases", "excerpt", "location", "project", "failure_ratio"}) {
+       {"speeds", "releases", "excerpt", "location", "project", "failure_ratio", "culprit"}) {
     result.emplace(name, nullptr);
   }
   result.emplace("libraries", Json::object());

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <map>
 
+#include "minifier/explain/explanation.h"
 #include "oracles/backend.h"
 #include "oracles/source.h"
-#include "report/trigger_order.h"
+#include "report/cause_phrases.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -25,7 +26,8 @@ bool is_source(const Json& result) {
 }
 
 std::string ops_in_words(const Json& result) {
-  if (is_source(result)) return "a program of " + counted(result.at("after").at("lines"), "line");
+  if (!result.at("constructs").empty()) return join(result["constructs"], " + ");
+  if (is_source(result)) return "a compiled function";
   std::vector<std::string> ops;
   for (const auto& op : result.at("program").at("ops")) {
     if (std::ranges::count(ops, text_of(op.at("op"))) == 0) ops.push_back(op["op"]);
@@ -51,17 +53,15 @@ std::string symptom_of(const Json& symptom) {
 }
 
 std::string trigger_of(const Json& result) {
-  const auto triggers = ordered_triggers(result);
-  const auto when = triggers.empty() ? "" : triggers[0].value("when", "");
-  return when.empty() || !is_specific(triggers[0]) ? "" : " when " + when;
+  const auto triggers = triggers_of(result);
+  return triggers.empty() ? "" : " when " + text_of(triggers[0].at("when"));
 }
 
 std::string compiler_of(const Json& result) {
   if (!Backend::named(result.at("backend")).compiles) {
     return text_of(result.at("device")) + " against " + text_of(result.at("reference_device"));
   }
-  return fs::path(text_of(result["backend"])).filename().string() + ", " +
-         text_of(result.at("device"));
+  return component_of(result) + ", " + text_of(result.at("device"));
 }
 
 Json values_of(const Json& symptom) {
@@ -114,7 +114,28 @@ std::string effect_of_precision_casts(const Json& result) {
   return stage.empty() || stage == "inductor" ? "not measured" : "does not apply at that stage";
 }
 
+Json culprit_fields(const Json& result) {
+  const Json& culprit = result.at("culprit");
+  if (culprit.is_null() || culprit.at("kernel").is_null()) return nullptr;
+  return {
+      {"kernel_name", culprit["kernel"]},
+      {"kernel_code", culprit.at("code")},
+      {"diff", culprit.at("diff")},
+      {"right_with", culprit.at("right_with")},
+      {"builds", culprit.at("builds")},
+      {"has_builds", !culprit["builds"].empty()},
+      {"sanitizer_says", culprit.at("sanitizer")},
+      {"has_script", std::ranges::count(result.at("explained_files"), Json(kKernelScript)) > 0}};
+}
+
 }  // namespace
+
+std::vector<Json> triggers_of(const Json& result) {
+  std::vector<Json> triggers = result.at("conditions");
+  std::erase_if(triggers,
+                [](const Json& condition) { return condition.value("when", "").empty(); });
+  return triggers;
+}
 
 std::string title_of(const Json& result) {
   return fmt::format("[{}] {} {}{}", compiler_of(result), ops_in_words(result),
@@ -127,23 +148,6 @@ std::string size_of(const Json& result, const char* when, const char* separator)
   const auto inputs =
       size.at("elements") == 0 ? "no inputs" : counted(size["elements"], "input element");
   return counted(size.at("ops"), "op") + separator + inputs;
-}
-
-std::string stage_of(const Json& result) {
-  // PyTorch names these backends for what they leave out.
-  static const std::map<std::string, std::string> components = {
-      {"eager", "Dynamo (it already fails with backend=\"eager\")"},
-      {"aot_eager", "AOTAutograd (backend=\"eager\" is fine)"},
-      {"aot_eager_decomp_partition",
-       "Inductor's decompositions or partitioner (backend=\"aot_eager\" is fine)"},
-      {"inductor", "Inductor"}};
-  std::string stage = fs::path(text_of(result.at("first_failing_stage"))).filename();
-  if (components.contains(stage)) stage = components.at(stage);
-  const auto subsystem = text_of(result.at("subsystem"));
-  const auto application = text_of(result.at("application"));
-  if (subsystem.empty()) return stage;
-  return fmt::format("{}; the fault goes away with \"{}\" switched off{}", stage, subsystem,
-                     application.empty() ? "" : " for " + application);
 }
 
 std::string idle_factors_of(const Json& result) {
@@ -240,9 +244,10 @@ std::string own_data_of(const Json& result) {
         result.value("reads_folder", false) && !result.at("symptom").at("difference").is_null();
     return quotes_element ? "report.md quotes an element that was computed from your files" : "";
   }
-  return fmt::format("values of your own tensors are in {}report.md and {}",
-                     result.at("uses_data_file") == true ? "data.pt, " : "repro.py, ",
-                     is_source(result) ? "report.html" : "the model's files");
+  std::vector<std::string> files = {result.at("uses_data_file") == true ? "data.pt" : "repro.py"};
+  for (const auto& name : result.at("explained_files")) files.push_back(name);
+  files.insert(files.end(), {"report.md", is_source(result) ? "report.html" : "the model's files"});
+  return "values of your own tensors are in " + in_words(files);
 }
 
 Json common_fields(const Json& result) {
@@ -251,32 +256,34 @@ Json common_fields(const Json& result) {
     for (const auto& item : conditions) items.push_back(item.at("text"));
     return items;
   };
-  const auto triggers = ordered_triggers(result);
+  const auto triggers = triggers_of(result);
   const auto [expected, actual] = expected_and_actual(result);
   const auto [failed, runs] = failure_ratio_of(result);
-  Json fields = {
-      {"title", title_of(result)},
-      {"summary", result.at("message")},
-      {"before", size_of(result, "before", " and ")},
-      {"after", size_of(result, "after", " and ")},
-      {"expected", expected},
-      {"actual", actual},
-      {"ratio", fmt::format("{} of {}", failed, counted(runs, "run"))},
-      {"is_unsteady", failed < runs},
-      {"stage", stage_of(result)},
-      {"project", result.at("project")},
-      {"backend_files", result.at("backend_files")},
-      {"releases", releases_of(result)},
-      {"precision_casts", effect_of_precision_casts(result)},
-      {"values", values_of(result.at("symptom"))},
-      {"trigger", !triggers.empty() && is_specific(triggers[0]) ? triggers[0].at("text") : Json()},
-      {"conditions", texts(triggers)},
-      {"has_conditions", !triggers.empty()},
-      {"idle_factors", idle_factors_of(result)},
-      {"does_not_matter", texts(result.at("does_not_matter"))},
-      {"has_stages", !result.at("stages").empty()},
-      {"unfinished", result.at("status") != "finished"},
-      {"same", nullptr}};
+  Json fields = {{"title", title_of(result)},
+                 {"summary", result.at("message")},
+                 {"before", size_of(result, "before", " and ")},
+                 {"after", size_of(result, "after", " and ")},
+                 {"expected", expected},
+                 {"actual", actual},
+                 {"ratio", fmt::format("{} of {}", failed, counted(runs, "run"))},
+                 {"is_unsteady", failed < runs},
+                 {"stage", stage_of(result)},
+                 {"cause", cause_of(result)},
+                 {"faulty_kernel", kernel_of(result)},
+                 {"culprit", culprit_fields(result)},
+                 {"project", project_of(result)},
+                 {"backend_files", result.at("backend_files")},
+                 {"releases", releases_of(result)},
+                 {"precision_casts", effect_of_precision_casts(result)},
+                 {"values", values_of(result.at("symptom"))},
+                 {"trigger", triggers.empty() ? Json() : triggers[0].at("text")},
+                 {"conditions", texts(result.at("conditions"))},
+                 {"has_conditions", !result["conditions"].empty()},
+                 {"idle_factors", idle_factors_of(result)},
+                 {"does_not_matter", texts(result.at("does_not_matter"))},
+                 {"has_stages", !result.at("stages").empty()},
+                 {"unfinished", result.at("status") != "finished"},
+                 {"same", nullptr}};
   for (const char* name :
        {"pytorch", "device", "reproducer", "backward_reproducer", "stages", "uses_own_data",
         "uses_data_file", "notes", "sanitizer", "kernel", "environment", "companions"}) {

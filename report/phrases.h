@@ -13,8 +13,8 @@ namespace torch_reduce {
 std::string title_of(const nlohmann::json& result);
 /// `when` is "before" or "after".
 std::string size_of(const nlohmann::json& result, const char* when, const char* separator);
-/// The first part of the compiler that fails, and what the bisector has found there.
-std::string stage_of(const nlohmann::json& result);
+/// The conditions that tell this fault from others, the most specific first.
+std::vector<nlohmann::json> triggers_of(const nlohmann::json& result);
 /// The factors that make no difference.
 std::string idle_factors_of(const nlohmann::json& result);
 /// What other releases of PyTorch do.

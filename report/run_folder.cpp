@@ -23,6 +23,17 @@ constexpr std::array kFilesOfARun = {
     "model.pt2",   "model.onnx",        "inputs.pt", "report.md",        "report.html",
     "result.json", "workaround.patch",  kLogFile};
 
+std::vector<std::string> files_of_run_in(const fs::path& folder) {
+  std::vector<std::string> names(kFilesOfARun.begin(), kFilesOfARun.end());
+  if (!fs::exists(folder / "result.json")) return names;
+  const Json result = Json::parse(read_file(folder / "result.json"), nullptr, false);
+  const Json listed = result.contains("explained_files") ? result["explained_files"] : Json();
+  std::ranges::copy_if(kExplainedFiles, std::back_inserter(names), [&](const char* name) {
+    return std::ranges::count(listed, Json(name)) > 0;
+  });
+  return names;
+}
+
 }  // namespace
 
 bool RunFolder::holds_run(const fs::path& path) {
@@ -75,7 +86,7 @@ RunFolder::~RunFolder() {
 }
 
 void RunFolder::require_not_written(const std::vector<fs::path>& files) const {
-  for (const char* name : kFilesOfARun) {
+  for (const std::string& name : files_of_run_in(path_)) {
     std::error_code missing;
     if (std::ranges::any_of(
             files, [&](auto& file) { return fs::equivalent(file, path_ / name, missing); })) {
@@ -106,8 +117,9 @@ void RunFolder::move_in() const {
   for (const auto& file : std::set<fs::path>(fs::directory_iterator(ready), {})) {
     if (file.filename() != kState) fs::rename(file, path_ / file.filename());
   }
-  for (const char* name : kFilesOfARun) {
-    if (fs::exists(ready / kState / name)) fs::remove(path_ / name);
+  std::error_code none;
+  for (const fs::path& mark : fs::directory_iterator(ready / kState, none)) {
+    fs::remove(path_ / mark.filename());
   }
   fs::remove_all(ready);
 }
@@ -125,8 +137,8 @@ void RunFolder::publish_run(Json state, const std::vector<fs::path>& files,
     write(staging);
     write_file(staging / kState / "run.json", to_text(state));
     // An empty file here marks its namesake in the folder as outdated.
-    for (const char* name : kFilesOfARun) {
-      const bool stays = is_resumed_ && name == std::string_view("workaround.patch");
+    for (const std::string& name : files_of_run_in(path_)) {
+      const bool stays = is_resumed_ && name == "workaround.patch";
       if (!stays && !fs::exists(staging / name)) write_file(staging / kState / name, "");
     }
   });
@@ -176,7 +188,7 @@ void RunFolder::set_finished_files_aside() const {
   const auto staging = staging_in(path_);
   fs::create_directories(staging / kState);
   share_file(state_ / "run.json", staging / kState / "run.json");
-  for (const char* name : kFilesOfARun) {
+  for (const std::string& name : files_of_run_in(path_)) {
     if (fs::exists(path_ / name)) share_file(path_ / name, staging / name);
   }
   fs::rename(staging, state_ / "finished");

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "report/cause_phrases.h"
 #include "report/phrases.h"
-#include "report/trigger_order.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -147,13 +147,16 @@ void add_place(const Json& result, Summary& summary) {
 void add_triggers(const Json& result, bool has_files, Summary& summary) {
   std::set<std::string> factors = {"version", "backend"};  // Other lines tell of these.
   size_t shown = 0;
-  for (const Json& condition : ordered_triggers(result)) {
+  const auto triggers = triggers_of(result);
+  if (triggers.empty() && !result.at("stages").empty()) summary.add("trigger", "none was found");
+  for (const Json& condition : result.at("conditions")) {
     const bool is_new = factors.insert(condition.at("factor")).second;
-    const bool is_wanted = shown == 0 || (shown < kMostTriggerLines && is_specific(condition));
-    if (condition["factor"] == "version" || (has_files && !(is_new && is_wanted))) continue;
-    summary.add(shown == 0 ? "trigger" : "", condition.at("text"),
-                shown == 0 ? Need::always : Need::spare);
-    ++shown;
+    const bool is_trigger = !condition.value("when", "").empty() || condition["factor"] == "device";
+    const bool is_wanted = is_new && is_trigger && shown < kMostTriggerLines;
+    if (condition["factor"] == "version" || (has_files && !is_wanted)) continue;
+    const bool is_first = shown++ == 0 && (!triggers.empty() || result["stages"].empty());
+    summary.add(is_first ? "trigger" : "", condition.at("text"),
+                is_first ? Need::always : Need::spare);
   }
   if (const auto idle = idle_factors_of(result); !idle.empty()) {
     summary.add("unrelated", "it still fails after a change of " + idle, Need::useful);
@@ -192,6 +195,7 @@ std::string files_of(const Json& result, const fs::path& folder) {
                           [](const Json& each) { return each.at("in_patch") == true; })) {
     files.emplace_back("workaround.patch");
   }
+  for (const auto& name : result.at("explained_files")) files.push_back(name);
   files.insert(files.end(), {"report.md", "report.html"});
   return in_words(files);
 }
@@ -210,7 +214,9 @@ std::string summary_of(const Json& result, const fs::path& folder) {
     summary.add("compared", what_was_compared(result.at("compared")));
   }
   add_triggers(result, has_files, summary);
-  summary.add("stage", stage_of(result));
+  const auto cause = cause_of(result);
+  summary.add("stage", stage_of(result) + (cause.empty() ? "" : ": " + cause));
+  summary.add("kernel", kernel_of(result), Need::useful);
   summary.add("releases", releases_of(result));
   add_workaround(result, folder, summary);
   if (status != "finished")

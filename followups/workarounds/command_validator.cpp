@@ -24,9 +24,11 @@ std::string reason_for_change(const Reduction& reduction) {
       {Kind::gradient, "gives a wrong gradient"},
       {Kind::state, "leaves a Python object wrong"}};
   const auto effect = effects.find(reduction.reproducer.value().symptom.kind);
-  return fmt::format("Workaround: without this, code compiled by PyTorch {} {}.",
-                     reduction.pytorch.substr(0, reduction.pytorch.find('+')),
-                     effect == effects.end() ? "gives a wrong result" : effect->second);
+  return fmt::format(
+      "Workaround: without this, code compiled by PyTorch {} {}.\n"
+      "It can go once the repro.py that torch-reduce wrote for it exits with 0.",
+      reduction.pytorch.substr(0, reduction.pytorch.find('+')),
+      effect == effects.end() ? "gives a wrong result" : effect->second);
 }
 
 class CommandValidator : public Validator {
@@ -45,7 +47,10 @@ class CommandValidator : public Validator {
     fault_ = fault;
     faulty_ = runner.ask(question::Measure{events});
     command_.max_calls = calls_of_proof(calls);
-    question::AdoptCommand adopt{events, fault.place};
+    question::AdoptCommand adopt{events, fault.place, {command_.command.folder}};
+    for (const auto& word : command_.command.arguments) {
+      if (word.ends_with(".py")) adopt.homes.push_back(command_.command.folder / word);
+    }
     for (const Call& call : reproducer.graph.value_or(Graph{}).calls) {
       if (call.origin.file.empty()) continue;
       adopt.suspects.emplace_back(call.op->base_name(), call.origin.file, call.origin.line);

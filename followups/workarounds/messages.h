@@ -64,9 +64,10 @@ struct Measure {
 struct AdoptCommand {
   std::string events;
   Place place;
+  std::vector<std::string> homes;  ///< Its folder, and the paths that it names.
   std::vector<std::tuple<std::string, std::string, int>> suspects;  ///< Ops, files and lines.
   TORCH_REDUCE_ANSWER(adopt_command, std::nullptr_t)
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(AdoptCommand, events, place, suspects)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(AdoptCommand, events, place, homes, suspects)
 };
 
 struct AdoptModel {

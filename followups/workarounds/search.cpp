@@ -17,6 +17,8 @@ constexpr int64_t kMostChecksOfHang = 8;
 constexpr int kMostChecksAhead = 4;
 constexpr size_t kMostUnproven = 2;
 constexpr double kLeastNoise = 0.15;
+/// Guards and wrappers cost about this much a call, whatever the kernels do.
+constexpr double kSecondsOfOverhead = 5e-4;
 
 class WorkaroundSearch {
  public:
@@ -117,7 +119,7 @@ class WorkaroundSearch {
   }
 
   [[nodiscard]] bool is_as_fast(std::optional<double> one, std::optional<double> other) const {
-    return !one || !other || *one <= *other * (1 + noise_);
+    return !one || !other || *one <= (*other * (1 + noise_)) + kSecondsOfOverhead;
   }
 
   /// As on the machine at its quietest. Eager code took turns with it, and so was slowed alike.

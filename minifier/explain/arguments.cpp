@@ -13,9 +13,11 @@ namespace {
 // Each question costs compiles of the whole graph.
 constexpr int64_t kMostOpsVaried = 12;
 
-List other_axes(int64_t axis, int64_t rank) {
+List other_axes(int64_t axis, const Sizes& sizes, bool has_one_operand) {
+  const int64_t rank = std::ssize(sizes);
   List others;
   for (int64_t other = 0; other < rank; ++other) {
+    if (sizes[other] == 1 && has_one_operand) continue;  // There is no work to get wrong.
     if (other != axis && other != axis + rank) others.push_back({other - (axis < 0 ? rank : 0)});
   }
   return others;
@@ -36,7 +38,7 @@ List alternatives(const Graph& graph, const Call& call, size_t index) {
   const auto* integer =
       (list != nullptr && list->size() == 1 ? list->front() : argument).as<int64_t>();
   if (is_axis(parameter) && integer != nullptr && !operands.empty()) {
-    List axes = other_axes(*integer, std::ssize(graph.type(operands[0]).sizes));
+    List axes = other_axes(*integer, graph.type(operands[0]).sizes, operands.size() == 1);
     for (auto& axis : axes) axis = list != nullptr ? Argument{List{axis}} : axis;
     return axes;
   }
@@ -50,7 +52,7 @@ List alternatives(const Graph& graph, const Call& call, size_t index) {
   if (list == nullptr && integer != nullptr) {
     others.push_back({*integer + 1});
     // A larger one alone would hide a threshold.
-    if (const Argument half{*integer / 2}; *integer > 1 && parameter.default_value != half) {
+    if (const Argument half{*integer / 2}; *integer > 3 && parameter.default_value != half) {
       others.push_back(half);
     }
   }
@@ -68,6 +70,59 @@ Question ask_about_body(const Graph& graph, size_t index, size_t argument) {
                     {{"none", std::move(without)}}};
   question.call = index;
   question.when = op.base_name() + " has {}";
+  question.rank = Rank::argument;
+  return question;
+}
+
+Argument from_the_end(Argument axes, const Sizes& sizes) {
+  walk(axes, [&](Argument& each) {
+    auto* axis = each.as<int64_t>();
+    if (axis != nullptr && *axis >= 0) *axis -= std::ssize(sizes);
+  });
+  return axes;
+}
+
+Question ask_about_argument(Graph graph, size_t index, size_t i, const std::string& name,
+                            const UsersCall& users_call) {
+  Call& call = graph.calls[index];
+  const Parameter& parameter = call.op->parameters[i];
+  Argument& argument = call.arguments[i];
+  std::optional<Argument> users;
+  if (const Argument* known = users_call.argument_of(call, i)) users = *known;
+  if (users && !values_in(*users).empty()) users.reset();
+  // Dims have been dropped, mostly from the front.
+  if (users && is_axis(parameter) && users != argument && !call.operands().empty()) {
+    const UsersTensor* tensor = users_call.operand_of(call, call.operands()[0]);
+    argument = from_the_end(argument, graph.type(call.operands()[0]).sizes);
+    if (tensor != nullptr) users = from_the_end(*users, tensor->type.sizes);
+  }
+  const auto spelled = [&](const Argument& value) {
+    const auto text = python_argument(value, {});
+    return is_axis(parameter) ? "axis " + text : parameter.name + "=" + text;
+  };
+  List others = alternatives(graph, call, i);
+  if (others.empty()) return {};
+  Question question{"argument", fmt::format("{} of {}", parameter.name, name), spelled(argument)};
+  question.call = index;
+  question.when = name + " has {}";
+  question.users.clear();
+  if (users) question.users = {spelled(*users)};
+  if (users && users != argument && std::ranges::count(others, *users) == 0) {
+    others.push_back(*users);
+  }
+  const bool is_number = !parameter.default_value && argument.as<bool>() == nullptr;
+  question.rank = is_number && !is_axis(parameter) ? Rank::number : Rank::argument;
+  if (is_axis(parameter)) {
+    // Another axis for a view only hands the ops after it another tensor.
+    question.when = makes_view(graph, call) ? "" : name + " is over {}";
+    question.unless = name + " is not over {}";
+  } else if (!is_number) {
+    question.unless = name + " does not have {}";
+  }
+  for (const auto& other : others) {
+    argument = other;
+    question.variations.push_back({spelled(other), graph});
+  }
   return question;
 }
 
@@ -91,29 +146,7 @@ std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experim
       }
       // The lengths of a mask, say, only follow the tensors.
       if (!call.bodies.empty() && !parameter.keyword_only) continue;
-      const auto spelled = [&](const Argument& argument) {
-        const auto text = python_argument(argument, {});
-        return is_axis(parameter) ? "axis " + text : parameter.name + "=" + text;
-      };
-      const List others = alternatives(graph, call, i);
-      if (others.empty()) continue;
-      Question question{"argument",
-                        fmt::format("{} of {}", parameter.name, name),
-                        spelled(call.arguments[i]),
-                        {}};
-      question.call = index;
-      question.when = name + " has {}";
-      if (is_axis(parameter)) {
-        // Another axis for a view only hands the ops after it another tensor.
-        question.when = makes_view(graph, call) ? "" : name + " is over {}";
-        question.unless = name + " is not over {}";
-      }
-      for (const auto& other : others) {
-        Graph changed = graph;
-        changed.calls[index].arguments[i] = other;
-        question.variations.push_back({spelled(other), std::move(changed)});
-      }
-      questions.push_back(std::move(question));
+      questions.push_back(ask_about_argument(graph, index, i, name, experiment.users()));
     }
   }
   return answer(questions, experiment);

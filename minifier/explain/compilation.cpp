@@ -17,7 +17,12 @@ Variation with_argument(Graph graph, const std::string& name, const std::string&
   return {spelled(graph.settings.back()), std::move(graph)};
 }
 
-std::vector<Question> ask_about_settings(const Graph& graph, const Backend& backend) {
+std::vector<Question> ask_about_settings(const Graph& graph, const Backend& backend,
+                                         const UsersCall& users) {
+  const auto is_set = [&](const std::string& name) {
+    return std::ranges::any_of(graph.settings,
+                               [&](auto& each) { return each.name.ends_with(name); });
+  };
   std::vector<Question> questions;
   for (const auto& setting : graph.settings) {
     if (setting.scope == Setting::Scope::environment) continue;
@@ -29,14 +34,13 @@ std::vector<Question> ask_about_settings(const Graph& graph, const Backend& back
   }
   for (const auto& config : backend.switches) {
     const auto name = config.substr(config.rfind('.') + 1);
-    const auto is_it = [&](const Setting& setting) { return setting.name.ends_with(name); };
-    if (std::ranges::any_of(graph.settings, is_it)) continue;
+    if (users.has_setting(name) || is_set(name)) continue;
     Graph switched = graph;
     switched.settings.push_back({Setting::Scope::statement, config, config + " = True"});
     questions.push_back({"option", name, "", {{name + "=True", std::move(switched)}}});
   }
   for (const auto& option : backend.options) {
-    if (std::ranges::count(graph.settings, option.name, &Setting::name) > 0) continue;
+    if (users.has_setting(option.name) || is_set(option.name)) continue;
     auto values = option.values;
     if (std::ranges::none_of(graph.calls, [&](const Call& call) {
           return std::ranges::count(option.slow_ops, call.op->base_name()) > 0;
@@ -67,7 +71,7 @@ std::vector<Condition> explain_compilation(const Graph& graph, const std::string
                                            Experiment& experiment) {
   const Target& target = experiment.target();
   const auto backend = Backend::named(target.backend);
-  auto questions = ask_about_settings(graph, backend);
+  auto questions = ask_about_settings(graph, backend, experiment.users());
   for (const auto& other : backend.neighbours) {
     questions.push_back(
         {"backend", "the backend", backend.name, {with_backend(graph, other, target)}});
@@ -82,7 +86,10 @@ std::vector<Condition> explain_compilation(const Graph& graph, const std::string
   auto conditions = answer(questions, experiment);
   for (auto& condition : conditions) {
     // A title names these two anyway.
-    if (condition.factor == "device" || condition.factor == "backend") condition.when.clear();
+    if (condition.factor == "device" || condition.factor == "backend") {
+      condition.when.clear();
+      condition.rank = Rank::none;
+    }
     if (condition.factor == "device" && condition.matters) {
       condition.text = "fails only on " + device_of(graph) + "; " + other_device + " is fine";
     }

@@ -4,16 +4,20 @@
 
 namespace torch_reduce {
 
-Experiment::Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom)
+Experiment::Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom,
+                       UsersCall users)
     : checker_(checker),
       tools_(tools),
       target_(target_for(symptom, target)),
-      symptom_(std::move(symptom)) {}
+      symptom_(std::move(symptom)),
+      users_(std::move(users)) {}
 
 std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
   std::vector<std::optional<GraphChecker::Pending>> checks;
+  std::vector<Variation> checked;
   for (const auto& [change, graph, target] : variations) {
     const auto valid = graph ? validated(*graph, tools_.evaluator) : std::nullopt;
+    checked.push_back({change, valid, target});
     checks.push_back(valid ? std::optional(checker_.start(*valid, target.value_or(target_)))
                            : std::nullopt);
   }
@@ -23,6 +27,9 @@ std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
     if (const auto& check = checks[i]) {
       trials.back().result = result_of(check->outcome.get());
       trials.back().difference = check->outcome.get().errors.difference;
+    }
+    if (trials.back().result == Trial::Result::passes) {
+      trials.back().passed = std::make_shared<Variation>(std::move(checked[i]));
     }
   }
   return trials;
@@ -36,8 +43,8 @@ Trial::Result Experiment::result_of(const Outcome& outcome) const {
   return trial_result(outcome, symptom_);
 }
 
-Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted) {
-  if (outcome.find(wanted) != nullptr) return Trial::Result::fails;
+Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted, Precision precision) {
+  if (outcome.find(wanted, precision) != nullptr) return Trial::Result::fails;
   if (outcome.verdict == Verdict::mismatch) return Trial::Result::other_fault;
   const bool ran = outcome.verdict == Verdict::match || outcome.verdict == Verdict::noise;
   return ran ? Trial::Result::passes : Trial::Result::invalid;

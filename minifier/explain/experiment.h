@@ -5,25 +5,21 @@
 #include <vector>
 
 #include "minifier/explain/explanation.h"
+#include "minifier/explain/users_call.h"
 #include "minifier/graph_form.h"
 
 namespace torch_reduce {
 
-/// A failing graph with one thing changed.
-struct Variation {
-  std::string change;
-  std::optional<Graph> graph;
-  std::optional<Target> target;  ///< Where that is what changed.
-};
-
 /// Checks variations against one symptom.
 class Experiment {
  public:
-  Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom);
+  Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom,
+             UsersCall users = {});
 
   [[nodiscard]] Toolkit tools() const { return tools_; }
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] const Symptom& symptom() const { return symptom_; }
+  [[nodiscard]] const UsersCall& users() const { return users_; }
 
   /// Side by side. One trial for each variation.
   std::vector<Trial> run(const std::vector<Variation>& variations);
@@ -35,9 +31,11 @@ class Experiment {
   Toolkit tools_;
   Target target_;
   Symptom symptom_;
+  UsersCall users_;
 };
 
-Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted);
+Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted,
+                           Precision precision = Precision::exact);
 
 /// The changes of the trials with that result.
 std::vector<std::string> changes_with(const std::vector<Trial>& trials, Trial::Result result);

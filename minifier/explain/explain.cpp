@@ -9,25 +9,28 @@ namespace torch_reduce {
 void explain(const ExplainRequest& request, const Target& target, GraphChecker& checker,
              Toolkit tools, Explanation& explanation) {
   const Graph& graph = request.failing.test_case;
-  Experiment experiment(checker, tools, target, request.failing.symptom);
+  Experiment experiment(checker, tools, target, request.failing.symptom, request.users);
   const auto add = [&](std::vector<Condition> conditions) {
     std::ranges::move(conditions, std::back_inserter(explanation.conditions));
+    std::ranges::stable_sort(explanation.conditions, {}, &Condition::rank);
   };
   if (request.varies_compilation) explain_stage(graph, experiment, explanation);
+  auto& culprit = explanation.culprit = culprit_of_stage(explanation);
+  if (culprit && explanation.first_failing_stage == "inductor" && request.probe != nullptr &&
+      culprit->layer != Layer::cuda_graphs && may_lie_in_kernel(request.failing.symptom)) {
+    const Variation stage = with_backend(graph, "inductor", target);
+    Experiment of_stage(checker, tools, stage.target.value(), request.failing.symptom);
+    culprit = find_culprit(stage.graph.value(), *culprit, of_stage, *request.probe);
+  }
   // Each variation that hangs costs the whole timeout.
   if (request.failing.symptom.kind == Kind::hang) return;
   add(explain_steps(graph, experiment));
-  add(explain_sizes(graph, "", experiment));
+  add(explain_sizes(graph, experiment));
+  add(explain_limits(graph, experiment));
   add(explain_tensors(graph, experiment));
   add(explain_arguments(graph, experiment));
   if (request.varies_compilation) {
     add(explain_compilation(graph, request.other_device, experiment));
-  }
-  // Varied one at a time, related sizes would each get a false rule. So would those of
-  // inputs that the fault turned out not to need.
-  if (request.original != nullptr && !graph.bases.empty() &&
-      std::ranges::none_of(explanation.conditions, &Condition::is_relation)) {
-    add(explain_sizes(*request.original, "at the original sizes", experiment));
   }
 }
 

@@ -1,18 +1,17 @@
 #pragma once
 
-#include "minifier/explain/explanation.h"
-#include "minifier/graph_form.h"
+#include "minifier/cause/culprit.h"
 
 namespace torch_reduce {
 
 struct ExplainRequest {
   const Failing& failing;
-  /// The same ops on the user's own tensors, if the reduction changed those.
-  const Graph* original = nullptr;
+  UsersCall users;
   /// The other of CPU and GPU, if the machine has it.
   std::string other_device;
   /// False for a user's own oracle, which compiles as it likes.
   bool varies_compilation = true;
+  const KernelProbe* probe = nullptr;
 };
 
 /// Varies one factor at a time. It fills `explanation` as it goes, so that an interruption

@@ -6,9 +6,12 @@
 
 namespace torch_reduce {
 
-/// A condition for each size of the inputs. `prefix` opens each text.
-std::vector<Condition> explain_sizes(const Graph& graph, const std::string& prefix,
-                                     Experiment& experiment);
+// Each leaves out the conditions that the user's own call does not meet.
+
+/// A condition for each size of the inputs.
+std::vector<Condition> explain_sizes(const Graph& graph, Experiment& experiment);
+/// The result, if any, that must exceed the range of a narrower type.
+std::vector<Condition> explain_limits(const Graph& graph, Experiment& experiment);
 /// The layout, dtype and values of the inputs.
 std::vector<Condition> explain_tensors(const Graph& graph, Experiment& experiment);
 /// The ops' own arguments.
@@ -33,9 +36,12 @@ struct Question {
   std::string when = subject + " is {}";
   std::string unless;  ///< The same for the value that passes, where all others fail.
   std::optional<size_t> call;
+  Rank rank = Rank::setting;
+  /// How the user's call has it, spelled as `present` or as a variation. Empty if not known.
+  std::vector<std::string> users = {present};
 };
 
-/// Nothing if no trial passed or showed the fault.
+/// Nothing if no trial passed or showed the fault, or if the user's call breaks the condition.
 std::optional<Condition> condition_from(const Question& question, const std::vector<Trial>& trials);
 
 /// Checks all the questions side by side. One whose variations cannot run gives no condition.

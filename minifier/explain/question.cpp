@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "minifier/explain/factors.h"
 #include "support/text.h"
 
@@ -26,17 +28,28 @@ std::optional<Condition> condition_from(const Question& question,
   const bool matters = !changes_with(trials, Trial::Result::passes).empty();
   auto failing = changes_with(trials, Trial::Result::fails);
   if (!matters && failing.empty()) return std::nullopt;
+  const auto is_met = [&](const std::string& users) {
+    return users == question.present || std::ranges::count(failing, users) > 0;
+  };
+  if (matters && (question.users.empty() || !std::ranges::all_of(question.users, is_met))) {
+    return std::nullopt;
+  }
   Condition condition{question.factor, question.subject, statement(question, trials), matters,
                       trials};
   condition.call = question.call;
   if (matters && !question.present.empty()) {
     failing.insert(failing.begin(), question.present);
     condition.when = replace_all(question.when, "{}", in_words(failing, "or"));
+    condition.rank = failing.size() > 1 ? std::max(question.rank, Rank::several) : question.rank;
     const auto passing = changes_with(trials, Trial::Result::passes);
     if (!question.when.empty() && !question.unless.empty() && passing.size() == 1 &&
         failing.size() > 2) {
       condition.when = replace_all(question.unless, "{}", passing.front());
+      condition.rank = question.rank;
+    } else if (question.rank == Rank::number && failing.size() > 1) {
+      condition.when.clear();  // A few numbers that happen to fail are no rule.
     }
+    if (condition.when.empty()) condition.rank = Rank::none;
   }
   return condition;
 }

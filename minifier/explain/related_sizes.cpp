@@ -85,8 +85,8 @@ std::string points_in_words(const std::vector<Trial>& trials) {
 
 }  // namespace
 
-void state_relations(const Axes& axes, std::vector<size_t> pinned, Experiment& experiment,
-                     std::map<size_t, Condition>& by_axis) {
+void state_relations(const Axes& axes, std::vector<size_t> pinned, const Sizes& users,
+                     Experiment& experiment, std::map<size_t, Condition>& by_axis) {
   if (axes.count() > kMostAxesRelated) return;
   std::vector<std::string> names;
   for (size_t axis = 0; axis < axes.count(); ++axis) {
@@ -101,12 +101,15 @@ void state_relations(const Axes& axes, std::vector<size_t> pinned, Experiment& e
   for (const size_t axis : related) by_axis.erase(axis);
   for (const Relation& relation : relations) {
     const auto members = members_of(relation);
-    RelationRule rule = find_relation_rule(relation, axes.present(), names,
+    RelationRule rule = find_relation_rule(relation, axes.present(), users, names,
                                            [&](auto& points) { return trials.check(points); });
     // What another relation needs of a member would pass for a rule of this one.
     if (std::ranges::any_of(members, [&](size_t axis) { return related.count(axis) > 1; })) {
       rule.whole.clear();
     }
+    Sizes at_users = axes.present();
+    for (const size_t axis : members) at_users[axis] = users[axis];
+    if (rule.needed.empty() && trials.check({at_users})[0] != true) continue;
     std::vector<std::string> own;
     own.reserve(members.size());
     for (const size_t axis : members) own.push_back(names[axis]);
@@ -115,7 +118,7 @@ void state_relations(const Axes& axes, std::vector<size_t> pinned, Experiment& e
                         .matters = true,
                         .trials = trials.of(members),
                         .when = rule.whole.empty() ? rule.needed : rule.whole,
-                        .is_relation = true};
+                        .rank = rule.needed.empty() ? Rank::none : Rank::size_rule};
     const auto points = points_in_words(condition.trials);
     if (!rule.whole.empty()) {
       condition.text = fmt::format("fails when {} ({})", rule.whole,

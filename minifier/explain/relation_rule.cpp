@@ -89,6 +89,24 @@ class RuleFitter {
     return clauses;
   }
 
+  /// A size of 0 is one that is not known.
+  [[nodiscard]] bool has_ties(const Sizes& sizes) const {
+    return std::ranges::all_of(relation_.ties, [&](const Tie& tie) {
+      if (sizes[tie.axis] <= 0 || sizes[tie.parent] <= 0) return false;
+      return tie.is_fixed ? sizes[tie.axis] == ratio_of(tie) * sizes[tie.parent]
+                          : sizes[tie.axis] % sizes[tie.parent] == 0;
+    });
+  }
+
+  [[nodiscard]] bool predicts(const Sizes& sizes) const {
+    const auto is_met = [&](const Multiple& multiple) {
+      const int64_t size = sizes[multiple.tie.axis];
+      return size >= multiple.least && multiple.ratio.fails(size / sizes[multiple.tie.parent]);
+    };
+    return lead_.fails(sizes[relation_.lead]) && has_ties(sizes) &&
+           std::ranges::all_of(multiples_, is_met);
+  }
+
  private:
   [[nodiscard]] int64_t ratio_of(const Tie& tie) const {
     return failing_[tie.axis] / failing_[tie.parent];
@@ -178,19 +196,6 @@ class RuleFitter {
             with_ratio(with_lead(lead + 3), tie, ratio * 2)};
   }
 
-  [[nodiscard]] bool predicts(const Sizes& sizes) const {
-    const auto holds = [&](const Tie& tie) {
-      return tie.is_fixed ? sizes[tie.axis] == ratio_of(tie) * sizes[tie.parent]
-                          : sizes[tie.axis] % sizes[tie.parent] == 0;
-    };
-    const auto is_met = [&](const Multiple& multiple) {
-      const int64_t size = sizes[multiple.tie.axis];
-      return size >= multiple.least && multiple.ratio.fails(size / sizes[multiple.tie.parent]);
-    };
-    return lead_.fails(sizes[relation_.lead]) && std::ranges::all_of(relation_.ties, holds) &&
-           std::ranges::all_of(multiples_, is_met);
-  }
-
   const Relation& relation_;
   const Sizes& failing_;
   const FailEach& check_;
@@ -201,12 +206,12 @@ class RuleFitter {
 
 }  // namespace
 
-RelationRule find_relation_rule(const Relation& relation, const Sizes& failing,
+RelationRule find_relation_rule(const Relation& relation, const Sizes& failing, const Sizes& users,
                                 const std::vector<std::string>& names, const FailEach& check) {
   RuleFitter fitter(relation, failing, check);
-  if (!fitter.needs_each_tie()) return {};
+  if (!fitter.has_ties(users) || !fitter.needs_each_tie()) return {};
   return {join(fitter.ties_in(names), " and "),
-          fitter.fit() ? join(fitter.rules_in(names), " and ") : ""};
+          fitter.fit() && fitter.predicts(users) ? join(fitter.rules_in(names), " and ") : ""};
 }
 
 }  // namespace torch_reduce

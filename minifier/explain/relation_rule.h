@@ -18,8 +18,8 @@ struct RelationRule {
   std::string whole;
 };
 
-/// `names` has one for each axis.
-RelationRule find_relation_rule(const Relation& relation, const Sizes& failing,
+/// `names` has one for each axis. No part is stated that the sizes of the `users` call break.
+RelationRule find_relation_rule(const Relation& relation, const Sizes& failing, const Sizes& users,
                                 const std::vector<std::string>& names, const FailEach& check);
 
 }  // namespace torch_reduce

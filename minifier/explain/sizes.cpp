@@ -118,13 +118,21 @@ struct SizeCondition {
   bool is_pinned = false;
 };
 
-SizeCondition rule_of_size(Sweep& sweep, const Axis& axis) {
-  // At the original sizes, a graph may show the fault only in another way.
+/// `users` are the sizes that the user's call has there.
+SizeCondition rule_of_size(Sweep& sweep, const Axis& axis, const Sizes& users) {
   if (sweep.check({sweep.present()}).empty()) return {};
   auto rule = find_size_rule(sweep.present(), [&](auto& sizes) { return sweep.check(sizes); });
   const bool needs_values = rule && sweep.is_bounded_by_values();
   if (needs_values) rule.reset();
-  Condition condition{"size", axis.name, "", !rule || !rule->is_everything(), sweep.trials()};
+  const bool is_pinned = rule ? rule->most.has_value() : !needs_values;
+  // Most faults need some work to get wrong, so to pass at 1 is no trigger.
+  if (rule && rule->least == 2 && !rule->most && rule->modulus == 1) rule->least.reset();
+  const bool matters = !rule || !rule->is_everything();
+  const auto is_met = [&](int64_t size) {
+    return rule ? rule->fails(size) : sweep.check({size})[size];
+  };
+  if (matters && (users.empty() || !std::ranges::all_of(users, is_met))) return {{}, is_pinned};
+  Condition condition{"size", axis.name, "", matters, sweep.trials()};
   const auto failing = sweep.sizes_that(Trial::Result::fails);
   if (!rule) {
     condition.text = fmt::format(
@@ -134,17 +142,40 @@ SizeCondition rule_of_size(Sweep& sweep, const Axis& axis) {
   } else if (condition.matters) {
     condition.text = "fails when " + rule->text(axis.name);
     condition.when = rule->text(axis.name, /*with_words=*/false);
+    condition.rank = rule->most == 1 ? Rank::several : Rank::size_rule;
   } else {
     condition.text = fmt::format("{} does not matter: it fails at {}", axis.name, failing);
   }
   condition.text += growth_of_error(condition.trials);
-  return {condition, rule ? rule->most.has_value() : !needs_values};
+  return {condition, is_pinned};
+}
+
+/// One for each axis, or 0 where it is not known.
+Sizes users_sizes(const Graph& graph, const Axes& axes, const UsersCall& users) {
+  const auto slots = size_slots(graph);
+  Sizes sizes(axes.count());
+  for (size_t index = 0; index < axes.count(); ++index) {
+    if (const auto input = axes[index].input) {
+      const Sizes found = users.sizes_for(graph, *input, axes[index].dim);
+      if (found.size() == 1) sizes[index] = found[0];
+      continue;
+    }
+    const SizeSlot& slot = slots.at(axes[index].slot);
+    const Argument* argument = users.argument_of(graph.calls[slot.owner], slot.argument);
+    const auto* list = argument != nullptr ? argument->as<List>() : nullptr;
+    if (list != nullptr && slot.item >= 0 && slot.item < std::ssize(*list)) {
+      argument = &(*list)[slot.item];
+    }
+    if (argument != nullptr && argument->as<int64_t>() != nullptr) {
+      sizes[index] = *argument->as<int64_t>();
+    }
+  }
+  return sizes;
 }
 
 }  // namespace
 
-std::vector<Condition> explain_sizes(const Graph& graph, const std::string& prefix,
-                                     Experiment& experiment) {
+std::vector<Condition> explain_sizes(const Graph& graph, Experiment& experiment) {
   const Axes axes(graph, inputs_to_vary(graph), experiment.tools());
   std::map<size_t, Condition> by_axis;
   std::vector<size_t> pinned;
@@ -153,23 +184,26 @@ std::vector<Condition> explain_sizes(const Graph& graph, const std::string& pref
     if (!axis.input) continue;
     const Sizes& sizes = graph.type(*axis.input).sizes;
     Sweep sweep(axes, index, experiment);
-    auto [condition, is_pinned] = experiment.symptom().is_rounding
-                                      ? SizeCondition{error_against_size(sweep, axis, sizes.size())}
-                                      : rule_of_size(sweep, axis);
-    if (condition.trials.size() < 2) continue;
+    auto [condition, is_pinned] =
+        experiment.symptom().is_rounding
+            ? SizeCondition{error_against_size(sweep, axis, sizes.size())}
+            : rule_of_size(sweep, axis, experiment.users().sizes_for(graph, *axis.input, axis.dim));
+    if (sweep.trials().size() < 2) continue;
     if (is_pinned) pinned.push_back(index);
-    if (!prefix.empty()) {
-      condition.text = fmt::format("{} [{}]: {}", prefix, fmt::join(sizes, ", "), condition.text);
-      condition.subject = "original " + condition.subject;
-    }
-    by_axis[index] = std::move(condition);
+    if (!condition.trials.empty()) by_axis[index] = std::move(condition);
   }
-  if (prefix.empty() && !experiment.symptom().is_rounding) {
-    state_relations(axes, pinned, experiment, by_axis);
+  if (!experiment.symptom().is_rounding) {
+    state_relations(axes, pinned, users_sizes(graph, axes, experiment.users()), experiment,
+                    by_axis);
   }
   std::vector<Condition> conditions;
   conditions.reserve(by_axis.size());
   for (auto& [index, condition] : by_axis) conditions.push_back(std::move(condition));
+  // The higher a threshold, the more it tells.
+  std::ranges::stable_sort(conditions, std::greater{}, [](const Condition& condition) {
+    const auto first = std::ranges::find(condition.trials, Trial::Result::fails, &Trial::result);
+    return first == condition.trials.end() ? 0 : first->size.value_or(0);
+  });
   return conditions;
 }
 

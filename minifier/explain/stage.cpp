@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "minifier/cause/culprit.h"
 #include "minifier/explain/factors.h"
 #include "oracles/backend.h"
 
@@ -18,6 +19,8 @@ void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
   std::vector<Variation> without;
   without.reserve(subsystems.size());
   for (const auto& subsystem : subsystems) {
+    // A fallback hides the faults of all that would be fused with its op. The launches tell more.
+    if (subsystem == "lowerings" && may_lie_in_kernel(experiment.symptom())) continue;
     without.push_back({subsystem, stage.graph, limited(subsystem, 0)});
   }
   const auto needed = changes_with(experiment.run(without), Trial::Result::passes);

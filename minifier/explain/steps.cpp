@@ -14,15 +14,13 @@ struct Circumstance {
   Steps without;
 };
 
-std::string in_words(const Step& step) {
+std::string calls_in_words(const Step& step) {
   std::vector<std::string> details;
-  details.reserve(step.sizes.size() + 1);
-  for (const auto& [last, earlier] : step.sizes) {
-    details.push_back(fmt::format("size {} in place of {}", earlier, last));
-  }
+  // The numbers are the reproducer's, and the user's were others.
+  if (!step.sizes.empty()) details.emplace_back("other sizes");
   if (step.runs_backward) details.emplace_back(step.times == 1 ? "its backward" : "their backward");
   const auto calls = step.times == 1 ? "an earlier call" : counted(step.times, "earlier call");
-  return details.empty() ? calls : calls + " with " + torch_reduce::in_words(details);
+  return details.empty() ? calls : calls + " with " + in_words(details);
 }
 
 std::vector<Circumstance> circumstances_of(const Graph& graph) {
@@ -35,7 +33,7 @@ std::vector<Circumstance> circumstances_of(const Graph& graph) {
   for (ptrdiff_t i = 0; i < std::ssize(steps.earlier); ++i) {
     const Step& step = steps.earlier[i];
     const auto subject = fmt::format("call {} of the program", step.call);
-    auto& earlier = add(subject, "it follows " + in_words(step)).earlier;
+    auto& earlier = add(subject, "it follows " + calls_in_words(step)).earlier;
     if (--earlier[i].times == 0) earlier.erase(earlier.begin() + i);
     if (step.is_kept) {
       add("the result of " + subject, "an earlier result is read afterwards").earlier[i].is_kept =
@@ -74,7 +72,7 @@ std::vector<Condition> explain_steps(const Graph& graph, Experiment& experiment)
     const auto& [subject, when, without] = circumstances[i];
     if (trials[i].result == Trial::Result::passes) {
       const auto text = fmt::format("{} matters: it fails only when {}", subject, when);
-      conditions.push_back({"steps", subject, text, true, {trials[i]}, when});
+      conditions.push_back({"steps", subject, text, true, {trials[i]}, when, Rank::steps});
     } else if (trials[i].result == Trial::Result::fails) {
       conditions.push_back({"steps", subject, subject + " does not matter", false, {trials[i]}});
     }

@@ -11,33 +11,48 @@
 namespace torch_reduce {
 namespace {
 
-void ask_about_layout(const Graph& graph, ValueId input, const std::string& name, Toolkit tools,
-                      std::vector<Question>& questions) {
+constexpr int64_t kLargestOffsetTried = 1 << 22;
+
+void ask_about_layout(const Graph& graph, ValueId input, const std::string& name,
+                      Experiment& experiment, std::vector<Question>& questions) {
+  const Toolkit tools = experiment.tools();
+  const auto users = experiment.users().tensors_for(graph, input);
+  const auto ask = [&](Question question, const auto& spelled) {
+    question.rank = Rank::layout;
+    question.users.clear();
+    for (const UsersTensor& tensor : users) question.users.push_back(spelled(tensor.type));
+    questions.push_back(std::move(question));
+  };
   const TensorType& type = graph.type(input);
   const Sizes contiguous = contiguous_strides(type.sizes);
   const auto laid_out = [&](std::string change, const Sizes& strides, int64_t offset) {
     return Variation{std::move(change), with_layout(graph, input, strides, offset, tools)};
   };
+  const auto layout_of = [](const TensorType& tensor) -> std::string {
+    return has_strides(tensor, contiguous_strides(tensor.sizes)) ? "a contiguous tensor"
+                                                                 : "a strided view";
+  };
+  Question layout{"layout", "the layout of " + name, layout_of(type)};
+  layout.when.clear();
   if (!has_strides(type, contiguous)) {
-    questions.push_back(
-        {"layout",
-         "the layout of " + name,
-         fmt::format("strides [{}], which are not contiguous", fmt::join(type.strides, ", ")),
-         {laid_out("contiguous", contiguous, type.offset)}});
-    questions.back().when = name + " is not contiguous";
+    layout.variations = {laid_out("a contiguous tensor", contiguous, type.offset)};
+    layout.when = name + " is not contiguous";
   } else if (type.elements() > 1) {
     Sizes spaced = contiguous;
     for (int64_t& stride : spaced) stride *= 2;
-    questions.push_back({"layout",
-                         "the layout of " + name,
-                         "a contiguous tensor",
-                         {laid_out("a strided view", spaced, type.offset)}});
-    questions.back().when.clear();
+    layout.variations = {laid_out("a strided view", spaced, type.offset)};
   }
+  ask(layout, layout_of);
   Question offsets{
       "layout", "the storage offset of " + name, fmt::format("offset {}", type.offset), {}};
   offsets.when = type.offset == 0 ? "" : name + " has storage {}";
-  for (const int64_t offset : type.offset == 0 ? Sizes{1} : Sizes{0, 1, 2, 4, 16}) {
+  offsets.unless = name + " does not have storage {}";
+  std::set<int64_t> tried = {1};
+  if (type.offset != 0) tried = {0, 1, 2, 4, 16};
+  for (const UsersTensor& tensor : users) {
+    if (tensor.type.offset <= kLargestOffsetTried) tried.insert(tensor.type.offset);
+  }
+  for (const int64_t offset : tried) {
     if (offset == type.offset) continue;
     offsets.variations.push_back(laid_out(fmt::format("offset {}", offset), type.strides, offset));
   }
@@ -51,8 +66,11 @@ void ask_about_layout(const Graph& graph, ValueId input, const std::string& name
                "memory shared with another input",
                {laid_out("a copy", type.strides, type.offset)}};
     offsets.when = name + " shares memory with another input";
+    offsets.rank = Rank::layout;
+    questions.push_back(std::move(offsets));  // No edit makes inputs share memory.
+    return;
   }
-  questions.push_back(std::move(offsets));
+  ask(offsets, [](const TensorType& tensor) { return fmt::format("offset {}", tensor.offset); });
 }
 
 Question ask_about_dtype(const Graph& graph, const std::string& dtype, const Store& store) {
@@ -83,7 +101,6 @@ Graph filled(Graph graph, ValueId base, const Fill& fill) {
 
 Question ask_about_values(const Graph& graph, const Base& base, const std::string& name) {
   Question question{"value", "the value of " + name, describe(base.fill), {}};
-  question.when = base.fill.kind == Fill::Kind::constant ? name + " is {}" : "";
   const bool is_inexact = dtype_named(base.dtype).is_inexact();
   for (const Fill& fill :
        {Fill{.low = 1}, Fill{.low = 0},
@@ -95,13 +112,13 @@ Question ask_about_values(const Graph& graph, const Base& base, const std::strin
 }
 
 /// Where a constant fails and 1 passes, bisects between them. No step needs a compile.
-void add_threshold(const Graph& graph, const Base& base, Experiment& experiment,
-                   Condition& condition) {
+std::optional<std::pair<double, double>> threshold_of(const Graph& graph, const Base& base,
+                                                      Experiment& experiment,
+                                                      std::vector<Trial>& trials) {
   constexpr int kSteps = 10;
   if (base.fill.kind != Fill::Kind::constant || !dtype_named(base.dtype).is_inexact() ||
-      condition.trials.front().change != "all 1" || base.fill.low == 0 ||
-      condition.trials.front().result != Trial::Result::passes) {
-    return;
+      std::abs(base.fill.low) <= 1 || trials.front().result != Trial::Result::passes) {
+    return std::nullopt;
   }
   double passing = 1;
   double failing = base.fill.low;
@@ -109,12 +126,58 @@ void add_threshold(const Graph& graph, const Base& base, Experiment& experiment,
     const double middle = with_digits((passing + failing) / 2, 3);
     if (middle == passing || middle == failing) break;
     const Fill fill{.low = middle};
-    condition.trials.push_back(experiment.run({{describe(fill), filled(graph, base.id, fill)}})[0]);
-    const auto result = condition.trials.back().result;
-    if (result != Trial::Result::fails && result != Trial::Result::passes) return;
+    trials.push_back(experiment.run({{describe(fill), filled(graph, base.id, fill)}})[0]);
+    const auto result = trials.back().result;
+    if (result != Trial::Result::fails && result != Trial::Result::passes) return std::nullopt;
     (result == Trial::Result::fails ? failing : passing) = middle;
   }
-  condition.text += fmt::format("; {:g} passes and {:g} fails", passing, failing);
+  return std::pair{passing, failing};
+}
+
+/// What is special about the failing values, if the user's have it too.
+std::string special_values(const Graph& graph, ValueId input, Experiment& experiment,
+                           std::vector<Trial>& trials) {
+  const auto users = experiment.users().tensors_for(graph, input);
+  const auto all_have = [&](const auto& property) {
+    return !users.empty() && std::ranges::all_of(users, [&](const UsersTensor& tensor) {
+      return tensor.range && std::invoke(property, *tensor.range);
+    });
+  };
+  if (const auto found = threshold_of(graph, graph.base_of(input), experiment, trials)) {
+    const auto [passing, failing] = *found;
+    const bool rises = failing > passing;
+    if (all_have([&](const Range& x) { return rises ? x.most >= failing : x.least <= failing; })) {
+      return fmt::format("values {} {:g}", rises ? "above" : "below", passing);
+    }
+  }
+  const auto own = range_of(graph, {input, graph.first_op()}, experiment.tools());
+  if (!own) return "";
+  if (own->has_nan) return all_have(&Range::has_nan) ? "NaN" : "";
+  if (own->has_infinity) return all_have(&Range::has_infinity) ? "an infinity" : "";
+  return own->peak() == 0 && all_have(&Range::has_zero) ? "zeros" : "";
+}
+
+/// The reproducer's values are not the user's, so only what passes is stated.
+std::optional<Condition> explain_values(const Graph& graph, ValueId input, Condition condition,
+                                        const std::string& name, Experiment& experiment) {
+  if (!condition.matters) return condition;
+  const auto passing = changes_with(condition.trials, Trial::Result::passes);
+  const auto failing = changes_with(condition.trials, Trial::Result::fails);
+  // A constant hides most faults, so only random values that pass are evidence.
+  if (std::ranges::count(passing, "random") == 0) {
+    if (std::ranges::count(failing, "random") == 0) return std::nullopt;
+    return Condition{"value", condition.subject,
+                     condition.subject + " does not matter: it also fails with random", false,
+                     condition.trials};
+  }
+  const auto special = special_values(graph, input, experiment, condition.trials);
+  condition.when = special.empty() ? "" : name + " holds " + special;
+  condition.rank = special.empty() ? Rank::none : Rank::value;
+  condition.text = fmt::format(
+      "{}; it passes with {}",
+      special.empty() ? "the values of " + name + " matter" : "fails when " + condition.when,
+      in_words(passing, "or"));
+  return condition;
 }
 
 }  // namespace
@@ -123,22 +186,28 @@ std::vector<Condition> explain_tensors(const Graph& graph, Experiment& experimen
   const Names names = name_values(graph);
   std::vector<Question> questions;
   std::set<std::string> dtypes;
-  std::map<std::string, const Base*> bases;
+  std::map<std::string, ValueId> inputs;
   for (const ValueId input : inputs_to_vary(graph)) {
     const Base& base = graph.base_of(input);
-    ask_about_layout(graph, input, names.at(input), experiment.tools(), questions);
+    ask_about_layout(graph, input, names.at(input), experiment, questions);
     if (dtypes.insert(base.dtype).second) {
       questions.push_back(ask_about_dtype(graph, base.dtype, experiment.tools().store));
+      auto& users = questions.back().users = {};
+      for (const UsersTensor& tensor : experiment.users().tensors_for(graph, input)) {
+        users.push_back(tensor.type.dtype);
+      }
     }
     if (needs_distinct_elements(graph)) continue;
     questions.push_back(ask_about_values(graph, base, names.at(input)));
-    bases[questions.back().subject] = &base;
+    inputs[questions.back().subject] = input;
   }
-  auto conditions = answer(questions, experiment);
-  for (auto& condition : conditions) {
-    if (condition.factor == "value") {
-      add_threshold(graph, *bases.at(condition.subject), experiment, condition);
+  std::vector<Condition> conditions;
+  for (std::optional<Condition> condition : answer(questions, experiment)) {
+    if (const auto input = inputs.find(condition->subject); input != inputs.end()) {
+      condition =
+          explain_values(graph, input->second, *condition, names.at(input->second), experiment);
     }
+    if (condition) conditions.push_back(std::move(*condition));
   }
   return conditions;
 }

@@ -1,5 +1,8 @@
 #include "minifier/source/triggers.h"
 
+#include <algorithm>
+
+#include "minifier/cause/culprit.h"
 #include "minifier/explain/factors.h"
 
 namespace torch_reduce {
@@ -22,26 +25,50 @@ std::vector<Trial> trials_of(const std::vector<question::Variation>& variations,
   return trials;
 }
 
+/// Gives each trial the same variation of the reproducer.
+void add_texts(std::vector<Trial>& trials, const std::vector<question::Variation>& variations,
+               const std::vector<question::Variation>& of_reproducer) {
+  for (size_t i = 0; i < trials.size(); ++i) {
+    const auto same = std::ranges::find_if(of_reproducer, [&](const question::Variation& each) {
+      return each.subject == variations[i].subject && each.change == variations[i].change;
+    });
+    if (same != of_reproducer.end()) trials[i].passed_text = same->source.text;
+  }
+}
+
 }  // namespace
 
-void explain_source(const FailingSource& failing, SourceOracle& oracle, search::Checker& checker,
+void explain_source(const SourceToExplain& source, SourceOracle& oracle, search::Checker& checker,
                     const std::stop_token& stop, Explanation& explanation) {
-  const question::OfText text{failing.test_case.text};
-  explanation.stages =
-      trials_of(oracle.ask(question::Stages{text}, stop), failing.symptom, oracle, checker);
+  const auto& [failing, original, reproducer] = source;
+  const std::string& text = failing.test_case.text;
+  explanation.constructs = oracle.ask(question::Constructs{{text}}, stop);
+  const auto stages = oracle.ask(question::Stages{{text}}, stop);
+  explanation.stages = trials_of(stages, failing.symptom, oracle, checker);
+  add_texts(explanation.stages, stages, oracle.ask(question::Stages{{reproducer}}, stop));
   const auto failing_stages = changes_with(explanation.stages, Trial::Result::fails);
   if (!failing_stages.empty()) explanation.first_failing_stage = failing_stages.front();
+  auto& culprit = explanation.culprit = culprit_of_stage(explanation);
 
-  const auto variations = oracle.ask(question::Variations{text}, stop);
-  const auto all = trials_of(variations, failing.symptom, oracle, checker);
+  const auto variations = oracle.ask(question::Variations{text, original}, stop);
+  auto all = trials_of(variations, failing.symptom, oracle, checker);
+  add_texts(all, variations, oracle.ask(question::Variations{reproducer, original}, stop));
   for (size_t i = 0; i < all.size();) {
     Question asked{variations[i].factor, variations[i].subject, variations[i].present};
     if (asked.factor == "size") asked.when.clear();  // It would say that 3 is 3.
     std::vector<Trial> trials;
     for (; i < all.size() && variations[i].subject == asked.subject; ++i) trials.push_back(all[i]);
-    if (auto found = condition_from(asked, trials))
+    if (asked.factor == "guard") {
+      // To compile again also mends other state that a compiler keeps, at later stages.
+      if (culprit && culprit->layer == Layer::dynamo && culprit->decision.empty() &&
+          trials[0].result == Trial::Result::passes) {
+        culprit->decision = "no guard notices " + asked.subject;
+      }
+    } else if (auto found = condition_from(asked, trials)) {
       explanation.conditions.push_back(std::move(*found));
+    }
   }
+  std::ranges::stable_sort(explanation.conditions, {}, &Condition::rank);
 }
 
 }  // namespace torch_reduce

@@ -5,9 +5,14 @@
 
 namespace torch_reduce {
 
-/// Finds the first stage of the compiler that fails, and which options, sizes and devices matter.
-/// Throws Stopped; the explanation then has what was found so far.
-void explain_source(const FailingSource& failing, SourceOracle& oracle, search::Checker& checker,
+struct SourceToExplain {
+  const FailingSource& failing;
+  std::string original;    ///< The user's program as one file, if it is known.
+  std::string reproducer;  ///< If there is one. A trial that passes gets its variation.
+};
+
+/// The first stage that fails, and what else the fault needs. Throws Stopped.
+void explain_source(const SourceToExplain& source, SourceOracle& oracle, search::Checker& checker,
                     const std::stop_token& stop, Explanation& explanation);
 
 }  // namespace torch_reduce

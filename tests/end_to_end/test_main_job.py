@@ -43,10 +43,26 @@ def test_the_summary_is_short_and_names_the_line_and_the_trigger(reduced):
     assert len(lines) <= 12
     assert "hashed_embedding.py:16" in said["where"]
     assert "torch.arange(" in lines[2]
-    assert "arange" in said["trigger"]
+    assert "exceeds 2**31" in said["trigger"]
     assert "compile options" in said["unrelated"]
     assert said["stage"].startswith("Inductor")
     assert said["wrote"].startswith("reduced/repro.py")
+
+
+def test_the_culprit_is_named_and_fails_alone(reduced):
+    culprit = json.loads((reduced / "result.json").read_text())["culprit"]
+    assert (culprit["layer"], culprit["ops"]) == ("codegen", ["arange", "mul"])
+    assert culprit["kernel"].startswith("cpp_fused_") and culprit["buffer"] == "buf0"
+    assert "constant_and_index_propagation" in culprit["right_with"]
+    assert "\n-" in culprit["diff"] and "\n+" in culprit["diff"]
+    assert [line["line"] for line in culprit["lines"]] == [16]
+    assert "Tensor-likes are not equal" in run_python(reduced / "kernel_repro.py").stderr
+    assert culprit["kernel"] in (reduced / "report.md").read_text()
+
+
+def test_the_regression_test_fails_and_its_neighbours_pass(reduced):
+    said = run_python("-m", "pytest", "-p", "no:cacheprovider", reduced / "test_repro.py").stdout
+    assert "::test_compiled_matches_eager" in said and "1 failed, 2 passed" in said
 
 
 def test_the_reduced_model_runs_on_the_reduced_inputs(reduced):
@@ -83,3 +99,4 @@ def test_the_page_works_offline_in_a_browser(reduced):
         assert "arange" in page.inner_text("h1")
         assert "hashed_embedding.py" in page.inner_text("body")
         assert "torch.arange(" in page.inner_text("mark")
+        assert page.locator(".diff .removed").count() > 1

@@ -11,6 +11,7 @@ import typing
 import pytest
 from helpers import COMMAND
 
+from torch_reduce.culprit.messages import Inspection, ScriptRequest
 from torch_reduce.judging.fault import Fault
 from torch_reduce.reruns.conditions import Conditions
 from torch_reduce.watch.event_log import Place, Request
@@ -81,7 +82,14 @@ def messages():
         if not name.startswith("_") and name != "answer":
             fields = {k: example(kind) for k, kind in fields_of(method).items()}
             questions[name] = {"answer": fields.pop("return"), "arguments": fields}
-    kinds = {"check": CheckRequest, "watch": Request, "conditions": Conditions, "place": Place}
+    kinds = {
+        "check": CheckRequest,
+        "watch": Request,
+        "conditions": Conditions,
+        "place": Place,
+        "inspection": Inspection,
+        "script": ScriptRequest,
+    }
     return {
         "questions": questions,
         "fault": example(Fault),

@@ -27,7 +27,7 @@ def test_a_fault_at_call_60_ends_with_the_two_calls_that_it_needs(cache):
     assert "range(" not in result["reproducer"]
     (said,) = [each["text"] for each in result["conditions"] if each["factor"] == "steps"]
     assert said.startswith("call 1 of the program matters: it fails only when it follows an")
-    assert "in place of" in said
+    assert "other sizes" in said
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import torch
 from helpers import FAULTS, ROOT, around_tanh, result_of, run_python, save
 
 import torch_reduce
+from torch_reduce.workarounds.programs import is_of_other_project
 
 WRONG_TANH = f"{FAULTS / 'backends.py'}:wrong_tanh"
 LAYERS = """\
@@ -56,12 +57,23 @@ def test_a_patch_for_a_script_of_two_files(cache):
     assert min(best["seconds"], *map(result.json["speeds"].get, ("compiled", "eager"))) > 0
     assert any("the fault stays" in line for line in result.json["ways_tried"])
     assert result.patch.name == "workaround.patch"
+    assert "It can go once the repro.py" in result.patch.read_text()
     apply_patch()
     patched = subprocess.run(
         ["env", "TORCH_LOGS=graph_code", sys.executable, "train.py"], capture_output=True, text=True
     )
     assert patched.stdout == "True\n" * 3
     assert ".sin()" in patched.stderr and ".cos()" in patched.stderr
+
+
+@pytest.mark.parametrize("mark", ["pyproject.toml", "layers-1.0.dist-info"])
+def test_a_library_is_not_patched_wherever_it_lies(mark):
+    for name in ("library/layers/ops.py", f"library/{mark}", "own/models/net.py", f"own/{mark}"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+    homes = ["own/runs"]
+    assert is_of_other_project(Path("library/layers/ops.py").absolute(), homes)
+    assert not is_of_other_project(Path("own/models/net.py").absolute(), homes)
 
 
 def test_lines_for_a_live_model(cache):

@@ -5,6 +5,7 @@
 
 #include "followups/workarounds/messages.h"
 #include "oracles/check_request.h"
+#include "oracles/inspection.h"
 
 namespace torch_reduce {
 namespace {
@@ -23,10 +24,13 @@ Json echo_questions(const Json& given) {
 Json echo(const Json& given) {
   using namespace question;
   return {{"questions",
-           echo_questions<Passes, Describe, Inline, Printing, Stages, Variations, Versions, Mark,
-                          Reproducers, ExposureOf, Gather, Edits, Apply, Check, Run, Measure,
-                          AdoptCommand, AdoptModel, ListCandidates, Change>(given.at("questions"))},
+           echo_questions<Passes, Describe, Inline, Printing, Stages, Variations, Versions,
+                          Constructs, AsTests, Mark, Reproducers, ExposureOf, Gather, Edits, Apply,
+                          Check, Run, Measure, AdoptCommand, AdoptModel, ListCandidates, Change>(
+               given.at("questions"))},
           {"check", given.at("check").get<CheckRequest>()},
+          {"inspection", given.at("inspection").get<Inspection>()},
+          {"script", given.at("script").get<ScriptRequest>()},
           {"watch", given.at("watch").get<WatchRequest>()},
           {"conditions", given.at("conditions").get<Conditions>()},
           {"place", given.at("place").get<Place>()},

@@ -29,12 +29,28 @@ TEST(SizeRules, AreNotStatedWhereFreshPointsRefuteThem) {
 class Explaining : public GraphTest {
  protected:
   Explanation explanation_of(const Graph& failing, const Fault& fault) {
+    return explanation_of(failing, failing, fault);
+  }
+
+  /// `users` is the call that was reduced to `failing`.
+  Explanation explanation_of(const Graph& users, const Graph& failing, const Fault& fault) {
+    UsersCall call(users);
+    call.follow(users, failing, false);
+    call.measure(users, tools);
     FakeOracle oracle(fault);
     GraphChecker checker(oracle, store, 2, {});
     Explanation explanation;
-    explain({.failing = {failing, {}}, .varies_compilation = false}, {}, checker, tools,
-            explanation);
+    explain({.failing = {failing, {}}, .users = call, .varies_compilation = false}, {}, checker,
+            tools, explanation);
     return explanation;
+  }
+
+  static std::vector<std::string> titles(const Explanation& explanation) {
+    std::vector<std::string> found;
+    for (const auto& condition : explanation.conditions) {
+      if (!condition.when.empty()) found.push_back(condition.when);
+    }
+    return found;
   }
 
   static std::vector<std::string> factors_that_matter(const Explanation& explanation) {
@@ -68,11 +84,68 @@ TEST_F(Explaining, BlamesTheAxisOfAnOpAndNotThatOfAView) {
     return *find_call(p, "softmax")->argument("dim")->as<int64_t>() != -1 &&
            *find_call(p, "transpose")->argument("dim0")->as<int64_t>() == 1;
   });
-  std::vector<std::string> for_titles;
-  for (const auto& condition : found.conditions) {
-    if (!condition.when.empty()) for_titles.push_back(condition.when);
-  }
-  EXPECT_THAT(for_titles, ElementsAre("softmax is not over axis -1"));
+  EXPECT_THAT(titles(found), ElementsAre("softmax is not over axis -1"));
+}
+
+TEST_F(Explaining, StatesASizeRuleOnlyIfTheUsersCallMeetsIt) {
+  const auto reduced = graph("return x.exp()", {"f32[2]"});
+  const auto fault = [](const Graph& p) { return operand_of(p, "exp")->sizes.back() <= 3; };
+  EXPECT_THAT(titles(explanation_of(graph("return x.exp()", {"f32[3]"}), reduced, fault)),
+              ElementsAre("x.size(-1) <= 3"));
+  EXPECT_THAT(
+      factors_that_matter(explanation_of(graph("return x.exp()", {"f32[64]"}), reduced, fault)),
+      ElementsAre());
+}
+
+TEST_F(Explaining, StatesADtypeOrLayoutOnlyIfTheUsersCallHasIt) {
+  const auto fault = [](const Graph& p) { return operand_of(p, "exp")->dtype == "float32"; };
+  const auto found = explanation_of(graph("return x.exp()", {"f16[3]"}),
+                                    graph("return x.exp()", {"f32[3]"}), fault);
+  EXPECT_THAT(factors_that_matter(found), ElementsAre());
+}
+
+TEST_F(Explaining, FollowsADimPastOnesThatWereDropped) {
+  const auto users = graph("return x.exp()", {"f32[40,7]"});
+  const auto shrunk = graph("return x.exp()", {"f32[17,1]"});
+  const auto flat = graph("return x.exp()", {"f32[17]"});
+  UsersCall call(users);
+  call.follow(users, shrunk, false);
+  call.follow(shrunk, flat, false);
+  EXPECT_THAT(call.sizes_for(flat, flat.inputs()[0], 0), ElementsAre(40));
+}
+
+TEST_F(Explaining, LeadsWithAThresholdAndNotWithAnAxisThatRemovesTheWork) {
+  const auto found = explanation_of(graph("return x.sum(1)", {"f32[1,101]"}), [](const Graph& p) {
+    const auto axis = *find_call(p, "sum")->argument("dim")->as<List>()->front().as<int64_t>();
+    return operand_of(p, "sum")->sizes.at(axis) > 100;
+  });
+  EXPECT_THAT(titles(found), ElementsAre("x.size(-1) > 100"));
+}
+
+TEST_F(Explaining, LeadsWithAFlag) {
+  const auto failing =
+      graph("return torch.ops.aten.avg_pool2d(x, [3, 3], [3, 3], [0, 0], True)", {"f32[1,4,4]"});
+  const auto found = explanation_of(failing, [](const Graph& p) {
+    return *find_call(p, "avg_pool2d")->argument("ceil_mode")->as<bool>() &&
+           operand_of(p, "avg_pool2d")->sizes.back() % 3 == 1;
+  });
+  EXPECT_EQ(titles(found).at(0), "avg_pool2d has ceil_mode=True");
+}
+
+TEST_F(Explaining, NamesTheLimitThatAResultExceeds) {
+  const auto failing = graph("return (x * 0 + 3) * 1000000007", {"i64[2]"});
+  const auto found = explanation_of(failing, [](const Graph& p) {
+    const auto* factor = p.calls.back().arguments[1].as<int64_t>();
+    return factor != nullptr && *factor * 3 > INT32_MAX;
+  });
+  EXPECT_THAT(titles(found).at(0), HasSubstr("exceeds 2**31"));
+}
+
+TEST_F(Explaining, TakesNoSizeOfOneForATrigger) {
+  const auto found = explanation_of(graph("return x.exp()", {"f32[2]"}), [](const Graph& p) {
+    return operand_of(p, "exp")->elements() > 1;
+  });
+  EXPECT_THAT(factors_that_matter(found), ElementsAre());
 }
 
 TEST_F(Explaining, SaysWhenNothingMatters) {

@@ -37,7 +37,8 @@ class RelatedSizes : public GraphTest {
     FakeOracle oracle(fault_of(holds));
     GraphChecker checker(oracle, store, 1, {});
     Explanation explanation;
-    explain({.failing = {after, {}}, .varies_compilation = false}, {}, checker, tools, explanation);
+    explain({.failing = {after, {}}, .users = UsersCall(after), .varies_compilation = false}, {},
+            checker, tools, explanation);
     for (const Condition& condition : explanation.conditions) {
       if (condition.factor != "size" || !condition.matters) continue;
       said += "; " + (condition.text.starts_with("fails when") ? condition.when : condition.text);

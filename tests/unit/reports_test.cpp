@@ -12,8 +12,6 @@
 namespace torch_reduce::testing {
 namespace {
 
-using ::testing::EndsWith;
-
 Condition condition(const std::string& factor, const std::string& when, int64_t passing_size = 0) {
   return {factor, factor, factor + " matters", true, {{"", Trial::Result::passes, 0, passing_size}},
           when};
@@ -24,6 +22,7 @@ class Reports : public GraphTest {
   Reports() {
     findings.status = Status::finished;
     findings.check.target.backend = "inductor";
+    findings.check.device = "cpu";
     findings.reduction.reproducer = {.text = "import torch\n",
                                      .symptom = {.message = "it is wrong"},
                                      .graph = graph("return x.exp()", {"f32[3]"})};
@@ -45,22 +44,28 @@ class Reports : public GraphTest {
   Findings findings;
 };
 
-TEST_F(Reports, TheTitleNamesTheMostSpecificTrigger) {
-  const auto above_one = condition("size", "n > 1", 1);
-  const auto remainder = condition("size", "n % 4 != 0", 8);
-  const auto axis = condition("argument", "softmax is over axis -2");
-  const auto dtype = condition("dtype", "the dtype is float16");
-  EXPECT_THAT(title_with({above_one, remainder, dtype, axis}), EndsWith("over axis -2"));
-  EXPECT_THAT(title_with({above_one, dtype, remainder}), EndsWith("when n % 4 != 0"));
-  EXPECT_THAT(title_with({above_one, dtype}), EndsWith("float16"));
-  EXPECT_THAT(title_with({above_one}), EndsWith("gives wrong values"));
+TEST_F(Reports, TheTitleNamesTheComponentAndTheFirstTrigger) {
+  const auto vague = condition("size", "");
+  EXPECT_EQ(title_with({vague, condition("size", "n % 4 != 0"), condition("dtype", "it is half")}),
+            "[inductor, cpu] exp gives wrong values when n % 4 != 0");
+  findings.reduction.explanation.culprit = {.layer = Layer::dynamo};
+  EXPECT_EQ(title_with({vague}), "[dynamo, cpu] exp gives wrong values");
+}
+
+TEST_F(Reports, AFallbackThatHidesAFaultIsNotItsCause) {
+  Explanation& explanation = findings.reduction.explanation;
+  explanation.subsystem = "lowerings";
+  explanation.application = "view";
+  explanation.stages = {{"inductor", Trial::Result::fails}};
+  const auto summary = summary_of(result(), "reduced");
+  EXPECT_THAT(summary, HasSubstr("trigger     none was found\nstage       Inductor\n"));
 }
 
 TEST_F(Reports, TheSummaryKeepsWhatMattersInTwelveLines) {
   locate_in("y = x.exp()\n", 1);
   findings.status = Status::time_limit;
   findings.reduction.reproducer.value().symptom = {.message = "two\nlines", .is_rounding = true};
-  for (const auto* factor : {"size", "layout", "dtype", "argument"}) {
+  for (const auto* factor : {"argument", "size", "layout", "dtype"}) {
     findings.reduction.explanation.conditions.push_back(condition(factor, "it is so", 8));
     findings.reduction.explanation.conditions.push_back({factor, "idle " + std::string(factor)});
   }

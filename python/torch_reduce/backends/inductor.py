@@ -3,7 +3,7 @@
 ---
 call: torch.compile(f{options})
 stages: [eager, aot_eager, aot_eager_decomp_partition, inductor]
-subsystems: [pre_grad_passes, joint_graph_passes, post_grad_passes, cudagraphs, lowerings]
+subsystems: [patterns, pre_grad_passes, joint_graph_passes, post_grad_passes, cudagraphs, lowerings]
 neighbours: [cudagraphs]
 switches: [torch._inductor.config.emulate_precision_casts]
 builds_kernels: true

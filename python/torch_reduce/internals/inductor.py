@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -13,6 +14,11 @@ from ..common.errors import Unusable
 from . import patches
 
 Tell = Callable[..., None]
+PATTERN_PATCHES = (
+    patches.APPLY_LOWERING_PATTERN,
+    patches.APPLY_GRAPH_PATTERN,
+    patches.APPLY_REPLACEMENT,
+)
 
 
 def tell_passes(tell: Tell) -> None:
@@ -70,9 +76,20 @@ def tell_applications(tell: Tell) -> None:
     patches.LOWER.around(tell_and_lower)
 
 
+def name_of_pattern(entry: Any) -> str:
+    if hasattr(entry, "handler"):
+        return str(getattr(entry.handler, "__name__", ""))
+    search = inspect.getclosurevars(entry.extra_check).nonlocals.get("search_fn")
+    return str(getattr(getattr(search, "func", search), "__name__", ""))
+
+
 @contextlib.contextmanager
 def bisecting(subsystem: str, enabled: int, applications: list[str]) -> Iterator[None]:
-    """Answers the questions that the compiler puts to PyTorch's bisector, and lists them."""
+    """Answers the questions that the compiler puts to PyTorch's bisector, and lists them. That
+    knows nothing of two further subsystems, "patterns" and "fusion".
+    """
+    from torch._inductor import config, ir
+
     if patches.BISECT.owner() is None:
         raise Unusable("this PyTorch has no compiler bisector")
 
@@ -82,9 +99,49 @@ def bisecting(subsystem: str, enabled: int, applications: list[str]) -> Iterator
         applications.append(str(debug_info()) if debug_info else "")
         return len(applications) > enabled
 
-    with patches.BISECT.restored() as patch:
-        patch.replace(disable)
+    def apply_pattern(apply: Any, entry: Any, match: Any, graph: Any, node: Any) -> None:
+        # Patterns are also applied to each other as they are traced, from no line of the program.
+        is_programs = any(each.meta.get("stack_trace") for each in match.nodes)
+        if not is_programs or not disable("", "patterns", lambda: name_of_pattern(entry)):
+            apply(entry, match, graph, node)
+
+    def lower_into_buffer(lower: Any, graph: Any, node: Any) -> Any:
+        result = lower(graph, node)
+        if isinstance(result, ir.TensorBox):
+            result.realize()
+        return result
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(patches.BISECT.restored()).replace(disable)
+        for patch in PATTERN_PATCHES if subsystem == "patterns" else ():
+            stack.enter_context(patch.restored()).around(apply_pattern)
+        if subsystem == "fusion":
+            stack.enter_context(patches.LOWER_NODE.restored()).around(lower_into_buffer)
+            stack.enter_context(config.patch(max_fusion_size=1, inplace_buffers=False))
         yield
+
+
+def cxx_compiler() -> str:
+    from torch._inductor import cpp_builder
+
+    return str(cpp_builder.get_cpp_compiler())
+
+
+def with_cxx_flags(flags: str) -> None:
+    """For each kernel from now on. They count in the cache's key, and last on the command line."""
+    from torch._inductor import config, cpu_vec_isa
+
+    def compile_with_flags(run: Any, command: str, *args: Any, **kwargs: Any) -> Any:
+        return run(f"{command} {flags}", *args, **kwargs)
+
+    def load_as_another(load: Any, compiler: Any, argtypes: Any, code: str) -> Any:
+        return load(compiler, argtypes, f"{code}\n// {flags}\n")
+
+    cpu_vec_isa.pick_vec_isa()  # Its probes must be built as ever.
+    config.compile_threads = 1
+    config.cpp_cache_precompile_headers = False
+    patches.RUN_CXX.around(compile_with_flags)
+    patches.LOAD_CXX.around(load_as_another)
 
 
 @contextlib.contextmanager

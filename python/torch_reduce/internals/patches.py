@@ -100,6 +100,12 @@ TRACE_FRAME = Patch(f"{DYNAMO}.symbolic_convert", "InstructionTranslatorBase.__i
 APPLY_MODULE_PASS = Patch("torch.fx.passes.graph_transform_observer", "GraphTransformObserver.apply_gm_pass", CAUSES, "2.8")  # noqa: E501
 APPLY_GRAPH_PASS = Patch("torch.fx.passes.graph_transform_observer", "GraphTransformObserver.apply_graph_pass", CAUSES, "2.8")  # noqa: E501
 LOWER = Patch(f"{INDUCTOR}.graph", "GraphLowering.call_function", CAUSES)
+LOAD_CXX = Patch(f"{INDUCTOR}.async_compile", "AsyncCompile.cpp_pybinding", CAUSES, "2.8")
+LOWER_NODE = Patch(f"{INDUCTOR}.graph", "GraphLowering.run_node", CAUSES)
+COMPILE_MODULE = Patch(f"{INDUCTOR}.graph", "GraphLowering.compile_to_module", CAUSES)
+APPLY_LOWERING_PATTERN = Patch(f"{INDUCTOR}.pattern_matcher", "LoweringPatternEntry.apply", CAUSES)
+APPLY_GRAPH_PATTERN = Patch(f"{INDUCTOR}.pattern_matcher", "GraphPatternEntry.apply", CAUSES)
+APPLY_REPLACEMENT = Patch(f"{INDUCTOR}.pattern_matcher", "ReplacementPatternEntry.apply", CAUSES)
 BISECT = Patch(f"{INDUCTOR}.compiler_bisector", "CompilerBisector.disable_subsystem", CAUSES, "2.8")
 SAVE_CODE = Patch(f"{INDUCTOR}.graph", "GraphLowering.save_output_code", CAUSES, "2.8")
 # fmt: on

@@ -13,6 +13,9 @@ OBSERVE = "observe__"
 SURVEY = "survey__"
 COMPILERS = {"compile", "aoti_compile_and_package", "aoti_load_package", "optimize"}
 STAGES = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
+RESET = "torch.compiler.reset()"
+CHANGING_CALLS = ("register_", "setattr", "delattr", "remove", "add_module", "update")
+MOST_CHANGES = 3
 ASKS = re.compile(r"_?is_\w*(compiling|exporting)")
 
 
@@ -63,6 +66,15 @@ def kernel_expressions(scopes: Scopes) -> set[ast.AST]:
         if any(dotted(each) == "triton.jit" for each in function.decorator_list)
     ]
     return {node for node in find(kernels, ast.AST) if not isinstance(node, ast.stmt)}
+
+
+def changes_an_object(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Name):
+        return "config" not in words_in(statement.targets[0])
+    value = getattr(statement, "value", None)
+    return isinstance(value, ast.Call) and any(
+        word.startswith(CHANGING_CALLS) for word in words_in(value.func)
+    )
 
 
 def with_option(tree: ast.Module, name: str, value: ast.expr | None) -> ast.Module:

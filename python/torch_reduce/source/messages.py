@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypedDict
 
 from ..judging.fault import Fault
 from .compiling import observations
@@ -70,3 +70,8 @@ class Exposure:
     variables: list[str]
     has_tensor_values: bool
     reads_folder: bool = False
+
+
+class TestCase(TypedDict):
+    change: str
+    text: str

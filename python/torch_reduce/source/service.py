@@ -14,10 +14,12 @@ from ..common.errors import Raised, Unusable, summary
 from ..judging.fault import Kind
 from . import marking, privacy
 from .compiling import observations
+from .constructs import constructs_in
 from .editing import Edit, PassContext
-from .messages import Exposure, Gathered, RunResult, Source, Variation
+from .messages import Exposure, Gathered, RunResult, Source, TestCase, Variation
 from .oracle import Oracle
 from .passes import PASSES
+from .regression_tests import as_tests
 from .reproducers.choices import printing, self_checking
 from .reproducers.common import Facts
 from .running.job import Job, Mode, Setting
@@ -151,8 +153,14 @@ class Service:
     def stages(self, text: str) -> list[Variation]:
         return list(stages(PassContext(text)))
 
-    def variations(self, text: str) -> list[Variation]:
-        return list(variations(PassContext(text)))
+    def variations(self, text: str, original: str) -> list[Variation]:
+        return list(variations(PassContext(text), PassContext(original)))
+
+    def constructs(self, text: str) -> list[str]:
+        return constructs_in(ast.parse(text))
+
+    def as_tests(self, cases: list[TestCase], keeps_globals: bool) -> str:
+        return as_tests(cases, keeps_globals=keeps_globals)
 
     def versions(self, text: str) -> dict[str, str]:
         return {library: version_of(library) for library in Source.of(text).libraries}

@@ -5,7 +5,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .compiling import STAGES, at_stage, backend_of, compile_calls, with_option
+from .compiling import (
+    MOST_CHANGES,
+    RESET,
+    STAGES,
+    at_stage,
+    backend_of,
+    changes_an_object,
+    compile_calls,
+    with_option,
+)
 from .editing import PassContext
 from .layout import lay_out
 from .messages import Source, Variation
@@ -26,9 +35,26 @@ def stages(program: PassContext) -> Iterator[Variation]:
         yield varied("backend", "the backend", "", stage, at_stage(program.tree, stage))
 
 
-def variations(program: PassContext) -> Iterator[Variation]:
-    for family in (options, precision_casts, devices, types, modes, sizes):
-        yield from family(program)
+def variations(program: PassContext, original: PassContext) -> Iterator[Variation]:
+    """Left out is what the user's own program has, and the reduction could do without."""
+    has_dynamic = any(each.arg == "dynamic" for each in original.all(ast.keyword))
+    for family in (options, precision_casts, devices, types, modes):
+        for each in family(program):
+            was_set = has_dynamic if each.subject == "dynamic" else each.subject in original.text
+            if each.present or not was_set:
+                yield each
+    yield from sizes(program, original)
+    yield from guards(program)
+
+
+def guards(program: PassContext) -> Iterator[Variation]:
+    """If compiling again after a change mends the fault, no guard has noticed that change."""
+    changes = filter(changes_an_object, program.all(ast.stmt))
+    inside = set(find(program.all(ast.FunctionDef), ast.stmt))
+    outside = [each for each in changes if each not in inside]
+    for statement in outside[-MOST_CHANGES:]:
+        tree = rewritten(program.tree, {statement: [statement, *statements(RESET)]})
+        yield varied("guard", f"`{text_of(statement)}`", "", RESET, tree)
 
 
 def options(program: PassContext) -> Iterator[Variation]:
@@ -91,10 +117,16 @@ def modes(program: PassContext) -> Iterator[Variation]:
             yield varied("option", dotted(call.func), "on", "off", tree)
 
 
-def sizes(program: PassContext) -> Iterator[Variation]:
-    places = spelled_sizes(program)
+def sizes(program: PassContext, original: PassContext) -> Iterator[Variation]:
+    """Only those that the reduction has left as the user wrote them."""
+    written = {text_of(original.parent[x]) for xs in spelled_sizes(original).values() for x in xs}
+    places = {
+        size: nodes
+        for size, nodes in spelled_sizes(program).items()
+        if all(text_of(program.parent[node]) in written for node in nodes)
+    }
     for size in sorted(places, reverse=True)[:MOST_SIZES]:
         subject = f"the size {size}"
-        for other in dict.fromkeys((size - 1, size + 1, 2 * size)):
+        for other in sorted({size - 1, size + 1, 2 * size} - {1}):
             tree = rewritten(program.tree, dict.fromkeys(places[size], ast.Constant(other)))
             yield Variation("size", subject, str(size), str(other), Source.of(lay_out(tree)), other)

@@ -37,6 +37,7 @@ class Change:
 
     def edited(self, program: Program, reason: str) -> dict[File, bytes]:
         """Empty if the program has no file for it, or if the result would be no Python."""
+        comment = "# " + reason.replace("\n", "\n# ")
         home = self.spot.file if self.spot else program.main
         edited = {}
         for file in filter(None, dict.fromkeys([home, *(splice.file for splice in self.splices)])):
@@ -49,11 +50,11 @@ class Change:
             if uses_torch and not file.names_torch and not header.startswith("import torch"):
                 header = f"import torch\n\n\n{header}".strip()
             if self.spot and file is home and splices[0].start == splices[0].end:
-                splices[0] = commented(splices[0], reason)
+                splices[0] = commented(splices[0], comment)
             elif self.spot and file is home:
-                splices.insert(0, file.above(file.statement_of(self.spot.node), f"# {reason}"))
+                splices.insert(0, file.above(file.statement_of(self.spot.node), comment))
             elif file is home:
-                header = f"# {reason}\n{header}"
+                header = f"{comment}\n{header}"
             edited[file] = file.edited([file.at_top(header), *splices] if header else splices)
             try:
                 ast.parse(edited[file])
@@ -62,9 +63,12 @@ class Change:
         return edited
 
 
-def commented(new_line: Splice, reason: str) -> Splice:
-    comment = f"# {reason}{new_line.file.newline}"
-    text = re.sub(r"[ \t]*(?=\S)", lambda gap: gap[0] + comment + gap[0], new_line.text, count=1)
+def commented(new_line: Splice, comment: str) -> Splice:
+    def before(gap: re.Match[str]) -> str:
+        lines = (gap[0] + line + new_line.file.newline for line in comment.split("\n"))
+        return "".join(lines) + gap[0]
+
+    text = re.sub(r"[ \t]*(?=\S)", before, new_line.text, count=1)
     return new_line._replace(text=text)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
+from ..internals import config_entries as entries
 from . import settings
 from .candidates import Candidate
 from .edits import edit_candidates
@@ -39,14 +40,13 @@ def candidates_for(
     yield from settings.default_candidates(reproducer)
     if uses_inductor:
         yield from settings.pass_candidates(reproducer)
-        yield from settings.kernel_candidates(reproducer)
-        yield settings.group(settings.INDUCTORS_GRAPH)
-        yield settings.group(settings.SCHEDULER)
-        yield settings.group({**settings.KERNELS_FOR.get(device, {}), **settings.KERNELS})
+        yield settings.group(entries.INDUCTORS_GRAPH)
+        yield settings.group(entries.SCHEDULER)
+        yield settings.group({**entries.KERNELS_FOR.get(device, {}), **entries.KERNELS})
     if uses_dynamo:
-        yield settings.group(settings.DYNAMO)
+        yield settings.group(entries.DYNAMO)
     if may_be_autograds or uses_inductor:
-        yield settings.group(settings.AUTOGRAD)
+        yield settings.group(entries.AUTOGRAD)
     if uses_dynamo:
         yield from tracing_candidates(reproducer)
     for spot in spots[:MOST_SPOTS_TO_EDIT]:
@@ -54,4 +54,6 @@ def candidates_for(
     if uses_dynamo:
         yield from uncompiled_candidates(reproducer, spots)
     if uses_inductor:
-        yield from settings.each_of({**settings.BLUNT_FOR.get(device, {}), **settings.BLUNT})
+        yield from settings.each_of({**entries.BLUNT_FOR.get(device, {}), **entries.BLUNT})
+        # Last, since it changes Inductor's private tables, for each use of an op in the process.
+        yield from settings.kernel_candidates(reproducer)

@@ -25,6 +25,7 @@ OPERATORS = {
     **{ast.LShift: "lshift", ast.RShift: "rshift"},
 }
 ALIASES = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "setitem": "copy"}
+MARKS_OF_A_PROJECT = ("pyproject.toml", "setup.py", "*.dist-info", "*.egg-info")
 # They look at the frame that calls them.
 TIED_TO_FRAME = ("super", "vars", "locals", "globals")
 
@@ -79,6 +80,16 @@ def key_of(file: str) -> str:
     return file if file == SCRIPT else os.path.realpath(file)
 
 
+def is_of_other_project(file: Path, homes: list[str]) -> bool:
+    """As a library is that was installed with -e or --target, or whose checkout is on the path."""
+    for folder in file.parents:
+        if any(Path(home).resolve().is_relative_to(folder) for home in homes):
+            return False
+        if any(next(folder.glob(mark), None) for mark in MARKS_OF_A_PROJECT):
+            return True
+    return False
+
+
 class Program:
     def __init__(self, profile: Profile, files: list[File], function: str = "") -> None:
         """Lines for the whole process go into the first file. `function` is the one at fault."""
@@ -93,13 +104,15 @@ class Program:
         return cls(profile, [File(SCRIPT, text.encode())])
 
     @classmethod
-    def of_user(cls, profile: Profile, place: dict[str, Any]) -> Program:
+    def of_user(cls, profile: Profile, place: dict[str, Any], homes: list[str]) -> Program:
         calls = sorted(
             profile.all("compile call"), key=lambda c: c["function"] != place["function"]
         )
         named = [each["file"] for each in (*calls[:1], place, *calls, *profile.all("traced"))]
         files = []
         for path in filter(is_users_file, dict.fromkeys(map(key_of, named))):
+            if is_of_other_project(Path(path), homes):
+                continue
             with contextlib.suppress(OSError, SyntaxError, ValueError):  # Such as `python -c`.
                 files.append(File(path, Path(path).read_bytes()))
         return cls(profile, files, place["function"])

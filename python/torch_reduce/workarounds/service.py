@@ -84,9 +84,13 @@ class WorkaroundService(Service):
         return Profile(Path(events)).measures()
 
     def adopt_command(
-        self, events: str, place: PlaceFields, suspects: list[tuple[str, str, int]]
+        self,
+        events: str,
+        place: PlaceFields,
+        homes: list[str],
+        suspects: list[tuple[str, str, int]],
     ) -> None:
-        self.user = Program.of_user(Profile(Path(events)), place)
+        self.user = Program.of_user(Profile(Path(events)), place, homes)
         self.user.suspects = [Op(*each) for each in suspects]
 
     def adopt_model(self, events: str, text: str) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ..internals.config_entries import config_of, is_news
 from ..source.syntax import dotted, find
 from .candidates import Candidate, Change
 from .programs import Program, Spot
@@ -20,71 +21,6 @@ from .programs import Program, Spot
 MOST_PASSES = 6
 MOST_OPS = 12
 ENTRY = re.compile(r"torch\.(_inductor|_dynamo|_functorch)\.config\.(.+)")
-
-# Each group is first checked as a whole. Within one, the entries that give up least come first.
-DYNAMO = {
-    "_dynamo.skip_nnmodule_hook_guards": False,
-    "_dynamo.guard_nn_modules_using_dict_tags": False,
-    "_dynamo.skip_tensor_guards_with_matching_dict_tags": False,
-    "_dynamo.assume_dunder_attributes_remain_unchanged": False,
-    "_dynamo.specialize_float": True,
-    "_dynamo.specialize_int": True,
-    "_dynamo.optimize_ddp": False,
-}
-AUTOGRAD = {
-    "_functorch.donated_buffer": False,
-    "_functorch.view_replay_for_aliased_outputs": False,
-    "_functorch.cse": False,
-    "_inductor.enable_auto_functionalized_v2": False,
-    "_functorch.enable_autograd_cache": False,
-}
-INDUCTORS_GRAPH = {
-    "_inductor.joint_graph_constant_folding": False,
-    "_inductor.constant_and_index_propagation": False,
-    "_inductor.shape_padding": False,
-    "_inductor.comprehensive_padding": False,
-    "_inductor.layout_optimization": False,
-    "_inductor.pattern_matcher": False,
-}
-SCHEDULER = {
-    "_inductor.inplace_buffers": False,
-    "_inductor.allow_buffer_reuse": False,
-    "_inductor.loop_ordering_after_fusion": False,
-    "_inductor.pick_loop_orders": False,
-    "_inductor.epilogue_fusion": False,
-    "_inductor.split_reductions": False,
-    "_inductor.online_softmax": False,
-}
-KERNELS = {
-    "_inductor.emulate_precision_casts": True,
-    "_inductor.unroll_reductions_threshold": 1,
-}
-KERNELS_FOR = {
-    "cpu": {
-        "_inductor.cpp.enable_loop_tail_vec": False,
-        "_inductor.cpp.enable_tiling_heuristics": False,
-    },
-    "cuda": {
-        "_inductor.eager_numerics.division_rounding": True,
-        "_inductor.triton.mix_order_reduction": False,
-        "_inductor.triton.coalesce_tiling_analysis": False,
-        "_inductor.triton.persistent_reductions": False,
-    },
-}
-# These slow every kernel down.
-BLUNT = {"_inductor.max_fusion_size": 1}
-BLUNT_FOR: dict[str, dict[str, Any]] = {"cpu": {"_inductor.cpp.simdlen": 1}}
-
-
-def config_of(entry: str) -> tuple[Any, str]:
-    package, _, name = entry.partition(".")
-    return importlib.import_module(f"torch.{package}.config"), name
-
-
-def is_news(entry: str, value: object) -> bool:
-    """Whether this PyTorch has the entry, with another value."""
-    config, name = config_of(entry)
-    return bool(name in config._config and getattr(config, name) != value)
 
 
 def assigning(values: dict[str, Any], program: Program) -> Iterator[Change]:

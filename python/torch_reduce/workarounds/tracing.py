@@ -6,23 +6,12 @@ import ast
 import functools
 from collections.abc import Iterator
 
-from ..source.syntax import dotted, find, words_in
+from ..source.compiling import MOST_CHANGES, RESET, changes_an_object
+from ..source.syntax import dotted, find
 from .candidates import Candidate, Change
 from .programs import Program, Spot, closest
 
-RESET = "torch.compiler.reset()"
 ALLOW = "@torch.compiler.allow_in_graph"
-CHANGING_CALLS = ("register_", "setattr", "delattr", "remove", "add_module", "update")
-MOST_CHANGES = 3
-
-
-def changes_an_object(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Name):
-        return "config" not in words_in(statement.targets[0])
-    value = getattr(statement, "value", None)
-    return isinstance(value, ast.Call) and any(
-        word.startswith(CHANGING_CALLS) for word in words_in(value.func)
-    )
 
 
 def changes_in(program: Program) -> list[Spot]:

@@ -52,3 +52,4 @@ class CheckRequest(TypedDict):
     side_by_side: bool
     skips_compiler: bool
     file: str
+    other_code: str

@@ -18,6 +18,7 @@ from ..common import memory
 from ..common.errors import Unusable, cause_of, describe, first_line, summary
 from ..common.protocol import Channel
 from ..common.tensor_files import ResidentTensors, SavedTensors
+from ..culprit.inspection import Inspector
 from ..internals import dynamo, kernel_pool, warming
 from ..internals.inductor import bisecting, keeping_kernels
 from ..judging.rounding import Jittered
@@ -166,6 +167,20 @@ class Checker:
             same = dynamo_says_same(runner, self.module.f, reference, subject)
             reply["dynamo_says_same"] = same
         return reply
+
+    def inspect(self, request: CheckRequest) -> dict[str, Any]:
+        self.channel.announce("subject")
+        self.load(request)
+        runner = Runner(self.module, request)
+        inspector = Inspector(Path(request["file"]), request["device"], request["seed"])
+
+        def run() -> None:
+            runner.run(self.compile(request), 0, is_reference=False)
+
+        bisection = request["target"]["bisection"]
+        with bisecting(bisection["subsystem"], 0, []) if bisection else contextlib.nullcontext():
+            inspector.inspect(run, request["other_code"])
+        return {}
 
     def write(self, request: CheckRequest) -> dict[str, Any]:
         self.load(request)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from torch.utils import collect_env
 
 from ..capture.exported import capture_archive
 from ..common.protocol import Channel
+from ..culprit.scripts import run_script
 from ..internals import warming
+from ..source.regression_tests import as_tests
 from ..workarounds.service import WorkaroundService
 from .checking import Checker
 from .saving import save_exported
@@ -23,6 +26,9 @@ def make_tasks(warm_device: str, start: dict[str, Any], channel: Channel) -> Tas
     checker = Checker(Path(start["folder"]), channel)
     return {
         "check": checker.check,
+        "inspect": checker.inspect,
+        "script": functools.partial(run_script, Path(start["folder"]), channel),
+        "as_tests": lambda x: {"answer": as_tests(x["cases"], keeps_globals=x["keeps_globals"])},
         "write": checker.write,
         "source": WorkaroundService(Path(start["folder"])).answer,
         "archive": capture_archive,

@@ -1,0 +1,126 @@
+"""Checks the causes that reductions have printed: causes.py WORK, after scoreboard.py --explain.
+
+Each condition with a short form must hold in a plain run of the case's own model, for some op
+that the reproducer has too. Nothing of the reducer's own bookkeeping is used for that.
+"""
+
+import itertools
+import json
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+CORPUS = Path(__file__).parent / "corpus"
+sys.path.insert(0, str(CORPUS))
+
+import make  # noqa: E402
+
+SIZE = re.compile(r"(\w+)\.size\((-\d+)\)")
+LAYERS_OF_INDUCTOR = {"inductor", "pass", "lowering", "scheduler", "codegen", "decomposition"}
+
+
+class Calls(TorchDispatchMode):
+    """Each op's name, arguments by name and tensors."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[tuple[str, dict[str, Any], list[torch.Tensor]]] = []
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **kwargs or {})
+        named = dict(zip((each.name for each in op._schema.arguments), args)) | (kwargs or {})
+        tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
+        self.seen.append((op.overloadpacket.__name__.strip("_"), named, tensors))
+        return result
+
+
+def size_rule_holds(rule: str, tensors: list[torch.Tensor]) -> bool:
+    """A reduction drops dims, so those of the rule may be any, in their order."""
+    terms = sorted(set(SIZE.findall(rule)), key=lambda term: (term[0], int(term[1])))
+    names = sorted({name for name, _ in terms})
+
+    def choices(name: str) -> Iterator[tuple[int, ...]]:
+        count = sum(each == name for each, _ in terms)
+        return (dims for x in tensors for dims in itertools.combinations(x.shape, count))
+
+    for chosen in itertools.product(*(set(choices(name)) for name in names)):
+        sizes = dict(zip(terms, itertools.chain(*chosen)))
+        if eval(SIZE.sub(lambda match, sizes=sizes: str(sizes[match.groups()]), rule)):
+            return True
+    return False
+
+
+def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
+    """None for a condition that this cannot read."""
+    own = [call for call in calls.seen if call[0] in ops] or calls.seen
+    tensors = [x for _, _, each in own for x in each]
+    if SIZE.search(when) and "'s" not in when:
+        return size_rule_holds(when, tensors)
+    if match := re.search(r"exceeds (2\*\*\d+|65504)", when):
+        return any(x.abs().max() > eval(match[1]) for x in tensors if x.dtype != torch.bool)
+    if match := re.search(r"values (above|below) (\S+)", when):
+        sign = 1 if match[1] == "above" else -1
+        return any((x * sign > float(match[2]) * sign).any() for x in tensors)
+    if when.endswith("holds NaN"):
+        return any(x.isnan().any() for x in tensors)
+    if when.endswith("is not contiguous"):
+        return not all(x.is_contiguous() for x in tensors)
+    if when.startswith("the dtype is"):
+        return any(str(x.dtype).removeprefix("torch.") in when.split() for x in tensors)
+    if pairs := re.findall(r"(\w+)=([\w.-]+)", when):
+        has = [
+            str(named.get(k)) == v or named.get(k) == eval(v)
+            for _, named, _ in own
+            for k, v in pairs
+        ]
+        return not all(has) if "does not have" in when else any(has)
+    if axes := re.findall(r"axis \[?(-?\d+)", when):
+        given = [(named, each) for _, named, each in own if named.get("dim") is not None]
+        is_over = [
+            int(axis) % each[0].dim() == tree_leaves(named["dim"])[0] % each[0].dim()
+            for named, each in given
+            for axis in axes
+        ]
+        return not all(is_over) if "is not over" in when else any(is_over)
+    return None
+
+
+def main() -> int:
+    verdicts: list[bool | None] = []
+    named: list[bool] = []
+    for file in sorted(Path(sys.argv[1]).glob("*/reduced/result.json")):
+        name, host = file.parents[1].name.split("-")
+        result = json.loads(file.read_text())
+        if result["verdict"] != "mismatch" or result["status"] != "finished":
+            continue
+        source = next(CORPUS.glob(f"*/{name}.py"))
+        model, inputs = make.Case(
+            source, None if host == "bare" else host, 1, result["device"]
+        ).build()
+        with Calls() as calls:
+            model(*inputs)
+        culprit = result["culprit"] or {}
+        print(f"{name}: {culprit.get('layer')}, {culprit.get('kernel')}, {culprit.get('decision')}")
+        ops = {op["op"].strip("_") for op in result["program"]["ops"]}
+        for when in filter(None, (each["when"] for each in result["conditions"])):
+            verdicts.append(holds(when, calls, ops))
+            print(
+                f"    { {True: 'holds', False: 'FALSE', None: 'not read'}[verdicts[-1]] }: {when}"
+            )
+        is_wrong_number = result["symptom"]["kind"] in ("value", "gradient", "mutation")
+        if is_wrong_number and culprit.get("layer") in LAYERS_OF_INDUCTOR:
+            named.append(bool(culprit["kernel"]))
+    counts = [verdicts.count(each) for each in (True, False, None)]
+    print("Conditions: {} hold, {} are false, {} were not read".format(*counts))
+    print(f"The kernel is named for {sum(named)} of {len(named)} wrong results of Inductor's")
+    return int(False in verdicts)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

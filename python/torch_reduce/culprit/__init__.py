@@ -1,0 +1,1 @@
+"""Checks the program that Inductor generates, launch by launch."""

@@ -1,0 +1,110 @@
+"""Runs a candidate once under Inductor, and says which launch is to blame."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Callable
+
+from ..internals.config_entries import DECISIONS, config_of, entries_for, is_news
+from ..internals.lowered import Lowered, seeing_programs
+from .blame import Blame
+from .messages import Inspection, Launch, Switch
+from .recording import Launched, Recording
+from .reference import Reference
+from .script import DATA, kernel_script
+
+FILE = "inspection.json"
+
+
+def switches_for(device: str) -> Iterator[Switch]:
+    values = entries_for(device.partition(":")[0])
+    for entry, decision in DECISIONS.items():
+        if entry in values and is_news(entry, values[entry]):
+            config, name = config_of(entry)
+            line = f"{config.__name__}.{name}"
+            yield Switch(decision, line, f"{line} = {values[entry]!r}")
+
+
+def described(recording: Recording, number: int) -> Launch:
+    launch: Launched = recording.launches[number]
+    written = [
+        name
+        for name, view in launch.holders.items()
+        if any(version.writer == number for version in recording.versions[view.storage])
+    ]
+    names = [*(written or launch.holders), *launch.statement.defines]
+    ops, lines = recording.lowered.origins_of(names)
+    code = recording.generated.definition_of(launch.statement.kernel) + launch.statement.text
+    return Launch(launch.statement.kernel, code + "\n", ops, lines)
+
+
+class Inspector:
+    def __init__(self, folder: Path, device: str, seed: int) -> None:
+        self.folder, self.device, self.seed = folder, device, seed
+        self.recordings: list[Recording] = []
+
+    def inspect(self, run: Callable[[], Any], other_code: str) -> None:
+        """Leaves the answer in a file, since a launch may end the process."""
+        with seeing_programs(self.record):
+            run()
+        found = self.overview()
+        first = 0
+        for recording in self.recordings:
+            if self.blame(recording, found, first):
+                break
+            first += len(recording.launches)
+        sides = other_code.splitlines(keepends=True), found.code.splitlines(keepends=True)
+        found.diff = "".join(difflib.unified_diff(*sides, "wrong", "right")) if other_code else ""
+        self.write(found)
+
+    def record(self, lowered: Lowered, call: Any, args: list[Any]) -> Any:
+        self.recordings.append(Recording(lowered, self.on_launch))
+        return self.recordings[-1].run(call, args)
+
+    def overview(self) -> Inspection:
+        launches = [described(x, i) for x in self.recordings for i in range(len(x.launches))]
+        return Inspection(
+            launches,
+            code="".join(dict.fromkeys(launch.code for launch in launches)),
+            switches=list(switches_for(self.device)),
+            is_gpu=self.device != "cpu",
+        )
+
+    def on_launch(self, recording: Recording, begins: bool) -> None:
+        if not begins:
+            for name in (FILE, DATA):
+                (self.folder / name).unlink(missing_ok=True)
+            return
+        last = len(recording.launches) - 1
+        found = Inspection([described(recording, last)], [0], is_gpu=self.device != "cpu")
+        found.switches, found.code = list(switches_for(self.device)), found.launches[0].code
+        found.script = kernel_script(recording, [last], self.folder)
+        self.write(found)
+
+    def write(self, found: Inspection) -> None:
+        (self.folder / FILE).write_text(json.dumps(dataclasses.asdict(found)))
+
+    def blame(self, recording: Recording, found: Inspection, first: int) -> bool:
+        """`first` is the number of the recording's first launch among all."""
+        reference = Reference(recording, self.seed)
+        blame = Blame(recording, reference)
+        wrong = blame.first_wrong()
+        if wrong is None or (last := wrong.version.writer) is None:
+            return False
+        suspects = blame.suspects(last)
+        found.buffer, found.op = wrong.name, recording.lowered.op_of(wrong.source)
+        found.graph_is_right = reference.is_right_after_passes(wrong)
+        if found.graph_is_right is not False and (earlier := blame.overwritten(wrong, last)):
+            suspects = [last]
+            found.overwritten, found.overwriter = earlier[0], first + (earlier[1].writer or 0)
+        else:
+            fault = reference.fault_in([wrong], [wrong.value])
+            expected = reference.expected[reference.source_of(wrong)]
+            check = wrong, expected, (fault and fault.difference) or {}
+            found.script = kernel_script(recording, suspects, self.folder, check)
+        found.suspects = [first + number for number in suspects]
+        return True

@@ -1,0 +1,169 @@
+"""Follows one run of a generated module line by line, which leaves its code as it is."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, Callable, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..common.tensor_files import whole_storage
+from ..internals.core import storage_key, tree_leaves
+from ..internals.lowered import Lowered
+from .generated import Generated, Statement
+
+
+class View(NamedTuple):
+    storage: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    stride: tuple[int, ...]
+    offset: int
+
+    @classmethod
+    def of(cls, x: Tensor) -> View:
+        return cls(storage_key(x), x.dtype, (*x.shape,), x.stride(), int(x.storage_offset()))
+
+    def on(self, memory: Tensor) -> Tensor:
+        return memory.view(self.dtype).as_strided(self.shape, self.stride, self.offset)
+
+
+class Version(NamedTuple):
+    """What a storage held."""
+
+    memory: Tensor
+    writer: int | None  # The launch. None for an input, and for what nothing has written yet.
+
+
+@dataclass
+class Launched:
+    statement: Statement
+    variables: dict[str, Any]  # A View for each tensor.
+    # For each storage, all its versions up to the launch.
+    before: dict[int, list[Version]]
+    # Each tensor that can be named after the launch, by the expression for it.
+    holders: dict[str, View] = field(default_factory=dict)
+
+
+class Observation(NamedTuple):
+    name: str
+    source: Any  # What it should equal: a node of the graph, or the memory of an input.
+    view: View
+    version: Version
+
+    @property
+    def value(self) -> Tensor:
+        return self.view.on(self.version.memory)
+
+
+class MemoryOf(NamedTuple):
+    position: int
+
+
+def is_plain(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.layout == torch.strided and not value.is_meta
+
+
+def bytes_of(tensor: Tensor) -> Tensor:
+    return whole_storage(tensor).view(torch.uint8)
+
+
+class Recording:
+    def __init__(self, lowered: Lowered, on_launch: Callable[[Recording, bool], None]) -> None:
+        """`on_launch` is called before each with True, and after it with False."""
+        self.lowered, self.on_launch = lowered, on_launch
+        self.generated = Generated(lowered.code)
+        self.launches: list[Launched] = []
+        self.observations: dict[str, list[Observation]] = {}
+        self.results: list[Observation] = []
+        self.versions: dict[int, list[Version]] = {}
+        self.live: dict[int, Tensor] = {}  # Held, so that no key is used twice.
+        self.given: set[int] = set()
+        self.inputs: list[Any] = []
+        self.line = 0
+        self.running: Statement | None = None
+
+    def run(self, call: Callable[[list[Any]], Sequence[Any]], args: list[Any]) -> Sequence[Any]:
+        self.inputs = [self.see(x) for x in args]
+        self.given = set(self.versions)
+        tracer = sys.gettrace()
+        sys.settrace(self.trace)
+        try:
+            outputs = call(args)
+        finally:
+            sys.settrace(tracer)
+        for position, (output, node) in enumerate(zip(outputs, self.lowered.outputs)):
+            if is_plain(output) and node is not None:
+                self.results.append(self.observed(f"output {position}", node, self.see(output)))
+        for position, view in enumerate(self.inputs):
+            if isinstance(view, View):
+                self.results.append(self.observed(f"input {position}", MemoryOf(position), view))
+        return outputs
+
+    def see(self, value: Any) -> Any:
+        if not is_plain(value):
+            return value
+        view = View.of(value)
+        if view.storage not in self.versions:
+            self.live[view.storage] = bytes_of(value)
+            self.versions[view.storage] = [Version(bytes_of(value).clone(), None)]
+        return view
+
+    def observed(self, name: str, source: Any, view: View) -> Observation:
+        return Observation(name, source, view, self.versions[view.storage][-1])
+
+    def trace(self, frame: FrameType, event: str, _: Any) -> Any:
+        if frame.f_globals is not vars(self.lowered.module):
+            return None
+        line = self.generated.starts.get(frame.f_lineno, 0)
+        if event == "exception":
+            self.running = None
+        elif event == "return" or (event == "line" and line != self.line):
+            if self.running:
+                self.end(self.running, frame)
+            self.line = line
+            self.running = self.generated.launches.get(line) if event == "line" else None
+            if self.running:
+                self.begin(self.running, frame)
+        return self.trace
+
+    def begin(self, statement: Statement, frame: FrameType) -> None:
+        constants = {name: x for name, x in frame.f_globals.items() if isinstance(x, Tensor)}
+        scope = {**constants, **frame.f_locals}
+        variables = {name: self.see(scope[name]) for name in statement.reads if name in scope}
+        views = {name: view for name, view in variables.items() if isinstance(view, View)}
+        self.given |= {view.storage for name, view in views.items() if name in constants}
+        before = {view.storage: [*self.versions[view.storage]] for view in views.values()}
+        self.launches.append(Launched(statement, variables, before, views))
+        self.on_launch(self, True)
+
+    def end(self, statement: Statement, frame: FrameType) -> None:
+        number, launch = len(self.launches) - 1, self.launches[-1]
+        for name in statement.defines:
+            value = frame.f_locals[name]
+            for index, leaf in enumerate(tree_leaves(value)):
+                if is_plain(leaf):
+                    launch.holders[name if leaf is value else f"{name}[{index}]"] = self.see(leaf)
+        buffers = self.lowered.buffers
+        for name, view in launch.holders.items():
+            versions, memory = self.versions[view.storage], self.live[view.storage]
+            # A kernel that leaves its new buffer as it was has still had to write it.
+            is_new = name not in self.observations and name in buffers and buffers[name].is_computed
+            is_made = view.storage not in launch.before
+            if versions[-1].writer != number and (
+                is_new or is_made or not torch.equal(memory, versions[-1].memory)
+            ):
+                versions.append(Version(memory.clone(), number))
+        for name, view in launch.holders.items():
+            seen = self.observations.setdefault(name, [])
+            node = buffers[name].node if name in buffers else None
+            if node is not None and (not seen or self.versions[view.storage][-1].writer == number):
+                seen.append(self.observed(name, node, view))
+        self.on_launch(self, False)
+
+    def memory_at_start(self) -> dict[int, Tensor]:
+        return {storage: self.versions[storage][0].memory for storage in self.given}
