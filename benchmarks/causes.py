@@ -28,8 +28,9 @@ LAYERS_OF_INDUCTOR = {"inductor", "pass", "lowering", "scheduler", "codegen", "d
 class Calls(TorchDispatchMode):
     """Each op's name, arguments by name and tensors."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: tuple[torch.Tensor, ...]) -> None:
         super().__init__()
+        self.inputs = inputs
         self.seen: list[tuple[str, dict[str, Any], list[torch.Tensor]]] = []
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -71,6 +72,11 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         return any(x.isnan().any() for x in tensors)
     if when.endswith("is not contiguous"):
         return not all(x.is_contiguous() for x in tensors)
+    if when.endswith("shares memory with another input"):
+        return len({x.untyped_storage().data_ptr() for x in calls.inputs}) < len(calls.inputs)
+    if "storage offset" in when:
+        offsets = {int(each) for each in re.findall(r"offset (\d+)", when)}
+        return any((x.storage_offset() in offsets) != ("does not" in when) for x in tensors)
     if when.startswith("the dtype is"):
         return any(str(x.dtype).removeprefix("torch.") in when.split() for x in tensors)
     if pairs := re.findall(r"(\w+)=([\w.-]+)", when):
@@ -103,7 +109,7 @@ def main() -> int:
         model, inputs = make.Case(
             source, None if host == "bare" else host, 1, result["device"]
         ).build()
-        with Calls() as calls:
+        with Calls(inputs) as calls:
             model(*inputs)
         culprit = result["culprit"] or {}
         print(f"{name}: {culprit.get('layer')}, {culprit.get('kernel')}, {culprit.get('decision')}")

@@ -283,10 +283,10 @@ void GraphRoute::write_explained(const GraphState& state, const Reduction& reduc
   if (reproducer.verified != true || symptom.kind == Kind::hang) return;
   std::vector<question::TestCase> neighbours;
   for (const Trial& trial : neighbours_in(reduction.explanation)) {
-    if (trial.passed == nullptr) continue;
-    const Graph& graph = trial.passed->graph.value();
+    if (trial.variation == nullptr) continue;
+    const Graph& graph = trial.variation->graph.value();
     const auto [text, saved] =
-        write_reproducer({graph, symptom}, trial.passed->target.value_or(check_.target),
+        write_reproducer({graph, symptom}, trial.variation->target.value_or(check_.target),
                          style_of(state), context_.workspace());
     const auto is_in_data_file = [&](const Base& base) {
       return std::ranges::any_of(state.failing.test_case.bases, [&](const Base& own) {

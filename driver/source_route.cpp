@@ -199,7 +199,7 @@ void SourceRoute::write_explained(const SourceState& state, const Reduction& red
   }
   std::vector<question::TestCase> neighbours;
   for (const Trial& trial : neighbours_in(reduction.explanation)) {
-    if (!trial.passed_text.empty()) neighbours.push_back({trial.change, trial.passed_text});
+    if (!trial.reproducer.empty()) neighbours.push_back({trial.change, trial.reproducer});
   }
   SourceOracle& oracle = session_.oracle();
   const auto behaves = [&](const std::string& text, bool should_fail) {

@@ -37,6 +37,7 @@ struct Inspection {
   std::string op;  ///< That computes the buffer, in the graph that was lowered.
   /// Whether that graph gives the right buffer when it runs eagerly; nothing if it cannot.
   std::optional<bool> graph_is_right;
+  std::string wrong_pass;  ///< The first after which the graph's results are wrong.
   /// If the launch is right on what an input held earlier: that input, and who overwrote it.
   std::string overwritten;
   std::optional<size_t> overwriter;

@@ -51,8 +51,8 @@ TORCH_REDUCE_FIELDS(Target, backend, reference_device, gradients, rtol, atol, al
                     least_runs, most_runs, fresh_worker, figures, details, bisection)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, code, ops, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Switch, decision, entry, statement)
-TORCH_REDUCE_FIELDS(Inspection, launches, suspects, buffer, op, graph_is_right, overwritten,
-                    overwriter, script, code, diff, switches, is_gpu)
+TORCH_REDUCE_FIELDS(Inspection, launches, suspects, buffer, op, graph_is_right, wrong_pass,
+                    overwritten, overwriter, script, code, diff, switches, is_gpu)
 TORCH_REDUCE_FIELDS(ScriptRequest, text, file, flags, task)
 
 std::string to_string(Kind kind) {

@@ -73,7 +73,7 @@ std::string kernel_of(const Json& result) {
   const std::vector<std::string> unchecked = culprit.at("unchecked");
   return fmt::format(
       "{}{} {}{}", kernel, ops.empty() ? "" : " (" + join(ops, ", ") + ")",
-      buffer.empty() ? "is where it fails" : "is the first to leave a wrong buffer, " + buffer,
+      buffer.empty() ? "has the fault" : "is the first to leave a wrong buffer, " + buffer,
       unchecked.empty() ? "" : "; " + in_words(unchecked) + " before it could not be checked");
 }
 

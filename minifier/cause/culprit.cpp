@@ -43,7 +43,11 @@ class Search {
     try {
       found_ =
           probe_.inspector.inspect(graph_, experiment_.target(), probe_.folder, "", probe_.stop);
-      if (!found_.suspects.empty()) blame_launch();
+      if (culprit_.layer == Layer::decomposition) {
+        name_kernel_of_decomposition();
+      } else if (!found_.suspects.empty()) {
+        blame_launch();
+      }
     } catch (const Error& problem) {
       if (problem.cause() == Cause::cannot_write) throw;
       probe_.log(std::string("The generated program could not be inspected: ") + problem.what());
@@ -59,7 +63,7 @@ class Search {
     if (found_.graph_is_right == false || (is_of_pass && !found_.graph_is_right)) {
       culprit_.layer = Layer::pass;
       if (is_of_pass) return compare_with(graph_, without_pass());
-      culprit_.decision = "the graph is wrong before it is lowered";
+      culprit_.decision = found_.wrong_pass.empty() ? "" : "the pass " + found_.wrong_pass;
       return;
     }
     culprit_.layer = Layer::codegen;
@@ -77,6 +81,17 @@ class Search {
       return;
     }
     if (!blame_switch()) blame_fusion_or_lowering();
+  }
+
+  /// It computes faithfully what the decomposition has put in the graph.
+  void name_kernel_of_decomposition() {
+    const auto launch = std::ranges::find_if(found_.launches, [&](const Launch& each) {
+      return std::ranges::any_of(
+          each.ops, [&](const std::string& op) { return culprit_.application == "aten." + op; });
+    });
+    if (launch == found_.launches.end()) return;
+    found_ = {.launches = {*launch}, .suspects = {0}};
+    name_kernel();
   }
 
   void name_kernel() {
@@ -109,7 +124,7 @@ class Search {
     return target;
   }
 
-  [[nodiscard]] Target without_pass() const { return without(culprit_.bisection); }
+  [[nodiscard]] Target without_pass() const { return without({culprit_.subsystem}); }
 
   Inspection inspect_other(const Graph& graph, const Target& target) {
     const TemporaryFolder other(probe_.folder);
@@ -188,7 +203,9 @@ std::optional<Culprit> culprit_of_stage(const Explanation& explanation) {
       {"inductor", Layer::inductor}};
   const auto stage = stages.find(explanation.first_failing_stage);
   if (stage == stages.end()) return std::nullopt;
-  Culprit culprit{.layer = stage->second, .bisection = {explanation.subsystem}};
+  Culprit culprit{.layer = stage->second,
+                  .subsystem = explanation.subsystem,
+                  .application = explanation.application};
   const std::string& subsystem = explanation.subsystem;
   const std::string& application = explanation.application;
   const auto named = [&](const char* what) {

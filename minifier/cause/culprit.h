@@ -20,7 +20,7 @@ bool may_lie_in_kernel(const Symptom& symptom);
 /// By the stage and the bisection alone. Nothing if the stage is none of torch.compile's.
 std::optional<Culprit> culprit_of_stage(const Explanation& explanation);
 
-/// For a fault whose first stage is Inductor. `known` is what the bisection has found.
+/// For a fault of Inductor's. `known` is what the bisection has found.
 Culprit find_culprit(const Graph& graph, Culprit known, Experiment& experiment,
                      const KernelProbe& probe);
 

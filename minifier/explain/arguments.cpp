@@ -50,7 +50,7 @@ List alternatives(const Graph& graph, const Call& call, size_t index) {
   }
   if (const auto* real = argument.as<double>()) others.push_back({*real + 1.5});
   if (list == nullptr && integer != nullptr) {
-    others.push_back({*integer + 1});
+    if (const Argument next{*integer + 1}; parameter.default_value != next) others.push_back(next);
     // A larger one alone would hide a threshold.
     if (const Argument half{*integer / 2}; *integer > 3 && parameter.default_value != half) {
       others.push_back(half);
@@ -80,6 +80,26 @@ Argument from_the_end(Argument axes, const Sizes& sizes) {
     if (axis != nullptr && *axis >= 0) *axis -= std::ssize(sizes);
   });
   return axes;
+}
+
+/// A tensor can be too small for the op without its flag, as without `ceil_mode`.
+const Graph& with_room_for_flag(const Graph& graph, size_t index, size_t i,
+                                const std::vector<Condition>& known, Toolkit tools) {
+  const auto has_room = [&](Graph other) {
+    bool* flag = other.calls.at(index).arguments.at(i).as<bool>();
+    if (flag == nullptr) return true;
+    *flag = !*flag;
+    return validated(other, tools.evaluator).has_value();
+  };
+  if (graph.calls[index].arguments[i].as<bool>() == nullptr || has_room(graph)) return graph;
+  for (const Condition& condition : known) {
+    for (const Trial& trial : condition.trials) {
+      if (!trial.size || trial.result != Trial::Result::fails || !trial.variation) continue;
+      const Graph& resized = trial.variation->graph.value();
+      if (resized.calls.size() == graph.calls.size() && has_room(resized)) return resized;
+    }
+  }
+  return graph;
 }
 
 Question ask_about_argument(Graph graph, size_t index, size_t i, const std::string& name,
@@ -128,7 +148,8 @@ Question ask_about_argument(Graph graph, size_t index, size_t i, const std::stri
 
 }  // namespace
 
-std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment) {
+std::vector<Condition> explain_arguments(const Graph& graph, const std::vector<Condition>& known,
+                                         Experiment& experiment) {
   if (graph.op_count() > kMostOpsVaried) return {};
   const Names names = name_values(graph);
   std::vector<Question> questions;
@@ -146,7 +167,8 @@ std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experim
       }
       // The lengths of a mask, say, only follow the tensors.
       if (!call.bodies.empty() && !parameter.keyword_only) continue;
-      questions.push_back(ask_about_argument(graph, index, i, name, experiment.users()));
+      const Graph& roomy = with_room_for_flag(graph, index, i, known, experiment.tools());
+      questions.push_back(ask_about_argument(roomy, index, i, name, experiment.users()));
     }
   }
   return answer(questions, experiment);

@@ -27,9 +27,7 @@ std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
     if (const auto& check = checks[i]) {
       trials.back().result = result_of(check->outcome.get());
       trials.back().difference = check->outcome.get().errors.difference;
-    }
-    if (trials.back().result == Trial::Result::passes) {
-      trials.back().passed = std::make_shared<Variation>(std::move(checked[i]));
+      trials.back().variation = std::make_shared<Variation>(std::move(checked[i]));
     }
   }
   return trials;

@@ -16,8 +16,11 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   };
   if (request.varies_compilation) explain_stage(graph, experiment, explanation);
   auto& culprit = explanation.culprit = culprit_of_stage(explanation);
-  if (culprit && explanation.first_failing_stage == "inductor" && request.probe != nullptr &&
-      culprit->layer != Layer::cuda_graphs && may_lie_in_kernel(request.failing.symptom)) {
+  const bool is_inductors =
+      explanation.first_failing_stage == "inductor" ||
+      (target.backend == "inductor" && explanation.subsystem == "decomposition");
+  if (culprit && is_inductors && request.probe != nullptr && culprit->layer != Layer::cuda_graphs &&
+      may_lie_in_kernel(request.failing.symptom)) {
     const Variation stage = with_backend(graph, "inductor", target);
     Experiment of_stage(checker, tools, stage.target.value(), request.failing.symptom);
     culprit = find_culprit(stage.graph.value(), *culprit, of_stage, *request.probe);
@@ -28,7 +31,7 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   add(explain_sizes(graph, experiment));
   add(explain_limits(graph, experiment));
   add(explain_tensors(graph, experiment));
-  add(explain_arguments(graph, experiment));
+  add(explain_arguments(graph, explanation.conditions, experiment));
   if (request.varies_compilation) {
     add(explain_compilation(graph, request.other_device, experiment));
   }

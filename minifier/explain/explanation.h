@@ -22,11 +22,10 @@ struct Trial {
   enum class Result : uint8_t { fails, passes, other_fault, invalid };
   std::string change;
   Result result = Result::invalid;
-  double difference = 0;        ///< The largest between the two sides.
-  std::optional<int64_t> size;  ///< Where a size was varied.
-  /// What has passed, for a regression test: a graph, or else the text of a reproducer.
-  std::shared_ptr<const Variation> passed;
-  std::string passed_text;
+  double difference = 0;                       ///< The largest between the two sides.
+  std::optional<int64_t> size;                 ///< Where a size was varied.
+  std::shared_ptr<const Variation> variation;  ///< Of a graph, if it was valid.
+  std::string reproducer;                      ///< Of source, with the same change.
 };
 
 /// How well a condition tells this fault from others, the best first.
@@ -76,8 +75,8 @@ constexpr const char* kRegressionTest = "test_repro.py";
 
 struct Culprit {
   Layer layer = Layer::inductor;
-  std::string decision;  ///< Empty if it is not known.
-  Bisection bisection;   ///< That switches off the pass or the decomposition.
+  std::string decision;                ///< Empty if it is not known.
+  std::string subsystem, application;  ///< As the bisection has found them.
 
   std::string kernel;  ///< The first that turns right inputs into a wrong buffer.
   /// Kernels before it that may share the blame, since their buffers have no eager value.

@@ -43,7 +43,7 @@ std::optional<Condition> condition_from(const Question& question,
     condition.rank = failing.size() > 1 ? std::max(question.rank, Rank::several) : question.rank;
     const auto passing = changes_with(trials, Trial::Result::passes);
     if (!question.when.empty() && !question.unless.empty() && passing.size() == 1 &&
-        failing.size() > 2) {
+        failing.size() > 1) {
       condition.when = replace_all(question.unless, "{}", passing.front());
       condition.rank = question.rank;
     } else if (question.rank == Rank::number && failing.size() > 1) {

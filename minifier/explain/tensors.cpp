@@ -67,7 +67,9 @@ void ask_about_layout(const Graph& graph, ValueId input, const std::string& name
                {laid_out("a copy", type.strides, type.offset)}};
     offsets.when = name + " shares memory with another input";
     offsets.rank = Rank::layout;
-    questions.push_back(std::move(offsets));  // No edit makes inputs share memory.
+    // A view that the user's function took may have become an input.
+    if (users.empty() || !users[0].is_shared_input) offsets.users.clear();
+    questions.push_back(std::move(offsets));
     return;
   }
   ask(offsets, [](const TensorType& tensor) { return fmt::format("offset {}", tensor.offset); });

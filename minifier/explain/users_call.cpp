@@ -11,7 +11,7 @@
 namespace torch_reduce {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, least, most, has_zero, has_nan, has_infinity)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsersTensor, type, sizes, range)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsersTensor, type, sizes, range, is_shared_input)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UsersOp, key, arguments, result, tensors)
 
 namespace {
@@ -97,6 +97,12 @@ std::optional<Range> range_of(const Graph& graph, Probe probe, Toolkit tools) {
 
 UsersCall::UsersCall(const Graph& graph) {
   follow({}, graph, /*has_users_tensors=*/true);
+  std::map<int, std::set<ValueId>> inputs;  // By storage.
+  for (const ValueId input : graph.inputs()) inputs[graph.type(input).storage].insert(input);
+  for (auto& [key, op] : ops_) {
+    for (auto& [value, tensor] : op.tensors)
+      tensor.is_shared_input = inputs[tensor.type.storage].size() > 1;
+  }
   for (const Setting& setting : graph.settings) settings_.push_back(setting.name);
 }
 

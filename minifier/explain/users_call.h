@@ -27,6 +27,7 @@ struct UsersTensor {
   TensorType type;
   Sizes sizes;  ///< Without the dims that the reduction has dropped.
   std::optional<Range> range;
+  bool is_shared_input = false;  ///< Several inputs of the call have its memory.
 };
 
 /// One op of the failing call.

@@ -32,7 +32,7 @@ void add_texts(std::vector<Trial>& trials, const std::vector<question::Variation
     const auto same = std::ranges::find_if(of_reproducer, [&](const question::Variation& each) {
       return each.subject == variations[i].subject && each.change == variations[i].change;
     });
-    if (same != of_reproducer.end()) trials[i].passed_text = same->source.text;
+    if (same != of_reproducer.end()) trials[i].reproducer = same->source.text;
   }
 }
 

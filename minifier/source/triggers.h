@@ -8,7 +8,7 @@ namespace torch_reduce {
 struct SourceToExplain {
   const FailingSource& failing;
   std::string original;    ///< The user's program as one file, if it is known.
-  std::string reproducer;  ///< If there is one. A trial that passes gets its variation.
+  std::string reproducer;  ///< If there is one. Each trial gets its variation.
 };
 
 /// The first stage that fails, and what else the fault needs. Throws Stopped.

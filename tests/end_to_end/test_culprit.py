@@ -84,6 +84,7 @@ print(fast(torch.ones(2)))
 """
 
 
+@pytest.mark.slow
 def test_a_fault_of_dynamos_names_the_missing_guard_and_gets_a_test():
     Path("train.py").write_text(STALE)
     result = result_of("train.py", "--no-workaround")
@@ -100,11 +101,12 @@ def test_a_test_of_the_users_own_stays():
     options = {"backend": f"{FAULTS}/backends.py:wrong_tanh", "workaround": False}
     torch_reduce.reduce(around_tanh, [torch.randn(3)], explain=False, **options)
     Path("reduced/test_repro.py").write_text("mine")
-    assert "is yours" in " ".join(torch_reduce.reduce("reduced", explain=True).notes)
+    assert "is yours" in " ".join(torch_reduce.reduce("reduced", explain=True).json["notes"])
     assert Path("reduced/test_repro.py").read_text() == "mine"
     Path("reduced/test_repro.py").unlink()
-    for _ in range(2):
-        assert torch_reduce.reduce("reduced").json["explained_files"] == ["test_repro.py"]
+    for _ in range(2):  # The second replaces what the first has written.
+        again = torch_reduce.reduce("reduced", explain=True)
+        assert again.json["explained_files"] == ["test_repro.py"]
 
 
 @pytest.mark.slow

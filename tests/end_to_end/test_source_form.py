@@ -43,6 +43,8 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     with index_of({"90.0.0": SOUND}, monkeypatch):
         result = result_of("reduced", "--no-workaround", "--cache", cache, "--versions", "2.0..")
     assert result["releases"]["first_fixed"] == "90.0.0"
+    assert result["culprit"]["layer"] == "dynamo"
+    assert result["explained_files"] == ["test_repro.py"]
     assert (result["form"], result["status"], result["verified"]) == ("source", "finished", True)
     assert result["before"]["lines"] >= 1000
     assert result["after"]["lines"] < killed["after"]["lines"]

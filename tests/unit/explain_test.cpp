@@ -124,7 +124,7 @@ TEST_F(Explaining, LeadsWithAThresholdAndNotWithAnAxisThatRemovesTheWork) {
 
 TEST_F(Explaining, LeadsWithAFlag) {
   const auto failing =
-      graph("return torch.ops.aten.avg_pool2d(x, [3, 3], [3, 3], [0, 0], True)", {"f32[1,4,4]"});
+      graph("return torch.ops.aten.avg_pool2d(x, [3, 3], [3, 3], [0, 0], True)", {"f32[1,3,1]"});
   const auto found = explanation_of(failing, [](const Graph& p) {
     return *find_call(p, "avg_pool2d")->argument("ceil_mode")->as<bool>() &&
            operand_of(p, "avg_pool2d")->sizes.back() % 3 == 1;

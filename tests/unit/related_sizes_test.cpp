@@ -132,7 +132,7 @@ TEST_F(RelatedSizes, ThatAreEqualByChanceAreNotTied) {
   EXPECT_EQ(of_two(16, 16, [](auto x, auto y) { return x == 16 && y == 16; }),
             "[16][16]; x.size(-1) == 16; y.size(-1) == 16");
   EXPECT_EQ(of_three({32, 32, 32}, [](auto& n) { return n[0] == n[2] && n[0] > 4 && n[1] == 32; }),
-            "[5,32,5]; x.size(-3) == x.size(-1) and x.size(-3) > 4; x.size(-2) == 32");
+            "[5,32,5]; x.size(-2) == 32; x.size(-3) == x.size(-1) and x.size(-3) > 4");
 }
 
 TEST_F(RelatedSizes, InputsOfOneTypeAreMergedOnlyWhereThatTiesNothingThatMatters) {

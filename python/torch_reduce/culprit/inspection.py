@@ -98,6 +98,7 @@ class Inspector:
         suspects = blame.suspects(last)
         found.buffer, found.op = wrong.name, recording.lowered.op_of(wrong.source)
         found.graph_is_right = reference.is_right_after_passes(wrong)
+        found.wrong_pass = reference.wrong_pass() if found.graph_is_right is False else ""
         if found.graph_is_right is not False and (earlier := blame.overwritten(wrong, last)):
             suspects = [last]
             found.overwritten, found.overwriter = earlier[0], first + (earlier[1].writer or 0)

@@ -28,6 +28,7 @@ class Inspection:
     buffer: str = ""
     op: str = ""
     graph_is_right: bool | None = None
+    wrong_pass: str = ""
     overwritten: str = ""
     overwriter: int | None = None
     script: str = ""

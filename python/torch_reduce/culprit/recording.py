@@ -16,6 +16,8 @@ from ..internals.core import storage_key, tree_leaves
 from ..internals.lowered import Lowered
 from .generated import Generated, Statement
 
+GARBAGE = 0x7B
+
 
 class View(NamedTuple):
     storage: int
@@ -29,6 +31,10 @@ class View(NamedTuple):
         return cls(storage_key(x), x.dtype, (*x.shape,), x.stride(), int(x.storage_offset()))
 
     def on(self, memory: Tensor) -> Tensor:
+        last = self.offset + sum((n - 1) * step for n, step in zip(self.shape, self.stride))
+        # Generated code does not check that a view stays within its buffer.
+        if (beyond := (last + 1) * self.dtype.itemsize - memory.numel()) > 0:
+            memory = torch.cat([memory, memory.new_full((beyond,), GARBAGE)])
         return memory.view(self.dtype).as_strided(self.shape, self.stride, self.offset)
 
 

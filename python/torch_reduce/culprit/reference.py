@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.fx.node import map_arg
 
 from ..common import memory
-from ..internals.lowered import Steps
+from ..internals.lowered import Steps, outputs_of
 from ..judging.fault import Fault
 from ..judging.judge import Judge
 from ..judging.references import NO_MODE, Change, Replays
@@ -39,7 +39,8 @@ class Reference(Replays):
             for i, x in zip(places, with_memory_changed([inputs[i] for i in places], change, ())):
                 inputs[i] = x
         memory.seed(str(inputs[places[0]].device) if places else "cpu", self.seed)
-        given, live, made = iter(inputs), {}, {}
+        live: dict[Any, Any] = {}
+        given, made = iter(inputs), {}
         with torch.no_grad():
             for node, (op, target, args, kwargs) in steps.items():
                 if op == "call_function":
@@ -83,3 +84,19 @@ class Reference(Replays):
         except Exception:  # Some patterns leave nodes that only Inductor can run.
             return None
         return self.fault_in([seen], [value]) is None
+
+    def wrong_pass(self) -> str:
+        """The first that is given a graph with the right results, and leaves one without."""
+        results = list(filter(self.knows, self.recording.results))
+
+        def is_right(steps: Steps) -> bool:
+            values = self.values(steps)
+            outputs = dict(zip(self.recording.lowered.outputs, outputs_of(steps)))
+            actual = [values[outputs.get(each.source, each.source)] for each in results]
+            return self.fault_in(results, actual) is None
+
+        for name, before, after in self.recording.lowered.passes:
+            with contextlib.suppress(Exception):
+                if list(before) != list(after) and not is_right(after) and is_right(before):
+                    return name
+        return ""

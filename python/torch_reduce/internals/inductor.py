@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -13,6 +14,7 @@ import torch
 from ..common.errors import Unusable
 from . import patches
 
+OVERLOAD = re.compile(r"<OpOverload\(op='([\w.]+)'.*>")
 Tell = Callable[..., None]
 PATTERN_PATCHES = (
     patches.APPLY_LOWERING_PATTERN,
@@ -96,7 +98,7 @@ def bisecting(subsystem: str, enabled: int, applications: list[str]) -> Iterator
     def disable(_backend: str, asking: str, debug_info: Callable[[], str] | None = None) -> bool:
         if asking != subsystem:
             return False
-        applications.append(str(debug_info()) if debug_info else "")
+        applications.append(OVERLOAD.sub(r"\1", str(debug_info())) if debug_info else "")
         return len(applications) > enabled
 
     def apply_pattern(apply: Any, entry: Any, match: Any, graph: Any, node: Any) -> None:

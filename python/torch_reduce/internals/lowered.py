@@ -29,6 +29,16 @@ def steps_of(module: GraphModule) -> Steps:
     return {node: (node.op, target(node), node.args, node.kwargs) for node in module.graph.nodes}
 
 
+def outputs_of(steps: Steps) -> list[Any]:
+    return list(tree_leaves(next(reversed(steps.values()))[2]))
+
+
+class Pass(NamedTuple):
+    name: str
+    before: Steps
+    after: Steps
+
+
 def counterparts_of(before: Steps, after: Steps) -> dict[Node, Node]:
     """A node that a pass has put in stands for the one whose place it has taken."""
     found: dict[Node, Node] = {}
@@ -51,18 +61,21 @@ class Buffer(NamedTuple):
 
 
 class Lowered:
-    def __init__(self, graph: Any, module: ModuleType, before_passes: Steps | None) -> None:
+    def __init__(
+        self, graph: Any, module: ModuleType, before_passes: Steps | None, passes: list[Pass]
+    ) -> None:
         from torch._inductor import ir
 
         self.module = module
         with open(module.__file__ or "", encoding="utf-8") as file:  # noqa: PTH123
             self.code = file.read()
         self.after_passes = steps_of(graph.module)
+        self.passes = passes
         self.before_passes = before_passes or self.after_passes
         self.counterparts = counterparts_of(self.before_passes, self.after_passes)
         # The outputs are told apart by their places, since a pass may return another node there.
-        self.outputs = [*tree_leaves(next(reversed(self.before_passes.values()))[2])]
-        self.returned = dict(zip(self.outputs, tree_leaves(graph.module.graph.output_node().args)))
+        self.outputs = outputs_of(self.before_passes)
+        self.returned = dict(zip(self.outputs, outputs_of(self.after_passes)))
         self.draws = any(
             torch.Tag.nondeterministic_seeded in getattr(target, "tags", ())
             for _, target, _, _ in self.before_passes.values()
@@ -110,16 +123,20 @@ def op_name(op: Any) -> str:
 @contextlib.contextmanager
 def seeing_programs(run: Callable[[Lowered, Any, list[Any]], Any]) -> Iterator[None]:
     """Each call of a program that Inductor generates in the block goes through `run`."""
+    passes: dict[GraphModule, list[Pass]] = {}
     first_seen: dict[GraphModule, Steps] = {}
 
     def note_and_apply(apply: Any, observer: Any, function: Any) -> Any:
-        if observer.gm not in first_seen:
-            first_seen[observer.gm] = steps_of(observer.gm)
-        return apply(observer, function)
+        before = steps_of(observer.gm)
+        first_seen.setdefault(observer.gm, before)  # Passes can run inside each other.
+        result = apply(observer, function)
+        applied = Pass(observer.passname, before, steps_of(observer.gm))
+        passes.setdefault(observer.gm, []).append(applied)
+        return result
 
     def compile_and_wrap(compile_to_module: Any, graph: Any) -> Any:
         module = compile_to_module(graph)
-        lowered = Lowered(graph, module, first_seen.get(graph.module))
+        lowered = Lowered(graph, module, first_seen.get(graph.module), passes.get(graph.module, []))
         call = getattr(module.call, "__wrapped__", module.call)  # Equal code shares a module.
         module.call = functools.wraps(call)(lambda args: run(lowered, call, args))
         return module
