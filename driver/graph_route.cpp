@@ -180,7 +180,8 @@ UsersCall GraphRoute::with_ranges(const GraphState& state) const {
 
 GraphState GraphRoute::measured(const GraphState& state) {
   GraphState next = state;
-  next.users = with_ranges(state);
+  // Here it is saved for a later run, but a large model would keep repro.py waiting.
+  if (users_graph_ && !is_heavy(*users_graph_)) next.users = with_ranges(state);
   if (session_.compiler() == nullptr) return next;
   session_.environment();
   auto [symptom, kernel, same] = measure(state.failing, rarest_, check_.target, session_.checker());

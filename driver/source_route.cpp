@@ -49,7 +49,7 @@ SourceState SourceRoute::first() try {
       stop_);
   SourceState state{first_with_fault(sources, command_.fault.symptom, session_.oracle(), checker()),
                     lines};
-  state.original = state.failing.test_case.text;
+  state.users_facts = session_.oracle().ask(question::Facts{{state.failing.test_case.text}}, stop_);
   set_limits_by(state.failing);
   return state;
 } catch (const Error& problem) {
@@ -65,7 +65,7 @@ Json SourceRoute::save(const SourceState& state) const {
           {"test_case", state.failing.test_case},
           {"folder", command_.folder},
           {"lines_before", state.lines_before},
-          {"original_text", state.original},
+          {"users_facts", state.users_facts},
           {"reproducer", state.reproducer}};
 }
 
@@ -75,7 +75,7 @@ SourceState SourceRoute::restore(const Json& saved, const RunFolder& /*folder*/)
           saved.at("lines_before"),
           reproducer,
           exposure_of(reproducer),
-          saved.at("original_text")};
+          saved.at("users_facts")};
 }
 
 Outcome SourceRoute::recheck(const SourceState& state) {
@@ -146,7 +146,7 @@ std::vector<SourceState> SourceRoute::variants(const SourceState& state) const {
   // One in a worker, and one in a fresh process.
   reproducer.symptom.runs = reproducer.symptom.failing_runs = 2;
   std::vector<SourceState> all(
-      2, {state.failing, state.lines_before, reproducer, state.exposure, state.original});
+      2, {state.failing, state.lines_before, reproducer, state.exposure, state.users_facts});
   all.back().exposure.reads_folder = true;
   return all;
 }
@@ -184,8 +184,8 @@ Reproducer SourceRoute::with_evidence(const SourceState& state, Reproducer repro
 
 void SourceRoute::explain(const SourceState& state, Explanation& explanation) {
   const auto reproducer = state.reproducer ? state.reproducer->source.text : "";
-  explain_source({state.failing, state.original, reproducer}, session_.oracle(), checker(), stop_,
-                 explanation);
+  explain_source({state.failing, state.users_facts, reproducer}, session_.oracle(), checker(),
+                 stop_, explanation);
   announce("explaining", false);
 }
 

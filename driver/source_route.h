@@ -10,9 +10,10 @@ struct SourceState {
   FailingSource failing;
   int64_t lines_before = 0;  ///< Of the user's files.
   std::optional<SourceReproducer>
-      reproducer;        ///< The best so far, perhaps of an earlier test case.
-  Exposure exposure;     ///< Of that.
-  std::string original;  ///< The text that the search began with.
+      reproducer;     ///< The best so far, perhaps of an earlier test case.
+  Exposure exposure;  ///< Of that.
+  /// Digests of the options and sizes in the user's program, whose text may hold secrets.
+  std::vector<std::string> users_facts;
 };
 
 class SourceRoute : public Route<SourceState> {

@@ -66,6 +66,7 @@ struct Describe : OfText { TORCH_REDUCE_ANSWER(describe, Source) };
 struct Inline : OfText { TORCH_REDUCE_ANSWER(inline, std::vector<Source>) };
 struct Printing : OfText { TORCH_REDUCE_ANSWER(printing, Source) };
 struct Stages : OfText { TORCH_REDUCE_ANSWER(stages, std::vector<Variation>) };
+struct Facts : OfText { TORCH_REDUCE_ANSWER(facts, std::vector<std::string>) };
 struct Constructs : OfText { TORCH_REDUCE_ANSWER(constructs, std::vector<std::string>) };
 struct Versions : OfText { TORCH_REDUCE_ANSWER(versions, Environment) };
 struct Mark : OfFault { TORCH_REDUCE_ANSWER(mark, std::vector<Source>) };
@@ -73,11 +74,12 @@ struct Reproducers : OfFault { TORCH_REDUCE_ANSWER(reproducers, std::vector<Sour
 struct ExposureOf : OfFault { TORCH_REDUCE_ANSWER(exposure, Exposure) };
 // clang-format on
 
-/// None that would give a condition which the user's own program, `original`, does not meet.
+/// None that would give a condition which the user's own program does not meet.
 struct Variations {
-  std::string text, original;
+  std::string text;
+  std::vector<std::string> users_facts;
   TORCH_REDUCE_ANSWER(variations, std::vector<Variation>)
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Variations, text, original)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Variations, text, users_facts)
 };
 
 struct TestCase {

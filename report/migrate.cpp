@@ -58,7 +58,7 @@ void migrate_source_run(Json& saved) {
                 {"checks", check.at("checks")},
                 {"seconds", check.at("seconds")},
                 {"reproducer", reproducer},
-                {"original_text", ""},
+                {"users_facts", Json::array()},
                 // Its check saw a wrong result elsewhere, and so perhaps as another kind.
                 {"is_of_earlier_check", saved.at("symptom").at("kind") != "exception"}});
 }

@@ -12,22 +12,24 @@ bool blame_toolchain(Culprit& culprit, const Symptom& symptom, const KernelProbe
     culprit.builds.push_back({flags, result});
     return result == Trial::Result::passes;
   };
-  // The script's own check fails as before, unless the sanitizer ends it first.
-  const auto objects = [&](const std::string& flags) {
-    const Outcome outcome = built_with(flags);
-    const bool has_objected =
-        !outcome.symptoms.empty() && outcome.symptoms[0].exit == kExitOfSanitizer;
-    culprit.builds.push_back({flags, trial_result(outcome, symptom, Precision::by_ending)});
-    if (has_objected) culprit.sanitizer_says = outcome.symptoms[0].message;
-    return has_objected;
-  };
   const bool suspects_memory =
       symptom.kind == Kind::crash || symptom.kind == Kind::nondeterministic;
   const bool needs_optimiser = is_right_with("-O0");
   if (!needs_optimiser && !suspects_memory) return false;
 
   // An optimiser may do anything with undefined code, so that is ruled out before it is blamed.
-  if (objects("-fsanitize=address,undefined")) return false;
+  const std::string sanitizers = "-fsanitize=address,undefined";
+  const Outcome sanitized = built_with(sanitizers);
+  const auto result = trial_result(sanitized, symptom, Precision::by_ending);
+  if (result == Trial::Result::invalid) {
+    probe.log("The kernel could not be run with sanitizers: " + sanitized.message);
+    return false;
+  }
+  if (!sanitized.symptoms.empty() && sanitized.symptoms[0].exit == kExitOfSanitizer) {
+    culprit.sanitizer_says = sanitized.symptoms[0].message;
+    return false;
+  }
+  culprit.builds.push_back({sanitizers, result});
   if (!needs_optimiser) return false;
   if (is_right_with("-fno-strict-aliasing")) {
     culprit.decision = "the generated C++ reads memory through the wrong type";

@@ -40,7 +40,7 @@ void add_texts(std::vector<Trial>& trials, const std::vector<question::Variation
 
 void explain_source(const SourceToExplain& source, SourceOracle& oracle, search::Checker& checker,
                     const std::stop_token& stop, Explanation& explanation) {
-  const auto& [failing, original, reproducer] = source;
+  const auto& [failing, users_facts, reproducer] = source;
   const std::string& text = failing.test_case.text;
   explanation.constructs = oracle.ask(question::Constructs{{text}}, stop);
   const auto stages = oracle.ask(question::Stages{{text}}, stop);
@@ -50,9 +50,9 @@ void explain_source(const SourceToExplain& source, SourceOracle& oracle, search:
   if (!failing_stages.empty()) explanation.first_failing_stage = failing_stages.front();
   auto& culprit = explanation.culprit = culprit_of_stage(explanation);
 
-  const auto variations = oracle.ask(question::Variations{text, original}, stop);
+  const auto variations = oracle.ask(question::Variations{text, users_facts}, stop);
   auto all = trials_of(variations, failing.symptom, oracle, checker);
-  add_texts(all, variations, oracle.ask(question::Variations{reproducer, original}, stop));
+  add_texts(all, variations, oracle.ask(question::Variations{reproducer, users_facts}, stop));
   for (size_t i = 0; i < all.size();) {
     Question asked{variations[i].factor, variations[i].subject, variations[i].present};
     if (asked.factor == "size") asked.when.clear();  // It would say that 3 is 3.

@@ -7,7 +7,7 @@ namespace torch_reduce {
 
 struct SourceToExplain {
   const FailingSource& failing;
-  std::string original;    ///< The user's program as one file, if it is known.
+  std::vector<std::string> users_facts;
   std::string reproducer;  ///< If there is one. Each trial gets its variation.
 };
 

@@ -24,7 +24,7 @@ Json echo_questions(const Json& given) {
 Json echo(const Json& given) {
   using namespace question;
   return {{"questions",
-           echo_questions<Passes, Describe, Inline, Printing, Stages, Variations, Versions,
+           echo_questions<Passes, Describe, Inline, Printing, Stages, Variations, Versions, Facts,
                           Constructs, AsTests, Mark, Reproducers, ExposureOf, Gather, Edits, Apply,
                           Check, Run, Measure, AdoptCommand, AdoptModel, ListCandidates, Change>(
                given.at("questions"))},

@@ -18,6 +18,8 @@ from .reference import Reference
 from .script import DATA, kernel_script
 
 FILE = "inspection.json"
+# Each launch may be the one that crashes, so its script is written before it.
+MOST_BYTES_BEFORE_EACH = 16 << 20
 
 
 def switches_for(device: str) -> Iterator[Switch]:
@@ -82,7 +84,9 @@ class Inspector:
         last = len(recording.launches) - 1
         found = Inspection([described(recording, last)], [0], is_gpu=self.device != "cpu")
         found.switches, found.code = list(switches_for(self.device)), found.launches[0].code
-        found.script = kernel_script(recording, [last], self.folder)
+        inputs = recording.launches[last].before.values()
+        if sum(versions[-1].memory.numel() for versions in inputs) <= MOST_BYTES_BEFORE_EACH:
+            found.script = kernel_script(recording, [last], self.folder)
         self.write(found)
 
     def write(self, found: Inspection) -> None:

@@ -51,6 +51,7 @@ class Launched:
     variables: dict[str, Any]  # A View for each tensor.
     # For each storage, all its versions up to the launch.
     before: dict[int, list[Version]]
+    unwritten: set[int]  # The storages of its new buffers.
     # Each tensor that can be named after the launch, by the expression for it.
     holders: dict[str, View] = field(default_factory=dict)
 
@@ -137,14 +138,26 @@ class Recording:
                 self.begin(self.running, frame)
         return self.trace
 
+    def is_new(self, name: str) -> bool:
+        """Whether it is a buffer that the next launch to name it has to write."""
+        buffer = self.lowered.buffers.get(name)
+        return name not in self.observations and buffer is not None and buffer.is_computed
+
     def begin(self, statement: Statement, frame: FrameType) -> None:
         constants = {name: x for name, x in frame.f_globals.items() if isinstance(x, Tensor)}
         scope = {**constants, **frame.f_locals}
         variables = {name: self.see(scope[name]) for name in statement.reads if name in scope}
         views = {name: view for name, view in variables.items() if isinstance(view, View)}
         self.given |= {view.storage for name, view in views.items() if name in constants}
+        unwritten = set()
+        for name, view in views.items():
+            versions, memory = self.versions[view.storage], self.live[view.storage]
+            if not torch.equal(memory, versions[-1].memory):  # As a workspace is zeroed.
+                versions.append(Version(memory.clone(), versions[-1].writer))
+            if self.is_new(name) and len(versions) == 1 and view.storage not in self.given:
+                unwritten.add(view.storage)
         before = {view.storage: [*self.versions[view.storage]] for view in views.values()}
-        self.launches.append(Launched(statement, variables, before, views))
+        self.launches.append(Launched(statement, variables, before, unwritten, views))
         self.on_launch(self, True)
 
     def end(self, statement: Statement, frame: FrameType) -> None:
@@ -157,11 +170,9 @@ class Recording:
         buffers = self.lowered.buffers
         for name, view in launch.holders.items():
             versions, memory = self.versions[view.storage], self.live[view.storage]
-            # A kernel that leaves its new buffer as it was has still had to write it.
-            is_new = name not in self.observations and name in buffers and buffers[name].is_computed
             is_made = view.storage not in launch.before
             if versions[-1].writer != number and (
-                is_new or is_made or not torch.equal(memory, versions[-1].memory)
+                self.is_new(name) or is_made or not torch.equal(memory, versions[-1].memory)
             ):
                 versions.append(Version(memory.clone(), number))
         for name, view in launch.holders.items():

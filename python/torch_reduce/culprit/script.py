@@ -50,9 +50,8 @@ def statements_for(
                 yield recording.generated.assignments[name] if is_stream else f"{name} = {value!r}"
                 continue
             if value.storage not in storages:
-                memory, writer = launch.before[value.storage][-1]
-                flat = memory.view(value.dtype)
-                is_new = writer is None and value.storage not in recording.given
+                flat = launch.before[value.storage][-1].memory.view(value.dtype)
+                is_new = value.storage in launch.unwritten
                 storages[value.storage] = f"{name}_memory", View.of(flat)
                 yield f"{name}_memory = {spell(value.storage, flat, is_new)}"
             holder, whole = storages[value.storage]

@@ -45,9 +45,10 @@ def sanitized(path: str, request: ScriptRequest) -> dict[str, Any]:
     )
     if found := FINDING.search(run.stderr):
         return {"sanitizer": found[1] or f"UndefinedBehaviorSanitizer: {found[2]}"}
-    if run.returncode > 0 and "torch/testing" not in run.stderr:
-        raise Unusable(f"the sanitizers do not work here: {run.stderr.splitlines()[-1:]}")
-    return {}
+    if run.returncode != 0 and "torch/testing" not in run.stderr:
+        raise Unusable(f"the sanitizers give no answer: {run.stderr.splitlines()[-1:]}")
+    failed = {**describe(AssertionError(), "run"), "is_check": True}
+    return {"raised": failed} if run.returncode else {}
 
 
 def run_script(folder: Path, channel: Channel, request: ScriptRequest) -> dict[str, Any]:

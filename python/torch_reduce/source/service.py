@@ -24,7 +24,7 @@ from .reproducers.choices import printing, self_checking
 from .reproducers.common import Facts
 from .running.job import Job, Mode, Setting
 from .running.runner import Runner
-from .variations import stages, variations
+from .variations import facts_of, stages, variations
 
 NEEDS_NO_MARK = ("exception", "crash", "hang")
 
@@ -153,8 +153,11 @@ class Service:
     def stages(self, text: str) -> list[Variation]:
         return list(stages(PassContext(text)))
 
-    def variations(self, text: str, original: str) -> list[Variation]:
-        return list(variations(PassContext(text), PassContext(original)))
+    def facts(self, text: str) -> list[str]:
+        return sorted(facts_of(PassContext(text)))
+
+    def variations(self, text: str, users_facts: list[str]) -> list[Variation]:
+        return list(variations(PassContext(text), set(users_facts)))
 
     def constructs(self, text: str) -> list[str]:
         return constructs_in(ast.parse(text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 from collections.abc import Iterator
 
 from .compiling import (
@@ -23,6 +24,7 @@ from .reproducers.common import after_opening
 from .syntax import but, dotted, expression, find, last_name, rewritten, statements, text_of
 
 MOST_SIZES = 3
+OPTIONS_TRIED = ("dynamic", "emulate_precision_casts")
 HALF_TYPES = ("torch.float16", "torch.bfloat16", "torch.half")
 
 
@@ -35,15 +37,23 @@ def stages(program: PassContext) -> Iterator[Variation]:
         yield varied("backend", "the backend", "", stage, at_stage(program.tree, stage))
 
 
-def variations(program: PassContext, original: PassContext) -> Iterator[Variation]:
-    """Left out is what the user's own program has, and the reduction could do without."""
-    has_dynamic = any(each.arg == "dynamic" for each in original.all(ast.keyword))
+def digest(text: str) -> str:
+    return hashlib.sha256(ascii(text).encode()).hexdigest()[:8]
+
+
+def facts_of(program: PassContext) -> set[str]:
+    """The options that it names, and the expressions that spell its sizes."""
+    options = [each.arg or "" for each in program.all(ast.keyword)]
+    options += [last_name(each.targets[0]) for each in program.all(ast.Assign)]
+    sized = [text_of(program.parent[x]) for xs in spelled_sizes(program).values() for x in xs]
+    return set(map(digest, [*sized, *(name for name in options if name in OPTIONS_TRIED)]))
+
+
+def variations(program: PassContext, users_facts: set[str]) -> Iterator[Variation]:
+    """An option that the user set, and the reduction could do without, is no way to pass."""
     for family in (options, precision_casts, devices, types, modes):
-        for each in family(program):
-            was_set = has_dynamic if each.subject == "dynamic" else each.subject in original.text
-            if each.present or not was_set:
-                yield each
-    yield from sizes(program, original)
+        yield from (x for x in family(program) if x.present or digest(x.subject) not in users_facts)
+    yield from sizes(program, users_facts)
     yield from guards(program)
 
 
@@ -117,13 +127,12 @@ def modes(program: PassContext) -> Iterator[Variation]:
             yield varied("option", dotted(call.func), "on", "off", tree)
 
 
-def sizes(program: PassContext, original: PassContext) -> Iterator[Variation]:
+def sizes(program: PassContext, users_facts: set[str]) -> Iterator[Variation]:
     """Only those that the reduction has left as the user wrote them."""
-    written = {text_of(original.parent[x]) for xs in spelled_sizes(original).values() for x in xs}
     places = {
         size: nodes
         for size, nodes in spelled_sizes(program).items()
-        if all(text_of(program.parent[node]) in written for node in nodes)
+        if all(digest(text_of(program.parent[node])) in users_facts for node in nodes)
     }
     for size in sorted(places, reverse=True)[:MOST_SIZES]:
         subject = f"the size {size}"

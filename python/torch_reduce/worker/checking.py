@@ -178,7 +178,9 @@ class Checker:
             runner.run(self.compile(request), 0, is_reference=False)
 
         bisection = request["target"]["bisection"]
-        with bisecting(bisection["subsystem"], 0, []) if bisection else contextlib.nullcontext():
+        # A CUDA graph's launches cannot be followed one by one.
+        off = bisection["subsystem"] if bisection else "cudagraphs" * (request["device"] != "cpu")
+        with bisecting(off, 0, []) if off else contextlib.nullcontext():
             inspector.inspect(run, request["other_code"])
         return {}
 
