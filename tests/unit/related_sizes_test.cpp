@@ -31,10 +31,14 @@ class RelatedSizes : public GraphTest {
   std::string outcome(const std::string& body, const std::vector<std::string>& specs,
                       const SizeFault& holds) {
     const auto start = graph(body, specs);
-    const auto after = reduce(start, fault_of(holds), {"shapes", "related sizes"});
+    // Two inputs that are merged into one have too few sizes to ask about.
+    const Fault fault = [&](const Graph& candidate) {
+      return candidate.inputs().size() == start.inputs().size() && fault_of(holds)(candidate);
+    };
+    const auto after = reduce(start, fault, {"shapes", "related sizes"});
     std::string said;
     for (const Base& base : after.bases) said += to_text(Json(base.sizes));
-    FakeOracle oracle(fault_of(holds));
+    FakeOracle oracle(fault);
     GraphChecker checker(oracle, store, 1, {});
     Explanation explanation;
     explain({.failing = {after, {}}, .users = UsersCall(after), .varies_compilation = false}, {},
