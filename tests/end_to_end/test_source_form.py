@@ -52,7 +52,7 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     assert any("dynamic" in entry["text"] for entry in result["does_not_matter"])
     assert_stands_alone("register_forward_hook", 30)
     assert files == {file: file.read_bytes() for file in files}
-    assert "a program of" in Path("reduced/report.md").read_text()
+    assert "dynamo, cpu" in Path("reduced/report.md").read_text().splitlines()[0]
     with opened_page("reduced") as page:
         assert "test_model.py" in page.inner_text("body")
         where = result["location"]

@@ -14,9 +14,8 @@ from ..common import memory
 from ..internals.lowered import Steps, outputs_of
 from ..judging.fault import Fault
 from ..judging.judge import Judge
-from ..judging.references import NO_MODE, Change, Replays
+from ..judging.references import NO_MODE, Change, Replays, with_memory_changed
 from ..judging.results import Key, Results, Section
-from ..worker.runs import with_memory_changed
 from .recording import MemoryOf, Observation, Recording, View
 
 

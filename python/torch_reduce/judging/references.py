@@ -11,7 +11,8 @@ from typing import Any, Callable, NamedTuple
 import torch
 from torch import Tensor
 
-from .floats import widen
+from ..common.tensor_files import whole_storage
+from .floats import is_inexact, widen
 from .jitter import Jitter
 from .results import Key, Results
 from .rounding import Exact, Jittered, moved_input
@@ -51,6 +52,19 @@ class Change(NamedTuple):
 
     function: Callable[[Tensor], Tensor]
     spares_large: bool = False  # Those that are only read and get no gradient stay as they are.
+
+
+def with_memory_changed(inputs: list[Tensor], change: Change, kept: Container[int]) -> list[Tensor]:
+    """With the same layouts and the same sharing. Those at the positions `kept` stay."""
+    storages: dict[object, Tensor] = {}
+    for i, x in enumerate(inputs):
+        if i not in kept and is_inexact(x.dtype):
+            key = x.untyped_storage().data_ptr(), x.dtype
+            if key not in storages:
+                storages[key] = change.function(whole_storage(x))
+            view = storages[key].as_strided(x.shape, x.stride(), x.storage_offset())
+            inputs[i] = (view.conj() if x.is_conj() else view).requires_grad_(x.requires_grad)
+    return inputs
 
 
 class Replays(References, abc.ABC):

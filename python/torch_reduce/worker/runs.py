@@ -15,8 +15,8 @@ from ..common import memory
 from ..common.errors import RaisedAt, cause_of
 from ..common.tensor_files import fingerprint, is_bulky, same_bytes, whole_storage
 from ..internals.core import storage_key
-from ..judging.floats import is_inexact, widen
-from ..judging.references import NO_MODE, Change
+from ..judging.floats import widen
+from ..judging.references import NO_MODE, Change, with_memory_changed
 from ..judging.results import aspects_of
 from ..judging.rounding import LARGE_INPUT, Exact
 from .check_request import CheckRequest
@@ -64,19 +64,6 @@ class Runs:
             self.kept[-2:] = sorted(self.kept[-2:], key=self.kept[0].distance, reverse=True)
             dropped = self.kept.pop()
             min(self.kept, key=dropped.distance).count += dropped.count
-
-
-def with_memory_changed(inputs: list[Tensor], change: Change, kept: Container[int]) -> list[Tensor]:
-    """With the same layouts and the same sharing. Those at the positions `kept` stay."""
-    storages: dict[object, Tensor] = {}
-    for i, x in enumerate(inputs):
-        if i not in kept and is_inexact(x.dtype):
-            key = x.untyped_storage().data_ptr(), x.dtype
-            if key not in storages:
-                storages[key] = change.function(whole_storage(x))
-            view = storages[key].as_strided(x.shape, x.stride(), x.storage_offset())
-            inputs[i] = (view.conj() if x.is_conj() else view).requires_grad_(x.requires_grad)
-    return inputs
 
 
 class Runner:
