@@ -83,8 +83,8 @@ Argument from_the_end(Argument axes, const Sizes& sizes) {
 }
 
 /// A tensor can be too small for the op without its flag, as without `ceil_mode`.
-const Graph& with_room_for_flag(const Graph& graph, size_t index, size_t i,
-                                const std::vector<Condition>& known, Toolkit tools) {
+Graph with_room_for_flag(const Graph& graph, size_t index, size_t i,
+                         const std::vector<Condition>& known, Toolkit tools) {
   const auto has_room = [&](Graph other) {
     bool* flag = other.calls.at(index).arguments.at(i).as<bool>();
     if (flag == nullptr) return true;
