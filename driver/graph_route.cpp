@@ -105,12 +105,11 @@ void GraphRoute::search(const GraphState& start, const Events& events) {
     state.failing = failing;
     events.on_better(state);
     monitor.set_size({ops, elements});
-    monitor.announce(std::string(pass.name));
+    monitor.announce("reducing");
   };
   monitor.note_fewer_ops();
-  accept(start.failing, {.name = "reducing"});
+  accept(start.failing, {});
   const GraphEngine::Events of_engine{
-      .on_pass = [&](const Pass& pass) { monitor.announce(std::string(pass.name), false); },
       .on_smaller = accept,
       .on_round = [&](const Failing& best) { session_.anticipate(best, check_.target, style_); },
       .on_undecided = [&](const Outcome& outcome) { events.on_unchecked(outcome.message); }};

@@ -145,7 +145,7 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
 }  // namespace
 
 Result run_reduction(ServerPool& servers, const Options& given) {
-  if (!fs::is_directory(given.source)) {
+  if (!fs::is_directory(given.source) || is_saved_fault(given.source)) {
     const Options options = checked(given);
     const RunFolder folder(options.output);
     folder.require_not_written({options.source, options.inputs});

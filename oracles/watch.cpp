@@ -34,16 +34,6 @@ constexpr Seconds kQuietBeforeStopping{1};
 // Judging a call runs it a few dozen times more.
 constexpr int kTimeoutsForJudging = 20;
 
-void add_captures(const Json& event, std::vector<CapturedCall>& captures) {
-  for (const auto& capture : event.at("captures")) {
-    captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{}),
-                        event.value("is_loud", false), capture.at("is_whole_call")});
-    for (const auto& steps : capture.at("steps")) {
-      captures.back().steps.push_back({steps, steps.at("has_marks")});
-    }
-  }
-}
-
 /// A process that nobody has reaped, as in a container without an init, has ended too.
 bool is_running(int process) {
   std::string status;
@@ -52,6 +42,18 @@ bool is_running(int process) {
 }
 
 }  // namespace
+
+std::vector<CapturedCall> captures_in(const Json& event) {
+  std::vector<CapturedCall> captures;
+  for (const auto& capture : event.at("captures")) {
+    captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{}),
+                        event.value("is_loud", false), capture.at("is_whole_call")});
+    for (const auto& steps : capture.at("steps")) {
+      captures.back().steps.push_back({steps, steps.at("has_marks")});
+    }
+  }
+  return captures;
+}
 
 Symptom symptom_in(const Json& fault) {
   Symptom symptom = fault;
@@ -92,7 +94,7 @@ void Watch::release(Clock::time_point deadline) const {
   }
 }
 
-Environment Watch::environment(const Installation& installation) const {
+Environment watch_environment(const fs::path& folder, const Installation& installation) {
   const auto own = [](const char* name) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
     const char* value = std::getenv(name);
@@ -102,11 +104,11 @@ Environment Watch::environment(const Installation& installation) const {
   fs::path library = installation.package / "lib/libtorch_reduce_follow.so";
   // The loader splits its list at these, and knows no way to quote them.
   if (library.string().find_first_of(" :") != std::string::npos) {
-    fs::create_symlink(library, folder_ / library.filename());
-    library = folder_ / library.filename();
+    fs::create_symlink(library, folder / library.filename());
+    library = folder / library.filename();
   }
   const std::string path = own("PYTHONPATH");
-  return {{"TORCH_REDUCE_WATCH", folder_},
+  return {{"TORCH_REDUCE_WATCH", folder},
           {"TORCH_REDUCE_STARTUP", startup},
           {"PYTHONPATH", path.empty() ? startup : startup + ":" + path},
           {"LD_PRELOAD", own("LD_PRELOAD") + ":" + library.string()}};
@@ -156,10 +158,10 @@ void Watch::take(const Json& event) {
     watched_.noise = {
         .verdict = Verdict::noise, .message = event.at("message"), .errors = event.at("errors")};
   } else if (type == "captures" && faulty_process_.value_or(process) == process) {
-    add_captures(event, watched_.captures);
+    std::ranges::move(captures_in(event), std::back_inserter(watched_.captures));
     event.at("reasons").get_to(watched_.reasons);
   } else if (type == "survey") {
-    add_captures(event, watched_.surveys);
+    std::ranges::move(captures_in(event), std::back_inserter(watched_.surveys));
     if (event["captures"].empty()) event.at("reasons").get_to(watched_.reasons);
   } else if (type == "archive") {
     watched_.archives.push_back({event.at("file"), "", event.at("place")});
@@ -212,11 +214,11 @@ bool Watch::is_settled(Seconds timeout) {
 
 Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
                       const fs::path& folder, const Installation& installation, Limits limits,
-                      const std::stop_token& stop) {
+                      const std::stop_token& stop, const OnCalls& on_calls) {
   const Seconds timeout = limits.call;
   const auto deadline = after(limits.run);
   Watch watch(folder, request);
-  command.environment.merge(watch.environment(installation));
+  command.environment.merge(watch_environment(folder, installation));
   if (!isolation.is_on()) command.grace = kTimeToUnwind;
   Process process(isolation.sharing(folder).sharing(request.store).applied_to(command, folder),
                   folder / "log");
@@ -226,6 +228,7 @@ Watched watch_command(Command command, const WatchRequest& request, const Isolat
     for (bool is_settled = false; !exit && !is_settled && !waits_in_vain;) {
       exit = process.wait(after(kBetweenLooks), stop);
       is_settled = watch.is_settled(exit ? Seconds::max() : timeout);
+      if (on_calls) on_calls(watch.watched().compared.calls);
       // A program may try its server for ever.
       const bool is_refused =
           watch.quiet_time() > timeout && !isolation.refusals_in(folder).empty();

@@ -147,8 +147,6 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
   ~Watch();
 
-  /// What switches the watch on in each interpreter of a command.
-  [[nodiscard]] Environment environment(const Installation& installation) const;
   /// Takes in what has been told. True once the program need not go on: there is a fault, or a
   /// call has lasted longer than `timeout`.
   bool is_settled(Seconds timeout);
@@ -172,6 +170,9 @@ class Watch {
   Watched watched_;
 };
 
+/// What makes each interpreter of a command obey the request in that folder.
+Environment watch_environment(const fs::path& folder, const Installation& installation);
+
 /// For a command that has the user's real files: it may have a large checkpoint to save.
 constexpr Seconds kTimeToUnwind{60};
 
@@ -180,11 +181,14 @@ struct Limits {
   Seconds run = Seconds::max();
 };
 
+/// Gets the number of calls so far.
+using OnCalls = std::function<void(int64_t)>;
+
 /// Runs the command to its end, or until there is no need to go on. Unless it is isolated, it then
 /// unwinds as on Ctrl-C. Throws Stopped.
 Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
                       const fs::path& folder, const Installation& installation, Limits limits,
-                      const std::stop_token& stop);
+                      const std::stop_token& stop, const OnCalls& on_calls = {});
 
 bool ends_well(const Watched& run);
 std::string how_it_ends(const Watched& run, Seconds timeout);
@@ -194,6 +198,8 @@ TORCH_REDUCE_HAS_FIELDS(WatchRequest)
 TORCH_REDUCE_HAS_FIELDS(Place)
 TORCH_REDUCE_HAS_FIELDS(Compared)
 
+/// From an event that lists captures.
+std::vector<CapturedCall> captures_in(const nlohmann::json& event);
 /// From a fault as the watch tells it.
 Symptom symptom_in(const nlohmann::json& fault);
 /// From an event with a fault and its place.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <utility>
 
 #include "support/text.h"
 
@@ -42,6 +43,7 @@ void Monitor::tell(Progress progress) const {
 void Monitor::announce(std::string phase, bool is_milestone) {
   const std::scoped_lock lock(mutex_);
   progress_.phase = std::move(phase);
+  progress_.calls = 0;
   tell({.phase = progress_.phase, .size = progress_.size, .is_milestone = is_milestone});
 }
 
@@ -56,6 +58,11 @@ void Monitor::notify(std::string message) {
 void Monitor::set_size(Size size) {
   const std::scoped_lock lock(mutex_);
   progress_.size = size;
+}
+
+void Monitor::set_calls(int64_t calls) {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(progress_.calls, calls) != calls) tell(progress_);
 }
 
 void Monitor::follow(search::Checker& checker) {

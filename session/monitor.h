@@ -24,6 +24,8 @@ class Monitor {
   /// Tells the user something that the next phase must not overwrite.
   void notify(std::string message);
   void set_size(Size size);
+  /// Those that the present phase has compared.
+  void set_calls(int64_t calls);
 
   /// Counts its checks. It must last as long as the monitor is used.
   void follow(search::Checker& checker);

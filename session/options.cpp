@@ -16,6 +16,7 @@
 namespace torch_reduce {
 namespace {
 
+constexpr const char* kFaultFile = "fault.json";
 constexpr double kDefaultTimeout = 600;
 constexpr double kMostSlowdownOfRerun = 10;
 
@@ -134,7 +135,13 @@ bool is_program(const Options& options) {
   return !options.command.empty() || ending_of(options.source) == ".py";
 }
 
+bool is_saved_fault(const fs::path& source) {
+  return source.filename() == kFaultFile || (!source.empty() && fs::exists(source / kFaultFile));
+}
+
 Options checked(Options options) {
+  if (fs::is_directory(options.source) && is_saved_fault(options.source))
+    options.source /= kFaultFile;
   require(!options.source.empty() || !options.command.empty(), "no model given");
   require(options.source.empty() || options.command.empty(),
           "give a source or a command, not both");
@@ -150,6 +157,9 @@ Options checked(Options options) {
   const bool is_script = ending_of(options.source) == ".py";
   require(!is_program(options) || (options.inputs.empty() && options.input_specs.empty()),
           "a script makes its own inputs: leave out --inputs and --input");
+  require(
+      !is_saved_fault(options.source) || (options.inputs.empty() && options.input_specs.empty()),
+      "a saved fault has its own inputs: leave out --inputs and --input");
   require(is_script || options.script_arguments.empty(), "only a script takes arguments after --");
   check_limits(options);
   check_versions(options);

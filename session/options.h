@@ -15,6 +15,8 @@ namespace torch_reduce {
 bool names_backend(const Options& options);
 /// Whether the source is the user's own program: a script, or a command.
 bool is_program(const Options& options);
+/// Whether it is the folder of a fault that the guard has saved, or that fault's own file.
+bool is_saved_fault(const fs::path& source);
 
 /// Whether a test or a predicate of the user's gives the verdicts.
 bool has_own_oracle(const Options& options);

@@ -42,9 +42,12 @@ void obey_cgroup(const fs::path& group, Resources& resources) {
     return number ? number : number_in(group / first_version);
   };
   if (const auto limit = either("memory.max", "memory.limit_in_bytes")) {
-    // The kernel gives cached files back when it must.
-    const int64_t used = either("memory.current", "memory.usage_in_bytes").value_or(0) -
-                         number_in(group / "memory.stat", "inactive_file").value_or(0);
+    int64_t used = either("memory.current", "memory.usage_in_bytes").value_or(0);
+    // The kernel gives cached files back when it must. Version 1 counts the groups below apart.
+    for (const std::string cached : {"inactive_file", "active_file"}) {
+      const auto stat = group / "memory.stat";
+      used -= number_in(stat, "total_" + cached).value_or(number_in(stat, cached).value_or(0));
+    }
     resources.total_bytes = std::min(resources.total_bytes, *limit);
     resources.free_bytes = std::min(resources.free_bytes, *limit - std::max<int64_t>(used, 0));
   }

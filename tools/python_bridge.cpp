@@ -37,7 +37,7 @@ Json run(Engine& engine, const std::string& command, const char* config, Predica
   }
   options.on_progress = [=](const Progress& now) {
     on_progress(to_text({now.phase, now.size.ops, now.size.elements, now.size.lines, now.checks,
-                         now.seconds})
+                         now.seconds, now.calls})
                     .c_str());
   };
   const std::map<std::string, Result (*)(const Options&)> commands = {

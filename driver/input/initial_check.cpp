@@ -4,6 +4,7 @@
 
 #include "driver/input/captures.h"
 #include "driver/input/models.h"
+#include "driver/input/saved_fault.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -48,9 +49,15 @@ class InputChecker {
     InitialCheck named{.input = is_live ? options.source.stem() : options.source.filename(),
                        .target = target_of(options)};
     if (!options.command.empty()) named.input = join(options.command, " ");
+    if (is_saved_fault(options.source)) named.input = options.source.parent_path().filename();
     start_.check = named;
-    context_.monitor.attempt(
-        [&] { start_.check = is_program(options) ? check_program(named) : check_model(named); });
+    context_.monitor.attempt([&] {
+      if (is_saved_fault(options.source)) {
+        start_.check = check_saved_fault(named);
+      } else {
+        start_.check = is_program(options) ? check_program(named) : check_model(named);
+      }
+    });
     if (start_.graphs) start_.check.pytorch = start_.graphs->workers().pytorch();
     start_.pythons = options.pythons;
     return std::move(start_);
@@ -61,7 +68,9 @@ class InputChecker {
   GraphJudge judge() {
     if (!start_.graphs) {
       context_.monitor.announce("starting");
-      start_.graphs = std::make_unique<GraphSession>(context_, is_program(context_.options));
+      const Options& options = context_.options;
+      start_.graphs = std::make_unique<GraphSession>(
+          context_, is_program(options) || is_saved_fault(options.source));
     }
     return {context_, *start_.graphs, goal_ == Goal::reduction};
   }
@@ -95,6 +104,30 @@ class InputChecker {
                                             is_live ? GradMode::known : GradMode::unknown));
   }
 
+  /// That it does not show here is no all-clear for the job.
+  InitialCheck check_saved_fault(InitialCheck check) {
+    start_.program = load_saved_fault(context_.options.source, context_.workspace().store());
+    const Watched& run = start_.program.run;
+    GraphJudge graphs = judge();
+    const WorkerSet& workers = start_.graphs->workers();
+    name_pytorch(workers.pytorch());
+    if (context_.options.device.empty() && run.device == "cuda" && !workers.has_cuda()) {
+      throw Error(
+          "this fault was found on a GPU, and there is none here. To try the CPU, give --device "
+          "cpu");
+    }
+    const auto [verdict, reasons] = find_capture(start_.program, graphs, context_.monitor);
+    if (!verdict) {
+      throw Error(
+          fmt::format("the saved graph does not show its fault here, with PyTorch {}. It was found "
+                      "with {} on {}{}{}",
+                      workers.pytorch(), run.pytorch, run.device, reasons.empty() ? "" : ", and ",
+                      join(reasons, "; ")));
+    }
+    check.location = run.fault.value().location;
+    return with_verdict(check, *verdict);
+  }
+
   const ProgramVerdict& run_program() {
     Options& options = context_.options;
     // The workers warm up meanwhile. Only its run tells which interpreter a command has.
@@ -105,8 +138,8 @@ class InputChecker {
       if (problem.cause() != Cause::no_pytorch || options.command.empty()) throw;
     }
     context_.monitor.announce("running the program");
-    start_.program = judge_program(options, context_.workspace(), goal_ != Goal::verdict,
-                                   context_.monitor.stop());
+    start_.program =
+        judge_program(options, context_.workspace(), goal_ != Goal::verdict, context_.monitor);
     const Watched& run = start_.program.run;
     for (const std::string& text : run.log) context_.monitor.log(text);
     if (!options.command.empty() && options.pythons.empty() && !run.python.empty() &&

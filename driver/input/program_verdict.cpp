@@ -62,9 +62,10 @@ CallFault fault_in_ending(const Watched& run, Seconds timeout) {
 
 /// The graph check's run, which is the only one that is not isolated.
 Watched real_run(const Command& command, const WatchRequest& request, const fs::path& folder,
-                 const Workspace& workspace, Seconds timeout, const std::stop_token& stop) {
-  Watched run = watch_command(command, request, Isolation(), folder, workspace.installation(),
-                              {timeout}, stop);
+                 const Workspace& workspace, Seconds timeout, Monitor& monitor) {
+  Watched run =
+      watch_command(command, request, Isolation(), folder, workspace.installation(), {timeout},
+                    monitor.stop(), [&](int64_t calls) { monitor.set_calls(calls); });
   if (!run.failure.empty()) throw Error(run.failure);
   // These come from outside: a person, or the kernel when memory runs out.
   if (const int signal = run.exit.value_or(Exit{}).signal;
@@ -149,7 +150,8 @@ bool goes_beyond_program(const Options& options) {
 }
 
 ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
-                             bool wants_captures, const std::stop_token& stop) {
+                             bool wants_captures, Monitor& monitor) {
+  const std::stop_token stop = monitor.stop();
   const Command command = command_of(options, workspace.installation());
   const Seconds timeout = timeout_of(options);
   ProgramVerdict verdict{.files = std::make_shared<TemporaryFolder>(workspace.scratch())};
@@ -163,7 +165,7 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
                              .atol = options.atol};
   const auto start = Clock::now();
   Watched& run = verdict.run =
-      real_run(command, request, verdict.files->path(), workspace, timeout, stop);
+      real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
   if (replaces_compiler(options) && run.compared.calls == 0 && !run.archives.empty()) {
     if (!ends_well(run)) verdict.failure = how_it_ends(run, timeout);
     verdict.notes.emplace_back(
@@ -195,6 +197,7 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
   }
   if (run.fault) return verdict;
   if (has_failed || needs_program_check) {
+    monitor.announce("rerunning the program");
     verdict.reruns->start_like(run, {.compiles = false, .says_compiling = ends_well(run)});
   }
   if (has_failed) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "oracles/reruns.h"
+#include "session/monitor.h"
 #include "torch_reduce/torch_reduce.h"
 #include "workers/workspace.h"
 
@@ -32,7 +33,7 @@ bool goes_beyond_program(const Options& options);
 /// Runs the script or command under the graph check, and then its reruns for the program check.
 /// Throws Error if it fails without a compiler too, or if the watch itself does.
 ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
-                             bool wants_captures, const std::stop_token& stop);
+                             bool wants_captures, Monitor& monitor);
 
 /// Throws Error unless all compiled code was compared, and there is some.
 void require_comparison(const Watched& run);

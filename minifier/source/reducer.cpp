@@ -77,7 +77,7 @@ FailingSource SourceReducer::marked(FailingSource best) {
 FailingSource SourceReducer::shrunk(FailingSource best) {
   using Engine = search::Engine<SourceForm>;
   const Engine::Events events{
-      .on_pass = [&](const Engine::Pass& pass) { events_.on_phase(pass.name); },
+      .on_pass = [&](const Engine::Pass&) { events_.on_phase("reducing"); },
       .on_smaller =
           [&](const FailingSource& smaller, const Engine::Pass&) {
             events_.on_test_case(smaller);

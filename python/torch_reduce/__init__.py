@@ -3,12 +3,14 @@
 from pathlib import Path
 
 from .api import Options, assert_compiled_close, check, explain, reduce
-from .results import Condition, Cure, Error, Progress, Result, Size
+from .guarding.start import guard
+from .results import CompilerFault, Condition, Cure, Error, Progress, Result, Size
 
 # For CMAKE_PREFIX_PATH, so that find_package(TorchReduce) finds the C++ library.
 cmake_prefix_path = str(Path(__file__).parent)
 
 __all__ = [
+    "CompilerFault",
     "Condition",
     "Cure",
     "Error",
@@ -20,5 +22,6 @@ __all__ = [
     "check",
     "cmake_prefix_path",
     "explain",
+    "guard",
     "reduce",
 ]

@@ -51,9 +51,10 @@ class Engine:
             return call
 
         def report(text: bytes) -> None:
-            phase, ops, elements, lines, checks, seconds = json.loads(text)
+            phase, ops, elements, lines, checks, seconds, calls = json.loads(text)
             if on_progress:
-                on_progress(Progress(phase, Size(ops, elements, lines or None), checks, seconds))
+                size = Size(ops, elements, lines or None)
+                on_progress(Progress(phase, size, checks, seconds, calls))
 
         arguments = (
             command.encode(),

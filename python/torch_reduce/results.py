@@ -11,6 +11,10 @@ class Error(RuntimeError):
     """The input is bad, or nothing could be checked."""
 
 
+class CompilerFault(RuntimeError):
+    """The guard has found a fault, and was told to raise."""
+
+
 @dataclass(frozen=True)
 class Size:
     ops: int
@@ -24,6 +28,7 @@ class Progress:
     size: Size
     checks: int
     seconds: float
+    calls: int = 0  # Of compiled code, compared so far while the user's program runs.
 
 
 @dataclass(frozen=True)

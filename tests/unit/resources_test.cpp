@@ -47,6 +47,16 @@ TEST_F(ResourcesTest, TheFirstVersionOfCgroupsCountsToo) {
   EXPECT_EQ(read().free_bytes, 4 * kGibibyte);
 }
 
+TEST_F(ResourcesTest, AFullPageCacheOfTheGroupsBelowIsFree) {
+  put("proc/self/cgroup", "4:memory:/a\n");
+  put("sys/fs/cgroup/memory/a/memory.limit_in_bytes", std::to_string(4 * kGibibyte));
+  put("sys/fs/cgroup/memory/a/memory.usage_in_bytes", std::to_string(4 * kGibibyte));
+  put("sys/fs/cgroup/memory/a/memory.stat", "inactive_file 0\nactive_file 0\ntotal_inactive_file " +
+                                                std::to_string(kGibibyte) + "\ntotal_active_file " +
+                                                std::to_string(2 * kGibibyte));
+  EXPECT_EQ(read().free_bytes, 3 * kGibibyte);
+}
+
 TEST_F(ResourcesTest, SlurmIsObeyedWhereNothingEnforcesIt) {
   EXPECT_EQ(read().free_bytes, 32 * kGibibyte);
   const Resources job = read({{"SLURM_CPUS_PER_TASK", "4"}, {"SLURM_MEM_PER_CPU", "2048"}});

@@ -12,6 +12,7 @@ namespace torch_reduce::cli {
 namespace {
 
 constexpr const char* kClearLine = "\r\x1b[K";
+constexpr std::chrono::seconds kBetweenLogLines{30};
 
 std::string size_text(const Size& size, bool is_source) {
   if (is_source) return counted(size.lines, "line");
@@ -19,11 +20,13 @@ std::string size_text(const Size& size, bool is_source) {
 }
 
 std::string progress_line(const Progress& progress, double seconds) {
-  return fmt::format("{}: {}{}, {:.0f} s", progress.phase,
-                     progress.size.ops + progress.size.lines > 0
-                         ? size_text(progress.size, progress.size.lines > 0) + ", "
-                         : "",
-                     counted(progress.checks, "check"), seconds);
+  std::string line = progress.phase + ": ";
+  if (progress.calls > 0) line += counted(progress.calls, "call") + " compared, ";
+  if (progress.size.ops + progress.size.lines > 0) {
+    line += size_text(progress.size, progress.size.lines > 0) + ", ";
+  }
+  if (progress.checks > 0) line += counted(progress.checks, "check") + ", ";
+  return fmt::format("{}{:.0f} s", line, seconds);
 }
 
 }  // namespace
@@ -48,7 +51,9 @@ void Console::show(const Progress& progress) {
   }
   latest_ = progress;
   latest_at_ = std::chrono::steady_clock::now();
-  if (!ticker_.joinable() && progress.is_milestone) {
+  if (!ticker_.joinable() &&
+      (progress.is_milestone || latest_at_ > logged_at_ + kBetweenLogLines)) {
+    logged_at_ = latest_at_;
     log_->info("{}", printable(progress_line(progress, progress.seconds)));
   }
 }

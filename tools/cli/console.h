@@ -31,6 +31,7 @@ class Console {
   std::mutex mutex_;
   Progress latest_;
   std::chrono::steady_clock::time_point latest_at_;
+  std::chrono::steady_clock::time_point logged_at_;
   std::jthread ticker_;  // Only on a terminal.
 };
 

@@ -6,6 +6,7 @@
 #include "support/error.h"
 #include "support/text.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/guard.h"
 #include "tools/cli/interrupts.h"
 #include "tools/options/config.h"
 
@@ -17,6 +18,7 @@ constexpr const char* kUsage = R"(Commands:
   torch-reduce check SOURCE [options]      the verdict alone
   torch-reduce [check] [options] -- CMD    the same for any command: python -m, pytest, torchrun
   torch-reduce explain SOURCE [options]    what triggers it, without reducing
+  torch-reduce guard [options] -- CMD      sampled checks inside a real job
   torch-reduce report DIR                  write the reports again
   torch-reduce batch SOURCE... -o DIR      many models, grouped by fault
   torch-reduce doctor                      what this machine can test
@@ -39,6 +41,9 @@ int run(Values arguments) {
   const auto dashes = std::ranges::find(arguments, "--");
   const Values script_arguments(dashes == arguments.end() ? dashes : dashes + 1, arguments.end());
   arguments.erase(dashes, arguments.end());
+  if (!arguments.empty() && arguments[0] == "guard") {
+    return run_guard({arguments.begin() + 1, arguments.end()}, script_arguments);
+  }
 
   CLI::App app("Reduces a PyTorch model that a compiler gets wrong to a few lines.",
                "torch-reduce");
@@ -48,7 +53,7 @@ int run(Values arguments) {
   std::string config;
   app.add_option("SOURCE", words,
                  "A TorchScript file, a .pt2 archive, a Python script (script.py -- its args), or "
-                 "the folder of an earlier run");
+                 "the folder of an earlier run or of a saved fault");
   app.add_option("--config", config, "Options from a file; the command line wins")
       ->type_name("FILE.yaml");
   std::vector<std::pair<const OptionSpec*, CLI::Option*>> flags;

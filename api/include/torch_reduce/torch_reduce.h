@@ -32,6 +32,7 @@ struct Progress {
   double seconds = 0;
   bool is_milestone = false;  ///< A new step, or a smaller program; not just one more check.
   bool is_notice = false;     ///< `phase` is a message that should stay in view.
+  int64_t calls = 0;          ///< Of compiled code, compared so far while the user's program runs.
 };
 
 /// Interpreters and compiled kernels that stay warm from one call to the next. Calls that share
@@ -158,6 +159,22 @@ struct BatchResult {
 
 /// Reduces what an earlier call on the same folder has not, and writes index.md and index.json.
 TORCH_REDUCE_API BatchResult reduce_all(const Batch& batch);
+
+/// Sampled checks inside a real job. docs/guard.md describes them.
+struct Guard {
+  double overhead = 3;            ///< In percent of the job's time. 100 checks every call.
+  std::string on_fault = "warn";  ///< Or "raise" or "eager".
+  std::filesystem::path output = "faults";
+  double max_disk = 20;  ///< In GB, for all saved faults together.
+};
+
+struct GuardedJob {
+  std::map<std::string, std::string> environment;  ///< With these variables, a command is guarded.
+  std::filesystem::path logs;
+};
+
+/// Makes the folder for one job's logs. Throws if it cannot be written.
+TORCH_REDUCE_API GuardedJob prepare_job(const Guard& guard);
 
 /// What each interpreter can test and what it lacks, for a person; by default, the library's own.
 TORCH_REDUCE_API std::string doctor(const std::vector<std::string>& pythons = {});

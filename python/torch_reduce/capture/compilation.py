@@ -43,7 +43,9 @@ def wrapped_by(wrapper: Any) -> list[Any]:
     chain = [wrapper]
     while inner := [getattr(chain[-1], name) for name in WRAPPED if hasattr(chain[-1], name)]:
         chain.append(inner[0])
-    return chain
+    # Under DistributedDataParallel, Dynamo splits a graph before the backend gets it.
+    backend = getattr(getattr(chain[-1], "__self__", None), "backend_compile_fn", None)
+    return chain + wrapped_by(backend) if backend else chain
 
 
 def compilation_of(context: Any) -> Compilation:

@@ -54,5 +54,11 @@ def backward_keeps_graph() -> bool:
     return bool(C._autograd._get_current_graph_task_keep_graph())
 
 
+def process_group(name: Any) -> Any:
+    """Functional collectives take a group or its name."""
+    is_name = isinstance(name, str)
+    return torch.distributed.distributed_c10d._resolve_process_group(name) if is_name else name
+
+
 def storage_key(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)

@@ -9,7 +9,7 @@ import tempfile
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from ..capture import in_process
 from ..capture.compilation import Compilation
@@ -18,8 +18,9 @@ from ..capture.encoding import require_dense
 from ..capture.neutral import make_neutral
 from ..capture.recorder import Recorder
 from ..capture.settings import Settings
-from ..common.errors import Unusable
-from .event_log import EventLog, Request
+from ..capture.subclasses import record_below_subclasses
+from ..common.errors import Unusable, cause_of, first_line
+from ..judging.floats import inner_tensors
 from .graph_check import GraphCheck
 from .sites import Site
 
@@ -27,14 +28,21 @@ MOST_GRAPHS = 6
 
 
 class Captures:
-    def __init__(self, request: Request, events: EventLog, set_by_setup: dict[str, Any]) -> None:
-        self.request, self.events, self.set_by_setup = request, events, set_by_setup
+    def __init__(
+        self,
+        store: Path,
+        folder: Path,
+        set_by_setup: dict[str, Any] | None,
+        log: Callable[[str], None],
+    ) -> None:
+        """Tensors go to `store`. Without a setup file, `set_by_setup` is None."""
+        self.store, self.folder, self.set_by_setup, self.log = store, folder, set_by_setup, log
         self.files: list[dict[str, Any]] = []
         self.reasons: list[str] = []  # Why a capture is missing, or may lose a fault.
         self.symbolic: set[int] = set()  # The sizes that are dynamic in the graphs.
 
     def new_recorder(self) -> Recorder:
-        return Recorder(Path(self.request.store), has_setup=bool(self.request.setup))
+        return Recorder(self.store, has_setup=self.set_by_setup is not None)
 
     @contextlib.contextmanager
     def noting_refusal(self) -> Iterator[None]:
@@ -42,18 +50,26 @@ class Captures:
             yield
         except Unusable as problem:
             self.reasons.append(str(problem))
-        except Exception:
+        except Exception as error:
+            if cause_of(error) == "cannot_write":
+                self.reasons.append(f"its tensors could not be written: {first_line(error)}")
+                return
             self.reasons.append("its ops could not be recorded")
-            self.events.tell("log", text=traceback.format_exc())
+            self.log(traceback.format_exc())
 
     def add_graph(self, check: GraphCheck, *, gradients: bool) -> None:
         if len(self.files) == MOST_GRAPHS:
             return
         global_state = check.replay.global_state
         with self.noting_refusal(), global_state.same_streams(), global_state.modes():
-            if check.replay.groups:  # The other ranks would not take part.
-                raise Unusable("its graph communicates with other ranks")
             tensors = check.snapshot.clones().tensors
+            if check.replay.groups or check.graph.communicates or any(map(inner_tensors, tensors)):
+                del tensors
+                capture = record_below_subclasses(
+                    check.replay.eager, lambda: check.snapshot.clones().tensors, self.new_recorder()
+                )
+                self.write(capture, check.graph.written_for, [], is_whole_call=False)
+                return
             for tensor in tensors:
                 require_dense(tensor)
             args, holding = check.arguments.filled(tensors)
@@ -90,8 +106,8 @@ class Captures:
         *,
         is_whole_call: bool,
     ) -> None:
-        own = Path(tempfile.mkdtemp(dir=self.events.folder))
-        settings = Settings(compilation.keywords, self.set_by_setup)
+        own = Path(tempfile.mkdtemp(prefix="graph-", dir=self.folder))
+        settings = Settings(compilation.keywords, self.set_by_setup or {})
         self.reasons += [f"{x} could not be copied; set it in --setup" for x in settings.left_out]
         self.reasons += capture["losses"]
         settings.apply_to(capture)

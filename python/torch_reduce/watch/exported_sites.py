@@ -11,6 +11,7 @@ from ..capture.compilation import Compilation
 from ..internals.core import no_dispatch
 from .graph_check import GraphCheck
 from .graphs import Graph
+from .places import place_of
 from .sites import Site
 from .watcher import Watcher
 
@@ -49,7 +50,7 @@ def compilation(options: Any = None) -> Compilation:
 def make_package(watcher: Watcher, program: Any, make: functools.partial[Any]) -> Any:
     """None in a rerun that compiles nothing, or only with Dynamo."""
     graph = Graph(Reference(program.module()), compilation(make.keywords.get("inductor_configs")))
-    place = watcher.place_of("aoti_compile_and_package", 1)
+    place = place_of("aoti_compile_and_package", 1)
 
     def check() -> GraphCheck:
         return GraphCheck(graph, program.example_inputs, place, None, stands_alone=True)
@@ -83,7 +84,7 @@ def call_package(watcher: Watcher, module: Any, call: Callable[..., Any]) -> Cal
     def run(model: Any, *args: Any, **kwargs: Any) -> Any:
         if reference is None:
             problem = "this run did not make it, so the program that it stands for is unknown"
-            watcher.skip(watcher.place_of(site.name, 1), problem)
+            watcher.skip(place_of(site.name, 1), problem)
             return call(model, *args, **kwargs)
         graph.compiled = lambda args, kwargs: call(model, *args, **kwargs)
         try:

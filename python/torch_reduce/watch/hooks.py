@@ -24,7 +24,7 @@ from ..internals.inductor import tell_applications
 from ..internals.untraced import set_eval_frame, untraced
 from ..reruns.conditions import Backend
 from .graphs import DynamoGraph, Graph
-from .places import exception_fault, is_pytorchs_own_compile
+from .places import exception_fault, is_pytorchs_own_compile, place_of
 from .sites import Site
 from .timeline import Timeline
 
@@ -69,6 +69,13 @@ def uses_aot_autograd(backend: Any) -> bool:
 
     is_named = isinstance(backend, str) and backend.startswith(("inductor", "cudagraphs", "aot_"))
     return is_named or isinstance(backend, AotAutograd)
+
+
+def runs_eagerly(backend: Any) -> bool:
+    if isinstance(backend, str):
+        return backend == "eager"
+    is_listed = getattr(backend, "__module__", "").startswith(EAGER_BACKENDS)
+    return is_listed and not uses_aot_autograd(backend)
 
 
 def backend_to_use(own: Compilation, watcher: Watcher) -> str:
@@ -141,7 +148,7 @@ def watch_precompiled(watcher: Watcher) -> None:
 
     def note_and_call(call: Any, self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(self.fn, "is_watched"):
-            place = watcher.place_of("a precompiled function", 1)
+            place = place_of("a precompiled function", 1)
             watcher.skip(place, "it was loaded without the graph that it was compiled from")
         return call(self, *args, **kwargs)
 
@@ -186,12 +193,16 @@ def watch_cuda_graphs(watcher: Watcher) -> None:
     patches.REPLAY_CUDA_GRAPH.around(untraced(replay_and_judge))
 
 
-def watch_compiles(watch: Callable[[], Watcher]) -> None:
-    watcher = watch()
-    # Hooks on printing and on files run in the middle of compiled code.
+def keep_dynamo_out() -> None:
+    """Our hooks run in the middle of compiled code."""
     trace_rules.SKIP_DIRS.append(f"{PACKAGE}/")
     trace_rules._recompile_re()
     eval_frame.skip_code(patches.hooking(id, id).__code__)
+
+
+def watch_compiles(watch: Callable[[], Watcher]) -> None:
+    watcher = watch()
+    keep_dynamo_out()
     if watcher.request.profiles:
         watch_tracing(watcher)
     if watcher.tracer:
@@ -216,11 +227,7 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
     ) -> Any:
         site, call = watcher.thread.site, watcher.thread.call
         own = compilation_by(output.compiler_fn)
-        is_eager = own.backend == "eager" or (
-            not isinstance(own.backend, str)
-            and getattr(own.backend, "__module__", "").startswith(EAGER_BACKENDS)
-            and not uses_aot_autograd(own.backend)
-        )
+        is_eager = runs_eagerly(own.backend)
         is_sites = site is not None and (not is_eager or site.compilation.backend == own.backend)
         if output.export or (is_eager and not is_sites):
             return call_compiler(output, module, *examples)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..internals import patches
+from .places import place_of
 
 if TYPE_CHECKING:
     from .watcher import Watcher
@@ -41,7 +42,7 @@ def watch_archives(watch: Watch) -> None:
         if is_path(f):  # The program may remove it again.
             copy = shutil.copy(f, Path(tempfile.mkdtemp(dir=events.folder), "model.pt2"))
             events.write_status()
-            events.tell("archive", file=str(copy), place=watch().place_of(Path(f).name, 1))
+            events.tell("archive", file=str(copy), place=place_of(Path(f).name, 1))
 
     vars(save_and_tell)["unwatched"] = save
     export.save = save_and_tell
@@ -60,7 +61,7 @@ def watch_onnx_exports(watch: Watch) -> None:
         file = Path(tempfile.mkdtemp(dir=events.folder), "model.pt2")
         save_unwatched(program, file)
         events.write_status()
-        events.tell("archive", file=str(file), place=watch().place_of("torch.onnx.export", 1))
+        events.tell("archive", file=str(file), place=place_of("torch.onnx.export", 1))
         return export(model, args, *rest, **options)
 
     onnx.export = tell_and_export

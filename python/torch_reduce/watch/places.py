@@ -13,6 +13,7 @@ from typing import Any
 from ..capture.ownership import OUR_NAMES, is_users_file
 from ..common.errors import RaisedAt, describe
 from ..judging.fault import Fault
+from .event_log import Place
 
 FOR_THE_PROGRAM = ("torch.distributed", "torch._dynamo.compiled_autograd")
 
@@ -68,6 +69,11 @@ def is_pytorchs_own_compile(frame: FrameType | None) -> bool:
             return module.startswith("torch.") and not module.startswith(FOR_THE_PROGRAM)
         frame = frame.f_back
     return False
+
+
+def place_of(function: str, call: int) -> Place:
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+    return Place(*users_line(), "", function, call, process_name(), test=test)
 
 
 def process_name() -> str:

@@ -100,6 +100,7 @@ class Replay(Replays):
         self.groups: list[Any] = []  # In which the function communicates.
         self.seed: int | None = None  # In the place of the streams as the call found them.
         self.redraws = False  # Each sample has another seed.
+        self.retains_graphs = False
 
     def first(self, function: Function) -> Run:
         """A function's first run here, which shows what it does. It raises what that raises."""
@@ -191,7 +192,12 @@ class Replay(Replays):
             roots, weights = zip(*pairs)
             with self.global_state.same_streams(later=run.streams) if self.draws else NO_MODE, mode:
                 found = torch.autograd.grad(
-                    roots, [*wanted.values()], weights, create_graph=goes_on, materialize_grads=True
+                    roots,
+                    [*wanted.values()],
+                    weights,
+                    retain_graph=goes_on or self.retains_graphs,
+                    create_graph=goes_on,
+                    materialize_grads=True,
                 )
             return dict(zip(wanted, found))
 

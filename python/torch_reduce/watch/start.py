@@ -19,7 +19,6 @@ from .event_log import WATCHING, EventLog, Request
 from .files import before_each_write
 from .surroundings import Surroundings
 
-FOLDER_VARIABLE = "TORCH_REDUCE_WATCH"
 GROUP_VARIABLE = "TORCH_REDUCE_WATCHED_GROUP"
 # If the reducer was killed, process $1 is unwinding, and gets the minute of oracles/watch.h.
 GUARD = """exec 3<&0; (
@@ -85,8 +84,7 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
     return watch
 
 
-def start_from_environment() -> None:
-    folder = Path(os.environ[FOLDER_VARIABLE])
+def start_in(folder: Path) -> None:
     if not (folder / WATCHING).exists():  # The command is unwinding.
         return
     request = Request(**json.loads((folder / "request.json").read_text()))

@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Callable
 
 import torch
@@ -25,7 +26,7 @@ from .global_state import is_in_backward, wait_for_gpu
 from .graph_check import GraphCheck
 from .graph_runs import GraphRuns, is_cut_short
 from .graphs import Graph
-from .places import exception_fault, process_name, users_line
+from .places import exception_fault, place_of
 from .profile import Profiler, has_other_ranks
 from .sites import Site
 from .tracer import Tracer
@@ -93,12 +94,13 @@ class Watcher:
         if self.is_news("skipped", place.function, place.in_backward, eager_raises):
             self.events.tell("skipped", place=place, reason=reason, eager_raises=eager_raises)
 
-    def place_of(self, function: str, call: int) -> Place:
-        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
-        return Place(*users_line(), "", function, call, process_name(), test=test)
-
     def new_captures(self) -> Captures:
-        return Captures(self.request, self.events, self.set_by_setup)
+        return Captures(
+            Path(self.request.store),
+            self.events.folder,
+            self.set_by_setup if self.request.setup else None,
+            lambda text: self.events.tell("log", text=text),
+        )
 
     def function_of(self, site: Site) -> Callable[..., Any]:
         return (
@@ -133,7 +135,7 @@ class Watcher:
         self.has_failed = False
         self.events.counts["calls"] += 1
         site.history.calls += 1
-        place = self.place = self.place_of(site.name, site.history.calls)
+        place = self.place = place_of(site.name, site.history.calls)
         place.module = site.name if site.module is not None else ""
         if self.is_news("called", site.history.number):
             self.events.write_status()
@@ -234,7 +236,7 @@ class Watcher:
             return graph.compiled(*args)
         if self.thread.call is not None:
             return self.graphs.run(graph, args, self.thread.call)
-        place = self.place or self.place_of("a compiled graph", graph.runs + 1)
+        place = self.place or place_of("a compiled graph", graph.runs + 1)
         with self.events.doing("running", place):
             return self.graphs.run(graph, args, Call(dataclasses.replace(place, in_backward=False)))
 

@@ -16,6 +16,7 @@ from typing import IO
 
 import torch
 
+from ..common.folders import bytes_in
 from ..internals import core
 
 MOST_BYTES = 2 << 30
@@ -43,15 +44,6 @@ def toolchain() -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def bytes_in(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):  # Another run is at work.
-                total += Path(parent, name).lstat().st_size
-    return total
-
-
 def trim(root: Path, most_bytes: int = MOST_BYTES) -> None:
     """Whole folders go, since their files belong together: the longest unused first."""
     locks = sorted(root.glob("*.lock"), key=lambda lock: -lock.stat().st_mtime)
@@ -72,7 +64,8 @@ def claim(root: Path) -> Path:
         stamp.touch()
         trim(root)
     folder = root / toolchain()
-    HELD.append(folder.with_suffix(".lock").open("w"))
+    # NFS gives a shared lock only on a file that is open for reading.
+    HELD.append(folder.with_suffix(".lock").open("w+"))
     fcntl.flock(HELD[-1], fcntl.LOCK_SH)
     folder.mkdir(exist_ok=True)
     return folder

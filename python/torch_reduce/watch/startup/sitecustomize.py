@@ -14,7 +14,9 @@ def start() -> None:
     # Under another name, since the program may use the library too, or lack it.
     package = sys.modules["_torch_reduce"] = types.ModuleType("_torch_reduce")
     package.__path__ = [str(here.parents[1])]
-    importlib.import_module("_torch_reduce.watch.start").start_from_environment()
+    folder = Path(os.environ["TORCH_REDUCE_WATCH"])
+    part = "guarding" if (folder / "guard.json").exists() else "watch"
+    importlib.import_module(f"_torch_reduce.{part}.start").start_in(folder)
 
     sys.path[:] = [entry for entry in sys.path if Path(entry) != here]
     if importlib.machinery.PathFinder.find_spec(__name__):  # The one that this file hides.

@@ -1,0 +1,1 @@
+"""Sampled checks inside a real job, which must go on whatever happens to them."""

@@ -1,0 +1,185 @@
+"""Takes each run of one compiled graph past the guard."""
+
+from __future__ import annotations
+
+import contextvars
+import dataclasses
+import gc
+import shlex
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..capture.recorder import tensors_in
+from ..common.errors import Unusable, cause_of, first_line, summary
+from ..internals.dynamo import is_fake
+from ..internals.untraced import unobserved, untraced
+from ..judging.fault import Fault
+from ..results import CompilerFault
+from ..watch.event_log import Place
+from ..watch.global_state import is_capturing, is_in_backward
+from ..watch.graph_check import GraphCheck
+from ..watch.graphs import DynamoGraph
+from ..watch.places import place_of
+from ..watch.snapshot import CannotCompare
+from .checking import find_fault
+from .job import ACTIVE, FoundFault, Job
+from .room import Footprint, free_bytes
+from .saving import name_of, save
+
+# A first check also compiles, so it says little about the seconds that the next will take.
+LONGEST_GUESS = 0.25
+NO_ROOM = "there is too little memory to run it a second time"
+TURN = threading.Lock()
+
+
+@dataclass
+class Finding:
+    check: GraphCheck
+    place: Place
+    fault: Fault
+    is_confirmed: bool = False
+
+
+def in_words(place: Place) -> str:
+    where = f"call {place.call} of {place.function} ({Path(place.file).name}:{place.line})"
+    return f"the backward of {where}" if place.in_backward else where
+
+
+def reason_for(error: Exception) -> str:
+    if cause_of(error) == "out_of_memory":
+        return NO_ROOM
+    is_ours = isinstance(error, (CannotCompare, Unusable))
+    return str(error) if is_ours else f"our check fails: {summary(error)}"
+
+
+class GuardedGraph:
+    def __init__(self, graph: DynamoGraph, name: str) -> None:
+        self.graph, self.name = graph, name
+        self.footprint = Footprint(graph.module)
+        self.cost: float | None = None  # Of a check, in seconds. None until the first.
+        self.runs_eagerly = False
+        # It is the job's fault only once the job raises too, or runs the backward.
+        self.suspected: Finding | None = None
+        self.told: dict[str, FoundFault] = {}
+
+    def run(self, args: Sequence[Any]) -> Any:
+        graph = self.graph
+        if self.runs_eagerly:
+            return graph.reference(*args)
+        if not ACTIVE:
+            return graph.compiled(*args)
+        job, now = ACTIVE[-1], time.monotonic()
+        job.calls += 1
+        graph.runs += 1
+        if self.cost is None or job.sampler.is_due(job.calls, self.cost, now):
+            self.sample(job, args)
+        job.log_counts_if_due(now)
+        if self.suspected is not None:
+            return self.run_suspected(job, self.suspected, args)
+        return graph.reference(*args) if self.runs_eagerly else graph.compiled(*args)
+
+    def sample(self, job: Job, args: Sequence[Any]) -> None:
+        if is_capturing() or is_in_backward() or any(map(is_fake, tensors_in(args))):
+            return
+        if not TURN.acquire(blocking=False):  # Another thread's check is under way.
+            return
+        start, place = time.monotonic(), place_of(self.name, self.graph.runs)
+        try:
+            finding = self.check(job, args, place)
+        finally:
+            TURN.release()
+        end, is_first = time.monotonic(), self.cost is None
+        job.sampler.note_check(start, end, is_sample=not is_first)
+        self.cost = min(end - start, LONGEST_GUESS) if is_first else end - start
+        if finding is None:
+            return
+        if finding.place.in_backward or (finding.fault.raised and not self.may_run_eagerly(job)):
+            self.suspected = finding
+        else:
+            self.report(job, finding)
+
+    def check(self, job: Job, args: Sequence[Any], place: Place) -> Finding | None:
+        check = None
+        try:
+            if self.footprint.on_host(args) > free_bytes():
+                raise CannotCompare(NO_ROOM)
+            with unobserved():
+                check = GraphCheck(self.graph, args, place, None)
+                fault, in_backward = find_fault(self.graph, check)
+        except Exception as error:
+            reason = reason_for(error)
+            if reason not in job.reasons and not isinstance(error, (CannotCompare, Unusable)):
+                job.log(traceback.format_exc())
+            job.skip(in_words(place), reason)
+            is_exhausted = cause_of(error) == "out_of_memory"
+        else:
+            job.compared += 1
+            self.suspected = None
+            if fault is None:
+                return None
+            check.arguments.tensors = []
+            check.snapshot.let_go()
+            return Finding(check, dataclasses.replace(place, in_backward=in_backward), fault)
+        del check
+        if is_exhausted:  # The error and its run hold each other.
+            gc.collect()
+            torch.cuda.empty_cache()
+        return None
+
+    def may_run_eagerly(self, job: Job) -> bool:
+        """Eagerly its collectives could come in another order than those of the other ranks."""
+        return job.settings.on_fault == "eager" and not self.graph.communicates
+
+    def run_suspected(self, job: Job, finding: Finding, args: Sequence[Any]) -> Any:
+        if not finding.place.in_backward:
+            self.suspected = None
+            try:
+                return self.graph.compiled(*args)
+            except Exception:
+                self.report(job, finding)
+                raise
+        result = (self.graph.reference if self.may_run_eagerly(job) else self.graph.compiled)(*args)
+        # PyTorch's configs are context variables, and a GPU's backward has a thread of its own.
+        context = contextvars.copy_context()
+        confirm = untraced(lambda _: context.run(self.confirm, job, finding))
+        older = {x.grad_fn for x in tensors_in(args)}
+        for node in {x.grad_fn for x in tensors_in(result)} - older - {None}:
+            node.register_prehook(confirm)  # type: ignore[union-attr]
+        return result
+
+    def confirm(self, job: Job, finding: Finding) -> None:
+        if not finding.is_confirmed:
+            finding.is_confirmed, self.suspected = True, None
+            self.report(job, finding)
+
+    def report(self, job: Job, finding: Finding) -> None:
+        name = name_of(self.graph.module.code, finding.place, finding.fault)
+        self.runs_eagerly = self.may_run_eagerly(job)
+        if name not in self.told or self.told[name] not in job.faults:
+            self.told[name] = found = self.saved(job, finding, name)
+            job.faults.append(found)
+            job.say(found.message)
+        if job.settings.on_fault == "raise":
+            raise CompilerFault(self.told[name].message)
+
+    def saved(self, job: Job, finding: Finding, name: str) -> FoundFault:
+        check, place, fault = finding.check, finding.place, finding.fault
+        message, folder = f"{in_words(place)} is wrong: {fault.message}. ", None
+        if self.runs_eagerly:
+            message += "That graph runs eagerly from here on. "
+        elif job.settings.on_fault == "eager":
+            message += "That graph stays compiled, since it communicates with other ranks. "
+        try:
+            with unobserved():
+                folder = save(check, name, place, fault, job.settings, job.log)
+            message += f"To reduce it: torch-reduce {shlex.quote(str(folder))}"
+        except Exception as error:
+            message += f"It could not be saved: {first_line(error)}"
+        return FoundFault(fault.kind, message, folder)

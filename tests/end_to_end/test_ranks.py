@@ -1,0 +1,69 @@
+"""Jobs of several ranks, and tensor subclasses: their faults end as graphs for one process."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import FAULTS, command, result_of, run_python
+
+LAUNCH = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--standalone"]
+LAUNCH += ["--local-addr", "127.0.0.1", "ranks.py"]
+STYLES = ["ddp", "fsdp_in_place", "fsdp_wrapped", "fsdp_whole", "checkpoint", "tensor", "sequence"]
+
+
+@pytest.fixture(autouse=True)
+def with_program(in_own_folder, cache):
+    shutil.copy(Path(__file__).parent / "programs/ranks.py", ".")
+
+
+def weights():
+    return [Path(f"weights-{rank}.txt").read_text() for rank in (0, 1)]
+
+
+def assert_is_one_process(result):
+    assert (result["verified"], result["after"]["ops"]) == (True, 1)
+    assert "distributed" not in Path("reduced/repro.py").read_text()
+
+
+def test_the_guard_checks_every_style_and_leaves_the_weights_bit_for_bit():
+    assert run_python(*LAUNCH, "aot_eager", *STYLES).returncode == 0
+    unguarded = weights()
+    run = command("guard", "--overhead", 100, "--", sys.executable, *LAUNCH, "aot_eager", *STYLES)
+    counts = re.findall(r"compared (\d+) of (\d+) calls of compiled graphs\.", run.stderr)
+    assert len(counts) == 2 and all(compared == calls for compared, calls in counts), run.stderr
+    assert weights() == unguarded
+
+
+def test_a_fault_on_one_rank_of_a_guarded_job_stops_nobody_and_is_reduced_alone():
+    run = command("guard", "--on-fault", "eager", "--", sys.executable, *LAUNCH, "wrong", "tensor")
+    assert "(rank 1): call 1 of Model.forward" in run.stderr
+    assert "stays compiled, since it communicates" in run.stderr
+    Path("ranks.py").unlink()
+    (folder,) = Path("faults").glob("*-value-*")
+    assert_is_one_process(result_of(folder, "--no-explain"))
+
+
+@pytest.mark.slow
+def test_every_style_is_cleared():
+    result = result_of("check", "--", sys.executable, *LAUNCH, "aot_eager", *STYLES)
+    assert (result["compared"]["processes"], result["compared"]["skipped"]) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    "style", [pytest.param(x, marks=[pytest.mark.slow] * (x != "sequence")) for x in STYLES]
+)
+def test_a_fault_on_one_rank_ends_as_one_op(style):
+    assert_is_one_process(result_of("--no-explain", "--", sys.executable, *LAUNCH, "wrong", style))
+
+
+def test_a_fault_below_a_subclass_ends_as_a_graph():
+    Path("script.py").write_text(
+        "import torch\nfrom torch.testing._internal.two_tensor import TwoTensor\n"
+        "x = TwoTensor(torch.randn(4), torch.randn(4))\n"
+        "torch.compile(lambda x: (x * 2).tanh() + 1)(x)\n"
+    )
+    backend = f"{FAULTS}/backends.py:wrong_tanh"
+    assert_is_one_process(result_of("script.py", "--backend", backend, "--no-explain"))
+    assert "TwoTensor" not in Path("reduced/repro.py").read_text()
