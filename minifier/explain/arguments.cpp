@@ -6,6 +6,7 @@
 #include "graph/python/names.h"
 #include "minifier/editing/rewrite.h"
 #include "minifier/explain/factors.h"
+#include "minifier/shapes/axes.h"
 
 namespace torch_reduce {
 namespace {
@@ -82,22 +83,39 @@ Argument from_the_end(Argument axes, const Sizes& sizes) {
   return axes;
 }
 
+/// With one dim of an input a little larger, or all of them.
+std::vector<Graph> a_little_larger(const Graph& graph, Toolkit tools) {
+  constexpr int64_t kMostGrowth = 4;
+  const Axes axes(graph, inputs_to_vary(graph), tools);
+  std::vector<Graph> graphs;
+  for (int64_t growth = 1; growth <= kMostGrowth; ++growth) {
+    Sizes all = axes.present();
+    for (size_t axis = 0; axis < axes.count(); ++axis) {
+      if (!axes[axis].input) continue;
+      all[axis] += growth;
+      if (const auto sketch = axes.with(axis, all[axis])) graphs.push_back(sketch->realise());
+    }
+    if (const auto sketch = axes.at(all)) graphs.push_back(sketch->realise());
+  }
+  return graphs;
+}
+
 /// A tensor can be too small for the op without its flag, as without `ceil_mode`.
-Graph with_room_for_flag(const Graph& graph, size_t index, size_t i,
-                         const std::vector<Condition>& known, Toolkit tools) {
+Graph with_room_for_flag(const Graph& graph, size_t index, size_t i, Experiment& experiment) {
+  constexpr int kMostTried = 6;
   const auto has_room = [&](Graph other) {
     bool* flag = other.calls.at(index).arguments.at(i).as<bool>();
     if (flag == nullptr) return true;
     *flag = !*flag;
-    return validated(other, tools.evaluator).has_value();
+    return validated(other, experiment.tools().evaluator).has_value();
   };
   if (graph.calls[index].arguments[i].as<bool>() == nullptr || has_room(graph)) return graph;
-  for (const Condition& condition : known) {
-    for (const Trial& trial : condition.trials) {
-      if (!trial.size || trial.result != Trial::Result::fails || !trial.variation) continue;
-      const Graph& resized = trial.variation->graph.value();
-      if (resized.calls.size() == graph.calls.size() && has_room(resized)) return resized;
-    }
+  int tried = 0;
+  for (const Graph& larger : a_little_larger(graph, experiment.tools())) {
+    if (larger.calls.size() != graph.calls.size() || !has_room(larger)) continue;
+    const Trial trial = experiment.run({{"larger", larger}}).at(0);
+    if (trial.result == Trial::Result::fails) return trial.variation->graph.value();
+    if (++tried == kMostTried) break;
   }
   return graph;
 }
@@ -148,8 +166,7 @@ Question ask_about_argument(Graph graph, size_t index, size_t i, const std::stri
 
 }  // namespace
 
-std::vector<Condition> explain_arguments(const Graph& graph, const std::vector<Condition>& known,
-                                         Experiment& experiment) {
+std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment) {
   if (graph.op_count() > kMostOpsVaried) return {};
   const Names names = name_values(graph);
   std::vector<Question> questions;
@@ -167,7 +184,7 @@ std::vector<Condition> explain_arguments(const Graph& graph, const std::vector<C
       }
       // The lengths of a mask, say, only follow the tensors.
       if (!call.bodies.empty() && !parameter.keyword_only) continue;
-      const Graph& roomy = with_room_for_flag(graph, index, i, known, experiment.tools());
+      const Graph roomy = with_room_for_flag(graph, index, i, experiment);
       questions.push_back(ask_about_argument(roomy, index, i, name, experiment.users()));
     }
   }

@@ -31,7 +31,7 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   add(explain_sizes(graph, experiment));
   add(explain_limits(graph, experiment));
   add(explain_tensors(graph, experiment));
-  add(explain_arguments(graph, explanation.conditions, experiment));
+  add(explain_arguments(graph, experiment));
   if (request.varies_compilation) {
     add(explain_compilation(graph, request.other_device, experiment));
   }

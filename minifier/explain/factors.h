@@ -14,9 +14,8 @@ std::vector<Condition> explain_sizes(const Graph& graph, Experiment& experiment)
 std::vector<Condition> explain_limits(const Graph& graph, Experiment& experiment);
 /// The layout, dtype and values of the inputs.
 std::vector<Condition> explain_tensors(const Graph& graph, Experiment& experiment);
-/// The ops' own arguments. `known` may have failing trials at other sizes.
-std::vector<Condition> explain_arguments(const Graph& graph, const std::vector<Condition>& known,
-                                         Experiment& experiment);
+/// The ops' own arguments.
+std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment);
 /// The earlier calls, and what the graph does between calls.
 std::vector<Condition> explain_steps(const Graph& graph, Experiment& experiment);
 /// Compile options, other backends, and the other device if one is named.

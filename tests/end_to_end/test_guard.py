@@ -87,6 +87,7 @@ def test_a_late_recompile_is_saved_once_and_reduced_without_the_job():
     assert run.stdout == "out\n"
     assert "compared 2 of 100 calls of compiled graphs, and found 1 fault" in run.stderr
     (folder,) = saved()
+    assert "call 51 of <lambda> (job.py:" in run.stderr
     assert f"torch-reduce {folder.absolute()}" in run.stderr
     Path("job.py").unlink()
     shutil.move(folder, "elsewhere")

@@ -38,7 +38,7 @@ def test_the_guard_checks_every_style_and_leaves_the_weights_bit_for_bit():
 
 def test_a_fault_on_one_rank_of_a_guarded_job_stops_nobody_and_is_reduced_alone():
     run = command("guard", "--on-fault", "eager", "--", sys.executable, *LAUNCH, "wrong", "tensor")
-    assert "(rank 1): call 1 of Model.forward" in run.stderr
+    assert "(rank 1): call 1 of Model" in run.stderr
     assert "stays compiled, since it communicates" in run.stderr
     Path("ranks.py").unlink()
     (folder,) = Path("faults").glob("*-value-*")

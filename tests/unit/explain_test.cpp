@@ -132,6 +132,16 @@ TEST_F(Explaining, LeadsWithAFlag) {
   EXPECT_EQ(titles(found).at(0), "avg_pool2d has ceil_mode=True");
 }
 
+TEST_F(Explaining, FindsAFlagWhereEveryDimIsTooSmallWithoutIt) {
+  const auto failing =
+      graph("return torch.ops.aten.avg_pool2d(x, [2, 2], [2, 2], [0, 0], True)", {"f32[1,1,1]"});
+  const auto found = explanation_of(failing, [](const Graph& p) {
+    return *find_call(p, "avg_pool2d")->argument("ceil_mode")->as<bool>() &&
+           operand_of(p, "avg_pool2d")->sizes.back() % 2 == 1;
+  });
+  EXPECT_EQ(titles(found).at(0), "avg_pool2d has ceil_mode=True");
+}
+
 TEST_F(Explaining, NamesTheLimitThatAResultExceeds) {
   const auto failing = graph("return (x * 0 + 3) * 1000000007", {"i64[2]"});
   const auto found = explanation_of(failing, [](const Graph& p) {

@@ -9,7 +9,7 @@ import shlex
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,8 +60,8 @@ def reason_for(error: Exception) -> str:
 
 
 class GuardedGraph:
-    def __init__(self, graph: DynamoGraph, name: str) -> None:
-        self.graph, self.name = graph, name
+    def __init__(self, graph: DynamoGraph, name: str, calls: Iterator[int]) -> None:
+        self.graph, self.name, self.calls = graph, name, calls
         self.footprint = Footprint(graph.module)
         self.cost: float | None = None  # Of a check, in seconds. None until the first.
         self.runs_eagerly = False
@@ -77,20 +77,20 @@ class GuardedGraph:
             return graph.compiled(*args)
         job, now = ACTIVE[-1], time.monotonic()
         job.calls += 1
-        graph.runs += 1
+        call = next(self.calls)
         if self.cost is None or job.sampler.is_due(job.calls, self.cost, now):
-            self.sample(job, args)
+            self.sample(job, call, args)
         job.log_counts_if_due(now)
         if self.suspected is not None:
             return self.run_suspected(job, self.suspected, args)
         return graph.reference(*args) if self.runs_eagerly else graph.compiled(*args)
 
-    def sample(self, job: Job, args: Sequence[Any]) -> None:
+    def sample(self, job: Job, call: int, args: Sequence[Any]) -> None:
         if is_capturing() or is_in_backward() or any(map(is_fake, tensors_in(args))):
             return
         if not TURN.acquire(blocking=False):  # Another thread's check is under way.
             return
-        start, place = time.monotonic(), place_of(self.name, self.graph.runs)
+        start, place = time.monotonic(), place_of(self.name, call)
         try:
             finding = self.check(job, args, place)
         finally:

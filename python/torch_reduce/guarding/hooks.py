@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
+from itertools import count
+from types import CodeType
 from typing import Any
 
-from torch import fx
+from torch import fx, nn
 
 from ..capture.compilation import compilation_by
 from ..common.errors import summary
@@ -15,16 +18,30 @@ from ..watch.hooks import keep_dynamo_out, runs_eagerly
 from .guarded_graph import GuardedGraph
 from .job import ACTIVE
 
+# A function's calls are numbered on through its recompiles.
+CALLS: dict[tuple[CodeType, str], Iterator[int]] = {}
+
+
+def function_name(frame: Any) -> str:
+    """Dynamo wraps PyTorch's own modules in a function, which has them as `fn`."""
+    code, variables = frame.f_code, frame.f_locals
+    owner = variables.get({"forward": "self", "inner": "fn"}.get(code.co_name, ""))
+    if isinstance(owner, nn.Module):
+        return type(owner).__name__
+    return str(code.co_name)
+
 
 def compile_and_guard(call: Any, output: Any, module: fx.GraphModule, *examples: Any) -> Any:
     guarded = None
     if ACTIVE and not output.export:
-        code = output.root_tx.f_code
-        name = getattr(code, "co_qualname", code.co_name).rpartition(">.")[2]
-        with noting_failure(name):
+        with noting_failure():
             compilation = compilation_by(output.compiler_fn)
             if not runs_eagerly(compilation.backend):
-                guarded = GuardedGraph(DynamoGraph(module, compilation, output.compiler_fn), name)
+                graph = DynamoGraph(module, compilation, output.compiler_fn)
+                name = function_name(output.root_tx)
+                guarded = GuardedGraph(
+                    graph, name, CALLS.setdefault((output.root_tx.f_code, name), count(1))
+                )
     compiled = call(output, module, *examples)
     if guarded is None:
         return compiled
@@ -33,11 +50,11 @@ def compile_and_guard(call: Any, output: Any, module: fx.GraphModule, *examples:
 
 
 @contextlib.contextmanager
-def noting_failure(name: str) -> Any:
+def noting_failure() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        ACTIVE[-1].say(f"a graph of {name} runs UNGUARDED, since {summary(error)}")
+        ACTIVE[-1].say(f"a graph runs UNGUARDED, since {summary(error)}")
 
 
 def guard_compiles() -> None:
