@@ -57,6 +57,16 @@ def reduce_model(options: dict[str, Any], named: dict[str, str], files: Files) -
         return "", {str(file.relative_to(output)): file.read_bytes() for file in written}
 
 
+def cpus_and_gpus(options: dict[str, Any], nodes: list[dict[str, float]]) -> tuple[int, int]:
+    """With a CUDA device named, a task waits for a GPU, which an autoscaler then starts."""
+    with_gpu = [node for node in nodes if node.get("GPU")]
+    gpus = int(options.get("device", "cuda" if with_gpu else "cpu").startswith("cuda"))
+    jobs = options.get("jobs", DEFAULT_JOBS)
+    # A task that asks for more than any suitable node has would wait for ever.
+    most = max((node.get("CPU", 0) for node in (with_gpu if gpus else nodes)), default=0)
+    return min(jobs, int(most)) or jobs, gpus
+
+
 def main(address: str) -> None:
     try:
         import ray
@@ -68,16 +78,12 @@ def main(address: str) -> None:
     models = next(requests)
     ray.init(address=address, log_to_driver=False)
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    has_gpu = any(node.get("GPU") for node in nodes)
-    # A task that asks for more than any node has would wait for ever.
-    most_cpus = int(max(node.get("CPU", 1) for node in nodes))
     # A process whose GPU has faulted is of no more use, and Ray would hand it the next model.
     tasks = ray.remote(reduce_model), ray.remote(max_calls=1)(reduce_model)
     running = {}
     for model in models:
         options = model["options"]
-        options["jobs"] = min(options.get("jobs", DEFAULT_JOBS), most_cpus)
-        gpus = int(has_gpu and options.get("device") != "cpu")
+        options["jobs"], gpus = cpus_and_gpus(options, nodes)
         resources = tasks[gpus].options(name=model["name"], num_cpus=options["jobs"], num_gpus=gpus)
         running[resources.remote(options, *pack(options))] = model
     while running:

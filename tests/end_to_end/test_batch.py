@@ -9,6 +9,8 @@ import pytest
 import torch
 from helpers import COMMAND, command, corpus_case, result_of, save
 
+from torch_reduce.ray_batch import cpus_and_gpus
+
 # An oracle with two faults.
 TEST = "grep -q -e tanh -e erf repro.py"
 
@@ -99,3 +101,16 @@ def test_five_faults_in_three_hosts(cluster, cache):
     for index in (here, on_ray_with_a_killed_task(cluster, *arguments)):
         assert members(index) == [3] * 5
         assert (index["counts"]["match"], index["counts"]["error"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "nodes", "wanted"),
+    [
+        ({"jobs": 8}, [{"CPU": 16}, {"CPU": 4, "GPU": 1}], (4, 1)),
+        ({"jobs": 8, "device": "cpu"}, [{"CPU": 16}, {"CPU": 4, "GPU": 1}], (8, 0)),
+        ({"device": "cuda"}, [{"CPU": 1}], (2, 1)),
+        ({}, [{"CPU": 1}], (1, 0)),
+    ],
+)
+def test_a_ray_task_asks_for_what_one_node_can_give(options, nodes, wanted):
+    assert cpus_and_gpus(options, nodes) == wanted

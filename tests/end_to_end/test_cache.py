@@ -1,5 +1,6 @@
 """The cache that runs share."""
 
+import errno
 import fcntl
 import os
 from pathlib import Path
@@ -84,3 +85,12 @@ def test_an_early_run_of_the_reproducer_is_a_fresh_process_and_is_not_repeated(f
     )
     assert result["verified"] == fails_when_fresh
     assert (log.read_text() == ".") == fails_when_fresh
+
+
+def test_the_cache_is_locked_as_nfs_allows(monkeypatch):
+    def flock(file, operation):
+        if not (file.readable() if operation & fcntl.LOCK_SH else file.writable()):
+            raise OSError(errno.EBADF, "Bad file descriptor")
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    assert lasting_cache.claim(Path("kernels")).is_dir()

@@ -159,6 +159,22 @@ def test_a_check_that_cannot_be_made_stops_nothing(name, stand_in, reason, monke
     assert "compared 0 of 1 call" in said and reason in said
 
 
+def test_a_signal_during_a_check_reaches_the_job():
+    def backend(module, _inputs):
+        return lambda *args: signal.raise_signal(signal.SIGUSR1) or module(*args)
+
+    def handler(*_):
+        raise TimeoutError(torch.is_grad_enabled())
+
+    before = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with torch_reduce.guard(on_fault="eager") as job, pytest.raises(TimeoutError):
+            torch.compile(torch.sin, backend=backend)(torch.ones(1))
+        assert (job.compared, job.faults, signal.getsignal(signal.SIGUSR1)) == (1, [], handler)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
 def test_a_cgroup_bounds_the_memory_for_a_check():
     for name, text in {
         "proc/meminfo": "MemAvailable: 100 kB\n",

@@ -32,6 +32,7 @@ from .checking import find_fault
 from .job import ACTIVE, FoundFault, Job
 from .room import Footprint, free_bytes
 from .saving import name_of, save
+from .signals import handlers_deferred
 
 # A first check also compiles, so it says little about the seconds that the next will take.
 LONGEST_GUESS = 0.25
@@ -92,7 +93,8 @@ class GuardedGraph:
             return
         start, place = time.monotonic(), place_of(self.name, call)
         try:
-            finding = self.check(job, args, place)
+            with handlers_deferred():
+                finding = self.check(job, args, place)
         finally:
             TURN.release()
         end, is_first = time.monotonic(), self.cost is None
@@ -163,9 +165,10 @@ class GuardedGraph:
         name = name_of(self.graph.module.code, finding.place, finding.fault)
         self.runs_eagerly = self.may_run_eagerly(job)
         if name not in self.told or self.told[name] not in job.faults:
-            self.told[name] = found = self.saved(job, finding, name)
-            job.faults.append(found)
-            job.say(found.message)
+            with handlers_deferred():
+                self.told[name] = found = self.saved(job, finding, name)
+                job.faults.append(found)
+                job.say(found.message)
         if job.settings.on_fault == "raise":
             raise CompilerFault(self.told[name].message)
 

@@ -42,7 +42,7 @@ def free_bytes(root: Path = Path("/")) -> int:
 
 def bytes_of(tensor: Tensor) -> int:
     """Symbolic sizes count as they were at the compile. To ask for more would add guards."""
-    sizes = (x if isinstance(x, int) else x.node.hint or 1 for x in tensor.shape)
+    sizes = (x if isinstance(x, int) else getattr(x.node, "hint", None) or 1 for x in tensor.shape)
     return math.prod(sizes) * tensor.element_size()
 
 
