@@ -72,6 +72,21 @@ def test_a_job_under_inductor_keeps_its_weights_bit_for_bit(cache):
     assert "compared 4 of 4 calls of compiled graphs. This is no all-clear" in log.read_text()
 
 
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_a_compiled_optimizer_is_compared(is_wrong):
+    weight = nn.Parameter(torch.randn(5))
+    optimizer = torch.optim.Adam([weight])
+
+    def backend(module, _inputs):
+        return lambda *args: (module(*args), is_wrong and weight.data.add_(1))[0]
+
+    with torch_reduce.guard(overhead=100) as job:
+        for _ in range(2):
+            weight.grad = torch.randn(5)
+            torch.compile(optimizer.step, backend=backend)()
+    assert (job.calls, job.compared, len(job.faults)) == (2, 2, is_wrong)
+
+
 def test_the_job_may_still_retain_its_graph():
     with torch_reduce.guard() as job:
         net = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4), nn.LayerNorm(4))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any, Callable
 
 import torch
 
@@ -23,17 +24,17 @@ from ..watch.snapshot import CannotCompare
 
 
 @contextlib.contextmanager
-def alone(graph: DynamoGraph) -> Iterator[None]:
+def alone(graph: DynamoGraph) -> Iterator[Callable[[], bool]]:
     """No check communicates, so no rank ever waits for another's, or for one that has failed."""
     if not has_other_ranks():
-        yield
+        yield lambda: False
         return
     is_cxx = graph.options().get("cpp_wrapper", torch._inductor.config.cpp_wrapper)
     if graph.may_write_unseen or (graph.is_inductors and is_cxx):
         raise CannotCompare("its own kernels may communicate with other ranks")
     with run_plainly(), LocalCollectives() as mode:
         try:
-            yield
+            yield lambda: mode.has_met_collective
         finally:
             graph.communicates |= mode.has_met_collective
 
@@ -65,6 +66,16 @@ def fault_in_backward(check: GraphCheck) -> Fault | None:
     if fault and fault.raised:
         raise CannotCompare(f"its backward raises on clones: {fault.message}")
     return fault
+
+
+def fault_in_real_run(graph: DynamoGraph, check: GraphCheck, result: Any) -> Fault | None:
+    """Right after it. Raises CannotCompare."""
+    real = check.real_run(result)
+    with alone(graph) as has_communicated:
+        eager = check.reference()
+        if has_communicated():
+            raise CannotCompare("it holds its own tensors, and communicates with other ranks")
+        return check.forward(real, eager).fault
 
 
 def find_fault(graph: DynamoGraph, check: GraphCheck) -> tuple[Fault | None, bool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import dataclasses
 import gc
@@ -28,7 +29,7 @@ from ..watch.graph_check import GraphCheck
 from ..watch.graphs import DynamoGraph
 from ..watch.places import place_of
 from ..watch.snapshot import CannotCompare
-from .checking import find_fault
+from .checking import fault_in_real_run, find_fault
 from .job import ACTIVE, FoundFault, Job
 from .room import Footprint, free_bytes
 from .saving import name_of, save
@@ -53,11 +54,28 @@ def in_words(place: Place) -> str:
     return f"the backward of {where}" if place.in_backward else where
 
 
-def reason_for(error: Exception) -> str:
-    if cause_of(error) == "out_of_memory":
-        return NO_ROOM
-    is_ours = isinstance(error, (CannotCompare, Unusable))
-    return str(error) if is_ours else f"our check fails: {summary(error)}"
+def can_check(args: Sequence[Any]) -> bool:
+    """Nothing is computed while a CUDA graph is recorded, or while a tracer is at work."""
+    is_busy = TURN.locked() or is_in_backward()
+    return not (is_busy or is_capturing() or any(map(is_fake, tensors_in(args))))
+
+
+@contextlib.contextmanager
+def own_work(job: Job, place: Place) -> Iterator[None]:
+    """No failure in it reaches the job."""
+    try:
+        with unobserved():
+            yield
+    except Exception as error:
+        if cause_of(error) == "out_of_memory":
+            job.skip(in_words(place), NO_ROOM)
+            traceback.clear_frames(error.__traceback__)  # They hold the run's tensors.
+            gc.collect()
+            torch.cuda.empty_cache()
+        elif isinstance(error, (CannotCompare, Unusable)):
+            job.skip(in_words(place), str(error))
+        else:
+            job.skip(in_words(place), f"our check fails: {summary(error)}", traceback.format_exc())
 
 
 class GuardedGraph:
@@ -79,61 +97,66 @@ class GuardedGraph:
         job, now = ACTIVE[-1], time.monotonic()
         job.calls += 1
         call = next(self.calls)
-        if self.cost is None or job.sampler.is_due(job.calls, self.cost, now):
-            self.sample(job, call, args)
         job.log_counts_if_due(now)
+        is_due = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
+        if is_due and can_check(args):
+            place = place_of(self.name, call)
+            if graph.held():
+                return self.run_and_compare(job, place, args)
+            with self.sampling(job), own_work(job, place):
+                self.check_on_clones(job, place, args)
+            self.report_if_certain(job)
         if self.suspected is not None:
             return self.run_suspected(job, self.suspected, args)
         return graph.reference(*args) if self.runs_eagerly else graph.compiled(*args)
 
-    def sample(self, job: Job, call: int, args: Sequence[Any]) -> None:
-        if is_capturing() or is_in_backward() or any(map(is_fake, tensors_in(args))):
-            return
-        if not TURN.acquire(blocking=False):  # Another thread's check is under way.
-            return
-        start, place = time.monotonic(), place_of(self.name, call)
-        try:
-            with handlers_deferred():
-                finding = self.check(job, args, place)
-        finally:
-            TURN.release()
-        end, is_first = time.monotonic(), self.cost is None
-        job.sampler.note_check(start, end, is_sample=not is_first)
-        self.cost = min(end - start, LONGEST_GUESS) if is_first else end - start
-        if finding is None:
-            return
-        if finding.place.in_backward or (finding.fault.raised and not self.may_run_eagerly(job)):
-            self.suspected = finding
-        else:
-            self.report(job, finding)
+    def check_on_clones(self, job: Job, place: Place, args: Sequence[Any]) -> None:
+        check = self.new_check(args, place)
+        self.take(job, check, *find_fault(self.graph, check))
 
-    def check(self, job: Job, args: Sequence[Any], place: Place) -> Finding | None:
-        check = None
-        try:
-            if self.footprint.on_host(args) > free_bytes():
-                raise CannotCompare(NO_ROOM)
-            with unobserved():
-                check = GraphCheck(self.graph, args, place, None)
-                fault, in_backward = find_fault(self.graph, check)
-        except Exception as error:
-            reason = reason_for(error)
-            if reason not in job.reasons and not isinstance(error, (CannotCompare, Unusable)):
-                job.log(traceback.format_exc())
-            job.skip(in_words(place), reason)
-            is_exhausted = cause_of(error) == "out_of_memory"
-        else:
-            job.compared += 1
+    def run_and_compare(self, job: Job, place: Place, args: Sequence[Any]) -> Any:
+        """Compiled code that holds its tensors, as an optimizer's does, cannot run on clones."""
+        with self.sampling(job):
+            check = None
+            with own_work(job, place):
+                check = self.new_check(args, place)
+            result = self.graph.compiled(*args)
+            if check is not None:
+                with own_work(job, place):
+                    self.take(job, check, fault_in_real_run(self.graph, check, result))
+        self.report_if_certain(job)
+        return result
+
+    @contextlib.contextmanager
+    def sampling(self, job: Job) -> Iterator[None]:
+        start, is_first = time.monotonic(), self.cost is None
+        with handlers_deferred(), TURN:
+            yield
+            end = time.monotonic()
+            job.sampler.note_check(start, end, is_sample=not is_first)
+            self.cost = min(end - start, LONGEST_GUESS) if is_first else end - start
+
+    def new_check(self, args: Sequence[Any], place: Place) -> GraphCheck:
+        if self.footprint.on_host(args, self.graph.held()) > free_bytes():
+            raise CannotCompare(NO_ROOM)
+        return GraphCheck(self.graph, args, place, None)
+
+    def take(
+        self, job: Job, check: GraphCheck, fault: Fault | None, in_backward: bool = False
+    ) -> None:
+        job.compared += 1
+        check.arguments.tensors = []
+        check.snapshot.let_go()
+        place = dataclasses.replace(check.place, in_backward=in_backward)
+        self.suspected = Finding(check, place, fault) if fault else None
+
+    def report_if_certain(self, job: Job) -> None:
+        finding = self.suspected
+        if finding is None or finding.place.in_backward:
+            return
+        if not finding.fault.raised or self.may_run_eagerly(job):
             self.suspected = None
-            if fault is None:
-                return None
-            check.arguments.tensors = []
-            check.snapshot.let_go()
-            return Finding(check, dataclasses.replace(place, in_backward=in_backward), fault)
-        del check
-        if is_exhausted:  # The error and its run hold each other.
-            gc.collect()
-            torch.cuda.empty_cache()
-        return None
+            self.report(job, finding)
 
     def may_run_eagerly(self, job: Job) -> bool:
         """Eagerly its collectives could come in another order than those of the other ranks."""

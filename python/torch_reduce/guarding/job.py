@@ -58,14 +58,14 @@ class Job:
         return text
 
     def log_counts_if_due(self, now: float) -> None:
-        if now >= self.next_count:
+        if now >= self.next_count and self.calls > 1:
             self.next_count, self.pause = now + self.pause, min(2 * self.pause, LONGEST_PAUSE)
             self.log(self.counts())
 
-    def skip(self, place: str, reason: str) -> None:
+    def skip(self, place: str, reason: str, details: str = "") -> None:
         if reason not in self.reasons:
             self.reasons[reason] = place
-            self.log(f"could not compare {place}, since {reason}")
+            self.log(f"could not compare {place}, since {reason}\n{details}".rstrip())
 
     def log(self, text: str) -> None:
         if self.logs is None:

@@ -57,8 +57,8 @@ class Footprint:
             else:
                 self.results += sum(bytes_of(x) for x in tensors if x.device.type == "cpu")
 
-    def on_host(self, args: Sequence[Any]) -> float:
-        tensors = tensors_in(args)
+    def on_host(self, args: Sequence[Any], held: dict[str, Tensor]) -> float:
+        tensors = tensors_in((args, held))
         sizes = list(map(bytes_of, tensors))
         growth = max((now / then for now, then in zip(sizes, self.inputs) if then), default=1)
         # A GPU's large inputs wait on the host during a graph's first check.
