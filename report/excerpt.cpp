@@ -47,21 +47,35 @@ std::string with_spaces_for_tabs(const std::string& line) {
   return replace_all(line, "\t", "    ");
 }
 
+/// Of a Python file, or of a cell as common/notebook.py names it. Empty if there is none.
+std::string source_text(const std::string& name) try {
+  constexpr std::string_view kCell = ":cell ";
+  const size_t cell = ending_of(name) == ".py" ? std::string::npos : name.rfind(kCell);
+  const fs::path file = name.substr(0, cell);
+  std::error_code missing;
+  if (!fs::is_regular_file(file, missing)) return "";
+  std::ostringstream content;
+  content << std::ifstream(file).rdbuf();
+  if (cell == std::string::npos) return ending_of(file) == ".py" ? content.str() : "";
+  const size_t number = std::strtoul(name.c_str() + cell + kCell.size(), nullptr, 10);
+  const Json source = Json::parse(content.str()).at("cells").at(number - 1).at("source");
+  return source.is_string() ? source.get<std::string>()
+                            : join(source.get<std::vector<std::string>>(), "");
+} catch (const Json::exception&) {
+  return "";  // The notebook has changed since its run.
+}
+
 }  // namespace
 
 TORCH_REDUCE_FIELDS(Excerpt, file, line, first_line, lines)
 
 std::optional<Excerpt> excerpt_of(const std::string& file, int line) {
-  std::error_code missing;
-  if (ending_of(file) != ".py" || !fs::is_regular_file(file, missing)) return std::nullopt;
-  std::ostringstream content;
-  content << std::ifstream(file).rdbuf();
-  auto text = replace_all(replace_all(content.str(), "\r\n", "\n"), "\r", "\n");
+  auto text = replace_all(replace_all(source_text(file), "\r\n", "\n"), "\r", "\n");
   if (constexpr std::string_view kMark = "\xEF\xBB\xBF"; text.starts_with(kMark)) {
     text.erase(0, kMark.size());
   }
   const auto lines = split(text, '\n');
-  if (line < 1 || line > std::ssize(lines)) return std::nullopt;
+  if (text.empty() || line < 1 || line > std::ssize(lines)) return std::nullopt;
   const auto encoding = declared_encoding(lines);
   Excerpt excerpt{file, line, std::max(line - kLinesBefore, 1)};
   const auto last = std::min<ptrdiff_t>(line + kLinesAfter, std::ssize(lines));

@@ -132,7 +132,12 @@ bool names_backend(const Options& options) {
 }
 
 bool is_program(const Options& options) {
-  return !options.command.empty() || ending_of(options.source) == ".py";
+  return !options.command.empty() || ending_of(options.source) == ".py" ||
+         is_notebook(options.source);
+}
+
+bool is_notebook(const fs::path& source) {
+  return ending_of(source) == ".ipynb";
 }
 
 bool is_saved_fault(const fs::path& source) {

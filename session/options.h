@@ -13,8 +13,9 @@ namespace torch_reduce {
 
 /// Whether the user has named one, which then takes the place of a program's own.
 bool names_backend(const Options& options);
-/// Whether the source is the user's own program: a script, or a command.
+/// Whether the source is the user's own program: a script, a notebook or a command.
 bool is_program(const Options& options);
+bool is_notebook(const fs::path& source);
 /// Whether it is the folder of a fault that the guard has saved, or that fault's own file.
 bool is_saved_fault(const fs::path& source);
 

@@ -182,6 +182,7 @@ class InputChecker {
     if (options.command.empty()) {
       start_.command->words = command_of(options, context_.workspace().installation()).arguments;
       start_.command->words.front() = "python";
+      if (is_notebook(options.source)) start_.command->folder = options.source.parent_path();
     }
     if (!program.is_doubtful) {
       if (goal_ == Goal::verdict) return check;

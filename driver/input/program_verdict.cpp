@@ -123,7 +123,11 @@ void judge_failure(const Options& options, ProgramVerdict& verdict, const std::s
 
 Command command_of(const Options& options, const Installation& installation) {
   Command command{options.command};
-  if (options.command.empty()) {
+  if (is_notebook(options.source)) {
+    command.arguments = {python_of(options, installation),
+                         installation.package / "common/notebook.py", options.source};
+    command.folder = options.source.parent_path();
+  } else if (options.command.empty()) {
     command.arguments = {python_of(options, installation), options.source};
     std::ranges::copy(options.script_arguments, std::back_inserter(command.arguments));
   }

@@ -52,8 +52,8 @@ int run(Values arguments) {
   Values words;
   std::string config;
   app.add_option("SOURCE", words,
-                 "A TorchScript file, a .pt2 archive, a Python script (script.py -- its args), or "
-                 "the folder of an earlier run or of a saved fault");
+                 "A TorchScript file, a .pt2 archive, a Python script (script.py -- its args), a "
+                 "notebook, or the folder of an earlier run or of a saved fault");
   app.add_option("--config", config, "Options from a file; the command line wins")
       ->type_name("FILE.yaml");
   std::vector<std::pair<const OptionSpec*, CLI::Option*>> flags;

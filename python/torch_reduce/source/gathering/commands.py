@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ...common import notebook
 from ...common.vocabulary import SECRET_NAME, Vocabulary
 from ..layout import lay_out
 from ..running.job import SCRIPT
@@ -34,7 +35,7 @@ def gather(command: dict[str, Any]) -> dict[str, Any]:
     merger = Merger()
     try:
         trees = programs_of(command["words"], len(command["words"]), command["test"], merger)
-    except (NotPython, OSError, SyntaxError, UnicodeError) as problem:
+    except (NotPython, OSError, SyntaxError, ValueError) as problem:
         return {"problem": str(problem)}
     starts = (start for tree in trees for start in starts_of(tree, command))
     return {"texts": list(dict.fromkeys(map(lay_out, starts))), "lines": merger.lines}
@@ -61,6 +62,8 @@ def programs_of(words: list[str], count: int, test: str, merger: Merger) -> list
     if rest[0] == "-c":
         merger.lines += len(rest[1].strip().splitlines())
         return [with_arguments(merger.of_main(ast.parse(rest[1])), rest[2:], count)]
+    if Path(rest[0]).resolve() == Path(notebook.__file__).resolve():
+        return [merger.of_notebook(Path(rest[1]))]
     if rest[0] != "-m":
         return [with_arguments(merger.of_script(Path(rest[0]), count - len(rest)), rest[1:], count)]
     if rest[1] in ("pytest", *LAUNCHERS):

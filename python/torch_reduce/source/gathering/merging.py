@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Union
 
+from ...common.notebook import cells_of
 from ..imports import PYTORCH
 from ..scopes import Scopes, Variable, fresh_name
 from ..size import count_lines
@@ -72,6 +73,13 @@ class Merger:
         sys.path.insert(0, str(file.absolute().parent))
         self.folders.append(file.absolute().parent)
         return self.of_main(self.parse(file), file)
+
+    def of_notebook(self, file: Path) -> ast.Module:
+        sys.path.insert(0, str(file.parent))
+        cells = cells_of(file)
+        self.lines += sum(count_lines(cell.text) for cell in cells)
+        body = [statement for cell in cells for statement in cell.tree.body]
+        return self.of_main(ast.Module([*statements("display = print"), *body], []))
 
     def of_module(self, name: str) -> ast.Module | None:
         spec = spec_of(name)
