@@ -13,6 +13,7 @@ import pytest
 import torch
 from helpers import COMMAND, FAULTS, command, refusal, result_of, run_python
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import torch_reduce
 from torch_reduce.guarding import guarded_graph, room
@@ -142,6 +143,26 @@ def test_with_eager_no_wrong_result_reaches_the_weights(backend, kind):
     with torch_reduce.guard(on_fault="eager") as job:
         assert torch.equal(run(torch.compile(lambda x: x.tanh(), backend=backend)), run(torch.tanh))
     assert [(fault.kind, fault.folder.name) for fault in job.faults] == [(kind, saved()[0].name)]
+
+
+def test_a_graph_turns_eager_between_two_checkpoints():
+    def wrong_if_negative(module, inputs):
+        compiled = torch._dynamo.lookup_backend("aot_eager")(module, inputs)
+        return lambda x: [y + (x < 0) for y in compiled(x)]
+
+    def gradient(block):
+        x = start = torch.ones(3, requires_grad=True)
+        for _ in range(3):
+            x = checkpoint(block, -x if x is not start else x * 1, use_reentrant=False)
+        return torch.autograd.grad(x.sum(), start)[0]
+
+    def block(x):
+        return x.exp().sin().sigmoid()
+
+    with torch_reduce.guard(overhead=100, on_fault="eager") as job:
+        found = gradient(torch.compile(block, backend=wrong_if_negative))
+    torch.testing.assert_close(found, gradient(block))
+    assert "call 2 of block" in job.faults[0].message
 
 
 def test_a_wrong_gradient_counts_once_the_job_asks_for_it():

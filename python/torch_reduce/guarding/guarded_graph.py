@@ -13,12 +13,13 @@ import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
 from ..capture.recorder import tensors_in
 from ..common.errors import Unusable, cause_of, first_line, summary
+from ..internals.core import current_autograd_node, sequence_number
 from ..internals.dynamo import is_fake
 from ..internals.untraced import unobserved, untraced
 from ..judging.fault import Fault
@@ -83,23 +84,21 @@ class GuardedGraph:
         self.graph, self.name, self.calls = graph, name, calls
         self.footprint = Footprint(graph.module)
         self.cost: float | None = None  # Of a check, in seconds. None until the first.
-        self.runs_eagerly = False
+        self.eager_from: int | None = None  # In the numbers of autograd's nodes.
         # It is the job's fault only once the job raises too, or runs the backward.
         self.suspected: Finding | None = None
         self.told: dict[str, FoundFault] = {}
 
     def run(self, args: Sequence[Any]) -> Any:
         graph = self.graph
-        if self.runs_eagerly:
-            return graph.reference(*args)
         if not ACTIVE:
-            return graph.compiled(*args)
+            return self.function()(*args)
         job, now = ACTIVE[-1], time.monotonic()
         job.calls += 1
         call = next(self.calls)
         job.log_counts_if_due(now)
         is_due = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
-        if is_due and can_check(args):
+        if is_due and self.eager_from is None and can_check(args):
             place = place_of(self.name, call)
             if graph.held():
                 return self.run_and_compare(job, place, args)
@@ -108,7 +107,15 @@ class GuardedGraph:
             self.report_if_certain(job)
         if self.suspected is not None:
             return self.run_suspected(job, self.suspected, args)
-        return graph.reference(*args) if self.runs_eagerly else graph.compiled(*args)
+        return self.function()(*args)
+
+    def function(self) -> Callable[..., Any]:
+        if self.eager_from is None:
+            return self.graph.compiled
+        # A checkpoint's second run must save the same tensors as its first.
+        node = current_autograd_node()
+        is_older = node is not None and node._sequence_nr() < self.eager_from
+        return self.graph.compiled if is_older else self.graph.reference
 
     def check_on_clones(self, job: Job, place: Place, args: Sequence[Any]) -> None:
         check = self.new_check(args, place)
@@ -152,15 +159,17 @@ class GuardedGraph:
 
     def report_if_certain(self, job: Job) -> None:
         finding = self.suspected
-        if finding is None or finding.place.in_backward:
+        if finding is None:
             return
-        if not finding.fault.raised or self.may_run_eagerly(job):
+        # Eagerly its collectives could come in another order than those of the other ranks.
+        if job.settings.on_fault == "eager" and not self.graph.communicates:
+            self.eager_from = sequence_number()
+            job.log(f"runs a graph eagerly, since {in_words(finding.place)} would be wrong")
+        if not finding.place.in_backward and (
+            self.eager_from is not None or not finding.fault.raised
+        ):
             self.suspected = None
             self.report(job, finding)
-
-    def may_run_eagerly(self, job: Job) -> bool:
-        """Eagerly its collectives could come in another order than those of the other ranks."""
-        return job.settings.on_fault == "eager" and not self.graph.communicates
 
     def run_suspected(self, job: Job, finding: Finding, args: Sequence[Any]) -> Any:
         if not finding.place.in_backward:
@@ -170,7 +179,7 @@ class GuardedGraph:
             except Exception:
                 self.report(job, finding)
                 raise
-        result = (self.graph.reference if self.may_run_eagerly(job) else self.graph.compiled)(*args)
+        result = self.function()(*args)
         # PyTorch's configs are context variables, and a GPU's backward has a thread of its own.
         context = contextvars.copy_context()
         confirm = untraced(lambda _: context.run(self.confirm, job, finding))
@@ -186,7 +195,6 @@ class GuardedGraph:
 
     def report(self, job: Job, finding: Finding) -> None:
         name = name_of(self.graph.module.code, finding.place, finding.fault)
-        self.runs_eagerly = self.may_run_eagerly(job)
         if name not in self.told or self.told[name] not in job.faults:
             with handlers_deferred():
                 self.told[name] = found = self.saved(job, finding, name)
@@ -198,7 +206,7 @@ class GuardedGraph:
     def saved(self, job: Job, finding: Finding, name: str) -> FoundFault:
         check, place, fault = finding.check, finding.place, finding.fault
         message, folder = f"{in_words(place)} is wrong: {fault.message}. ", None
-        if self.runs_eagerly:
+        if self.eager_from is not None:
             message += "That graph runs eagerly from here on. "
         elif job.settings.on_fault == "eager":
             message += "That graph stays compiled, since it communicates with other ranks. "

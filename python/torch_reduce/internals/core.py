@@ -35,6 +35,7 @@ below_views = getattr(C, "_AutoDispatchBelowADInplaceOrView", None) or C._AutoDi
 is_functorch_wrapped = C._functorch.is_functorch_wrapped_tensor
 set_conj, set_neg, weak_tensor = C._set_conj, C._set_neg, C._WeakTensorRef
 backward_task, will_execute = C._current_graph_task_id, C._will_engine_execute_node
+current_autograd_node = C._current_autograd_node
 sequence_number = torch.autograd._get_sequence_nr
 queue_callback = torch.autograd.Variable._execution_engine.queue_callback
 foreach_sub = torch._foreach_sub

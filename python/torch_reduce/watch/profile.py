@@ -29,7 +29,6 @@ from .event_log import Place
 from .global_state import GlobalState
 from .graphs import DynamoGraph, Graph
 from .places import users_line
-from .replay import collectives_so_far
 from .sites import Site
 
 if TYPE_CHECKING:
@@ -189,7 +188,9 @@ class Profiler:
 
 
 def has_other_ranks() -> bool:
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1 or bool(any(collectives_so_far().values()))
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return bool(torch.distributed.get_world_size() > 1)
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 def silence() -> None:
