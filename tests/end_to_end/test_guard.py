@@ -1,6 +1,7 @@
 """Sampled checks inside a job, which keeps its output, its exit status and its results."""
 
 import json
+import random
 import resource
 import runpy
 import shutil
@@ -18,6 +19,7 @@ from torch.utils.checkpoint import checkpoint
 import torch_reduce
 from torch_reduce.guarding import guarded_graph, room
 from torch_reduce.guarding.sampler import Sampler
+from torch_reduce.guarding.shielding import autocast_depth
 
 wrong_tanh = runpy.run_path(FAULTS / "backends.py")["wrong_tanh"]
 WRONG = """import torch
@@ -145,24 +147,84 @@ def test_with_eager_no_wrong_result_reaches_the_weights(backend, kind):
     assert [(fault.kind, fault.folder.name) for fault in job.faults] == [(kind, saved()[0].name)]
 
 
-def test_a_graph_turns_eager_between_two_checkpoints():
-    def wrong_if_negative(module, inputs):
-        compiled = torch._dynamo.lookup_backend("aot_eager")(module, inputs)
-        return lambda x: [y + (x < 0) for y in compiled(x)]
+def wrong_if_negative(module, inputs):
+    compiled = torch._dynamo.lookup_backend("aot_eager")(module, inputs)
+    return lambda x: [y + (x < 0) for y in compiled(x)]
 
+
+def block(x):
+    return x.exp().sin().sigmoid()
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_graph_turns_eager_between_two_checkpoints(is_reentrant):
     def gradient(block):
         x = start = torch.ones(3, requires_grad=True)
-        for _ in range(3):
-            x = checkpoint(block, -x if x is not start else x * 1, use_reentrant=False)
-        return torch.autograd.grad(x.sum(), start)[0]
-
-    def block(x):
-        return x.exp().sin().sigmoid()
+        for sign in (1, -1, -1):
+            x = checkpoint(block, sign * x, use_reentrant=is_reentrant)
+        x.sum().backward()
+        return start.grad
 
     with torch_reduce.guard(overhead=100, on_fault="eager") as job:
         found = gradient(torch.compile(block, backend=wrong_if_negative))
     torch.testing.assert_close(found, gradient(block))
     assert "call 2 of block" in job.faults[0].message
+
+
+def test_nor_does_it_turn_halfway_through_one():
+    fast, x = torch.compile(block, backend=wrong_if_negative), torch.ones(3, requires_grad=True)
+    with torch_reduce.guard(overhead=100, on_fault="eager") as job:
+        checkpoint(lambda x: fast(-fast(x * 1)), x, use_reentrant=False).sum().backward()
+        assert torch.equal(fast(-x), block(-x))
+    assert len(job.faults) == 1
+
+
+def test_the_backward_under_a_reentrant_checkpoint_is_checked():
+    fast = torch.compile(block, backend=wrong_gradient)
+    with torch_reduce.guard() as job:
+        checkpoint(fast, torch.ones(3, requires_grad=True), use_reentrant=True).sum().backward()
+    assert [fault.kind for fault in job.faults] == ["gradient"]
+
+
+def test_no_check_writes_to_the_jobs_memory():
+    def update(average, weight):
+        average.data.lerp_(weight, 0.5)
+        return average.sum()
+
+    fast, average = torch.compile(update, backend="aot_eager"), nn.Parameter(torch.zeros(1 << 19))
+    with torch_reduce.guard(overhead=100) as job, torch.no_grad():
+        for value in (0.0, 8.0, 8.0):
+            fast(average, torch.full_like(average, value))
+    assert (average.unique().tolist(), job.compared, job.faults) == ([6.0], 3, [])
+
+
+def test_a_wrong_write_to_a_large_input_is_found():
+    def backend(module, _inputs):
+        return lambda x: (module(x), x.add_(1))[0]
+
+    x = torch.zeros(1 << 19)
+    with torch_reduce.guard(on_fault="eager") as job:
+        torch.compile(torch.sin, backend=backend)(x)
+    assert [fault.kind for fault in job.faults] == ["mutation"] and not x.any()
+
+
+def test_a_check_leaves_autocast_and_the_draws_of_other_threads_alone():
+    drawn = []
+
+    def backend(module, _inputs):
+        def run(*args):
+            drawn.append(random.random())
+            if len(drawn) == 1:
+                torch.autocast("cpu").__enter__()
+                raise MemoryError
+            return module(*args)
+
+        return run
+
+    with torch_reduce.guard():
+        torch.compile(torch.sin, backend=backend)(torch.ones(1))
+    assert not torch.is_autocast_enabled("cpu") and autocast_depth() == 0
+    assert len(set(drawn)) == 2
 
 
 def test_a_wrong_gradient_counts_once_the_job_asks_for_it():

@@ -14,8 +14,10 @@ FUNCTIONAL = ("_c10d_functional", "_dtensor")
 # Any other op may talk to the other ranks unseen.
 LOCAL = {
     *("aten", "prim", "prims", "inductor", "inductor_prims", "rngprims", "debugprims", "profiler"),
-    *("mkl", "mkldnn", "onednn", "quantized", "_quantized", "higher_order", "device_mesh"),
+    *("mkl", "mkldnn", "onednn", "quantized", "_quantized", "device_mesh"),
 }
+# No mode sees the body of a higher-order op. Those of these hold no collective.
+LOCAL_HIGHER_ORDER = ("flex_attention", "flex_attention_backward", "_rng_state")
 
 
 def all_reduce(x: Tensor, reduction: Any, group: Any, *_: Any) -> Tensor:
@@ -71,6 +73,7 @@ class LocalCollectives(TorchDispatchMode):
         if func.namespace in FUNCTIONAL:
             return self.stand_in(func.overloadpacket.__name__, args, kwargs.get("out"))
         is_trusted = self.trusts_custom_ops and func.namespace not in ("c10d", "symm_mem")
+        is_trusted |= func.namespace == "higher_order" and func.name().endswith(LOCAL_HIGHER_ORDER)
         if func.namespace not in LOCAL and not is_trusted:
             raise Unusable(f"{func} may communicate with other ranks")
         return func(*args, **kwargs)

@@ -41,6 +41,11 @@ def name_of(node: fx.Node) -> str:
     return str(getattr(node.target, "__name__", node.target))
 
 
+def bodies_of(graph: fx.GraphModule) -> list[fx.GraphModule]:
+    """With itself first."""
+    return [module for module in graph.modules() if isinstance(module, fx.GraphModule)]
+
+
 class Walker(fx.Interpreter):
     def __init__(self, graph: fx.GraphModule, recorder: Recorder, *, keeps_sizes: bool) -> None:
         super().__init__(graph)

@@ -17,7 +17,7 @@ from ..capture.plain import run_plainly
 from ..common.errors import cause_of
 from ..judging.fault import Fault
 from ..watch.graph_check import GraphCheck, eager_backward
-from ..watch.graphs import PRINTS, DynamoGraph
+from ..watch.graphs import DynamoGraph
 from ..watch.places import exception_fault
 from ..watch.profile import has_other_ranks
 from ..watch.snapshot import CannotCompare
@@ -80,7 +80,7 @@ def fault_in_real_run(graph: DynamoGraph, check: GraphCheck, result: Any) -> Fau
 
 def find_fault(graph: DynamoGraph, check: GraphCheck) -> tuple[Fault | None, bool]:
     """With whether it lies in the backward. Raises CannotCompare."""
-    if not graph.op_names.isdisjoint(PRINTS):
+    if graph.prints:
         raise CannotCompare("it prints")
     trains = torch.is_grad_enabled() and any(x.requires_grad for x in check.snapshot.inputs)
     with alone(graph):

@@ -7,9 +7,11 @@ import contextvars
 import dataclasses
 import gc
 import shlex
+import sys
 import threading
 import time
 import traceback
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +21,9 @@ import torch
 
 from ..capture.recorder import tensors_in
 from ..common.errors import Unusable, cause_of, first_line, summary
-from ..internals.core import current_autograd_node, sequence_number
-from ..internals.dynamo import is_fake
-from ..internals.untraced import unobserved, untraced
+from ..internals.core import current_autograd_node, saved_tensor_hooks, sequence_number
+from ..internals.dynamo import compiled_autograd, is_fake
+from ..internals.untraced import untraced
 from ..judging.fault import Fault
 from ..results import CompilerFault
 from ..watch.event_log import Place
@@ -34,7 +36,7 @@ from .checking import fault_in_real_run, find_fault
 from .job import ACTIVE, FoundFault, Job
 from .room import Footprint, free_bytes
 from .saving import name_of, save
-from .signals import handlers_deferred
+from .shielding import handlers_deferred, shielded
 
 # A first check also compiles, so it says little about the seconds that the next will take.
 LONGEST_GUESS = 0.25
@@ -55,36 +57,22 @@ def in_words(place: Place) -> str:
     return f"the backward of {where}" if place.in_backward else where
 
 
-def can_check(args: Sequence[Any]) -> bool:
-    """Nothing is computed while a CUDA graph is recorded, or while a tracer is at work."""
-    is_busy = TURN.locked() or is_in_backward()
-    return not (is_busy or is_capturing() or any(map(is_fake, tensors_in(args))))
-
-
-@contextlib.contextmanager
-def own_work(job: Job, place: Place) -> Iterator[None]:
-    """No failure in it reaches the job."""
-    try:
-        with unobserved():
-            yield
-    except Exception as error:
-        if cause_of(error) == "out_of_memory":
-            job.skip(in_words(place), NO_ROOM)
-            traceback.clear_frames(error.__traceback__)  # They hold the run's tensors.
-            gc.collect()
-            torch.cuda.empty_cache()
-        elif isinstance(error, (CannotCompare, Unusable)):
-            job.skip(in_words(place), str(error))
-        else:
-            job.skip(in_words(place), f"our check fails: {summary(error)}", traceback.format_exc())
+def present_checkpoint() -> Any:
+    """What stands for the region of a checkpoint that is not reentrant. None outside one."""
+    pack, _ = saved_tensor_hooks() or (None, None)
+    return pack if getattr(pack, "__module__", "") == "torch.utils.checkpoint" else None
 
 
 class GuardedGraph:
-    def __init__(self, graph: DynamoGraph, name: str, calls: Iterator[int]) -> None:
-        self.graph, self.name, self.calls = graph, name, calls
+    def __init__(self, graph: DynamoGraph, name: str, code_id: int) -> None:
+        self.graph, self.name = graph, name
+        self.function_key = name, code_id  # Its calls are numbered on through recompiles.
         self.footprint = Footprint(graph.module)
         self.cost: float | None = None  # Of a check, in seconds. None until the first.
+        self.runs_in_forward = False  # Under a reentrant checkpoint, it runs only in the backward.
+        self.turns_eager = False
         self.eager_from: int | None = None  # In the numbers of autograd's nodes.
+        self.latest_checkpoint: Callable[[], Any] = lambda: None
         # It is the job's fault only once the job raises too, or runs the backward.
         self.suspected: Finding | None = None
         self.told: dict[str, FoundFault] = {}
@@ -95,16 +83,19 @@ class GuardedGraph:
             return self.function()(*args)
         job, now = ACTIVE[-1], time.monotonic()
         job.calls += 1
-        call = next(self.calls)
+        job.calls_of[self.function_key] += 1
         job.log_counts_if_due(now)
         is_due = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
-        if is_due and self.eager_from is None and can_check(args):
-            place = place_of(self.name, call)
+        self.runs_in_forward = self.runs_in_forward or not is_in_backward()
+        if is_due and not self.turns_eager and self.can_check(args):
+            place = place_of(self.name, job.calls_of[self.function_key])
             if graph.held():
                 return self.run_and_compare(job, place, args)
-            with self.sampling(job), own_work(job, place):
+            with self.sampling(job), self.own_work(job, place):
                 self.check_on_clones(job, place, args)
             self.report_if_certain(job)
+        if job.settings.on_fault == "eager" and self.eager_from is None:
+            self.turn_eager_if_due()
         if self.suspected is not None:
             return self.run_suspected(job, self.suspected, args)
         return self.function()(*args)
@@ -113,23 +104,66 @@ class GuardedGraph:
         if self.eager_from is None:
             return self.graph.compiled
         # A checkpoint's second run must save the same tensors as its first.
-        node = current_autograd_node()
+        node = current_autograd_node() if self.runs_in_forward else None
         is_older = node is not None and node._sequence_nr() < self.eager_from
         return self.graph.compiled if is_older else self.graph.reference
 
+    def turn_eager_if_due(self) -> None:
+        """Not halfway through a checkpoint, whose second run could not tell where."""
+        checkpoint = present_checkpoint()
+        is_halfway = checkpoint and (is_in_backward() or checkpoint is self.latest_checkpoint())
+        if self.turns_eager and not is_halfway:
+            self.eager_from = sequence_number()
+        elif checkpoint:
+            self.latest_checkpoint = weakref.ref(checkpoint)
+
+    def can_check(self, args: Sequence[Any]) -> bool:
+        if TURN.locked() or compiled_autograd.in_compiled_autograd_region:
+            return False
+        is_second_run = self.runs_in_forward and is_in_backward()
+        # Nothing is computed while a CUDA graph is recorded, or while a tracer is at work.
+        return not (is_second_run or is_capturing() or any(map(is_fake, tensors_in(args))))
+
+    def shielded(self) -> Any:
+        gpu = min(self.footprint.gpus, default=None)
+        return shielded(gpu, computes_on_cpu=self.footprint.results > 0)
+
+    @contextlib.contextmanager
+    def own_work(self, job: Job, place: Place) -> Iterator[None]:
+        """No failure in it reaches the job."""
+        try:
+            with self.shielded():
+                yield
+        except Exception as error:
+            if cause_of(error) == "out_of_memory":
+                job.skip(in_words(place), NO_ROOM)
+                traceback.clear_frames(error.__traceback__)  # They hold the run's tensors.
+                gc.collect()
+                torch.cuda.empty_cache()
+            elif isinstance(error, (CannotCompare, Unusable)):
+                job.skip(in_words(place), str(error))
+            else:
+                job.skip(
+                    in_words(place), f"our check fails: {summary(error)}", traceback.format_exc()
+                )
+
     def check_on_clones(self, job: Job, place: Place, args: Sequence[Any]) -> None:
-        check = self.new_check(args, place)
-        self.take(job, check, *find_fault(self.graph, check))
+        check = self.new_check(args, place, ends_first=True)
+        fault, in_backward = find_fault(self.graph, check)
+        self.take(job, check, fault, in_backward)
+        if fault and (in_backward or fault.raised):  # It is saved after the job's own call.
+            for memory in check.snapshot.memories:
+                memory.before = memory.real = memory.real.clone()
 
     def run_and_compare(self, job: Job, place: Place, args: Sequence[Any]) -> Any:
         """Compiled code that holds its tensors, as an optimizer's does, cannot run on clones."""
         with self.sampling(job):
             check = None
-            with own_work(job, place):
-                check = self.new_check(args, place)
+            with self.own_work(job, place):
+                check = self.new_check(args, place, ends_first=False)
             result = self.graph.compiled(*args)
             if check is not None:
-                with own_work(job, place):
+                with self.own_work(job, place):
                     self.take(job, check, fault_in_real_run(self.graph, check, result))
         self.report_if_certain(job)
         return result
@@ -143,10 +177,14 @@ class GuardedGraph:
             job.sampler.note_check(start, end, is_sample=not is_first)
             self.cost = min(end - start, LONGEST_GUESS) if is_first else end - start
 
-    def new_check(self, args: Sequence[Any], place: Place) -> GraphCheck:
+    def new_check(self, args: Sequence[Any], place: Place, *, ends_first: bool) -> GraphCheck:
+        if len(self.footprint.gpus) > 1:
+            raise CannotCompare("it runs on several GPUs")
         if self.footprint.on_host(args, self.graph.held()) > free_bytes():
             raise CannotCompare(NO_ROOM)
-        return GraphCheck(self.graph, args, place, None)
+        return GraphCheck(
+            self.graph, args, place, None, stands_alone=not ends_first, ends_first=ends_first
+        )
 
     def take(
         self, job: Job, check: GraphCheck, fault: Fault | None, in_backward: bool = False
@@ -163,11 +201,9 @@ class GuardedGraph:
             return
         # Eagerly its collectives could come in another order than those of the other ranks.
         if job.settings.on_fault == "eager" and not self.graph.communicates:
-            self.eager_from = sequence_number()
+            self.turns_eager = True
             job.log(f"runs a graph eagerly, since {in_words(finding.place)} would be wrong")
-        if not finding.place.in_backward and (
-            self.eager_from is not None or not finding.fault.raised
-        ):
+        if not finding.place.in_backward and (self.turns_eager or not finding.fault.raised):
             self.suspected = None
             self.report(job, finding)
 
@@ -201,17 +237,20 @@ class GuardedGraph:
                 job.faults.append(found)
                 job.say(found.message)
         if job.settings.on_fault == "raise":
-            raise CompilerFault(self.told[name].message)
+            # The command loads this package under another name than the job may know it by.
+            raise getattr(sys.modules.get("torch_reduce"), "CompilerFault", CompilerFault)(
+                self.told[name].message
+            )
 
     def saved(self, job: Job, finding: Finding, name: str) -> FoundFault:
         check, place, fault = finding.check, finding.place, finding.fault
         message, folder = f"{in_words(place)} is wrong: {fault.message}. ", None
-        if self.eager_from is not None:
+        if self.turns_eager:
             message += "That graph runs eagerly from here on. "
         elif job.settings.on_fault == "eager":
             message += "That graph stays compiled, since it communicates with other ranks. "
         try:
-            with unobserved():
+            with self.shielded():
                 folder = save(check, name, place, fault, job.settings, job.log)
             message += f"To reduce it: torch-reduce {shlex.quote(str(folder))}"
         except Exception as error:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from itertools import count
-from types import CodeType
 from typing import Any
 
 from torch import fx, nn
@@ -18,17 +16,14 @@ from ..watch.hooks import keep_dynamo_out, runs_eagerly
 from .guarded_graph import GuardedGraph
 from .job import ACTIVE
 
-# A function's calls are numbered on through its recompiles.
-CALLS: dict[tuple[CodeType, str], Iterator[int]] = {}
-
 
 def function_name(frame: Any) -> str:
-    """Dynamo wraps PyTorch's own modules in a function, which has them as `fn`."""
+    """Dynamo wraps PyTorch's own modules and ops in a function, which has them as `fn`."""
     code, variables = frame.f_code, frame.f_locals
     owner = variables.get({"forward": "self", "inner": "fn"}.get(code.co_name, ""))
     if isinstance(owner, nn.Module):
         return type(owner).__name__
-    return str(code.co_name)
+    return str(getattr(owner, "__name__", code.co_name))
 
 
 def compile_and_guard(call: Any, output: Any, module: fx.GraphModule, *examples: Any) -> Any:
@@ -38,10 +33,8 @@ def compile_and_guard(call: Any, output: Any, module: fx.GraphModule, *examples:
             compilation = compilation_by(output.compiler_fn)
             if not runs_eagerly(compilation.backend):
                 graph = DynamoGraph(module, compilation, output.compiler_fn)
-                name = function_name(output.root_tx)
-                guarded = GuardedGraph(
-                    graph, name, CALLS.setdefault((output.root_tx.f_code, name), count(1))
-                )
+                frame = output.root_tx
+                guarded = GuardedGraph(graph, function_name(frame), id(frame.f_code))
     compiled = call(output, module, *examples)
     if guarded is None:
         return compiled

@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,7 @@ class Job:
 
     def reset(self) -> None:
         self.calls = self.compared = 0
+        self.calls_of: Counter[tuple[str, int]] = Counter()
         self.faults: list[FoundFault] = []
         self.reasons: dict[str, str] = {}  # Why a check could not be made, with its first place.
         self.sampler = Sampler(self.settings.overhead / 100)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, fx
 
-from ..capture.fx_graph import example_of
+from ..capture.fx_graph import bodies_of, example_of
 from ..capture.recorder import tensors_in
+from ..capture.subclasses import plain_tensors
+from ..internals.core import storage_key
+from ..judging.results import is_dense
 
 # Clones, gradients and a run in float64, as multiples of the inputs and of all that a graph makes.
 INPUT_COPIES, RESULT_COPIES = 12, 6
@@ -49,11 +53,13 @@ def bytes_of(tensor: Tensor) -> int:
 class Footprint:
     def __init__(self, module: fx.GraphModule) -> None:
         self.inputs: list[int] = []
-        self.results = 0
-        for node in module.graph.nodes:
+        self.results = 0  # On the CPU.
+        self.gpus: set[int] = set()
+        for node in (x for body in bodies_of(module) for x in body.graph.nodes):
             tensors = tensors_in(example_of(node))
+            self.gpus.update(x.device.index for x in tensors if x.device.type == "cuda")
             if node.op == "placeholder":
-                self.inputs += map(bytes_of, tensors)
+                self.inputs += map(bytes_of, tensors if node.graph is module.graph else ())
             else:
                 self.results += sum(bytes_of(x) for x in tensors if x.device.type == "cpu")
 
@@ -61,6 +67,9 @@ class Footprint:
         tensors = tensors_in((args, held))
         sizes = list(map(bytes_of, tensors))
         growth = max((now / then for now, then in zip(sizes, self.inputs) if then), default=1)
-        # A GPU's large inputs wait on the host during a graph's first check.
-        copies = sum(size * (INPUT_COPIES if x.is_cpu else 1) for size, x in zip(sizes, tensors))
-        return copies + RESULT_COPIES * self.results * growth
+        # A view is cloned with all of the memory that it lies in.
+        dense = [x for x in plain_tensors(tensors) if x.is_cpu and is_dense(x)]
+        storages = {storage_key(x): x.untyped_storage().nbytes() for x in dense}
+        needed = INPUT_COPIES * sum(storages.values()) + RESULT_COPIES * self.results * growth
+        # The ranks of one host check the same calls.
+        return needed * int(os.environ.get("LOCAL_WORLD_SIZE", 1))

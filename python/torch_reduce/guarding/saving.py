@@ -53,7 +53,6 @@ def write(
     tensors = folder / "tensors"
     tensors.mkdir()
     captures = Captures(tensors, folder, None, log)
-    check.snapshot.is_intact()  # It raises if the weights have been freed.
     captures.add_graph(check, gradients=place.in_backward)
     if not captures.files:
         raise Unusable("; ".join(captures.reasons))

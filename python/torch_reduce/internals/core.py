@@ -51,6 +51,11 @@ def is_faking() -> bool:
     return C._get_dispatch_mode(C._TorchDispatchModeKey.FAKE) is not None
 
 
+def saved_tensor_hooks() -> Any:
+    """The innermost pair, or None. From PyTorch 2.8."""
+    return C._autograd._top_saved_tensors_default_hooks(True)
+
+
 def backward_keeps_graph() -> bool:
     return bool(C._autograd._get_current_graph_task_keep_graph())
 

@@ -7,6 +7,7 @@ import random
 import sys
 import traceback
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -15,6 +16,8 @@ from ..capture.recorder import present_autocast
 from ..internals.core import C, backward_task, no_autocast
 
 ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
+# The host's streams that we may put back. That repeats what other threads have drawn meanwhile.
+HOST_STREAMS: ContextVar[tuple[str, ...]] = ContextVar("host_streams", default=("torch", "python"))
 
 
 def is_capturing() -> bool:
@@ -33,7 +36,9 @@ def wait_for_gpu() -> None:
 
 def torch_streams() -> list[torch.Tensor]:
     has_gpu = torch.cuda.is_initialized() and not is_capturing()
-    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if has_gpu else [])]
+    has_cpu = "torch" in HOST_STREAMS.get()
+    of_cpu = torch.get_rng_state() if has_cpu else torch.empty(0, device="cpu")
+    return [of_cpu, *([torch.cuda.get_rng_state()] if has_gpu else [])]
 
 
 def same_streams(first: list[torch.Tensor], second: list[torch.Tensor]) -> bool:
@@ -49,8 +54,9 @@ def set_torch_streams(wanted: list[torch.Tensor], now: list[torch.Tensor]) -> No
 class Streams:
     def __init__(self) -> None:
         self.torch = torch_streams()
-        self.python = random.getstate()
-        self.numpy_module: Any = sys.modules.get("numpy.random")
+        has_python = "python" in HOST_STREAMS.get()
+        self.python: Any = has_python and random.getstate()
+        self.numpy_module: Any = has_python and sys.modules.get("numpy.random")
         self.numpy_state = self.numpy_module and self.numpy_module.get_state()
         self.numpy = self.numpy_state and [
             getattr(x, "tobytes", x.__str__)() for x in self.numpy_state
@@ -65,7 +71,8 @@ class Streams:
             self.numpy_module.set_state(self.numpy_state)
 
     def reseed(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
+        if self.torch[0].numel():
+            torch.default_generator.manual_seed(seed)
         if len(self.torch) > 1:
             torch.cuda.manual_seed(seed)
         if self.numpy:

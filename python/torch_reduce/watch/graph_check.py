@@ -106,8 +106,11 @@ class GraphCheck:
         tolerance: UsersTolerance | None,
         *,
         stands_alone: bool = False,
+        ends_first: bool = False,
     ) -> None:
-        """Before the real run. One that `stands_alone` can be judged at any later time."""
+        """Before the real run. One that `stands_alone` can be judged at any later time, and one
+        that `ends_first` only until the real run.
+        """
         self.graph, self.place, self.tolerance = graph, place, tolerance
         self.stands_alone = stands_alone
         self.arguments = arguments = Arguments(graph, args)
@@ -117,8 +120,9 @@ class GraphCheck:
         self.snapshot = Snapshot(
             arguments.tensors,
             arguments.names,
-            None if stands_alone or graph.may_write_unseen else graph.usage,
+            None if stands_alone or ends_first or graph.may_write_unseen else graph.usage,
             borrows_only_weights=awaits_backward or graph.uses_cuda_graphs,
+            is_kept_still=ends_first,
         )
         self.replay = Replay(self.snapshot, graph.usage, self.function(graph.eager))
         self.past = graph.timeline.upcoming(place.call, arguments.tensors, arguments.names)

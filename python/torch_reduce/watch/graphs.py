@@ -15,7 +15,7 @@ from torch.nn.utils.stateless import _reparametrize_module
 from ..capture import in_process
 from ..capture.compilation import Compilation
 from ..capture.copies import gpus_in_use
-from ..capture.fx_graph import example_of, name_of, record_graph
+from ..capture.fx_graph import bodies_of, example_of, name_of, record_graph
 from ..capture.recorder import Recorder
 from ..common.errors import Unusable
 from ..judging.gaps import KnownNoise
@@ -119,7 +119,10 @@ class DynamoGraph(Graph):
         keywords = compilation.keywords
         self.is_eager = compilation.backend == "eager"
         self.is_inductors = compilation.backend == "inductor"
-        self.may_write_unseen = any("triton_kernel" in name for name in self.op_names)
+        nodes = [node for body in bodies_of(self.module) for node in body.graph.nodes]
+        within = {name_of(node).partition(".")[0] for node in nodes if node.op == "call_function"}
+        self.may_write_unseen = any("triton_kernel" in name for name in within)
+        self.prints = not within.isdisjoint(PRINTS)
         self.uses_cuda_graphs = compilation.backend == "cudagraphs" or (
             self.is_inductors
             and bool(

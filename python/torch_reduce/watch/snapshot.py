@@ -160,8 +160,12 @@ class Snapshot:
         usage: Usage | None = None,
         *,
         borrows_only_weights: bool = False,
+        is_kept_still: bool = False,
     ) -> None:
-        """Without `usage`, it copies everything and never looks at the real tensors again."""
+        """Without `usage`, it copies everything and never looks at the real tensors again.
+
+        Tensors that the caller keeps still stand for their own copy, and are only read.
+        """
         self.usage = usage
         self.by_storage: dict[int, Memory] = {}
         self.inputs = [Input(awaited(tensor), name) for tensor, name in zip(tensors, names)]
@@ -182,7 +186,7 @@ class Snapshot:
                 memory.is_borrowed = True
             elif memory.is_shared and written is None and may_park and is_bulky(memory.real):
                 memory.park()
-            else:
+            elif not is_kept_still:
                 memory.before = memory.real.clone()
         if usage:
             usage.storages = {(memory.key, key) for key, memory in self.by_storage.items()}
