@@ -158,6 +158,8 @@ void Watch::take(const Json& event) {
     watched_.noise = {
         .verdict = Verdict::noise, .message = event.at("message"), .errors = event.at("errors")};
   } else if (type == "captures" && faulty_process_.value_or(process) == process) {
+    // A rerun has then done its job, though other ranks may wait for this one inside a call.
+    faulty_process_ = process;
     std::ranges::move(captures_in(event), std::back_inserter(watched_.captures));
     event.at("reasons").get_to(watched_.reasons);
   } else if (type == "survey") {

@@ -4,7 +4,6 @@ import functools
 import json
 import multiprocessing
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -35,7 +34,8 @@ def test_a_package_under_pytest_ends_in_one_file_even_if_killed_on_the_way(cache
     files = {file: file.read_bytes() for file in Path().rglob("*.py")}
     words = [COMMAND, "--cache", cache, "--", sys.executable, "-m", "pytest", "-q"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as run:
-        assert any("statements" in line for line in run.stderr)
+        is_saved = Path("reduced/result.json").exists
+        assert any("reducing" in line and is_saved() for line in run.stderr)
         run.send_signal(signal.SIGKILL)
     killed = json.loads(Path("reduced/result.json").read_text())
     assert killed["status"] == "running"
@@ -191,13 +191,17 @@ def test_a_librarys_class_is_copied_in_with_what_it_needs(ask, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("name", "needs", "form"),
     [
-        ("llama_swapped_head_is_stale", r"vars\(", "source"),
-        ("optimizer_step_size_is_stale", r"item\(", "source"),
+        ("llama_swapped_head_is_stale", "register_forward_hook", "source"),
+        ("generator_loses_return_value", "yield", "source"),
         ("planted_in_spawned_child", "erf", "graph"),
     ],
 )
 def test_a_reproducer_needs_no_library_and_no_other_file(cache, name, needs, form):
-    result = result_of(shutil.copy(CORPUS / f"{name}.py", "."), "--no-explain", "--cache", cache)
+    # PyTorch 2.16 notices a swapped head, but not yet a late hook.
+    hook = "model.lm_head.register_forward_hook(lambda _module, _args, y: y * 2)"
+    text = (CORPUS / f"{name}.py").read_text().replace('vars(model)["lm_head"] = task_head', hook)
+    Path("program.py").write_text(text)
+    result = result_of("program.py", "--no-explain", "--cache", cache)
     assert (result["form"], result["companions"], result["libraries"]) == (form, [], {})
     assert_stands_alone(needs, 20)
 

@@ -19,10 +19,11 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 
 def wrong(module, _inputs):
-    for node in module.graph.nodes:
-        if "tanh" in str(node.target) and os.environ.get("RANK") != "0":
-            node.op, node.target = "call_function", torch.cos
-    module.recompile()
+    for body in module.modules():  # A checkpoint has one of its own.
+        for node in body.graph.nodes:
+            if "tanh" in str(node.target) and os.environ.get("RANK") != "0":
+                node.op, node.target = "call_function", torch.cos
+        body.recompile()
     return module.forward
 
 
