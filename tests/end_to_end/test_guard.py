@@ -152,6 +152,10 @@ def wrong_if_negative(module, inputs):
     return lambda x: [y + (x < 0) for y in compiled(x)]
 
 
+def block_with_tanh(x):
+    return x.tanh() + 1
+
+
 def block(x):
     return x.exp().sin().sigmoid()
 
@@ -184,6 +188,16 @@ def test_the_backward_under_a_reentrant_checkpoint_is_checked():
     with torch_reduce.guard() as job:
         checkpoint(fast, torch.ones(3, requires_grad=True), use_reentrant=True).sum().backward()
     assert [fault.kind for fault in job.faults] == ["gradient"]
+
+
+def test_a_backend_that_edits_a_body_leaves_the_saved_graph_as_it_was():
+    backend = runpy.run_path(FAULTS / "backends.py")["wrong_tanh_in_bodies"]
+    fast = torch.compile(
+        lambda x: checkpoint(block_with_tanh, x, use_reentrant=False), backend=backend
+    )
+    with torch_reduce.guard():
+        fast(torch.ones(3, requires_grad=True))
+    assert "aten::tanh" in next(saved()[0].glob("*/capture.json")).read_text()
 
 
 def test_no_check_writes_to_the_jobs_memory():

@@ -176,6 +176,7 @@ def test_a_server_gets_no_second_request_unless_that_is_allowed(server):
     assert server.requests == 3
 
 
+@pytest.mark.slow
 def test_unconfined_edits_get_the_network_but_not_the_files(server):
     ending = "settings.is_armed = True\nfast(torch.ones(2))\nos.remove('kept')\n"
     script = project(IN_SOURCE + server.call + ending)
@@ -195,6 +196,7 @@ def test_where_nothing_can_be_isolated_nothing_is_run_again():
     assert Path("runs").read_text() == "xxx"
 
 
+@pytest.mark.slow
 def test_there_a_graph_is_still_reduced_and_source_only_if_that_is_allowed():
     def result_there(*words):
         words = [*words, "--json", "-o", "../out", *QUICK]

@@ -100,6 +100,7 @@ def test_the_backward_of_a_function_is_under_test():
     assert torch_reduce.check(model_with("function"), inputs(True), **elsewhere).kind == "gradient"
 
 
+@pytest.mark.slow
 def test_source_passes_shorten_a_kept_class(cache):
     result = result_of(*script_with("function", cache, ".sum().backward()"))
     assert (result["form"], result["symptom"]["kind"]) == ("graph", "gradient")

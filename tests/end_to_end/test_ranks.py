@@ -51,9 +51,8 @@ def test_every_style_is_cleared():
     assert (result["compared"]["processes"], result["compared"]["skipped"]) == (2, 0)
 
 
-@pytest.mark.parametrize(
-    "style", [pytest.param(x, marks=[pytest.mark.slow] * (x != "sequence")) for x in STYLES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("style", STYLES)
 def test_a_fault_on_one_rank_ends_as_one_op(style):
     assert_is_one_process(result_of("--no-explain", "--", sys.executable, *LAUNCH, "wrong", style))
 

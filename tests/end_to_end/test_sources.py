@@ -100,6 +100,7 @@ for number in range(int(sys.argv[1])):
 """
 
 
+@pytest.mark.slow
 def test_a_script_fails_after_a_graph_break_in_a_later_iteration(cache):
     Path("script.py").write_text(SCRIPT)
     options = {"setup": FAULTS / "wrong_tanh.py", "cache": cache}

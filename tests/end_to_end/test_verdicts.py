@@ -145,6 +145,7 @@ torch.save(torch.compile(f, backend="eager")(x), "runs/first/y.pt")"""
     assert Path("runs/first/y.pt").exists()
 
 
+@pytest.mark.slow
 def test_an_output_that_is_one_object_for_all_calls():
     text = """def backend(graph, _):
     kept = torch.empty(5)
@@ -209,6 +210,7 @@ print(os.getpid())"""
     assert "uncompiled rerun fails" in refusal("check", script(text))
 
 
+@pytest.mark.slow
 def test_outputs_that_share_memory_are_a_fault_once_the_program_writes_to_one():
     text = """def backend(graph, _):
     return lambda *args: [graph(*args)[0]] * 2

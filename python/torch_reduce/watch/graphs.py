@@ -85,6 +85,17 @@ def call_body(body: Callable[..., Any], *args: Any, **_options: Any) -> Any:
     return body(*args)
 
 
+def copy_of(module: fx.GraphModule) -> fx.GraphModule:
+    """A backend rewrites the graph that it is given, and the bodies in it."""
+    own = fx.GraphModule(module, copy.deepcopy(module.graph))
+    for name, body in list(own.named_children()):
+        if isinstance(body, fx.GraphModule):
+            own_body = copy_of(body)
+            own_body.meta.update(body.meta)  # It has a checkpoint's policy.
+            setattr(own, name, own_body)
+    return own
+
+
 def as_reference(module: fx.GraphModule) -> fx.GraphModule:
     """It prints nothing. Nor has it checkpoints, which eagerly would draw their dropout anew."""
     reference = fx.GraphModule(module, copy.deepcopy(module.graph))
@@ -102,8 +113,7 @@ def as_reference(module: fx.GraphModule) -> fx.GraphModule:
 
 class DynamoGraph(Graph):
     def __init__(self, module: fx.GraphModule, compilation: Compilation, compiler: Any) -> None:
-        # A backend rewrites the graph that it is given.
-        self.module = fx.GraphModule(module, copy.deepcopy(module.graph))
+        self.module = copy_of(module)
         for node in self.module.graph.nodes:
             node.meta.pop("grapharg", None)  # It would keep the program's tensors alive.
         self.reference = (
@@ -173,7 +183,7 @@ class DynamoGraph(Graph):
         return self.copies[is_aligned]
 
     def compile_again(self, changes: dict[str, Any]) -> Callable[..., Any]:
-        module = fx.GraphModule(self.module, copy.deepcopy(self.module.graph))
+        module = copy_of(self.module)
         examples = [example_of(node) for node in module.graph.nodes if node.op == "placeholder"]
         compiler = self.compiler
         if self.is_inductors or self.uses_cuda_graphs:
