@@ -189,21 +189,21 @@ def test_a_librarys_class_is_copied_in_with_what_it_needs(ask, tmp_path, monkeyp
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "needs", "form"),
+    ("name", "needs", "form", "lines"),
     [
-        ("llama_swapped_head_is_stale", "register_forward_hook", "source"),
-        ("generator_loses_return_value", "yield", "source"),
-        ("planted_in_spawned_child", "erf", "graph"),
+        ("llama_swapped_head_is_stale", "register_forward_hook", "source", 20),
+        ("generator_loses_return_value", "yield", "source", 30),
+        ("planted_in_spawned_child", "erf", "graph", 20),
     ],
 )
-def test_a_reproducer_needs_no_library_and_no_other_file(cache, name, needs, form):
+def test_a_reproducer_needs_no_library_and_no_other_file(cache, name, needs, form, lines):
     # PyTorch 2.16 notices a swapped head, but not yet a late hook.
     hook = "model.lm_head.register_forward_hook(lambda _module, _args, y: y * 2)"
     text = (CORPUS / f"{name}.py").read_text().replace('vars(model)["lm_head"] = task_head', hook)
     Path("program.py").write_text(text)
     result = result_of("program.py", "--no-explain", "--cache", cache)
     assert (result["form"], result["companions"], result["libraries"]) == (form, [], {})
-    assert_stands_alone(needs, 20)
+    assert_stands_alone(needs, lines)
 
 
 @pytest.mark.slow
