@@ -9,6 +9,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "tools/cli/parsing.h"
 #include "torch_reduce/torch_reduce.h"
 
 namespace torch_reduce::cli {
@@ -43,14 +44,7 @@ int run_guard(std::vector<std::string> arguments, std::vector<std::string> comma
   app.add_option("--max-disk", guard.max_disk, "The most that all saved faults may take")
       ->type_name("GB")
       ->check(CLI::Range(0.0, 1e6));
-  try {
-    std::ranges::reverse(arguments);
-    app.parse(arguments);
-  } catch (const CLI::Success& shown) {
-    return app.exit(shown);
-  } catch (const CLI::ParseError& problem) {
-    throw Error(fmt::format("{}. See torch-reduce guard --help.", problem.what()));
-  }
+  if (!parse(app, std::move(arguments))) return 0;
   if (command.empty()) throw Error("guard takes a command: torch-reduce guard -- python train.py");
 
   switch_on(guard);

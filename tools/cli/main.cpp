@@ -8,6 +8,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/guard.h"
 #include "tools/cli/interrupts.h"
+#include "tools/cli/parsing.h"
 #include "tools/options/config.h"
 
 namespace torch_reduce::cli {
@@ -65,14 +66,7 @@ int run(Values arguments) {
   const auto* ray = app.add_option("--ray", "batch: run each model as a task of this Ray cluster")
                         ->type_name("ADDRESS")
                         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  try {
-    std::ranges::reverse(arguments);
-    app.parse(arguments);
-  } catch (const CLI::Success& shown) {
-    return app.exit(shown);
-  } catch (const CLI::ParseError& problem) {
-    throw Error(fmt::format("{}. See torch-reduce --help.", problem.what()));
-  }
+  if (!parse(app, std::move(arguments))) return 0;
 
   Request request;
   if (!config.empty()) apply_config(config, request);

@@ -17,11 +17,7 @@ from .recorder import Recorder, tensors_in
 
 def plain_tensors(value: Any) -> list[Tensor]:
     """A subclass, such as a DTensor or a quantised weight, stands for those that it wraps."""
-    return [
-        plain
-        for x in tensors_in(value)
-        for plain in (plain_tensors(inner_tensors(x)) if inner_tensors(x) else [x])
-    ]
+    return [plain for x in tensors_in(value) for plain in plain_tensors(inner_tensors(x)) or [x]]
 
 
 def record_below_subclasses(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
@@ -24,17 +24,17 @@ from ..watch.snapshot import CannotCompare
 
 
 @contextlib.contextmanager
-def alone(graph: DynamoGraph) -> Iterator[Callable[[], bool]]:
+def alone(graph: DynamoGraph) -> Iterator[LocalCollectives | None]:
     """No check communicates, so no rank ever waits for another's, or for one that has failed."""
     if not has_other_ranks():
-        yield lambda: False
+        yield None
         return
     is_cxx = graph.options().get("cpp_wrapper", torch._inductor.config.cpp_wrapper)
     if graph.may_write_unseen or (graph.is_inductors and is_cxx):
         raise CannotCompare("its own kernels may communicate with other ranks")
     with run_plainly(), LocalCollectives() as mode:
         try:
-            yield lambda: mode.has_met_collective
+            yield mode
         finally:
             graph.communicates |= mode.has_met_collective
 
@@ -71,9 +71,9 @@ def fault_in_backward(check: GraphCheck) -> Fault | None:
 def fault_in_real_run(graph: DynamoGraph, check: GraphCheck, result: Any) -> Fault | None:
     """Right after it. Raises CannotCompare."""
     real = check.real_run(result)
-    with alone(graph) as has_communicated:
+    with alone(graph) as mode:
         eager = check.reference()
-        if has_communicated():
+        if mode is not None and mode.has_met_collective:
             raise CannotCompare("it holds its own tensors, and communicates with other ranks")
         return check.forward(real, eager).fault
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from torch import fx, nn
@@ -29,25 +27,19 @@ def function_name(frame: Any) -> str:
 def compile_and_guard(call: Any, output: Any, module: fx.GraphModule, *examples: Any) -> Any:
     guarded = None
     if ACTIVE and not output.export:
-        with noting_failure():
+        try:
             compilation = compilation_by(output.compiler_fn)
             if not runs_eagerly(compilation.backend):
                 graph = DynamoGraph(module, compilation, output.compiler_fn)
                 frame = output.root_tx
                 guarded = GuardedGraph(graph, function_name(frame), id(frame.f_code))
+        except Exception as error:
+            ACTIVE[-1].say(f"a graph runs UNGUARDED, since {summary(error)}")
     compiled = call(output, module, *examples)
     if guarded is None:
         return compiled
     guarded.graph.compiled = compiled
     return lambda *args: guarded.run(args)
-
-
-@contextlib.contextmanager
-def noting_failure() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        ACTIVE[-1].say(f"a graph runs UNGUARDED, since {summary(error)}")
 
 
 def guard_compiles() -> None:
