@@ -1,12 +1,17 @@
-"""Checks the causes that reductions have printed: causes.py WORK, after scoreboard.py --explain.
+"""Checks the causes that reductions have printed: causes.py KEPT, after workarounds.py --keep KEPT.
 
-Each condition with a short form must hold in a plain run of the case's own model, for some op
+Each condition with a short form must hold in a plain run of the case's own program, for some op
 that the reproducer has too. Nothing of the reducer's own bookkeeping is used for that.
 """
 
+import contextlib
+import io
 import itertools
 import json
+import multiprocessing
+import os
 import re
+import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +24,7 @@ from torch.utils._pytree import tree_leaves
 CORPUS = Path(__file__).parent / "corpus"
 sys.path.insert(0, str(CORPUS))
 
-import make  # noqa: E402
+from programs import COMPILATION_OFF  # noqa: E402
 
 SIZE = re.compile(r"(\w+)\.size\((-\d+)\)")
 LAYERS_OF_INDUCTOR = {"inductor", "pass", "lowering", "scheduler", "codegen", "decomposition"}
@@ -28,13 +33,17 @@ LAYERS_OF_INDUCTOR = {"inductor", "pass", "lowering", "scheduler", "codegen", "d
 class Calls(TorchDispatchMode):
     """Each op's name, arguments by name and tensors."""
 
-    def __init__(self, inputs: tuple[torch.Tensor, ...]) -> None:
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
         super().__init__()
-        self.inputs = inputs
+        self.inputs: tuple[torch.Tensor, ...] = ()
         self.seen: list[tuple[str, dict[str, Any], list[torch.Tensor]]] = []
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **kwargs or {})
+        if not hasattr(op, "overloadpacket"):
+            return result
         named = dict(zip((each.name for each in op._schema.arguments), args)) | (kwargs or {})
         tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
         self.seen.append((op.overloadpacket.__name__.strip("_"), named, tensors))
@@ -72,7 +81,7 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         return any(x.isnan().any() for x in tensors)
     if when.endswith("is not contiguous"):
         return not all(x.is_contiguous() for x in tensors)
-    if when.endswith("shares memory with another input"):
+    if when.endswith("shares memory with another input") and calls.inputs:
         return len({x.untyped_storage().data_ptr() for x in calls.inputs}) < len(calls.inputs)
     if "storage offset" in when:
         offsets = {int(each) for each in re.findall(r"offset (\d+)", when)}
@@ -97,31 +106,38 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
     return None
 
 
+def check(file: Path) -> tuple[str, list[bool | None], list[bool]]:
+    """A report, whether each condition holds, and whether a kernel is named where one is due."""
+    result, folder = json.loads(file.read_text()), file.parents[1]
+    if result["verdict"] != "mismatch" or result["status"] != "finished":
+        return f"{folder.name}: unfinished", [], []
+    conditions = [each["when"] for each in result["conditions"] if each["when"]]
+    os.chdir(folder)
+    exec(COMPILATION_OFF, {})
+    sys.argv = ["program.py"]
+    with Calls() as calls, contextlib.redirect_stdout(io.StringIO()):
+        if conditions:
+            calls.inputs = runpy.run_path("original.py", run_name="__main__").get("args", ())
+    ops = {op["op"].strip("_") for op in (result["program"] or {}).get("ops", ())}
+    verdicts = [holds(when, calls, ops) for when in conditions]
+    culprit = result["culprit"] or {}
+    lines = [f"{folder.name}: {[culprit.get(key) for key in ('layer', 'kernel', 'decision')]}"]
+    words = {True: "holds", False: "FALSE", None: "not read"}
+    lines += [f"    {words[verdict]}: {when}" for verdict, when in zip(verdicts, conditions)]
+    is_wrong_number = result["symptom"]["kind"] in ("value", "gradient", "mutation")
+    is_due = is_wrong_number and culprit.get("layer") in LAYERS_OF_INDUCTOR
+    return "\n".join(lines), verdicts, [bool(culprit.get("kernel"))] * is_due
+
+
 def main() -> int:
     verdicts: list[bool | None] = []
     named: list[bool] = []
-    for file in sorted(Path(sys.argv[1]).glob("*/reduced/result.json")):
-        name, host = file.parents[1].name.split("-")
-        result = json.loads(file.read_text())
-        if result["verdict"] != "mismatch" or result["status"] != "finished":
-            continue
-        source = next(CORPUS.glob(f"*/{name}.py"))
-        model, inputs = make.Case(
-            source, None if host == "bare" else host, 1, result["device"]
-        ).build()
-        with Calls(inputs) as calls:
-            model(*inputs)
-        culprit = result["culprit"] or {}
-        print(f"{name}: {culprit.get('layer')}, {culprit.get('kernel')}, {culprit.get('decision')}")
-        ops = {op["op"].strip("_") for op in result["program"]["ops"]}
-        for when in filter(None, (each["when"] for each in result["conditions"])):
-            verdicts.append(holds(when, calls, ops))
-            print(
-                f"    { {True: 'holds', False: 'FALSE', None: 'not read'}[verdicts[-1]] }: {when}"
-            )
-        is_wrong_number = result["symptom"]["kind"] in ("value", "gradient", "mutation")
-        if is_wrong_number and culprit.get("layer") in LAYERS_OF_INDUCTOR:
-            named.append(bool(culprit["kernel"]))
+    files = sorted(Path(sys.argv[1]).resolve().glob("*/out/result.json"))
+    with multiprocessing.Pool(maxtasksperchild=1) as pool:
+        for report, held, has_kernel in pool.imap(check, files):
+            print(report, flush=True)
+            verdicts += held
+            named += has_kernel
     counts = [verdicts.count(each) for each in (True, False, None)]
     print("Conditions: {} hold, {} are false, {} were not read".format(*counts))
     print(f"The kernel is named for {sum(named)} of {len(named)} wrong results of Inductor's")

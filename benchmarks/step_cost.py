@@ -1,7 +1,8 @@
-"""What `check` costs each step of a long run.
+"""What `check` and `guard` cost each step of a long run.
 
-`training` needs a GPU. It gives a step's time and the peak memory, as the program itself measures
-them. `history` gives the time of the whole check for several numbers of steps.
+`training` needs a GPU. It gives a step's time, the peak memory and a digest of the weights, as the
+program itself measures them. `history` gives the time of the whole check for several numbers of
+steps.
 """
 
 import argparse
@@ -11,14 +12,17 @@ import tempfile
 import time
 from pathlib import Path
 
-JOBS = Path(__file__).parent / "jobs"
+JOBS = Path(__file__).resolve().parent / "jobs"
 
 
-def seconds_of(*words: object) -> float:
+def seconds_of(*words: object, folder: str) -> float:
     start = time.monotonic()
-    run = subprocess.run(list(map(str, words)), capture_output=True, text=True)
+    run = subprocess.run(list(map(str, words)), cwd=folder, capture_output=True, text=True)
     if run.returncode:
         print(run.stdout + run.stderr)
+    for line in run.stderr.splitlines():
+        if line.startswith("torch-reduce"):
+            print(line)
     return time.monotonic() - start
 
 
@@ -27,13 +31,17 @@ def main() -> None:
     parser.add_argument("job", choices=["training", "history"])
     parser.add_argument("steps", type=int, nargs="+")
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
+    parser.add_argument("--under", nargs="+", choices=["check", "guard"], default=["check"])
     options = parser.parse_args()
     for steps in options.steps:
-        for name, before in (("compiled", []), ("checked", [options.command, "check", "--"])):
+        for name in ("compiled", *options.under):
+            before = [] if name == "compiled" else [options.command, name, "--"]
             with tempfile.TemporaryDirectory() as folder:
                 figures = Path(folder, "figures.txt")
                 script = "long_training.py" if options.job == "training" else "growing_history.py"
-                seconds = seconds_of(*before, sys.executable, JOBS / script, steps, figures)
+                seconds = seconds_of(
+                    *before, sys.executable, JOBS / script, steps, figures, folder=folder
+                )
                 own = figures.read_text().strip() if figures.exists() else f"{steps} steps"
                 print(f"{name}: {own}; {seconds:.0f} s in all", flush=True)
 

@@ -35,6 +35,7 @@ from programs import COMPILATION_OFF  # noqa: E402
 LEAST_SHARE, MOST_CHECKS, MOST_RUNS = 0.9, 30, 2
 LONGEST_RUN = 3600
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
+PRIVATE_TABLE = re.compile(r"^\+.*(make_fallback|decompositions|lowerings)", re.M)
 TIMES = re.compile(r"'\w+(_runtime|_per_second)': [^,}]+")
 
 # For every run, so that both sides draw the same numbers and a wrong gradient is printed.
@@ -85,6 +86,7 @@ class Finding:
     shows: bool = True
     holds: bool = False
     cost: dict | None = None
+    touches_table: bool = False
 
 
 def programs(device: str) -> dict[str, str]:
@@ -155,7 +157,8 @@ def compiled_ops(log: str) -> set[str]:
 
 def judge(text: str, options: argparse.Namespace, folder: Path) -> Finding:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "program.py").write_text(text)
+    for name in ("program.py", "original.py"):  # The first will be patched.
+        (folder / name).write_text(text)
     plain, faulty = (run_program(folder, compiles=compiles) for compiles in (False, True))
     if plain.returncode != 0 or agrees(faulty, plain):
         return Finding("does not show here", shows=False)
@@ -182,7 +185,8 @@ def judge(text: str, options: argparse.Namespace, folder: Path) -> Finding:
     if not has_no_graphs and (not after or 2 * len(before & after) < len(before)):
         return Finding(f"TOO LITTLE IS COMPILED: {change} ({kept})", cost=cost)
     spent = f"{cost['checks_for_ways_out']} checks, {cost['runs_for_ways_out']} runs"
-    return Finding(f"holds: {change} ({kept}; {spent})", holds=True, cost=cost)
+    touches = bool(PRIVATE_TABLE.search((folder / "out/workaround.patch").read_text()))
+    return Finding(f"holds: {change} ({kept}; {spent})", True, True, cost, touches)
 
 
 def main() -> int:
@@ -218,6 +222,7 @@ def main() -> int:
         "without a workaround:",
         *[name for name, each in shown.items() if not each.holds] or ["none"],
     )
+    print(sum(each.touches_table for each in shown.values()), "patches touch a private table")
     is_enough = bool(costs) and len(costs) >= LEAST_SHARE * len(shown)
     return 0 if is_enough and checks <= MOST_CHECKS and runs <= MOST_RUNS else 1
 

@@ -259,9 +259,9 @@ void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
   std::optional<KernelProbe> probe;
   // An inspection keeps a copy of each buffer.
   if (compiles && bytes_to_check(state.failing.test_case) <= kMostBytesInspected) {
-    request.probe = &probe.emplace(
-        KernelProbe{*session_.compiler(), kernel_files_.path(), workers.stop(),
-                    [&](const std::string& problem) { context_.monitor.log(problem); }});
+    request.probe = &probe.emplace(KernelProbe{
+        *session_.compiler(), kernel_files_.path(), session_.checker().jobs(), workers.stop(),
+        [&](const std::string& problem) { context_.monitor.log(problem); }});
   }
   if (check_.device == "cpu") request.other_device = workers.has_cuda() ? "cuda" : "";
   torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation);

@@ -45,7 +45,7 @@ SourceState SourceRoute::first() try {
       names_backend(options) && Backend::named(options.backend).companion.empty();
   const auto [sources, lines] = session_.oracle().ask(
       question::Gather{command_.words, place.test, replaces_backend ? options.backend : "",
-                       place.call, options.max_calls > 0},
+                       place.call, options.max_calls > 0, place.rank, place.ranks},
       stop_);
   SourceState state{first_with_fault(sources, command_.fault.symptom, session_.oracle(), checker()),
                     lines};
@@ -55,7 +55,7 @@ SourceState SourceRoute::first() try {
 } catch (const Error& problem) {
   throw Error(
       fmt::format("the program fails, but neither a capture nor its source keeps the "
-                  "fault. In {}: {}. As one file in one process: {}.",
+                  "fault. In {}: {}. As one file: {}.",
                   in_words(command_.fault.place), command_.fault.symptom.message, problem.what()),
       problem.cause());
 }

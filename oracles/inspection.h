@@ -25,6 +25,12 @@ struct Switch {
   std::string decision;
   std::string entry;
   std::string statement;
+  bool is_arithmetic = false;  ///< It changes how numbers are rounded.
+};
+
+/// One that the autotuner did not take, with the script for it.
+struct OtherConfig {
+  std::string config, script;
 };
 
 /// What a check of the generated program, launch by launch, has found.
@@ -42,10 +48,23 @@ struct Inspection {
   std::string overwritten;
   std::optional<size_t> overwriter;
   std::string script;  ///< It makes the suspects' launches alone.
-  std::string code;    ///< Of all launches.
-  std::string diff;    ///< From the code that the request gave to this.
+  std::string config;  ///< The autotuner's, if it had a choice.
+  std::vector<OtherConfig> other_configs;
+  bool is_in_place = false;  ///< A suspect writes to memory that it also reads.
+  std::string code;          ///< Of all launches.
+  std::string diff;          ///< From the code that the request gave to this.
   std::vector<Switch> switches;
   bool is_gpu = false;
+};
+
+enum class TritonBuild : uint8_t {
+  usual,
+  ptx,  ///< The driver compiles the PTX, in the place of Triton's own ptxas.
+  ptxas_o0,
+  no_llvm_optimiser,
+  interpreter,
+  memcheck,  ///< This and the next are the usual build under compute-sanitizer.
+  racecheck,
 };
 
 /// Runs a Python text as a script.
@@ -53,6 +72,7 @@ struct ScriptRequest {
   std::string text;
   std::string file;   ///< Its `__file__`, beside which it finds its data.
   std::string flags;  ///< For the C++ compiler, after Inductor's own.
+  TritonBuild triton = TritonBuild::usual;
   std::string task = "script";
 };
 

@@ -50,10 +50,19 @@ TORCH_REDUCE_FIELDS(Bisection, subsystem, enabled_applications)
 TORCH_REDUCE_FIELDS(Target, backend, reference_device, gradients, rtol, atol, align_random,
                     least_runs, most_runs, fresh_worker, figures, details, bisection)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, code, ops, lines)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Switch, decision, entry, statement)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Switch, decision, entry, statement, is_arithmetic)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OtherConfig, config, script)
+NLOHMANN_JSON_SERIALIZE_ENUM(TritonBuild, {{TritonBuild::usual, "usual"},
+                                           {TritonBuild::ptx, "ptx"},
+                                           {TritonBuild::ptxas_o0, "ptxas_O0"},
+                                           {TritonBuild::no_llvm_optimiser, "no_llvm_optimiser"},
+                                           {TritonBuild::interpreter, "interpreter"},
+                                           {TritonBuild::memcheck, "memcheck"},
+                                           {TritonBuild::racecheck, "racecheck"}})
 TORCH_REDUCE_FIELDS(Inspection, launches, suspects, buffer, op, graph_is_right, wrong_pass,
-                    overwritten, overwriter, script, code, diff, switches, is_gpu)
-TORCH_REDUCE_FIELDS(ScriptRequest, text, file, flags, task)
+                    overwritten, overwriter, script, config, other_configs, is_in_place, code, diff,
+                    switches, is_gpu)
+TORCH_REDUCE_FIELDS(ScriptRequest, text, file, flags, triton, task)
 
 std::string to_string(Kind kind) {
   return Json(kind);

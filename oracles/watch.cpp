@@ -19,7 +19,8 @@
 
 namespace torch_reduce {
 
-TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test)
+TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test, rank,
+                    ranks)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
 TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling,
                     is_disturbed, jitter, refused)

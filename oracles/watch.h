@@ -23,7 +23,8 @@ struct Place {
   int64_t call = 0;     ///< Of that function in that process, from 1.
   std::string process;  ///< Empty for the only or the first one.
   bool in_backward = false;
-  std::string test;  ///< The id of the pytest test that is running.
+  std::string test;         ///< The id of the pytest test that is running.
+  int rank = 0, ranks = 1;  ///< As its launcher has set them.
 };
 
 /// What an all-clear rests on.

@@ -26,7 +26,10 @@ std::string component_of(const Json& result) {
                                                           {"aot_autograd", "aot_autograd"},
                                                           {"partitioner", "aot_autograd"},
                                                           {"cuda_graphs", "cudagraphs"},
-                                                          {"cxx_compiler", "C++ compiler"}};
+                                                          {"cxx_compiler", "C++ compiler"},
+                                                          {"triton", "triton"},
+                                                          {"llvm", "llvm"},
+                                                          {"ptxas", "ptxas"}};
   if (const auto layer = layer_in(result); !layer.empty()) {
     return tags.contains(layer) ? tags.at(layer) : "inductor";
   }
@@ -48,7 +51,10 @@ std::string stage_of(const Json& result) {
       {"scheduler", "Inductor's scheduler"},
       {"codegen", "Inductor's code generation"},
       {"cuda_graphs", "Inductor's CUDA graphs"},
-      {"cxx_compiler", "the C++ compiler"}};
+      {"cxx_compiler", "the C++ compiler"},
+      {"triton", "Triton's compiler"},
+      {"llvm", "the LLVM inside Triton"},
+      {"ptxas", "NVIDIA's assembler, ptxas"}};
   if (const auto layer = layer_in(result); layers.contains(layer)) return layers.at(layer);
   std::string stage = fs::path(text_in(result, "first_failing_stage")).filename();
   if (stages.contains(stage)) stage = stages.at(stage);
@@ -78,9 +84,17 @@ std::string kernel_of(const Json& result) {
 }
 
 Json project_of(const Json& result) {
-  if (layer_in(result) != "cxx_compiler") return result.at("project");
-  return {{"name", "the maintainers of your C++ compiler"},
-          {"issues", "https://gcc.gnu.org/bugs/ or https://github.com/llvm/llvm-project/issues"}};
+  const std::string triton = "https://github.com/triton-lang/triton/issues";
+  const std::map<std::string, std::pair<std::string, std::string>> trackers = {
+      {"cxx_compiler",
+       {"the maintainers of your C++ compiler",
+        "https://gcc.gnu.org/bugs/ or https://github.com/llvm/llvm-project/issues"}},
+      {"triton", {"Triton", triton}},
+      {"llvm", {"Triton, which pins its own LLVM", triton}},
+      {"ptxas", {"NVIDIA", "https://developer.nvidia.com/bugs"}}};
+  const auto tracker = trackers.find(layer_in(result));
+  if (tracker == trackers.end()) return result.at("project");
+  return {{"name", tracker->second.first}, {"issues", tracker->second.second}};
 }
 
 }  // namespace torch_reduce

@@ -31,7 +31,10 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Layer, {{Layer::inductor, "inductor"},
                                      {Layer::scheduler, "scheduler"},
                                      {Layer::codegen, "codegen"},
                                      {Layer::cuda_graphs, "cuda_graphs"},
-                                     {Layer::cxx_compiler, "cxx_compiler"}})
+                                     {Layer::cxx_compiler, "cxx_compiler"},
+                                     {Layer::triton, "triton"},
+                                     {Layer::llvm, "llvm"},
+                                     {Layer::ptxas, "ptxas"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, ops, elements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, change, result, difference, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials, when)

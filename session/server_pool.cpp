@@ -15,14 +15,11 @@ constexpr int64_t kGpuBytesPerJob = 1200 * kMebibyte;
 // The search is mostly a chain, so more speculation than this is wasted.
 constexpr int64_t kMostJobs = 12;
 
-std::optional<int64_t> free_gpu_bytes(const std::string& device, const fs::path& scratch,
-                                      const std::stop_token& stop) {
+std::optional<int64_t> free_gpu_bytes(const std::string& device, const std::vector<Gpu>& gpus) {
   if (device_type(device) != "cuda") return std::nullopt;
-  const Command query{{"nvidia-smi", "--query-gpu=memory.free", "--format=csv,noheader,nounits",
-                       "-i", physical_gpu(device, resource_variables())}};
-  const auto run = run_command(query, scratch, Seconds(20), stop);
-  const int64_t mebibytes = run.succeeded() ? std::strtoll(run.output.c_str(), nullptr, 10) : 0;
-  return mebibytes > 0 ? std::optional(mebibytes * kMebibyte) : std::nullopt;
+  const size_t colon = device.find(':');
+  const size_t index = colon == std::string::npos ? 0 : std::stoul(device.substr(colon + 1));
+  return index < gpus.size() ? std::optional(free_bytes_of(gpus[index])) : std::nullopt;
 }
 
 }  // namespace
@@ -42,16 +39,15 @@ ForkServer& ServerPool::eager_server(const std::string& python) {
 ForkServer& ServerPool::server_for(const std::string& python, const std::string& device,
                                    const std::stop_token& stop) {
   if (const auto any = servers_.find({python, "auto"}); any != servers_.end()) {
-    if ((any->second->greeting(stop).cuda_devices > 0) == (device != "cpu")) return *any->second;
+    if (any->second->greeting(stop).gpus.empty() == (device == "cpu")) return *any->second;
   }
   return server(python, device);
 }
 
-ServerPool::Capacity ServerPool::capacity(const std::string& device, int wanted,
-                                          int64_t bytes_per_job,
-                                          const std::stop_token& stop) const {
+ServerPool::Capacity ServerPool::capacity(const std::string& device, const std::vector<Gpu>& gpus,
+                                          int wanted, int64_t bytes_per_job) {
   const Resources host = Resources::of_this_process();
-  const auto gpu = free_gpu_bytes(device, workspace_.scratch(), stop);
+  const auto gpu = free_gpu_bytes(device, gpus);
   const int64_t free = gpu.value_or(host.free_bytes);
   const int64_t per_worker = gpu ? kGpuBytesPerJob : kHostBytesPerJob;
   // On a GPU, one share is for the eager workers.

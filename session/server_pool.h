@@ -27,8 +27,8 @@ class ServerPool {
   };
   /// With the `wanted` jobs, or if that is 0, as many as the cores and the memory allow that each
   /// hold that many bytes of tensors.
-  [[nodiscard]] Capacity capacity(const std::string& device, int wanted, int64_t bytes_per_job,
-                                  const std::stop_token& stop) const;
+  static Capacity capacity(const std::string& device, const std::vector<Gpu>& gpus, int wanted,
+                           int64_t bytes_per_job);
 
  private:
   Workspace workspace_;

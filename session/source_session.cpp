@@ -28,9 +28,8 @@ SourceSession::SourceSession(const RunContext& context, const InitialCheck& chec
     : server_(context.servers.server_for(context.python(), check.device, context.monitor.stop())),
       oracle_(context.workspace(), server_, setting_for(context, surroundings)),
       checker_(
-          context.servers
-              .capacity(check.device, context.options.jobs, check.size.elements * kBytesPerElement,
-                        context.monitor.stop())
+          ServerPool::capacity(check.device, server_.greeting(context.monitor.stop()).gpus,
+                               context.options.jobs, check.size.elements * kBytesPerElement)
               .jobs,
           context.monitor.stop(),
           to_text(

@@ -42,7 +42,8 @@ class WorkerSet {
   void save_exported(const Graph& graph, const fs::path& file);
 
   [[nodiscard]] const std::string& pytorch() const { return greeting_.version; }
-  [[nodiscard]] bool has_cuda() const { return greeting_.cuda_devices > 0; }
+  [[nodiscard]] bool has_cuda() const { return !greeting_.gpus.empty(); }
+  [[nodiscard]] const std::vector<Gpu>& gpus() const { return greeting_.gpus; }
   /// The one that the user named, or the default.
   [[nodiscard]] const std::string& device() const { return device_; }
   /// Empty if it is the same.

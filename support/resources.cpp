@@ -74,6 +74,16 @@ void obey_slurm(const Environment& variables, Resources& resources) {
   }
 }
 
+Environment slurm_variables() {
+  Environment variables;
+  for (const char* name :
+       {"SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
+    if (const char* value = std::getenv(name)) variables[name] = value;
+  }
+  return variables;
+}
+
 }  // namespace
 
 Resources Resources::read(const fs::path& root, const Environment& variables, int64_t cores) {
@@ -86,26 +96,7 @@ Resources Resources::read(const fs::path& root, const Environment& variables, in
 }
 
 Resources Resources::of_this_process() {
-  return read("/", resource_variables(), uv_available_parallelism());
-}
-
-std::string physical_gpu(const std::string& device, const Environment& variables) {
-  const size_t colon = device.find(':');
-  const size_t index = colon == std::string::npos ? 0 : std::stoul(device.substr(colon + 1));
-  const auto visible = variables.find("CUDA_VISIBLE_DEVICES");
-  if (visible == variables.end()) return std::to_string(index);
-  const auto names = split(replace_all(visible->second, " ", ""), ',');
-  return index < names.size() ? names[index] : "";
-}
-
-Environment resource_variables() {
-  Environment variables;
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "SLURM_CPUS_ON_NODE", "SLURM_CPUS_PER_TASK",
-                           "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
-    if (const char* value = std::getenv(name)) variables[name] = value;
-  }
-  return variables;
+  return read("/", slurm_variables(), uv_available_parallelism());
 }
 
 }  // namespace torch_reduce

@@ -18,10 +18,4 @@ struct Resources {
   static Resources read(const fs::path& root, const Environment& variables, int64_t cores);
 };
 
-/// What nvidia-smi calls a CUDA device, such as "cuda:1", given CUDA_VISIBLE_DEVICES.
-std::string physical_gpu(const std::string& device, const Environment& variables);
-
-/// Those of this process that the two above read.
-Environment resource_variables();
-
 }  // namespace torch_reduce

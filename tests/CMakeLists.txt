@@ -20,3 +20,7 @@ if(TORCH_REDUCE_FUZZ)
   add_executable(fuzz-parsers fuzz/parsers.cpp)
   target_link_libraries(fuzz-parsers PRIVATE graph -fsanitize=fuzzer)
 endif()
+
+add_library(mock-nvml MODULE mocks/nvml.cpp)
+add_dependencies(unit-tests mock-nvml)
+target_compile_definitions(unit-tests PRIVATE MOCK_NVML="$<TARGET_FILE:mock-nvml>")

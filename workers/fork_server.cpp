@@ -35,7 +35,10 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
           Cause::no_pytorch);
     }
     message = std::get<Answer>(read_message(message)).body;
-    greeting_ = {message.at("version"), message.at("cuda_devices"), message.at("variables")};
+    greeting_ = {message.at("version"), {}, message.at("variables")};
+    for (const Json& gpu : message.at("gpus")) {
+      greeting_->gpus.push_back({gpu.at("uuid"), gpu.at("total_bytes")});
+    }
     greeting_->environment.merge(workspace_.environment());
   }
   return *greeting_;

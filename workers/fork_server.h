@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 
+#include "support/gpus.h"
 #include "workers/isolation.h"
 #include "workers/worker.h"
 #include "workers/workspace.h"
@@ -18,7 +19,7 @@ class ForkServer {
 
   struct Greeting {
     std::string version;
-    int cuda_devices = 0;
+    std::vector<Gpu> gpus;
     Environment environment;  ///< Its own, for other processes of its interpreter.
   };
 

@@ -75,12 +75,33 @@ class Search {
                       found_.launches.at(*overwriter).kernel, found_.overwritten, culprit_.kernel);
       return;
     }
-    const bool is_generated_cxx = !found_.is_gpu && contains(culprit_.code, "cpp_pybinding");
-    if (is_generated_cxx && !culprit_.script.empty() &&
-        blame_toolchain(culprit_, experiment_.symptom(), probe_)) {
+    blame_kernel();
+  }
+
+  void blame_kernel() {
+    const Symptom& symptom = experiment_.symptom();
+    const auto is_made_by = [&](const char* compiler) {
+      return !culprit_.script.empty() && contains(culprit_.code, compiler);
+    };
+    if (is_made_by("cpp_pybinding") && blame_cxx_toolchain(culprit_, symptom, probe_)) return;
+    const auto lead = is_made_by("async_compile.triton")
+                          ? try_triton_builds(culprit_, found_, symptom, probe_)
+                          : std::nullopt;
+    const bool is_below = lead && lead->layer != Layer::codegen && !is_of_arithmetic();
+    if (!is_below && blame_switch()) return;
+    if (is_below || (lead && lead->layer == Layer::codegen)) {
+      culprit_.layer = lead->layer;
+      culprit_.decision = lead->decision;
       return;
     }
-    if (!blame_switch()) blame_fusion_or_lowering();
+    blame_fusion_or_lowering();
+  }
+
+  /// Whether Inductor has asked for the rounding that makes the kernel wrong.
+  bool is_of_arithmetic() {
+    std::vector<Switch> switches = found_.switches;
+    std::erase_if(switches, [](const Switch& each) { return !each.is_arithmetic; });
+    return !switches.empty() && passes(with(switches), experiment_.target());
   }
 
   /// It computes faithfully what the decomposition has put in the graph.
@@ -137,8 +158,8 @@ class Search {
 
   [[nodiscard]] Graph with(std::span<const Switch> switches) const {
     Graph switched = graph_;
-    for (const auto& [decision, entry, statement] : switches) {
-      switched.settings.push_back({Setting::Scope::statement, entry, statement});
+    for (const Switch& each : switches) {
+      switched.settings.push_back({Setting::Scope::statement, each.entry, each.statement});
     }
     return switched;
   }

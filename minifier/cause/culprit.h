@@ -9,6 +9,7 @@ namespace torch_reduce {
 struct KernelProbe {
   Inspector& inspector;
   fs::path folder;  ///< It gets the data of the culprit's script.
+  int jobs = 1;     ///< How many scripts may run at once.
   std::stop_token stop;
   /// Is told of our own failures, after which less is known.
   std::function<void(const std::string&)> log;

@@ -67,6 +67,9 @@ enum class Layer : uint8_t {
   codegen,
   cuda_graphs,
   cxx_compiler,
+  triton,
+  llvm,
+  ptxas,
 };
 
 constexpr const char* kKernelScript = "kernel_repro.py";
@@ -88,7 +91,7 @@ struct Culprit {
   std::string script;         ///< It launches the kernel alone, and has been seen to fail.
   std::string right_with;     ///< A statement that turns the decision the other way.
   std::string diff;           ///< From the wrong kernels to the nearest right ones.
-  std::vector<Trial> builds;  ///< Of the kernel, with other flags.
+  std::vector<Trial> builds;  ///< Of the kernel, in other ways.
   std::string sanitizer_says;
 };
 

@@ -93,3 +93,21 @@ def test_dropout_in_a_checkpoint_is_no_fault():
         "    fast(torch.randn(32, 64, device='cuda')).square().mean().backward()\n"
     )
     assert result_of("check", "script.py")["verdict"] == "noise"
+
+
+@pytest.mark.parametrize(
+    ("planted", "layer", "decision"),
+    [
+        ("ptxas", "ptxas", "-O0"),
+        ("llvm", "llvm", "optimiser"),
+        ("triton", "triton", "interpreter"),
+        ("config", "codegen", "num_warps: 8"),
+    ],
+)
+def test_a_fault_below_inductor_is_put_down_to_its_layer(planted, layer, decision, monkeypatch):
+    monkeypatch.setenv("PLANTED_IN", planted)
+    model = save(lambda x: x * 1234.5, torch.ones(1 << 18, device="cuda"))
+    result = result_of(*model, "--setup", FAULTS / "wrong_triton.py", "--no-workaround")
+    assert result["culprit"]["layer"] == layer, (result["culprit"]["builds"], result["log"])
+    assert decision in result["culprit"]["decision"]
+    assert Path("reduced/kernel_repro.py").exists()

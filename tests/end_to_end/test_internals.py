@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import torch
-from helpers import FAULTS, around_tanh, command, old_python, result_of, save
+from helpers import FAULTS, around_tanh, command, old_python, result_of, run_python, save
 
 from torch_reduce.internals import patches
 
@@ -66,3 +66,26 @@ def test_a_name_that_the_workers_lack_is_named_too(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
     run = command("check", *save(torch.tanh, torch.ones(2)), "--backend", "eager", status=2)
     assert "has no torch._inductor.cpp_builder.run_compile_cmd" in run.stderr
+
+
+UNDER_MIG = """import os, types, torch
+from torch_reduce.worker.gpus import list_gpus
+
+server = os.getpid()
+
+def start_cuda():
+    assert os.getpid() != server, "no fork of the server could use CUDA now"
+    return 1
+
+torch._C._cuda_getDeviceCount = start_cuda
+torch.cuda.get_device_properties = lambda _: types.SimpleNamespace(uuid="slice", total_memory=10)
+assert list_gpus() == [{"uuid": "slice", "total_bytes": 10}]
+assert torch.cuda.device_count() == 1 and torch.cuda.is_available()
+"""
+
+
+def test_a_server_counts_slices_of_a_gpu_without_starting_cuda(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-slice")
+    monkeypatch.setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    run = run_python("-c", UNDER_MIG)
+    assert run.returncode == 0, run.stderr

@@ -102,6 +102,6 @@ def test_each_message_comes_back_from_cpp_as_it_was(messages):
 
 
 def test_a_field_on_one_side_only_is_noticed(messages):
-    messages["place"]["rank"] = messages["place"].pop("call")
+    messages["place"]["turn"] = messages["place"].pop("call")
     found = list(differences(messages, echoed(messages)))
-    assert found == [".place.call is only in C++", ".place.rank is only in Python"]
+    assert found == [".place.call is only in C++", ".place.turn is only in Python"]

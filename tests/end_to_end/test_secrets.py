@@ -59,7 +59,15 @@ def test_arguments_and_the_scripts_folder_are_read_when_it_runs(tmp_path_factory
     script = tmp_path_factory.mktemp("alice") / "train.py"
     script.write_text("import sys\nflags = '--key', '--url', '--device'\nprint(__file__)")
     words = ["python", str(script), "--key", "relu", "--url=zq81", "--device", "cuda", "8"]
-    command = {"words": words, "test": "", "backend": "", "calls": 1, "is_cut": False}
+    command = {
+        "words": words,
+        "test": "",
+        "backend": "",
+        "calls": 1,
+        "is_cut": False,
+        "rank": 0,
+        "ranks": 1,
+    }
     text = gather(command)["texts"][0]
     assert not any(part in text for part in ("alice", "relu", "zq81"))
     assert all(repr(word)[1:-1] in text for word in ("--key", "--url=", "cuda", "8"))

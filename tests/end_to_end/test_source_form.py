@@ -99,7 +99,7 @@ def ask(tmp_path, clean_process):
 
 def start_of(ask, text):
     Path("user/program.py").write_text(text)
-    command = {"test": "", "backend": "", "calls": 0, "is_cut": False}
+    command = {"test": "", "backend": "", "calls": 0, "is_cut": False, "rank": 0, "ranks": 1}
     return ask("gather", words=["python", "program.py"], **command)["sources"][0]["text"]
 
 

@@ -1,5 +1,6 @@
 #include "support/resources.h"
 
+#include "support/gpus.h"
 #include "support/memory_budget.h"
 #include "tests/unit/fixture.h"
 
@@ -64,10 +65,14 @@ TEST_F(ResourcesTest, SlurmIsObeyedWhereNothingEnforcesIt) {
   EXPECT_EQ(job.free_bytes, 8 * kGibibyte);
 }
 
-TEST(PhysicalGpu, FollowsTheVisibleDevices) {
-  EXPECT_EQ(physical_gpu("cuda:1", {}), "1");
-  EXPECT_EQ(physical_gpu("cuda", {{"CUDA_VISIBLE_DEVICES", "3,5"}}), "3");
-  EXPECT_EQ(physical_gpu("cuda:1", {{"CUDA_VISIBLE_DEVICES", "GPU-a, GPU-b"}}), "GPU-b");
+TEST(Gpus, NvmlKnowsTheFreeMemoryOfACardAndOfASlice) {
+  EXPECT_EQ(free_bytes_of({"card", 80}, MOCK_NVML), 30);
+  EXPECT_EQ(free_bytes_of({"slice", 10}, MOCK_NVML), 4);
+}
+
+TEST(Gpus, WithoutAnAnswerTheBudgetIsStillThatOfTheGpu) {
+  EXPECT_EQ(free_bytes_of({"sliced", 10}, MOCK_NVML), 10);
+  EXPECT_EQ(free_bytes_of({"card", 80}, "no-such-library.so"), 80);
 }
 
 using Footprint = GraphTest;

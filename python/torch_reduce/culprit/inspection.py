@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Callable
 
-from ..internals.config_entries import DECISIONS, config_of, entries_for, is_news
+import torch
+
+from ..internals.config_entries import ARITHMETIC, DECISIONS, config_of, entries_for, is_news
 from ..internals.lowered import Lowered, seeing_programs
 from .blame import Blame
-from .messages import Inspection, Launch, Switch
+from .messages import Inspection, Launch, OtherConfig, Switch
 from .recording import Launched, Recording
 from .reference import Reference
 from .script import DATA, kernel_script
@@ -20,6 +22,7 @@ from .script import DATA, kernel_script
 FILE = "inspection.json"
 # Each launch may be the one that crashes, so its script is written before it.
 MOST_BYTES_BEFORE_EACH = 16 << 20
+MOST_OTHER_CONFIGS = 2
 
 
 def switches_for(device: str) -> Iterator[Switch]:
@@ -28,7 +31,7 @@ def switches_for(device: str) -> Iterator[Switch]:
         if entry in values and is_news(entry, values[entry]):
             config, name = config_of(entry)
             line = f"{config.__name__}.{name}"
-            yield Switch(decision, line, f"{line} = {values[entry]!r}")
+            yield Switch(decision, line, f"{line} = {values[entry]!r}", entry in ARITHMETIC)
 
 
 def described(recording: Recording, number: int) -> Launch:
@@ -78,6 +81,8 @@ class Inspector:
 
     def on_launch(self, recording: Recording, begins: bool) -> None:
         if not begins:
+            if self.device != "cpu":  # Only then does an illegal access show.
+                torch.cuda.synchronize(self.device)
             for name in (FILE, DATA):
                 (self.folder / name).unlink(missing_ok=True)
             return
@@ -111,5 +116,14 @@ class Inspector:
             expected = reference.expected[reference.source_of(wrong)]
             check = wrong, expected, (fault and fault.difference) or {}
             found.script = kernel_script(recording, suspects, self.folder, check)
+            found.is_in_place = any(map(recording.is_in_place, suspects))
+            launch = recording.launches[last]
+            found.config = launch.config
+            others = [x for x in recording.configs[launch.statement.kernel] if x != launch.config]
+            found.other_configs = [
+                OtherConfig(x, kernel_script(recording, suspects, self.folder, check, x))
+                for x in others[:MOST_OTHER_CONFIGS]
+                if launch.config
+            ]
         found.suspects = [first + number for number in suspects]
         return True

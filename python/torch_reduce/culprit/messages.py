@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 
 @dataclass
@@ -19,6 +19,13 @@ class Switch:
     decision: str
     entry: str
     statement: str
+    is_arithmetic: bool
+
+
+@dataclass
+class OtherConfig:
+    config: str
+    script: str
 
 
 @dataclass
@@ -32,6 +39,9 @@ class Inspection:
     overwritten: str = ""
     overwriter: int | None = None
     script: str = ""
+    config: str = ""
+    other_configs: list[OtherConfig] = field(default_factory=list)
+    is_in_place: bool = False
     code: str = ""
     diff: str = ""
     switches: list[Switch] = field(default_factory=list)
@@ -43,3 +53,6 @@ class ScriptRequest(TypedDict):
     text: str
     file: str
     flags: str
+    triton: Literal[
+        "usual", "ptx", "ptxas_O0", "no_llvm_optimiser", "interpreter", "memcheck", "racecheck"
+    ]

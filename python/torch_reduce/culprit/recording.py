@@ -14,6 +14,7 @@ from torch import Tensor
 from ..common.tensor_files import whole_storage
 from ..internals.core import storage_key, tree_leaves
 from ..internals.lowered import Lowered
+from ..internals.triton_builds import configs_of
 from .generated import Generated, Statement
 
 GARBAGE = 0x7B
@@ -54,6 +55,7 @@ class Launched:
     unwritten: set[int]  # The storages of its new buffers.
     # Each tensor that can be named after the launch, by the expression for it.
     holders: dict[str, View] = field(default_factory=dict)
+    config: str = ""  # The one that its autotuner took, if it had a choice.
 
 
 class Observation(NamedTuple):
@@ -91,6 +93,7 @@ class Recording:
         self.live: dict[int, Tensor] = {}  # Held, so that no key is used twice.
         self.given: set[int] = set()
         self.inputs: list[Any] = []
+        self.configs: dict[str, list[str]] = {}  # By kernel, before its autotuner chose.
         self.line = 0
         self.running: Statement | None = None
 
@@ -157,11 +160,15 @@ class Recording:
             if self.is_new(name) and len(versions) == 1 and view.storage not in self.given:
                 unwritten.add(view.storage)
         before = {view.storage: [*self.versions[view.storage]] for view in views.values()}
+        self.configs.setdefault(statement.kernel, configs_of(frame.f_globals.get(statement.kernel)))
         self.launches.append(Launched(statement, variables, before, unwritten, views))
         self.on_launch(self, True)
 
     def end(self, statement: Statement, frame: FrameType) -> None:
         number, launch = len(self.launches) - 1, self.launches[-1]
+        choices = self.configs[statement.kernel]
+        for config in configs_of(frame.f_globals.get(statement.kernel)):
+            launch.config = config if len(choices) > 1 and config in choices else ""
         for name in statement.defines:
             value = frame.f_locals[name]
             for index, leaf in enumerate(tree_leaves(value)):
@@ -181,6 +188,15 @@ class Recording:
             if node is not None and (not seen or self.versions[view.storage][-1].writer == number):
                 seen.append(self.observed(name, node, view))
         self.on_launch(self, False)
+
+    def is_in_place(self, number: int) -> bool:
+        """Whether it writes to memory that held an input of its own."""
+        launch = self.launches[number]
+        return any(
+            version.writer == number
+            for storage in launch.before.keys() - launch.unwritten
+            for version in self.versions[storage]
+        )
 
     def memory_at_start(self) -> dict[int, Tensor]:
         return {storage: self.versions[storage][0].memory for storage in self.given}

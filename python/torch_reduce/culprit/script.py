@@ -10,6 +10,7 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
+from ..internals.triton_builds import pinning
 from .recording import Launched, Observation, Recording, View
 
 DATA = "kernel_data.pt"
@@ -118,12 +119,19 @@ def kernel_script(
     numbers: Sequence[int],
     folder: Path,
     check: tuple[Observation, Tensor, dict[str, Any]] | None = None,
+    other_config: str = "",
 ) -> str:
     """`check` has the wrong buffer, its eager value and how they differ. A crash needs none."""
     script = Script()
-    lines = list(statements_for(recording, numbers, script.spell))
+    launches = [recording.launches[number] for number in numbers]
+    configs = {each.statement.kernel: each.config for each in launches if each.config}
+    configs |= {launches[-1].statement.kernel: other_config} if other_config else {}
+    lines = [pinning(*each) for each in configs.items()]
+    lines += statements_for(recording, numbers, script.spell)
+    if not check and any(x.is_cuda for x in recording.live.values()):
+        lines.append("torch.cuda.synchronize()")
     if check:
-        actual = result_of(recording.launches[numbers[-1]], check[0])
+        actual = result_of(launches[-1], check[0])
         if actual is None:
             return ""
         lines += script.check(actual, *check[1:])

@@ -87,7 +87,8 @@ class GuardedGraph:
         job.log_counts_if_due(now)
         is_due = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
         self.runs_in_forward = self.runs_in_forward or not is_in_backward()
-        if is_due and not self.turns_eager and self.can_check(args):
+        is_due = is_due and not self.turns_eager and self.can_check(args)
+        if is_due and (job.sampler.share >= 1 or self.footprint.keeps_gpu_peak()):
             place = place_of(self.name, job.calls_of[self.function_key])
             if graph.held():
                 return self.run_and_compare(job, place, args)

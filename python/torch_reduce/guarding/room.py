@@ -1,7 +1,8 @@
-"""Whether the host has memory for a check. A GPU refuses too much, but Linux kills the job."""
+"""Whether there is memory for a check. A GPU refuses too much, but Linux kills the job."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import math
 import os
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor, fx
 
 from ..capture.fx_graph import bodies_of, example_of
@@ -19,6 +21,9 @@ from ..judging.results import is_dense
 
 # Clones, gradients and a run in float64, as multiples of the inputs and of all that a graph makes.
 INPUT_COPIES, RESULT_COPIES = 12, 6
+# A sample is mostly settled without float64.
+SAMPLE_COPIES = 2
+PEAK_SLACK, RECENT_SAMPLES = 1.05, 16
 CGROUP_FILES = (
     ("memory.max", "memory.current", ""),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
@@ -54,14 +59,27 @@ class Footprint:
     def __init__(self, module: fx.GraphModule) -> None:
         self.inputs: list[int] = []
         self.results = 0  # On the CPU.
+        self.on_gpu = 0  # Its inputs and all that it makes.
         self.gpus: set[int] = set()
+        self.recent_use: collections.deque[int] = collections.deque(maxlen=RECENT_SAMPLES)
         for node in (x for body in bodies_of(module) for x in body.graph.nodes):
             tensors = tensors_in(example_of(node))
             self.gpus.update(x.device.index for x in tensors if x.device.type == "cuda")
+            self.on_gpu += sum(bytes_of(x) for x in tensors if x.device.type == "cuda")
             if node.op == "placeholder":
                 self.inputs += map(bytes_of, tensors if node.graph is module.graph else ())
             else:
                 self.results += sum(bytes_of(x) for x in tensors if x.device.type == "cpu")
+
+    def keeps_gpu_peak(self) -> bool:
+        """Whether a check would now stay under the job's peak, or else exceed it the least."""
+        if not self.gpus:
+            return True
+        gpu = min(self.gpus)
+        used, peak = torch.cuda.memory_allocated(gpu), torch.cuda.max_memory_allocated(gpu)
+        self.recent_use.append(used)
+        fits = used + SAMPLE_COPIES * self.on_gpu <= PEAK_SLACK * peak
+        return fits or used <= PEAK_SLACK * min(self.recent_use)
 
     def on_host(self, args: Sequence[Any], held: dict[str, Tensor]) -> float:
         tensors = tensors_in((args, held))

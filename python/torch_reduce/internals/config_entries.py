@@ -43,7 +43,7 @@ KERNELS = {
     "_inductor.emulate_precision_casts": True,
     "_inductor.unroll_reductions_threshold": 1,
 }
-KERNELS_FOR = {
+KERNELS_FOR: dict[str, dict[str, Any]] = {
     "cpu": {
         "_inductor.cpp.enable_loop_tail_vec": False,
         "_inductor.cpp.enable_tiling_heuristics": False,
@@ -53,6 +53,7 @@ KERNELS_FOR = {
         "_inductor.triton.mix_order_reduction": False,
         "_inductor.triton.coalesce_tiling_analysis": False,
         "_inductor.triton.persistent_reductions": False,
+        "_inductor.max_autotune_gemm_backends": "ATEN",
     },
 }
 # These slow every kernel down.
@@ -63,6 +64,7 @@ BLUNT_FOR: dict[str, dict[str, Any]] = {"cpu": {"_inductor.cpp.simdlen": 1}}
 DECISIONS = {
     "_inductor.constant_and_index_propagation": "the folding of values into index arithmetic",
     "_inductor.cpp.enable_loop_tail_vec": "the vectorised tail of the loop",
+    "_inductor.max_autotune_gemm_backends": "the template for the matrix product",
     "_inductor.split_reductions": "the split reduction",
     "_inductor.triton.mix_order_reduction": "the mix-order reduction",
     "_inductor.unroll_reductions_threshold": "the unrolling of a small reduction",
@@ -81,6 +83,8 @@ DECISIONS = {
     "_inductor.allow_buffer_reuse": "the reuse of a buffer",
     "_inductor.cpp.simdlen": "the vectorisation of the loop",
 }
+# With these, Inductor asks for arithmetic that Triton's interpreter does more exactly than a GPU.
+ARITHMETIC = {"_inductor.eager_numerics.division_rounding", "_inductor.emulate_precision_casts"}
 
 
 def entries_for(device: str) -> dict[str, Any]:

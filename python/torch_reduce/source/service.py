@@ -75,7 +75,14 @@ class Service:
         return Source.of(text)
 
     def gather(
-        self, words: list[str], test: str, backend: str, calls: int, is_cut: bool
+        self,
+        words: list[str],
+        test: str,
+        backend: str,
+        calls: int,
+        is_cut: bool,
+        rank: int,
+        ranks: int,
     ) -> Gathered:
         command = {
             "words": words,
@@ -83,6 +90,8 @@ class Service:
             "backend": backend,
             "calls": calls,
             "is_cut": is_cut,
+            "rank": rank,
+            "ranks": ranks,
         }
         ended = self.oracle.ended(Job(Mode.GATHER, command=command))
         if "problem" in ended:

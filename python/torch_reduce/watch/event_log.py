@@ -33,6 +33,8 @@ class Place:
     process: str = ""  # Empty for the only or the first one.
     in_backward: bool = False
     test: str = ""  # The id of the pytest test that is running.
+    rank: int = 0
+    ranks: int = 1
 
 
 PlaceFields = Annotated[dict[str, Any], Place]  # As JSON gives one.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import sys
@@ -73,7 +74,10 @@ def is_pytorchs_own_compile(frame: FrameType | None) -> bool:
 
 def place_of(function: str, call: int) -> Place:
     test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
-    return Place(*users_line(), "", function, call, process_name(), test=test)
+    place = Place(*users_line(), "", function, call, process_name(), test=test)
+    with contextlib.suppress(KeyError, ValueError):
+        place.rank, place.ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return place
 
 
 def process_name() -> str:

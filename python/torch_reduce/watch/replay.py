@@ -50,8 +50,11 @@ def graph_outputs(result: Any, sharers: Mapping[int, str]) -> Results:
 
 def random_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
     """A subclass that wraps floats takes a gradient of its own type."""
+    if is_dense(tensor) and tensor.is_cuda:  # A draw on the CPU would outlast the rest of a check.
+        seed = int(torch.randint(1 << 62, (), generator=generator, device="cpu"))
+        generator = torch.Generator(tensor.device).manual_seed(seed)
     if is_dense(tensor) or not floats_of(tensor):
-        return torch.randn(tensor.shape, generator=generator, device="cpu").to(tensor)
+        return torch.randn(tensor.shape, generator=generator, device=generator.device).to(tensor)
     copy = tensor.detach().clone()
     for floats in floats_of(copy):
         floats.copy_(random_like(floats, generator))

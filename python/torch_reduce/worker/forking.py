@@ -14,6 +14,7 @@ import subprocess
 import torch
 
 from ..common.protocol import Channel
+from .gpus import list_gpus
 from .serving import MakeTasks, serve
 
 CONTROL = 3
@@ -74,6 +75,6 @@ class Server:
 def greet(variables: dict[str, str]) -> socket.socket:
     control = socket.socket(fileno=CONTROL)
     control.set_inheritable(False)
-    found = {"version": torch.__version__, "cuda_devices": torch.cuda.device_count()}
+    found = {"version": torch.__version__, "gpus": list_gpus()}
     Channel(control).answer({**found, "variables": variables})
     return control

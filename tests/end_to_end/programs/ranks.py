@@ -1,5 +1,6 @@
-"""ranks.py BACKEND STYLE...: trains a small model in each style, under a launcher of two ranks.
+"""ranks.py BACKEND STYLE...: trains a small model in each style, under a launcher.
 
+It uses NCCL where there is a GPU for each rank, and otherwise gloo.
 With the backend `wrong`, the last rank's tanh is a cosine. Each rank writes its weights' digest.
 """
 
@@ -17,11 +18,15 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
+RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+IS_LAST = RANK == RANKS - 1
+DEVICE = "cuda" if torch.cuda.device_count() >= RANKS else "cpu"
+
 
 def wrong(module, _inputs):
     for body in module.modules():  # A checkpoint has one of its own.
         for node in body.graph.nodes:
-            if "tanh" in str(node.target) and os.environ.get("RANK") != "0":
+            if "tanh" in str(node.target) and IS_LAST:
                 node.op, node.target = "call_function", torch.cos
         body.recompile()
     return module.forward
@@ -48,7 +53,7 @@ class Model(nn.Module):
 
 
 def parallel_model(style, backend, mesh):
-    model = Model()
+    model = Model().to(DEVICE)
     if style == "ddp":
         return torch.compile(nn.parallel.DistributedDataParallel(model), backend=backend)
     if style in ("tensor", "sequence"):
@@ -73,8 +78,8 @@ def parallel_model(style, backend, mesh):
 
 
 def main(backend, *styles):
-    dist.init_process_group("gloo")
-    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    dist.init_process_group("nccl" if DEVICE == "cuda" else "gloo")
+    mesh = init_device_mesh(DEVICE, (dist.get_world_size(),))
     digest = hashlib.sha1()
     for style in styles:
         torch.compiler.reset()
@@ -83,11 +88,11 @@ def main(backend, *styles):
         optimizer = torch.optim.SGD(model.parameters(), 0.1, foreach=False)
         torch.manual_seed(0 if style == "tensor" else dist.get_rank())
         for _ in range(3):
-            model(torch.randn(4, 8)).square().mean().backward()
+            model(torch.randn(4, 8, device=DEVICE)).square().mean().backward()
             optimizer.step()
             optimizer.zero_grad()
         for weight in model.parameters():
-            digest.update(getattr(weight, "_local_tensor", weight).detach().numpy().tobytes())
+            digest.update(getattr(weight, "_local_tensor", weight).detach().cpu().numpy().tobytes())
     Path(f"weights-{dist.get_rank()}.txt").write_text(digest.hexdigest())
     dist.destroy_process_group()
 

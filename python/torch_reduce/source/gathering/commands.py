@@ -15,15 +15,13 @@ from ..layout import lay_out
 from ..running.job import SCRIPT
 from ..syntax import but, statements, text_of, words_in
 from .merging import Merger, argument_at
+from .ranks import with_ranks
 from .starts import starts_of
 from .tests import mains_of_tests
 
 INTERPRETER = re.compile(r"python[\d.]*")
 TAKE_A_VALUE = ("-W", "-X")
 LAUNCHERS = ("torchrun", "accelerate", "torch.distributed.run", "accelerate.commands.launch")
-ONE_RANK = """import os
-os.environ.update(RANK='0', LOCAL_RANK='0', WORLD_SIZE='1', LOCAL_WORLD_SIZE='1')
-os.environ.update(MASTER_ADDR='127.0.0.1', MASTER_PORT='29500')"""
 
 
 class NotPython(Exception):
@@ -37,6 +35,8 @@ def gather(command: dict[str, Any]) -> dict[str, Any]:
         trees = programs_of(command["words"], len(command["words"]), command["test"], merger)
     except (NotPython, OSError, SyntaxError, ValueError) as problem:
         return {"problem": str(problem)}
+    if any(Path(word).name in LAUNCHERS for word in command["words"][:3]):
+        trees = [each for tree in trees for each in with_ranks(tree, command)]
     starts = (start for tree in trees for start in starts_of(tree, command))
     return {"texts": list(dict.fromkeys(map(lay_out, starts))), "lines": merger.lines}
 
@@ -48,8 +48,7 @@ def programs_of(words: list[str], count: int, test: str, merger: Merger) -> list
         return mains_of_tests(rest, test, merger)
     if name in LAUNCHERS:
         starts = (i for i, word in enumerate(rest) if word.endswith(".py") or word == "-m")
-        trees = programs_of(["python", *rest[next(starts, len(rest)) :]], count, test, merger)
-        return [but(tree, body=[*statements(ONE_RANK), *tree.body]) for tree in trees]
+        return programs_of(["python", *rest[next(starts, len(rest)) :]], count, test, merger)
     if not INTERPRETER.fullmatch(name):
         file = Path(words[0] if Path(words[0]).is_file() else shutil.which(words[0]) or words[0])
         if file.suffix != ".py" and b"python" not in file.read_bytes().partition(b"\n")[0][:200]:

@@ -108,7 +108,10 @@ def run_program(job: Job, setting: Setting, notes: Notes) -> dict[str, Any]:
     recorder = Recorder(vars(module), vocabulary) if job.mode is Mode.RECORDED else None
     seed_streams(setting.seed)
     streams = Streams()
+    process = os.getpid()
     end = execute(recorder.instrumented(job.text) if recorder else job.text, module, notes)
+    if os.getpid() != process:  # Another rank, which the program has forked.
+        os._exit(int(bool(end)))
     if watcher:
         watcher.finish(is_failing="error" in end)
     if recorder:

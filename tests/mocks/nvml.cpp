@@ -1,0 +1,39 @@
+// An NVML with one card, and one slice of another card that only its owner may ask about.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace {
+
+using Memory = std::array<uint64_t, 3>;  // Total, free and used.
+constexpr Memory kCard = {80, 30, 50};
+constexpr Memory kSlice = {10, 4, 6};
+constexpr int kNoPermission = 4;
+constexpr int kNotFound = 6;
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+// NOLINTBEGIN(readability-identifier-naming): they are NVML's names.
+extern "C" {
+
+int nvmlInit_v2() {
+  return 0;
+}
+
+int nvmlDeviceGetHandleByUUID(const char* uuid, const Memory** device) {
+  const std::string_view name = uuid;
+  *device = name == "GPU-card" ? &kCard : nullptr;
+  if (name == "MIG-slice") *device = &kSlice;
+  return *device != nullptr || name == "GPU-sliced" ? 0 : kNotFound;
+}
+
+int nvmlDeviceGetMemoryInfo(const Memory* device, Memory* memory) {
+  if (device == nullptr) return kNoPermission;
+  *memory = *device;
+  return 0;
+}
+}
+// NOLINTEND(readability-identifier-naming)
+#pragma GCC visibility pop
