@@ -89,7 +89,7 @@ from torch.distributed._functional_collectives import all_reduce
 def forgetful(module, _inputs):
     for node in module.graph.nodes:
         if "all_reduce" in str(node.target):
-            node.target, node.args = torch.clone, node.args[:1]
+            node.target, node.args, node.kwargs = torch.clone, node.args[:1], {}
     module.recompile()
     return module.forward
 

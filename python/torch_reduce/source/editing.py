@@ -11,6 +11,7 @@ from typing import Callable
 
 from . import dead_code
 from .compiling import OBSERVE, compiler_parts, kernel_expressions, observations
+from .gathering.ranks import start_of_ranks
 from .imports import with_imports
 from .layout import lay_out
 from .recording import Recording, Seen
@@ -46,6 +47,7 @@ class PassContext:
         self.parent = self.scopes.parent
         self.index = {node: index for index, node in enumerate(self.scopes.nodes)}
         self.frozen = compiler_parts(self.scopes) | kernel_expressions(self.scopes)
+        self.frozen |= start_of_ranks(self.tree)
 
     @functools.cached_property
     def recording(self) -> Recording:
