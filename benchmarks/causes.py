@@ -79,6 +79,8 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         return any((x * sign > float(match[2]) * sign).any() for x in tensors)
     if when.endswith("holds NaN"):
         return any(x.isnan().any() for x in tensors)
+    if when.endswith("holds an infinity"):
+        return any(x.isinf().any() for x in tensors)
     if when.endswith("is not contiguous"):
         return not all(x.is_contiguous() for x in tensors)
     if when.endswith("shares memory with another input") and calls.inputs:
@@ -87,7 +89,7 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         offsets = {int(each) for each in re.findall(r"offset (\d+)", when)}
         return any((x.storage_offset() in offsets) != ("does not" in when) for x in tensors)
     if when.startswith("the dtype is"):
-        return any(str(x.dtype).removeprefix("torch.") in when.split() for x in tensors)
+        return any(str(x.dtype).removeprefix("torch.") in re.findall(r"\w+", when) for x in tensors)
     if pairs := re.findall(r"(\w+)=([\w.-]+)", when):
         has = [
             str(named.get(k)) == v or named.get(k) == eval(v)

@@ -106,6 +106,7 @@ def test_dropout_in_a_checkpoint_is_no_fault():
 )
 def test_a_fault_below_inductor_is_put_down_to_its_layer(planted, layer, decision, monkeypatch):
     monkeypatch.setenv("PLANTED_IN", planted)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path.cwd()))  # No cache knows of a planted fault.
     model = save(lambda x: x * 1234.5, torch.ones(1 << 18, device="cuda"))
     result = result_of(*model, "--setup", FAULTS / "wrong_triton.py", "--no-workaround")
     assert result["culprit"]["layer"] == layer, (result["culprit"]["builds"], result["log"])

@@ -70,6 +70,7 @@ class GuardedGraph:
         self.footprint = Footprint(graph.module)
         self.cost: float | None = None  # Of a check, in seconds. None until the first.
         self.runs_in_forward = False  # Under a reentrant checkpoint, it runs only in the backward.
+        self.waits_for_room = False  # A sample is due, but would raise the peak on the GPU.
         self.turns_eager = False
         self.eager_from: int | None = None  # In the numbers of autograd's nodes.
         self.latest_checkpoint: Callable[[], Any] = lambda: None
@@ -87,8 +88,10 @@ class GuardedGraph:
         job.log_counts_if_due(now)
         is_due = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
         self.runs_in_forward = self.runs_in_forward or not is_in_backward()
-        is_due = is_due and not self.turns_eager and self.can_check(args)
-        if is_due and (job.sampler.share >= 1 or self.footprint.keeps_gpu_peak()):
+        is_due = (is_due or self.waits_for_room) and not self.turns_eager and self.can_check(args)
+        if is_due and job.sampler.share < 1:
+            self.waits_for_room = not self.footprint.keeps_gpu_peak()
+        if is_due and not self.waits_for_room:
             place = place_of(self.name, job.calls_of[self.function_key])
             if graph.held():
                 return self.run_and_compare(job, place, args)

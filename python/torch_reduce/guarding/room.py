@@ -65,7 +65,7 @@ class Footprint:
         for node in (x for body in bodies_of(module) for x in body.graph.nodes):
             tensors = tensors_in(example_of(node))
             self.gpus.update(x.device.index for x in tensors if x.device.type == "cuda")
-            self.on_gpu += sum(bytes_of(x) for x in tensors if x.device.type == "cuda")
+            self.on_gpu += sum(bytes_of(x) for x in tensors if x.is_cuda and not x._is_view())
             if node.op == "placeholder":
                 self.inputs += map(bytes_of, tensors if node.graph is module.graph else ())
             else:
