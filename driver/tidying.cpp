@@ -14,8 +14,8 @@ constexpr int64_t kMostLinesOfReproducer = 40;
 constexpr int64_t kMostLinesWithSource = 20;
 
 /// What the pipeline makes of that command, in a folder that nobody sees. Throws Stopped.
-Reproducer reduced_as_source(RunContext context, const InitialCheck& check,
-                             const FaultyCommand& command) {
+Reproducer reduced_as_source(RunContext context, const InitialCheck& check, FaultyCommand command) {
+  command.fault.place.ranks = 1;  // The reproducer at hand needs only one process.
   context.options.setup.clear();  // A reproducer runs it by itself.
   const TemporaryFolder scratch(context.workspace().scratch());
   const RunFolder folder(scratch.path());

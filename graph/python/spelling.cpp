@@ -122,6 +122,15 @@ std::string as_indexing(const Call& call, const Naming& naming) {
   return fmt::format("{}[{}]", python_argument(call.arguments[0], naming), join(items, ", "));
 }
 
+/// These views have neither a function nor a method.
+std::optional<std::string> as_suffix(const Call& call, const Naming& naming) {
+  static const std::map<std::string, std::string> suffixes = {
+      {"mT", ".mT"}, {"mH", ".mH"}, {"numpy_T", ".T"}, {"matrix_H", ".H"}, {"alias", "[...]"}};
+  const auto suffix = suffixes.find(call.op->base_name());
+  if (suffix == suffixes.end()) return std::nullopt;
+  return python_argument(call.arguments.at(0), naming) + suffix->second;
+}
+
 std::string as_method(const Call& call, const Naming& naming) {
   const auto name = call.op->base_name();
   const auto self = python_argument(call.arguments[0], naming);
@@ -151,6 +160,7 @@ std::string python_call(const Call& call, const Types& types, const Naming& nami
   if (!call.readable || !call.op->is_aten()) return exact(call, naming);
   if (auto text = as_operator(call, naming)) return *text;
   if (auto text = as_subscript(call, types, naming)) return *text;
+  if (auto text = as_suffix(call, naming)) return *text;
   const auto name = call.op->base_name();
   if (name == "index" && call.arguments.at(1).as<List>() != nullptr)
     return as_indexing(call, naming);

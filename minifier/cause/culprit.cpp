@@ -87,6 +87,12 @@ class Search {
     const auto lead = is_made_by("async_compile.triton")
                           ? try_triton_builds(culprit_, found_, symptom, probe_)
                           : std::nullopt;
+    // Any switch that changes the blocks can hide such a race.
+    if (symptom.kind == Kind::nondeterministic && found_.is_in_place && found_.is_gpu) {
+      culprit_.layer = Layer::scheduler;
+      culprit_.decision = "one kernel writes memory that it also reads, so its threads may race";
+      return;
+    }
     const bool is_below = lead && lead->layer != Layer::codegen && !is_of_arithmetic();
     if (!is_below && blame_switch()) return;
     if (is_below || (lead && lead->layer == Layer::codegen)) {

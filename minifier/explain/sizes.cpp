@@ -50,8 +50,8 @@ class Sweep {
     return in_words(sizes);
   }
 
-  /// Recorded values repeat in a larger tensor, and that alone can hide a fault. This is whether
-  /// sizes beyond the last failing one fail after all, with new values.
+  /// In a larger tensor, recorded values repeat and a range grows, and that alone can hide a fault.
+  /// This is whether sizes beyond the last failing one fail after all, with new values.
   bool is_bounded_by_values() {
     constexpr size_t kMostRetried = 3;
     std::vector<Variation> variations;
@@ -61,7 +61,9 @@ class Sweep {
       auto graph = variations.size() < kMostRetried ? resized(size) : std::nullopt;
       if (!graph) continue;
       for (Base& base : graph->bases) {
-        if (base.fill.kind == Fill::Kind::stored && contains(base.dtype, "float")) {
+        const auto kind = base.fill.kind;
+        if ((kind == Fill::Kind::stored || kind == Fill::Kind::arange) &&
+            contains(base.dtype, "float")) {
           base.fill = {Fill::Kind::randn};
         }
       }

@@ -9,6 +9,7 @@ from helpers import FAULTS, around_tanh, result_of, save
 from torch._inductor import codecache, config, graph
 
 import torch_reduce
+from torch_reduce.culprit.generated import Generated
 from torch_reduce.culprit.inspection import Inspector
 
 
@@ -71,6 +72,16 @@ def test_kernels_that_are_right_alone_are_blamed_for_their_order(inspect):
     found = inspect(late_update, (torch.randn(8, 8), torch.randn(8, 8)), swap)
     assert (found["suspects"], found["overwriter"]) == ([1], 0)
     assert found["launches"][1]["kernel"] == "extern_kernels.mm"
+
+
+def test_the_last_step_of_a_mix_order_reduction_belongs_to_its_kernel():
+    launches = Generated(
+        "def call(args):\n"
+        "    triton_per_fused_0.run(arg0_1, workspace_0, 64, stream=stream0)\n"
+        "    buf1 = workspace_0[0 * 4 * 8 : (0 + 1) * 4 * 8].view(4, 8).sum(dim=0)\n"
+    ).launches
+    assert [each.kernel for each in launches.values()] == ["triton_per_fused_0"] * 2
+    assert (launches[3].reads, launches[3].defines) == (("workspace_0",), ("buf1",))
 
 
 STALE = """import torch

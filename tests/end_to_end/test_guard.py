@@ -347,6 +347,20 @@ def test_ranks_of_different_speeds_check_the_same_calls():
     assert len(of_any_rank) * 0.11 / (200_000 * 0.03) < 0.03
 
 
+@pytest.mark.parametrize(("need", "blocks"), [(10, {0, 1}), (500, {0})])
+def test_a_sample_waits_for_a_call_with_room_on_the_gpu(need, blocks, monkeypatch):
+    stats = {"peak": 200}
+    found = {"allocated_bytes": {"all": stats}}
+    monkeypatch.setattr(torch.cuda, "memory_stats_as_nested_dict", lambda _: found)
+    footprint = room.Footprint(torch.fx.symbolic_trace(nn.Identity()))
+    footprint.gpus, footprint.on_gpu = {0}, need
+    with_room = set()
+    for block in list(range(4)) * 10:
+        stats["current"] = 100 + 50 * block  # The activations of the blocks before it.
+        with_room |= {block} if footprint.keeps_gpu_peak() else set()
+    assert with_room == blocks
+
+
 def test_pytest_fails_just_the_tests_that_meet_a_fault(wheel_environment):
     tests = {"sound": 4, "first": 5, "sound_again": 4, "second": 5}
     Path("test_suite.py").write_text(

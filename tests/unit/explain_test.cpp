@@ -70,6 +70,15 @@ TEST_F(Explaining, NamesTheDtype) {
   EXPECT_THAT(factors_that_matter(found), ElementsAre("dtype"));
 }
 
+TEST_F(Explaining, StatesNoBoundThatOnlyAGrowingRangeSets) {
+  Graph failing = graph("return x.exp()", {"f32[4]"});
+  failing.bases[0].fill = {Fill::Kind::arange};
+  const auto found = explanation_of(failing, [](const Graph& p) {
+    return p.bases[0].fill.kind != Fill::Kind::arange || p.input_elements() <= 20;
+  });
+  EXPECT_THAT(titles(found), ::testing::IsEmpty());
+}
+
 TEST_F(Explaining, NamesAnAxis) {
   const auto found = explanation_of(graph("return x.cumsum(1)", {"f32[2,2]"}), [](const Graph& p) {
     const auto axis = *find_call(p, "cumsum")->argument("dim")->as<int64_t>();

@@ -151,5 +151,11 @@ TEST_F(Passes, SpellingStaysExactWhereTheFaultNeedsIt) {
               HasSubstr("torch.ops.aten.exp.default(x)"));
 }
 
+TEST_F(Passes, AViewWithoutAFunctionIsSpelledAsAProperty) {
+  const Graph before = graph("return x.mT", {"f32[2,3]"});
+  EXPECT_THAT(to_python(reduce(before, has_ops({"mT"}), {"spelling"}), store).function,
+              HasSubstr("x.mT"));
+}
+
 }  // namespace
 }  // namespace torch_reduce::testing

@@ -75,8 +75,11 @@ class Footprint:
         """Whether a check would now stay under the job's peak, or else exceed it the least."""
         if not self.gpus:
             return True
-        gpu = min(self.gpus)
-        used, peak = torch.cuda.memory_allocated(gpu), torch.cuda.max_memory_allocated(gpu)
+        try:
+            stats = torch.cuda.memory_stats_as_nested_dict(min(self.gpus))["allocated_bytes"]["all"]
+        except (RuntimeError, KeyError):  # An allocator of the job's own need not count.
+            return True
+        used, peak = stats["current"], stats["peak"]
         self.recent_use.append(used)
         fits = used + SAMPLE_COPIES * self.on_gpu <= PEAK_SLACK * peak
         return fits or used <= PEAK_SLACK * min(self.recent_use)

@@ -1,7 +1,8 @@
 """ranks.py BACKEND STYLE...: trains a small model in each style, under a launcher.
 
 It uses NCCL where there is a GPU for each rank, and otherwise gloo.
-With the backend `wrong`, the last rank's tanh is a cosine. Each rank writes its weights' digest.
+With the backend `wrong`, tanh is a cosine, on the CPU only after the first rank.
+Each rank writes its weights' digest.
 """
 
 import hashlib
@@ -18,15 +19,14 @@ from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
-RANK, RANKS = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-IS_LAST = RANK == RANKS - 1
-DEVICE = "cuda" if torch.cuda.device_count() >= RANKS else "cpu"
+DEVICE = "cuda" if torch.cuda.device_count() >= int(os.environ.get("WORLD_SIZE", 1)) else "cpu"
+IS_FAULTY = os.environ.get("RANK") != "0" or DEVICE == "cuda"
 
 
 def wrong(module, _inputs):
     for body in module.modules():  # A checkpoint has one of its own.
         for node in body.graph.nodes:
-            if "tanh" in str(node.target) and IS_LAST:
+            if "tanh" in str(node.target) and IS_FAULTY:
                 node.op, node.target = "call_function", torch.cos
         body.recompile()
     return module.forward
