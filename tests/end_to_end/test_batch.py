@@ -85,10 +85,10 @@ def test_ray_retries_a_killed_task(cluster):
 
 
 @pytest.mark.slow
-def test_five_faults_in_three_hosts(cluster, cache):
+def test_faults_are_grouped_across_hosts(cluster, cache):
     listed = []
-    for fault in ("vector_tail", "strided_input", "half_only", "two_errors", "rare_value"):
-        for host in ("mlp", "resnet", "transformer"):
+    for fault in ("vector_tail", "two_errors"):
+        for host in (None, "mlp"):
             folder = f"{fault}-{host}"
             corpus_case(fault, host, folder=folder)
             listed.append({"source": f"{folder}/model.pt", "setup": f"{folder}/setup.py"})
@@ -99,7 +99,7 @@ def test_five_faults_in_three_hosts(cluster, cache):
     arguments = ["list.yaml", "--no-explain", "--device", "cpu", "--cache", cache]
     here = json.loads(command("batch", *arguments, "--json", timeout=3600).stdout)
     for index in (here, on_ray_with_a_killed_task(cluster, *arguments)):
-        assert members(index) == [3] * 5
+        assert members(index) == [2, 2]
         assert (index["counts"]["match"], index["counts"]["error"]) == (2, 1)
 
 

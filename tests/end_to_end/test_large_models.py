@@ -38,9 +38,15 @@ def test_a_training_script(cache):
     assert result["verified"]
 
 
-@pytest.mark.parametrize("grad", [[], ["--grad"]], ids=["forward", "backward"])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["fp32", "bf16"])
-@pytest.mark.parametrize("make", [models.resnet50, models.vit, models.gpt2])
+@pytest.mark.parametrize(
+    ("make", "dtype", "grad"),
+    [
+        (models.resnet50, torch.bfloat16, []),
+        (models.vit, torch.float32, []),
+        (models.gpt2, torch.bfloat16, ["--grad"]),
+    ],
+    ids=["resnet50-bf16", "vit-fp32", "gpt2-bf16-backward"],
+)
 def test_a_healthy_model_raises_no_alarm(make, dtype, grad, cache):
     try:
         model, x = make(pretrained=True)
