@@ -52,6 +52,7 @@ std::string describe(Backend& backend, const fs::path& file) {
     }
     if (map["warms_up"].as<bool>(false)) backend.warm_up = file;
     read_key(map, "only_values", backend.only_values);
+    read_key(map, "without_gradients", backend.without_gradients);
     read_key(map, "accepts", backend.accepts);
     read_key(map, "files", backend.files);
     read_key(map, "subsystems", backend.subsystems);
@@ -113,8 +114,13 @@ Backend Backend::whole(const std::string& text) {
     backend.uses_dynamo = backend.helper.empty() && backend.compiles;
     callee = backend.uses_dynamo ? python_string(text) : "compile_function";
   }
-  if (backend.call.empty()) {
-    callee = replace_all(replace_all(callee, "{", "{{"), "}", "}}");
+  callee = replace_all(replace_all(callee, "{", "{{"), "}", "}}");
+  if (!backend.call.empty()) {
+    // The user's own file is not copied into a reproducer, which has only that way to its names.
+    if (!backend.companion.empty() && !backend.uses_dynamo) {
+      backend.call = replace_all(backend.call, "compile_function(", callee + "(");
+    }
+  } else {
     backend.call = backend.uses_dynamo ? "torch.compile(f, backend=" + callee + "{options})"
                                        : callee + "(f, {inputs}{options})";
   }

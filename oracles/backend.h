@@ -59,6 +59,7 @@ struct Backend {
   bool compiles = true;
   /// It knows neither layouts, nor writes to inputs, nor gradients.
   bool only_values = false;
+  std::vector<std::string> without_gradients;  ///< Arguments with which it computes none.
   fs::path warm_up;  ///< Its file, if that has a `warm_up` for the fork server.
   /// If not empty, all its arguments, each with its values where those are few.
   std::map<std::string, std::vector<std::string>> accepts;

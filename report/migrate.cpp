@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "graph/serialise.h"
 #include "oracles/scrub.h"
 #include "oracles/serialise.h"
 #include "report/findings.h"
@@ -35,6 +36,15 @@ void migrate_symptom(Json& symptom) {
 }
 
 void migrate_graph_run(Json& saved) {
+  // That backend always ran the CPU fuser.
+  if (saved.at("options").at("backend") == "torchscript") {
+    for (const char* name : {"program", "original"}) {
+      if (!saved.at(name).is_object()) continue;
+      Graph graph = saved[name];
+      graph.settings.push_back({Setting::Scope::argument, "cpu_fuser", "True"});
+      saved[name] = graph;
+    }
+  }
   const Json& before = saved.at("before");
   saved["form"] = "graph";
   // In the place of the user's call, a graph on its tensors was kept, if there was a small one.

@@ -79,6 +79,11 @@ void check_versions(const Options& options) {
 void check_against(const Backend& backend, const Options& options) {
   require(!options.grad || !backend.only_values,
           fmt::format("--grad: --backend {} computes no gradients", backend.name));
+  for (const auto& [key, text] : options.compile_options) {
+    require(!options.grad || std::ranges::count(backend.without_gradients, key) == 0 ||
+                option_value(key, text) == false,
+            fmt::format("--grad: --backend {} computes no gradients with {}", backend.name, key));
+  }
   if (backend.accepts.empty()) return;
   const auto keys = std::views::keys(backend.accepts);
   const std::vector<std::string> names(keys.begin(), keys.end());

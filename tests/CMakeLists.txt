@@ -3,6 +3,7 @@ add_executable(unit-tests ${unit_sources} fuzz/parsers.cpp)
 target_link_libraries(unit-tests PRIVATE driver options GTest::gmock GTest::gtest_main)
 target_compile_options(unit-tests PRIVATE -O0)
 target_compile_definitions(unit-tests PRIVATE FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds"
+                           SAVED_RUNS="${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/saved_runs"
                            UNIT_TASKS="${CMAKE_CURRENT_SOURCE_DIR}/unit/tasks.py")
 add_test(NAME unit COMMAND unit-tests)
 

@@ -84,11 +84,12 @@ class Search {
       return !culprit_.script.empty() && contains(culprit_.code, compiler);
     };
     if (is_made_by("cpp_pybinding") && blame_cxx_toolchain(culprit_, symptom, probe_)) return;
-    const auto lead = is_made_by("async_compile.triton")
+    const auto lead = is_made_by("@triton.jit")
                           ? try_triton_builds(culprit_, found_, symptom, probe_)
                           : std::nullopt;
     // Any switch that changes the blocks can hide such a race.
-    if (symptom.kind == Kind::nondeterministic && found_.is_in_place && found_.is_gpu) {
+    if (symptom.kind == Kind::nondeterministic && found_.is_in_place && found_.is_gpu &&
+        culprit_.sanitizer_says.empty()) {
       culprit_.layer = Layer::scheduler;
       culprit_.decision = "one kernel writes memory that it also reads, so its threads may race";
       return;

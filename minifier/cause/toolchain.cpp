@@ -102,7 +102,11 @@ std::optional<Lead> try_triton_builds(Culprit& culprit, const Inspection& found,
     return std::nullopt;
   }
   sanitize_on_gpu(culprit, symptom, probe);
-  return culprit.sanitizer_says.empty() ? lead : std::nullopt;
+  if (!culprit.sanitizer_says.empty()) return std::nullopt;
+  if (culprit.builds.back().result == Trial::Result::invalid) {
+    lead->decision += ", though compute-sanitizer could not rule out a memory error";
+  }
+  return lead;
 }
 
 bool blame_cxx_toolchain(Culprit& culprit, const Symptom& symptom, const KernelProbe& probe) {

@@ -1,6 +1,7 @@
 """What else can be under test."""
 
 import sys
+import zipfile
 from pathlib import Path
 
 import models
@@ -58,11 +59,51 @@ def test_aot_inductor(action, cache):
         assert result.json["verified"]
 
 
-def test_the_torchscript_fuser_must_fuse():
-    options = ["--backend", "torchscript", "--device", "cpu"]
-    assert "fused nothing" in refusal("check", *save(torch.mm, *torch.randn(2, 3, 3)), *options)
-    fusible = save(lambda x: (x * 2 + 1).relu(), torch.randn(8))
-    assert result_of("check", *fusible, *options)["verdict"] == "match"
+TORCHSCRIPT = ["--backend", "torchscript", "--device", "cpu"]
+
+
+def test_the_cpu_fuser_runs_only_where_it_is_asked_for():
+    model = save(lambda a, b: (a / b).round(), torch.tensor([1.0, 5.0]), torch.full((2,), 2.0))
+    assert result_of("check", *model, *TORCHSCRIPT)["verdict"] == "match"
+    fusing = [*TORCHSCRIPT, "--compile-option", "cpu_fuser=true"]
+    assert result_of("check", *model, *fusing, status=1)["symptom"]["kind"] == "value"
+
+
+def test_a_fault_of_optimize_for_inference_is_put_down_to_its_pass():
+    layers = torch.nn.Conv2d(1, 2, 1), torch.nn.AvgPool2d(3, ceil_mode=True), torch.nn.Sigmoid()
+    model = save(torch.nn.Sequential(*layers).eval(), torch.randn(1, 1, 4, 4))
+    optimizing = [*TORCHSCRIPT, "--compile-option", "optimize=true"]
+    assert "computes no gradients" in refusal(*model, *optimizing, "--grad")
+    result = result_of(*model, *optimizing)
+    assert result["verified"] and result["after"]["ops"] <= 2
+    assert result["first_failing_stage"] == "torch.jit.optimize_for_inference"
+    assert result["application"] == "convert_frozen_ops_to_mkldnn"
+    assert "leave out optimize_for_inference" in result["ways_out"][0]["change"]
+
+
+IDLE = '''"""A compiler of the user's own.
+
+---
+call: compile_function(f, {weights})
+has_compiled: "False"
+otherwise: it has done nothing
+"""
+def compile_function(f, weights):
+    return f
+'''
+
+
+def test_a_backend_file_describes_its_own_call_and_when_it_has_done_nothing():
+    Path("idle.py").write_text(IDLE)
+    said = refusal("check", *save(torch.tanh, torch.ones(2)), "--backend", "idle.py")
+    assert "it has done nothing" in said
+
+
+def test_a_package_is_named_for_what_it_is():
+    with zipfile.ZipFile("package.pt2", "w") as package:
+        package.writestr("package/data/aotinductor/model/kernel.so", "")
+    said = refusal("package.pt2")
+    assert "--backend aoti" in said and "damaged" not in said
 
 
 def test_tvm():

@@ -43,10 +43,15 @@ def test_one_wrong_kernel_of_a_hundred_is_named(inspect):
     found = inspect(hundred_kernels, inputs, lambda text: text.replace(".tanh()", ".sin()"))
     assert len(found["launches"]) == 100
     assert (found["suspects"], found["graph_is_right"]) == ([61], True)
-    assert found["launches"][61]["ops"] == ["tanh"]
+    assert found["launches"][61]["ops"] == ["tanh"] and not found["is_in_place"]
     with pytest.raises(AssertionError, match="not close"):
         exec(found["script"], {})
     exec(found["script"].replace(".sin()", ".tanh()"), {})
+
+
+def test_a_wrong_kernel_that_writes_its_input_is_known_to_be_in_place(inspect):
+    found = inspect(lambda x: x.tanh_(), [torch.ones(64)], lambda x: x.replace(".tanh()", ".sin()"))
+    assert (found["suspects"], found["is_in_place"]) == ([0], True)
 
 
 def test_a_right_program_has_no_culprit(inspect):

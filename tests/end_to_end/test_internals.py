@@ -77,7 +77,7 @@ def start_cuda():
     assert os.getpid() != server, "no fork of the server could use CUDA now"
     return 1
 
-torch._C._cuda_getDeviceCount = start_cuda
+torch.cuda.init = torch._C._cuda_getDeviceCount = start_cuda
 torch.cuda.get_device_properties = lambda _: types.SimpleNamespace(uuid="slice", total_memory=10)
 assert list_gpus() == [{"uuid": "slice", "total_bytes": 10}]
 assert torch.cuda.device_count() == 1 and torch.cuda.is_available()

@@ -4,6 +4,7 @@
 
 #include "oracles/scrub.h"
 #include "oracles/serialise.h"
+#include "support/files.h"
 
 namespace torch_reduce::testing {
 namespace {
@@ -29,6 +30,13 @@ TEST(Migration, AnOldSignatureIsTheSameFaultAsToday) {
       same_fault(migrated("exception", "run KeyError lower no buffer # for #", message), today));
   EXPECT_TRUE(same_fault(migrated("crash", "SIGFPE", ""), Symptom::of_crash("SIGFPE", "")));
   EXPECT_TRUE(same_fault(migrated("metadata", "strides", ""), {Kind::metadata, "strides"}));
+}
+
+TEST(Migration, AnOldRunOfTorchScriptKeepsItsCpuFuser) {
+  Json saved = Json::parse(read_file(fs::path(SAVED_RUNS) / "format_1/.torch-reduce/run.json"));
+  saved["options"]["backend"] = "torchscript";
+  migrate_run(saved);
+  EXPECT_EQ(saved.at("test_case").at("settings").at(0).at("name"), "cpu_fuser");
 }
 
 }  // namespace

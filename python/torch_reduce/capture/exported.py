@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,22 @@ def record_exported(exported: Any, flat: list[Any], recorder: Recorder) -> dict[
         raise Unusable(f"{problem}: {first_line(error)}") from error
 
 
+def is_only_package(file: str) -> bool:
+    """AOTInductor's packages share their ending with exported programs."""
+    if not zipfile.is_zipfile(file):
+        return False
+    with zipfile.ZipFile(file) as archive:
+        folders = {part for name in archive.namelist() for part in name.split("/")[:-1]}
+    return "aotinductor" in folders and "models" not in folders
+
+
 def capture_archive(request: dict[str, Any]) -> dict[str, Any]:
+    if is_only_package(request["source"]):
+        raise Unusable(
+            f"{request['source']} is a package that AOTInductor has compiled, and holds no graph "
+            "to compare it with. Give the exported program that it was built from, as "
+            "torch.export.save writes it, with --backend aoti."
+        )
     try:
         exported = torch.export.load(request["source"])
     except Exception as error:

@@ -10,7 +10,7 @@ from ..source.syntax import FUNCTIONS, IMPORTS, bound_by, dotted, find
 
 LAUNCH = re.compile(r"cpp_\w+|\w+\.(run|copy_)|(extern_kernels|aten|torch\.ops)\..+")
 # A mix-order reduction leaves partial results, which the program then combines.
-LAST_STEP = re.compile(r"buf\d+ = workspace_\d+\[.*")
+LAST_STEP = re.compile(r"buf\d+( = |\.copy_\()workspace_\d+\[.*")
 # What serves the compiling of kernels, and defines no name that a launch reads.
 COMPILER = "async_compile"
 
@@ -52,11 +52,11 @@ class Generated:
             if not isinstance(value, ast.Call):
                 continue
             text, defines = ast.unparse(node), tuple(names_in(node, ast.Store))
-            if LAUNCH.fullmatch(callee := dotted(value.func)):
-                kernel = callee.removesuffix(".run").removeprefix("torch.ops.")
-                self.launches[node.lineno] = Statement(text, kernel, (*names_in(node),), defines)
-            elif LAST_STEP.fullmatch(text) and self.launches:
+            if LAST_STEP.fullmatch(text) and self.launches:
                 kernel = self.launches[max(self.launches)].kernel
+                self.launches[node.lineno] = Statement(text, kernel, (*names_in(node),), defines)
+            elif LAUNCH.fullmatch(callee := dotted(value.func)):
+                kernel = callee.removesuffix(".run").removeprefix("torch.ops.")
                 self.launches[node.lineno] = Statement(text, kernel, (*names_in(node),), defines)
             else:
                 self.assignments |= dict.fromkeys(defines, text)

@@ -190,13 +190,13 @@ class Recording:
         self.on_launch(self, False)
 
     def is_in_place(self, number: int) -> bool:
-        """Whether it writes to memory that held an input of its own."""
+        """Whether it writes to the memory of an input, which it may then read as well."""
         launch = self.launches[number]
-        return any(
-            version.writer == number
-            for storage in launch.before.keys() - launch.unwritten
-            for version in self.versions[storage]
-        )
+        views = [view for view in launch.variables.values() if isinstance(view, View)]
+        shared = {x.storage for x in views if sum(y.storage == x.storage for y in views) > 1}
+        # A buffer that is merely reused has one name in the launch, and was never given.
+        suspects = shared | (self.given & launch.before.keys())
+        return any(x.writer == number for storage in suspects for x in self.versions[storage])
 
     def memory_at_start(self) -> dict[int, Tensor]:
         return {storage: self.versions[storage][0].memory for storage in self.given}

@@ -41,8 +41,10 @@ def configs_of(kernel: Any) -> list[str]:
 
 
 def pinning(kernel: str, chosen: str) -> str:
-    """A statement that leaves its autotuner no choice."""
+    """Statements that leave its autotuner no choice. The interpreter builds nothing to choose."""
     return (
+        f"if not {kernel}.launchers and not {kernel}.triton_interpret:\n"
+        f"    {kernel}.precompile()\n"
         f"config = {chosen!r}\n"
         f"{kernel}.launchers = [x for x in {kernel}.launchers if str(x.config) == config]"
     )

@@ -12,6 +12,7 @@ from ..internals import patches
 
 
 def ask_cuda() -> list[dict[str, Any]]:
+    torch.cuda.init()  # Until then, NVML counts, and may see GPUs that CUDA cannot use.
     found = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
     return [{"uuid": str(getattr(x, "uuid", "")), "total_bytes": x.total_memory} for x in found]
 

@@ -17,13 +17,12 @@ from .forking import Server, greet
 from .serving import MakeTasks
 
 
-def prepare(warm_device: str, scratch: Path, *, has_lasting_cache: bool) -> MakeTasks:
+def prepare(warm_device: str, scratch: Path) -> MakeTasks:
     # Imported only now, since the reducer waits for the greeting.
     from ..internals import warming
     from . import tasks
 
-    if has_lasting_cache:
-        caches.keep_timings_out(scratch)
+    caches.keep_timings_out(scratch)
     caches.build_atomically()
     caches.remember_probes(lasting_cache.toolchain())
     if warm_device == "auto":
@@ -49,7 +48,7 @@ def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
     variables = lasting_cache.move_in(cache_home() / "kernels") if has_lasting_cache else {}
     control = greet(variables)
     try:
-        make_tasks = prepare(warm_device, Path(scratch), has_lasting_cache=bool(variables))
+        make_tasks = prepare(warm_device, Path(scratch))
     except Exception as error:
         make_tasks = refusing(summary(error))
     Server(control, make_tasks).run()

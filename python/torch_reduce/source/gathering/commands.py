@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 import shutil
 import sys
@@ -35,7 +36,8 @@ def gather(command: dict[str, Any]) -> dict[str, Any]:
         trees = programs_of(command["words"], len(command["words"]), command["test"], merger)
     except (NotPython, OSError, SyntaxError, ValueError) as problem:
         return {"problem": str(problem)}
-    if any(Path(word).name in LAUNCHERS for word in command["words"][:3]):
+    before_script = itertools.takewhile(lambda word: not word.endswith(".py"), command["words"])
+    if any(Path(word).name in LAUNCHERS for word in before_script):
         trees = [each for tree in trees for each in with_ranks(tree, command)]
     starts = (start for tree in trees for start in starts_of(tree, command))
     return {"texts": list(dict.fromkeys(map(lay_out, starts))), "lines": merger.lines}
