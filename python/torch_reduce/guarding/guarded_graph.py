@@ -11,17 +11,15 @@ import sys
 import threading
 import time
 import traceback
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
 from ..capture.recorder import tensors_in
 from ..common.errors import Unusable, cause_of, first_line, summary
-from ..internals.core import current_autograd_node, saved_tensor_hooks, sequence_number
 from ..internals.dynamo import compiled_autograd, is_fake
 from ..internals.untraced import untraced
 from ..judging.fault import Fault
@@ -33,6 +31,7 @@ from ..watch.graphs import DynamoGraph
 from ..watch.places import place_of
 from ..watch.snapshot import CannotCompare
 from .checking import fault_in_real_run, find_fault
+from .fallback import EagerFallback
 from .job import ACTIVE, FoundFault, Job
 from .room import Footprint, free_bytes
 from .saving import name_of, save
@@ -57,23 +56,14 @@ def in_words(place: Place) -> str:
     return f"the backward of {where}" if place.in_backward else where
 
 
-def present_checkpoint() -> Any:
-    """What stands for the region of a checkpoint that is not reentrant. None outside one."""
-    pack, _ = saved_tensor_hooks() or (None, None)
-    return pack if getattr(pack, "__module__", "") == "torch.utils.checkpoint" else None
-
-
 class GuardedGraph:
     def __init__(self, graph: DynamoGraph, name: str, code_id: int) -> None:
         self.graph, self.name = graph, name
         self.function_key = name, code_id  # Its calls are numbered on through recompiles.
         self.footprint = Footprint(graph.module)
         self.cost: float | None = None  # Of a check, in seconds. None until the first.
-        self.runs_in_forward = False  # Under a reentrant checkpoint, it runs only in the backward.
         self.waits_for_room = False  # A sample is due, but would raise the peak on the GPU.
-        self.turns_eager = False
-        self.eager_from: int | None = None  # In the numbers of autograd's nodes.
-        self.latest_checkpoint: Callable[[], Any] = lambda: None
+        self.fallback = EagerFallback(graph)
         # It is the job's fault only once the job raises too, or runs the backward.
         self.suspected: Finding | None = None
         self.told: dict[str, FoundFault] = {}
@@ -81,50 +71,38 @@ class GuardedGraph:
     def run(self, args: Sequence[Any]) -> Any:
         graph = self.graph
         if not ACTIVE:
-            return self.function()(*args)
+            return self.fallback.function()(*args)
         job, now = ACTIVE[-1], time.monotonic()
         job.calls += 1
         job.calls_of[self.function_key] += 1
         job.log_counts_if_due(now)
-        is_due = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
-        self.runs_in_forward = self.runs_in_forward or not is_in_backward()
-        is_due = (is_due or self.waits_for_room) and not self.turns_eager and self.can_check(args)
-        if is_due and job.sampler.share < 1:
-            self.waits_for_room = not self.footprint.keeps_gpu_peak()
-        if is_due and not self.waits_for_room:
+        self.fallback.runs_in_forward |= not is_in_backward()
+        if self.is_due(job, now, args):
             place = place_of(self.name, job.calls_of[self.function_key])
             if graph.held():
                 return self.run_and_compare(job, place, args)
             with self.sampling(job), self.own_work(job, place):
                 self.check_on_clones(job, place, args)
             self.report_if_certain(job)
-        if job.settings.on_fault == "eager" and self.eager_from is None:
-            self.turn_eager_if_due()
+        if job.settings.on_fault == "eager" and self.fallback.since is None:
+            self.fallback.begin_if_due()
         if self.suspected is not None:
             return self.run_suspected(job, self.suspected, args)
-        return self.function()(*args)
+        return self.fallback.function()(*args)
 
-    def function(self) -> Callable[..., Any]:
-        if self.eager_from is None:
-            return self.graph.compiled
-        # A checkpoint's second run must save the same tensors as its first.
-        node = current_autograd_node() if self.runs_in_forward else None
-        is_older = node is not None and node._sequence_nr() < self.eager_from
-        return self.graph.compiled if is_older else self.graph.reference
-
-    def turn_eager_if_due(self) -> None:
-        """Not halfway through a checkpoint, whose second run could not tell where."""
-        checkpoint = present_checkpoint()
-        is_halfway = checkpoint and (is_in_backward() or checkpoint is self.latest_checkpoint())
-        if self.turns_eager and not is_halfway:
-            self.eager_from = sequence_number()
-        elif checkpoint:
-            self.latest_checkpoint = weakref.ref(checkpoint)
+    def is_due(self, job: Job, now: float, args: Sequence[Any]) -> bool:
+        is_chosen = self.cost is None or job.sampler.is_due(job.calls, self.cost, now)
+        if not (is_chosen or self.waits_for_room) or self.fallback.is_wanted:
+            return False
+        if not self.can_check(args):
+            return False
+        self.waits_for_room = job.sampler.share < 1 and not self.footprint.keeps_gpu_peak()
+        return not self.waits_for_room
 
     def can_check(self, args: Sequence[Any]) -> bool:
         if TURN.locked() or compiled_autograd.in_compiled_autograd_region:
             return False
-        is_second_run = self.runs_in_forward and is_in_backward()
+        is_second_run = self.fallback.runs_in_forward and is_in_backward()
         # Nothing is computed while a CUDA graph is recorded, or while a tracer is at work.
         return not (is_second_run or is_capturing() or any(map(is_fake, tensors_in(args))))
 
@@ -205,9 +183,9 @@ class GuardedGraph:
             return
         # Eagerly its collectives could come in another order than those of the other ranks.
         if job.settings.on_fault == "eager" and not self.graph.communicates:
-            self.turns_eager = True
+            self.fallback.is_wanted = True
             job.log(f"runs a graph eagerly, since {in_words(finding.place)} would be wrong")
-        if not finding.place.in_backward and (self.turns_eager or not finding.fault.raised):
+        if not finding.place.in_backward and (self.fallback.is_wanted or not finding.fault.raised):
             self.suspected = None
             self.report(job, finding)
 
@@ -219,7 +197,7 @@ class GuardedGraph:
             except Exception:
                 self.report(job, finding)
                 raise
-        result = self.function()(*args)
+        result = self.fallback.function()(*args)
         # PyTorch's configs are context variables, and a GPU's backward has a thread of its own.
         context = contextvars.copy_context()
         confirm = untraced(lambda _: context.run(self.confirm, job, finding))
@@ -249,7 +227,7 @@ class GuardedGraph:
     def saved(self, job: Job, finding: Finding, name: str) -> FoundFault:
         check, place, fault = finding.check, finding.place, finding.fault
         message, folder = f"{in_words(place)} is wrong: {fault.message}. ", None
-        if self.turns_eager:
+        if self.fallback.is_wanted:
             message += "That graph runs eagerly from here on. "
         elif job.settings.on_fault == "eager":
             message += "That graph stays compiled, since it communicates with other ranks. "
