@@ -31,6 +31,7 @@ namespace {
 
 constexpr Seconds kBetweenLooks{0.1};
 // Other ranks may be between the forward and the backward of their last call.
+constexpr Seconds kWaitForOtherRanks(30);
 constexpr Seconds kQuietBeforeStopping{1};
 // Judging a call runs it a few dozen times more.
 constexpr int kTimeoutsForJudging = 20;
@@ -133,10 +134,16 @@ void Watch::take(const Json& event) {
     watched_.pytorch = event.at("pytorch");
   } else if (type == "fault" && is_first_fault) {
     watched_.fault = call_fault(event);
+  } else if (type == "fault" && watched_.fault && watched_.fault->place.ranks > 1) {
+    // A collective takes one rank's wrong result to all, and only that rank's graph keeps it.
+    const Place place = event.at("place");
+    const Place& first = watched_.fault->place;
+    if (place.function == first.function && place.call == first.call) other_ranks_.insert(process);
   } else if (type == "error" && is_first_fault) {
     watched_.failure = event.at("message");
   } else if (type == "halted") {
-    faulty_process_is_done_ = faulty_process_is_done_ || faulty_process_ == process;
+    if (faulty_process_ == process) halted_at_ = Clock::now();
+    other_ranks_.erase(process);
   } else if (type == "stopped") {
     watched_.reached_max_calls = true;
   } else if (type == "raised") {
@@ -163,6 +170,8 @@ void Watch::take(const Json& event) {
     faulty_process_ = process;
     std::ranges::move(captures_in(event), std::back_inserter(watched_.captures));
     event.at("reasons").get_to(watched_.reasons);
+  } else if (type == "captures" && other_ranks_.contains(process)) {
+    std::ranges::move(captures_in(event), std::back_inserter(watched_.captures));
   } else if (type == "survey") {
     std::ranges::move(captures_in(event), std::back_inserter(watched_.surveys));
     if (event["captures"].empty()) event.at("reasons").get_to(watched_.reasons);
@@ -202,8 +211,11 @@ bool Watch::is_settled(Seconds timeout) {
   }
   const int64_t calls_before = watched_.compared.calls;
   read_statuses();
-  if (faulty_process_ && (faulty_process_is_done_ || !is_running(*faulty_process_))) return true;
   const auto now = Clock::now();
+  if (halted_at_) {
+    return std::ranges::none_of(other_ranks_, is_running) || now - *halted_at_ > kWaitForOtherRanks;
+  }
+  if (faulty_process_ && !is_running(*faulty_process_)) return true;
   if (watched_.compared.calls != calls_before) last_busy_ = now;
   if (const auto& call = watched_.unfinished) {
     last_busy_ = now;

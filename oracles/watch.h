@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -166,7 +167,8 @@ class Watch {
   size_t bytes_read_ = 0;
   std::map<int, Compared> processes_;
   std::optional<int> faulty_process_;
-  bool faulty_process_is_done_ = false;
+  std::optional<Clock::time_point> halted_at_;  ///< When that process was done.
+  std::set<int> other_ranks_;                   ///< That are still capturing the same call.
   Clock::time_point last_busy_ = Clock::now();
   Watched watched_;
 };

@@ -25,7 +25,7 @@ def weights():
 
 def assert_is_one_process(result):
     assert (result["verified"], result["after"]["ops"]) == (True, 1)
-    assert "distributed" not in Path("reduced/repro.py").read_text()
+    assert not re.search("distributed|fork", Path("reduced/repro.py").read_text())
 
 
 def test_the_guard_checks_every_style_and_leaves_the_weights_bit_for_bit():

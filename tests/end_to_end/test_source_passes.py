@@ -55,6 +55,7 @@ MODULE = """
         ("backend", "torch.compile(f, mode='x')", "torch.compile(f, backend='eager')"),
         ("remarks", "f = torch.compile(g)\nprint(f'{f(1).sum()}')", "f = torch.compile(g)\nf(1)"),
         ("statements", "import a\nb = a.make()\nb.start()\nrun()", "run()"),
+        ("ranks", "import os\nos.environ['RANK'] = str(os.fork())\nrun()", "run()"),
         ("blocks", "with a:\n  b()", "b()"),
         (
             "blocks",

@@ -26,6 +26,7 @@ POLICY = "_checkpoint_context_fn"  # Where Dynamo keeps that of selective checkp
 def origin_of(node: fx.Node) -> tuple[str, str, int]:
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     path = re.sub(r"^(L\['args'\]\[\d+\]|[LG]\[.*?\])", "", modules[-1]) if modules else ""
+    path = path.replace(".__dict__['_modules']", "._modules")
     module = re.sub(r"\._modules\['(.*?)'\]|\[(\d+)\]", r".\1\2", path).lstrip(".")
     frames = re.findall(r'File "(.*?)", line (\d+)', node.meta.get("stack_trace") or "")
     own = [frame for frame in frames if is_users_file(frame[0])]

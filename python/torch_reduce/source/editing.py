@@ -29,6 +29,8 @@ class Edit:
     takes_users: bool = False
     # Also removes what had no use before.
     sweeps: bool = False
+    # It removes, as a whole, what no other edit may touch.
+    may_change_frozen: bool = False
 
 
 @dataclass
@@ -47,7 +49,7 @@ class PassContext:
         self.parent = self.scopes.parent
         self.index = {node: index for index, node in enumerate(self.scopes.nodes)}
         self.frozen = compiler_parts(self.scopes) | kernel_expressions(self.scopes)
-        self.frozen |= start_of_ranks(self.tree)
+        self.frozen |= {node for each in start_of_ranks(self.tree) for node in ast.walk(each)}
 
     @functools.cached_property
     def recording(self) -> Recording:
@@ -79,7 +81,7 @@ class PassContext:
 
     def apply(self, edit: Edit) -> str | None:
         """The edited program without its dead code; None if it cannot be valid."""
-        if not self.frozen.isdisjoint(edit.changes):
+        if not edit.may_change_frozen and not self.frozen.isdisjoint(edit.changes):
             return None
         known = {OBSERVE, *(variable.name for variable in self.scopes.undefined())}
         imports = statements("\n".join(edit.imports))

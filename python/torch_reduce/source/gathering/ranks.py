@@ -30,9 +30,9 @@ def with_ranks(tree: ast.Module, command: dict[str, Any]) -> Iterator[ast.Module
         yield but(tree, body=[*statements(opening), *tree.body])
 
 
-def start_of_ranks(tree: ast.Module) -> set[ast.AST]:
+def start_of_ranks(tree: ast.Module) -> list[ast.Assign]:
     """It must not be edited: a rank that waits for a missing one takes all of its time limit."""
     found = [each for each in tree.body if isinstance(each, ast.Assign)]
     found = [each for each in found if text_of(each.targets[0]).startswith("os.environ[")]
     last = max((i for i, each in enumerate(found) if "os.fork()" in text_of(each)), default=-1)
-    return {node for each in found[: last + 1] for node in ast.walk(each)}
+    return found[: last + 1]
