@@ -79,7 +79,7 @@ class Footprint:
             stats = torch.cuda.memory_stats_as_nested_dict(min(self.gpus))["allocated_bytes"]["all"]
         except (RuntimeError, KeyError):  # An allocator of the job's own need not count.
             return True
-        used, peak = stats["current"], stats["peak"]
+        used, peak = int(stats["current"]), int(stats["peak"])
         self.recent_use.append(used)
         fits = used + SAMPLE_COPIES * self.on_gpu <= PEAK_SLACK * peak
         return fits or used <= PEAK_SLACK * min(self.recent_use)
