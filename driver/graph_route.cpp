@@ -1,5 +1,6 @@
 #include "driver/graph_route.h"
 
+#include "driver/cpp_reproducer.h"
 #include "driver/regression_test.h"
 #include "driver/tidying.h"
 #include "graph/footprint.h"
@@ -227,12 +228,25 @@ Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reprodu
   }
   if (session_.compiler() == nullptr) return reproducer;
   reproducer.environment = session_.environment().get();
-  for (const auto& file : Backend::named(check_.target.backend).files) {
+  const auto backend = Backend::named(check_.target.backend);
+  for (const auto& file : backend.files) {
     add_file(file.first, [&](const fs::path& staging) {
       session_.compiler()->write_file(graph, check_.target, file.second,
                                       staging / fs::path(file.first).filename(),
                                       context_.monitor.stop());
       reproducer.backend_files.push_back(file.first);
+    });
+  }
+  if (backend.has_cpp_reproducer && reproducer.backend_files.size() == backend.files.size()) {
+    context_.monitor.announce("building repro.cpp");
+    add(kCppReproducer, [&] {
+      const auto text =
+          cpp_reproducer(state.failing, check_.target, context_.workspace().installation());
+      require_failure_in_cpp(text, symptom, folder.path(), Seconds(style_.timeout),
+                             session_.workers());
+      folder.publish([&](const fs::path& staging) { write_file(staging / kCppReproducer, text); });
+      reproducer.backend_files.emplace_back(kCppReproducer);
+      reproducer.cpp = text;
     });
   }
   if (reproducer.verified && symptom.kind == Kind::gradient) {

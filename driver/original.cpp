@@ -35,7 +35,7 @@ void save_original(const RunContext& context, const Start& start, const RunFolde
     Command command = command_of(options, context.workspace().installation());
     command.folder = start.command->folder;
     saved["command"] = UsersCommand{command, backend_in_program(options), options.max_calls};
-  } else if (!is_program(options) && !is_saved_fault(options.source) &&
+  } else if (!is_program(options) && !is_saved_fault(options.source) && options.reference.empty() &&
              kind_of(options.source) != ModelKind::capture) {
     saved["model"] = {{"source", options.source},
                       {"inputs", options.inputs},

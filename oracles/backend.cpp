@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+
 #include "graph/python/literal.h"
 #include "support/error.h"
 #include "support/installation.h"
@@ -42,19 +44,33 @@ std::string describe(Backend& backend, const fs::path& file) {
   try {
     const auto map = YAML::Load(source.substr(start, end - start));
     read_key(map, "call", backend.call);
-    for (const auto& entry : map["stages"]) backend.stages.push_back(read_stage(entry, backend));
+    for (const auto& entry : map["stages"]) {
+      if (entry.IsMap() && entry["of"]) {
+        std::ranges::copy(Backend::named(entry["of"].as<std::string>()).stages,
+                          std::back_inserter(backend.stages));
+      } else {
+        backend.stages.push_back(read_stage(entry, backend));
+      }
+    }
+    for (const auto& entry : map["beside"]) {
+      if (backend.companion.empty()) backend.beside.push_back(file.parent_path() / entry.Scalar());
+    }
     for (const auto& entry : map["ways_out"]) {
       auto& workaround = backend.workarounds.emplace_back();
       read_key(entry, "subsystem", workaround.subsystem);
       read_key(entry, "arguments", workaround.arguments);
       read_key(entry, "change", workaround.change);
       read_key(entry, "lines", workaround.lines);
+      read_key(entry, "statement", workaround.statement);
+      read_key(entry, "functions", workaround.functions);
+      read_key(entry, "spellings", workaround.spellings);
     }
     if (map["warms_up"].as<bool>(false)) backend.warm_up = file;
     read_key(map, "only_values", backend.only_values);
     read_key(map, "without_gradients", backend.without_gradients);
     read_key(map, "accepts", backend.accepts);
     read_key(map, "files", backend.files);
+    read_key(map, "has_cpp_reproducer", backend.has_cpp_reproducer);
     read_key(map, "subsystems", backend.subsystems);
     read_key(map, "neighbours", backend.neighbours);
     read_key(map, "switches", backend.switches);
@@ -89,6 +105,10 @@ Backend Backend::named(const std::string& text) {
     backend.call = replace_all(backend.call, "compile_function", text.substr(at + 1));
   } else if (const size_t end = backend.helper.find(kEndOfHelper); end != std::string::npos) {
     backend.helper.resize(end);
+  }
+  if (!backend.beside.empty()) {
+    backend.helper = fmt::format("from {} import {}\n\n", backend.beside.front().stem().string(),
+                                 names_part ? text.substr(at + 1) : "compile_function");
   }
   return backend;
 }

@@ -34,6 +34,11 @@ struct Backend {
     std::map<std::string, std::string> arguments;  ///< In Python.
     std::string change;
     std::string lines;
+    // In the user's own program, it is a `statement` at the top, or each call of these `functions`
+    // gives way to one of the `spellings`, which has `{}` for the first argument.
+    std::string statement;
+    std::vector<std::string> functions;
+    std::vector<std::string> spellings;
   };
 
   std::string name;
@@ -41,6 +46,8 @@ struct Backend {
   fs::path companion;
   std::string function;
   std::string helper;  ///< Code that the reproducer must hold.
+  /// Files of ours that lie beside the reproducer, which then imports the first, its own.
+  std::vector<fs::path> beside;
   /// Python for the compiled `f`, with a place for `{options}` and perhaps for `{inputs}` and for
   /// `{weights}`, the positions of those among them.
   std::string call;
@@ -65,6 +72,7 @@ struct Backend {
   std::map<std::string, std::vector<std::string>> accepts;
   /// For the output folder: each name, and the function that gives its bytes.
   std::map<std::string, std::string> files;
+  bool has_cpp_reproducer = false;  ///< Its `files` have all that repro.cpp needs.
   std::vector<Workaround> workarounds;
 
   /// From the text of `--backend`. Throws Error if a description is damaged.

@@ -64,6 +64,7 @@ CheckRequest python_request(const Graph& graph, const Target& target, const Work
           .make_inputs = candidate.make_inputs,
           .compiled = candidate.compiled,
           .here = backend.companion.parent_path(),
+          .imports_from = backend.beside.empty() ? "" : backend.beside.front().parent_path(),
           .uses_dynamo = backend.uses_dynamo,
           .builds_kernels = backend.builds_kernels,
           .only_values = backend.only_values,

@@ -25,6 +25,7 @@ Watched Reruns::watch(const Conditions& conditions, const std::optional<Place>& 
                        .backend = first.backend,
                        .setup = conditions.compiles ? first.setup : plan_.own_setup,
                        .store = first.store,
+                       .reference = first.reference,
                        .capture_at = capture_at,
                        .max_calls = first.max_calls};
   if (conditions.compiles) request.served = first.served;

@@ -21,11 +21,13 @@ namespace torch_reduce {
 
 TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test, rank,
                     ranks)
+TORCH_REDUCE_FIELDS(LoadedPackage, file, reference, function)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
 TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling,
-                    is_disturbed, jitter, refused)
-TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, backend, setup, store, captures, surveys,
-                    capture_at, max_calls, rtol, atol, profiles, times, timed, tells_passes, served)
+                    is_disturbed, jitter, retraces, refused)
+TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, backend, setup, store, reference, captures,
+                    surveys, capture_at, max_calls, rtol, atol, profiles, times, timed,
+                    tells_passes, served)
 
 namespace {
 
@@ -156,6 +158,10 @@ void Watch::take(const Json& event) {
     watched_.dynamo_calls.push_back(event.at("place"));
   } else if (type == "reuses outputs") {
     watched_.reuses_outputs = true;
+  } else if (type == "package") {
+    event.at("package").get_to(watched_.package);
+  } else if (type == "traced call") {
+    watched_.calls_trace = true;
   } else if (type == "created") {
     watched_.created.push_back(event.at("path"));
   } else if (type == "log") {

@@ -46,6 +46,7 @@ struct Conditions {
   bool says_compiling = false;
   bool is_disturbed = false;
   std::optional<int> jitter;
+  bool retraces = false;
   std::map<std::string, std::string> refused;
 };
 
@@ -55,8 +56,9 @@ struct WatchRequest {
   std::string backend;              ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
-  bool captures = false;            ///< Capture the graph that differs.
-  bool surveys = false;             ///< Capture each graph's first call.
+  fs::path reference;     ///< The exported program of a package that the program only loads.
+  bool captures = false;  ///< Capture the graph that differs.
+  bool surveys = false;   ///< Capture each graph's first call.
   std::optional<Place> capture_at;  ///< The run ends there.
   int64_t max_calls = 0;
   std::optional<double> rtol;
@@ -104,6 +106,13 @@ struct Unfinished {
 };
 
 /// What the processes of one run have told.
+/// One of AOTInductor, which the program has not made itself.
+struct LoadedPackage {
+  fs::path file;
+  fs::path reference;
+  std::string function;  ///< As the places of its calls name it.
+};
+
 struct Watched {
   std::optional<Exit> exit;  ///< Nothing if the run was ended from here.
   bool timed_out = false;
@@ -121,8 +130,10 @@ struct Watched {
   std::vector<Place> dynamo_calls;   ///< The first of each function that torch.compile was given.
   std::vector<std::string> created;  ///< The files and folders that the program has made.
   bool has_unwatched_process = false;
+  bool calls_trace = false;     ///< One of TorchScript, which it has made from Python code.
   bool reuses_outputs = false;  ///< Their memory, which only the whole program can show to do harm.
   std::optional<Outcome> noise;
+  std::optional<LoadedPackage> package;  ///< That of the latest call of any package.
 
   std::vector<CapturedCall> captures;  ///< Of the fault, the likeliest first.
   std::vector<std::string> reasons;    ///< Why those may lose it.

@@ -219,6 +219,7 @@ Json describe_reproducer(const Reproducer& reproducer) {
           {"backward_reproducer", reproducer.backward},
           {"companions", reproducer.companions},
           {"backend_files", reproducer.backend_files},
+          {"cpp_reproducer", reproducer.cpp},
           {"kernel", reproducer.kernel},
           {"dynamo_says_same", reproducer.dynamo_says_same},
           {"environment", reproducer.environment},

@@ -53,7 +53,7 @@ struct Reproducer {
   std::optional<Graph> graph;  ///< Nothing for the source form.
   int64_t lines_before = 0;    ///< Of the user's own files; 0 unless the search began with those.
   Exposure exposure;
-  std::vector<std::string> companions;  ///< The user's files that lie beside it.
+  std::vector<std::string> companions;  ///< The files that it needs beside it.
   /// Whether it has failed in a fresh process; nothing before that is tried.
   std::optional<bool> verified;
 
@@ -65,6 +65,7 @@ struct Reproducer {
   std::string sanitizer;
   std::string sanitizer_findings;
   std::vector<std::string> backend_files;
+  std::string cpp;  ///< The text of repro.cpp, if it was built and has failed.
   std::vector<std::string> notes;
 
   /// repro.py, and then those that it needs beside it.

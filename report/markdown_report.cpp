@@ -29,7 +29,8 @@ void make_safe(Json& field, const std::string& name, const std::vector<Redaction
       {"reproducer", {"python", 12'000, true}},  {"backward_reproducer", {"python", 4'000, true}},
       {"kernel_code", {"python", 4'000, false}}, {"diff", {"diff", 4'000, false}},
       {"kernel", {"python", 6'000, false}},      {"environment", {"", 10'000, false}},
-      {"findings", {"", 4'000, false}},          {"error_log", {"", 1'000, false}}};
+      {"findings", {"", 4'000, false}},          {"error_log", {"", 1'000, false}},
+      {"cpp_reproducer", {"cpp", 4'000, true}}};
   if (field.is_array() && field.size() > kMostListItems) {
     field.erase(field.begin() + kMostListItems, field.end());
   }

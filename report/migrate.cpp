@@ -110,6 +110,7 @@ void migrate_result(Json& result) {
        {"speeds", "releases", "excerpt", "location", "project", "failure_ratio", "culprit"}) {
     result.emplace(name, nullptr);
   }
+  result.emplace("cpp_reproducer", "");
   result.emplace("libraries", Json::object());
 }
 

@@ -284,9 +284,9 @@ Json common_fields(const Json& result) {
                  {"has_stages", !result.at("stages").empty()},
                  {"unfinished", result.at("status") != "finished"},
                  {"same", nullptr}};
-  for (const char* name :
-       {"pytorch", "device", "reproducer", "backward_reproducer", "stages", "uses_own_data",
-        "uses_data_file", "notes", "sanitizer", "kernel", "environment", "companions"}) {
+  for (const char* name : {"pytorch", "device", "reproducer", "backward_reproducer",
+                           "cpp_reproducer", "stages", "uses_own_data", "uses_data_file", "notes",
+                           "sanitizer", "kernel", "environment", "companions"}) {
     fields[name] = result.at(name);
   }
   for (const auto& need : needs_of(result)) fields["notes"].push_back(need);

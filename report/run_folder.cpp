@@ -22,15 +22,20 @@ constexpr std::array kFilesOfARun = {
     "repro.py",    "repro_backward.py", "data.pt",   "data_backward.pt", "model.pt",
     "model.pt2",   "model.onnx",        "inputs.pt", "report.md",        "report.html",
     "result.json", "workaround.patch",  kLogFile};
+constexpr std::array kFilesForCpp = {"repro.cpp", "CMakeLists.txt", "expected.pt"};
 
 std::vector<std::string> files_of_run_in(const fs::path& folder) {
   std::vector<std::string> names(kFilesOfARun.begin(), kFilesOfARun.end());
   if (!fs::exists(folder / "result.json")) return names;
   const Json result = Json::parse(read_file(folder / "result.json"), nullptr, false);
-  const Json listed = result.contains("explained_files") ? result["explained_files"] : Json();
-  std::ranges::copy_if(kExplainedFiles, std::back_inserter(names), [&](const char* name) {
-    return std::ranges::count(listed, Json(name)) > 0;
-  });
+  const auto add_listed = [&](const char* key, const auto& known) {
+    const Json listed = result.contains(key) ? result[key] : Json();
+    std::ranges::copy_if(known, std::back_inserter(names), [&](const char* name) {
+      return std::ranges::count(listed, Json(name)) > 0;
+    });
+  };
+  add_listed("explained_files", kExplainedFiles);
+  add_listed("backend_files", kFilesForCpp);
   return names;
 }
 

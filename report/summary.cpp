@@ -189,6 +189,7 @@ void add_workaround(const Json& result, const fs::path& folder, Summary& summary
 
 std::string files_of(const Json& result, const fs::path& folder) {
   std::vector<std::string> files = {shown_path(folder / "repro.py")};
+  if (!result.at("cpp_reproducer").get<std::string>().empty()) files.emplace_back("repro.cpp");
   if (!result.at("backward_reproducer").get<std::string>().empty())
     files.emplace_back("repro_backward.py");
   if (std::ranges::any_of(result.at("ways_out"),

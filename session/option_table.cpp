@@ -38,8 +38,12 @@ std::span<const OptionSpec> option_table() {
        "A seeded random argument, such as 'f32[1,3,224,224]'"},
       {"backend", &Options::backend, verdict, "NAME",
        "inductor (default), another torch.compile backend, FILE.py:FUNCTION, aoti, torchscript, "
-       "onnxruntime, tvm, FILE.py or none",
+       "libtorch, onnxruntime, tvm, FILE.py or none",
        ".py"},
+      {"libtorch", &Options::libtorch, source, "DIR",
+       "The LibTorch for --backend libtorch (default: that of the PyTorch under test)"},
+      {"reference", &Options::reference, source, "FILE.pt2",
+       "The exported program that an AOTInductor package was built from"},
       {"compile-option", &Options::compile_options, source, "KEY=JSON",
        "An argument for the backend, such as dynamic=true"},
       {"device", &Options::device, verdict, "DEVICE", "Default: cuda where there is one"},

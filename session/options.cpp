@@ -99,6 +99,21 @@ void check_against(const Backend& backend, const Options& options) {
   }
 }
 
+/// It implies its backend, and goes with the graph as an argument of that.
+void settle_libtorch(Options& options) {
+  fs::path& folder = options.libtorch;
+  if (folder.empty()) return;
+  require(!names_backend(options) || options.backend == "libtorch",
+          "--libtorch is for --backend libtorch, not " + options.backend);
+  require(fs::exists(folder / "lib/libtorch_cpu.so") && fs::exists(folder / "include/torch"),
+          fmt::format("--libtorch takes the folder with lib/libtorch_cpu.so and include/torch, "
+                      "which {} is not",
+                      folder.string()));
+  folder = fs::canonical(folder);
+  options.backend = "libtorch";
+  options.compile_options["libtorch"] = to_text(folder);
+}
+
 std::string key_of(const OptionSpec& spec) {
   return replace_all(spec.name, "-", "_");
 }
@@ -171,6 +186,16 @@ Options checked(Options options) {
       !is_saved_fault(options.source) || (options.inputs.empty() && options.input_specs.empty()),
       "a saved fault has its own inputs: leave out --inputs and --input");
   require(is_script || options.script_arguments.empty(), "only a script takes arguments after --");
+  options.reference = existing_file(options.reference, "exported program");
+  require(options.reference.empty() || is_program(options) || ending_of(options.source) == ".pt2",
+          "--reference is for an AOTInductor package, or for a program that loads one");
+  require(
+      options.reference.empty() || is_program(options) || !names_backend(options) ||
+          options.backend == "aoti" || options.backend == "libtorch",
+      "a package runs from Python, or with --backend libtorch, but not with " + options.backend);
+  require(options.reference.empty() || !has_own_oracle(options),
+          "--reference gives the verdict on a package, so leave out your own test");
+  settle_libtorch(options);
   check_limits(options);
   check_versions(options);
   settings_of(options);
@@ -241,7 +266,9 @@ Json as_config(const Options& options, bool all) {
 }
 
 std::vector<fs::path> companion_files(const fs::path& setup, const std::string& backend) {
-  std::set<fs::path> files = {setup, Backend::named(backend).companion};
+  const auto described = Backend::named(backend);
+  std::set<fs::path> files = {setup, described.companion};
+  files.insert(described.beside.begin(), described.beside.end());
   files.erase(fs::path());
   return {files.begin(), files.end()};
 }

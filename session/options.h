@@ -46,7 +46,7 @@ Options resumed_options(const Options& given, nlohmann::json saved, const fs::pa
 /// As a config file would give them: all, or only those that decide a result.
 nlohmann::json as_config(const Options& options, bool all = false);
 
-/// The user's files that the reproducer needs beside it.
+/// The files that the reproducer needs beside it.
 std::vector<fs::path> companion_files(const fs::path& setup, const std::string& backend);
 
 }  // namespace torch_reduce

@@ -24,9 +24,10 @@ std::optional<int64_t> free_gpu_bytes(const std::string& device, const std::vect
 
 }  // namespace
 
-ForkServer& ServerPool::server(const std::string& python, const std::string& warm_device) {
-  auto& server = servers_[{python, warm_device}];
-  if (!server) server = std::make_unique<ForkServer>(workspace_, python, warm_device);
+ForkServer& ServerPool::server(const std::string& python, const std::string& warm_device,
+                               const std::string& start_up) {
+  auto& server = servers_[{python, warm_device, start_up}];
+  if (!server) server = std::make_unique<ForkServer>(workspace_, python, warm_device, start_up);
   return *server;
 }
 
@@ -38,7 +39,7 @@ ForkServer& ServerPool::eager_server(const std::string& python) {
 
 ForkServer& ServerPool::server_for(const std::string& python, const std::string& device,
                                    const std::stop_token& stop) {
-  if (const auto any = servers_.find({python, "auto"}); any != servers_.end()) {
+  if (const auto any = servers_.find({python, "auto", ""}); any != servers_.end()) {
     if (any->second->greeting(stop).gpus.empty() == (device == "cpu")) return *any->second;
   }
   return server(python, device);

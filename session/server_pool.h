@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 
@@ -14,7 +15,8 @@ class ServerPool {
 
   [[nodiscard]] const Workspace& workspace() const { return workspace_; }
   /// Starts the server at the first call, and does not wait for it.
-  ForkServer& server(const std::string& python, const std::string& warm_device);
+  ForkServer& server(const std::string& python, const std::string& warm_device,
+                     const std::string& start_up = "");
   /// The same for the server that runs no compiler.
   ForkServer& eager_server(const std::string& python);
   /// One that is warm for Inductor on that device, or else a new one. Throws Error.
@@ -32,7 +34,7 @@ class ServerPool {
 
  private:
   Workspace workspace_;
-  std::map<std::pair<std::string, std::string>, std::unique_ptr<ForkServer>> servers_;
+  std::map<std::array<std::string, 3>, std::unique_ptr<ForkServer>> servers_;
   std::map<std::string, std::unique_ptr<ForkServer>> eager_servers_;
 };
 

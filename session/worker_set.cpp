@@ -51,6 +51,10 @@ ForkServer* WorkerSet::start_servers(ServerPool& servers, const Options& options
   servers.eager_server(python);
   if (has_own_oracle(options)) return nullptr;
   const auto backend = Backend::named(options.backend);
+  if (!backend.beside.empty()) {
+    return &servers.server(python, backend.beside.front(),
+                           to_text(Json::array({options.libtorch})));
+  }
   const auto device = options.device.empty() ? "auto" : options.device;
   return &servers.server(python, backend.builds_kernels ? device : backend.warm_up.string());
 }

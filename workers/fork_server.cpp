@@ -8,7 +8,7 @@
 namespace torch_reduce {
 
 ForkServer::ForkServer(const Workspace& workspace, std::string python,
-                       const std::optional<std::string>& warm_device)
+                       const std::optional<std::string>& warm_device, const std::string& start_up)
     : workspace_(workspace),
       python_(std::move(python)),
       folder_(workspace.scratch()),
@@ -16,10 +16,10 @@ ForkServer::ForkServer(const Workspace& workspace, std::string python,
   auto [ours, theirs] = Channel::open();
   control_ = std::move(ours);
   const std::string lasting = workspace.has_lasting_cache() ? "lasting" : "";
-  const Command command = warm_device
-                              ? workspace.python_command(python_, "worker.server",
-                                                         {*warm_device, folder_.path(), lasting})
-                              : workspace.python_command(python_, "worker.eager", {});
+  const Command command =
+      warm_device ? workspace.python_command(python_, "worker.server",
+                                             {*warm_device, folder_.path(), lasting, start_up})
+                  : workspace.python_command(python_, "worker.eager", {});
   process_ = std::make_unique<Process>(command, folder_.path() / "log", theirs.number());
 }
 

@@ -25,9 +25,10 @@ class ForkServer {
 
   /// Returns at once. `warm_device` is where Inductor will run: empty for nowhere, "auto" for
   /// CUDA if there is any; or it is a backend's file to warm up. Without one, its workers are those
-  /// of an EagerClient.
+  /// of an EagerClient. With `start_up`, that file is imported, and its function of that name gets
+  /// these arguments, which are JSON.
   ForkServer(const Workspace& workspace, std::string python,
-             const std::optional<std::string>& warm_device);
+             const std::optional<std::string>& warm_device, const std::string& start_up = "");
 
   [[nodiscard]] const std::string& python() const { return python_; }
   /// Waits for the import. Throws Error if the interpreter cannot do it.

@@ -4,7 +4,9 @@
 
 #include "driver/input/captures.h"
 #include "driver/input/models.h"
+#include "driver/input/packages.h"
 #include "driver/input/saved_fault.h"
+#include "oracles/candidate_text.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -54,8 +56,10 @@ class InputChecker {
     context_.monitor.attempt([&] {
       if (is_saved_fault(options.source)) {
         start_.check = check_saved_fault(named);
+      } else if (is_program(options)) {
+        start_.check = check_program(named);
       } else {
-        start_.check = is_program(options) ? check_program(named) : check_model(named);
+        start_.check = options.reference.empty() ? check_model(named) : check_package(named);
       }
     });
     if (start_.graphs) start_.check.pytorch = start_.graphs->workers().pytorch();
@@ -102,6 +106,50 @@ class InputChecker {
     const bool is_live = kind_of(options.source) == ModelKind::capture;
     return with_verdict(check, graphs.judge(graphs.subject_of(std::move(model)),
                                             is_live ? GradMode::known : GradMode::unknown));
+  }
+
+  InitialCheck check_package(InitialCheck check) {
+    const Options& options = context_.options;
+    GraphJudge graphs = judge();
+    name_pytorch(start_.graphs->workers().pytorch());
+    context_.monitor.announce("checking");
+    const PackageCheck package(options.source, options.reference, options,
+                               start_.graphs->workers());
+    Subject subject = graphs.subject_of(package.graph());
+    check.target.backend = subject.target.backend = "aoti";
+    check.size = Extent::of(subject.graph);
+    check.device = device_of(subject.graph);
+    check.outcome = package.outcome();
+    check.compared = {1, 1, package.calls()};
+    if (package.outcome().verdict != Verdict::mismatch || goal_ == Goal::verdict) return check;
+    start_.check = check;  // The verdict needs no rebuild.
+    const GraphVerdict rebuilt = graphs.judge(subject);
+    const Symptom& fault = package.outcome().symptoms.front();
+    if (rebuilt.failing && rebuilt.outcome.find(fault, Precision::as_graph) != nullptr) {
+      return with_verdict(check, rebuilt);
+    }
+    return with_rebuild(check, [&] { return package.notes_on_rebuild(); });
+  }
+
+  InitialCheck with_rebuild(InitialCheck check,
+                            const std::function<std::vector<std::string>()>& notes) {
+    context_.monitor.announce("rebuilding the package");
+    try {
+      std::ranges::copy(notes(), std::back_inserter(check.notes));
+    } catch (const Error& problem) {
+      check.notes.push_back(context_.monitor.note_on("The package could not be rebuilt", problem));
+    }
+    return check;
+  }
+
+  /// For a package that the program only loads, and whose fault its captured graph does not keep.
+  std::vector<std::string> notes_on(const LoadedPackage& loaded) {
+    const PackageCheck package(loaded.file, loaded.reference, context_.options,
+                               start_.graphs->workers());
+    if (package.outcome().verdict == Verdict::mismatch) return package.notes_on_rebuild();
+    return {
+        "A rebuild of that call's ops is right, and so is the package on its example inputs. Save "
+        "that call's inputs, and give them with the package as --inputs."};
   }
 
   /// That it does not show here is no all-clear for the job.
@@ -152,6 +200,18 @@ class InputChecker {
     return start_.program;
   }
 
+  [[nodiscard]] FaultyCommand faulty_command(const Watched& run) const {
+    const Options& options = context_.options;
+    FaultyCommand command{options.command, fs::current_path(), run.fault.value(),
+                          run.compared.calls};
+    if (options.command.empty()) {
+      command.words = command_of(options, context_.workspace().installation()).arguments;
+      command.words.front() = "python";
+      if (is_notebook(options.source)) command.folder = options.source.parent_path();
+    }
+    return command;
+  }
+
   InitialCheck check_program(InitialCheck check) {
     const Options& options = context_.options;
     const ProgramVerdict& program = run_program();
@@ -178,12 +238,15 @@ class InputChecker {
     const CallFault& fault = *run.fault;
     check.location = fault.location;
     check.outcome = {.verdict = Verdict::mismatch, .symptoms = {fault.symptom}};
-    start_.command = {options.command, fs::current_path(), fault, run.compared.calls};
-    if (options.command.empty()) {
-      start_.command->words = command_of(options, context_.workspace().installation()).arguments;
-      start_.command->words.front() = "python";
-      if (is_notebook(options.source)) start_.command->folder = options.source.parent_path();
+    if (program.is_by_tracing) {
+      check.notes.emplace_back(
+          "No compiler is at fault, so nothing is reduced. Write that line with tensor ops such as "
+          "torch.where, or script that function in place of tracing it.");
+      return check;
     }
+    // No change to the program reaches a package that was built earlier.
+    const bool is_prebuilt = run.package && run.package->function == fault.place.function;
+    if (!is_prebuilt) start_.command = faulty_command(run);
     if (!program.is_doubtful) {
       if (goal_ == Goal::verdict) return check;
       start_.check = check;  // The verdict needs no graph.
@@ -192,6 +255,7 @@ class InputChecker {
     GraphJudge graphs = judge();
     const auto [verdict, reasons] = find_capture(program, graphs, context_.monitor);
     if (verdict) return with_verdict(check, *verdict);
+    if (is_prebuilt) return with_rebuild(check, [&] { return notes_on(run.package.value()); });
     if (program.is_doubtful) {
       throw Error("the program fails only while it is watched: " + fault.symptom.message +
                   advice_on(run.refusals));

@@ -15,15 +15,6 @@
 namespace torch_reduce {
 namespace {
 
-/// The inputs of `--inputs` or `--input` as a file; empty if there are none.
-fs::path inputs_file(const Options& options, WorkerSet& workers, const TemporaryFolder& folder) {
-  if (!options.inputs.empty()) return options.inputs;
-  if (options.input_specs.empty()) return {};
-  const Graph inputs = inputs_from_specs(options.input_specs, options.seed);
-  workers.eager().save_inputs(inputs, folder.path() / "inputs.pt");
-  return folder.path() / "inputs.pt";
-}
-
 Graph load_torchscript(const Options& options, WorkerSet& workers) {
   const auto settings = settings_of(options);
   const bool is_dynamic =
@@ -69,6 +60,14 @@ Capture read_capture(const fs::path& file, const Store& store) {
 ModelKind kind_of(const fs::path& source) {
   if (ending_of(source) == ".pt2") return ModelKind::exported;
   return ending_of(source) == ".capture" ? ModelKind::capture : ModelKind::torchscript;
+}
+
+fs::path inputs_file(const Options& options, WorkerSet& workers, const TemporaryFolder& folder) {
+  if (!options.inputs.empty()) return options.inputs;
+  if (options.input_specs.empty()) return {};
+  const Graph inputs = inputs_from_specs(options.input_specs, options.seed);
+  workers.eager().save_inputs(inputs, folder.path() / "inputs.pt");
+  return folder.path() / "inputs.pt";
 }
 
 Graph load_model(const Options& options, WorkerSet& workers) {

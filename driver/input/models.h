@@ -13,6 +13,9 @@ enum class ModelKind : uint8_t {
 
 ModelKind kind_of(const fs::path& source);
 
+/// The inputs of `--inputs` or `--input` as a file; empty if there are none.
+fs::path inputs_file(const Options& options, WorkerSet& workers, const TemporaryFolder& folder);
+
 /// The model of `options.source`, which is no script, as a typed program. Throws Error.
 Graph load_model(const Options& options, WorkerSet& workers);
 

@@ -94,6 +94,18 @@ void run_program_check(ProgramVerdict& verdict) {
   }
 }
 
+void compare_traces(ProgramVerdict& verdict, Monitor& monitor) {
+  monitor.announce("comparing its traces with Python");
+  const Watched& rerun = verdict.reruns->run({.compiles = false, .retraces = true});
+  verdict.run.fault = rerun.fault;
+  verdict.is_by_tracing = rerun.fault.has_value();
+  if (rerun.fault || (ends_well(rerun) && rerun.skipped.empty())) return;
+  verdict.notes.push_back("Not every trace could be compared with its Python code: " +
+                          (rerun.skipped.empty()
+                               ? how_it_ends(rerun, verdict.reruns->plan().limits.call)
+                               : rerun.skipped.front().reason));
+}
+
 /// For a run that has not simply ended well. Throws Error if no compiler is to blame.
 void judge_failure(const Options& options, ProgramVerdict& verdict, const std::stop_token& stop) {
   Watched& run = verdict.run;
@@ -162,6 +174,7 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
   const WatchRequest request{.backend = backend_in_program(options),
                              .setup = options.setup,
                              .store = workspace.store().folder(),
+                             .reference = options.reference,
                              .captures = wants_captures,
                              .surveys = goes_beyond_program(options) || !options.device.empty(),
                              .max_calls = options.max_calls,
@@ -204,6 +217,9 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
     monitor.announce("rerunning the program");
     verdict.reruns->start_like(run, {.compiles = false, .says_compiling = ends_well(run)});
   }
+  // A trace that fails on new inputs does so without the optimiser too.
+  if (run.calls_trace) compare_traces(verdict, monitor);
+  if (run.fault) return verdict;
   if (has_failed) {
     judge_failure(options, verdict, stop);
   } else if (needs_program_check) {

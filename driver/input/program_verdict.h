@@ -16,6 +16,7 @@ struct ProgramVerdict {
   /// The program failed in our own code, and passes unwatched. Only a capture can prove the fault.
   bool is_doubtful = false;
   bool is_by_program_check = false;  ///< Every graph was right, so none of them keeps the fault.
+  bool is_by_tracing = false;        ///< No compiler is at fault, so there is nothing to reduce.
   std::vector<std::string> notes;
   std::shared_ptr<TemporaryFolder> files;  ///< Of the captures.
   std::shared_ptr<Reruns> reruns;          ///< Null where the machine cannot isolate them.

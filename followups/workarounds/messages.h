@@ -9,7 +9,8 @@
 
 namespace torch_reduce {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend::Workaround, arguments, change, lines)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Backend::Workaround, arguments, change, lines, statement,
+                                   functions, spellings)
 
 /// What a run has told of the call that is at fault, or that was.
 struct Measures {

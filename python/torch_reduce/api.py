@@ -28,6 +28,8 @@ class Options(TypedDict, total=False):
     inputs: PathLike
     input: Sequence[str]
     backend: str
+    libtorch: PathLike
+    reference: PathLike
     compile_options: Mapping[str, Any]
     device: str
     reference_device: str

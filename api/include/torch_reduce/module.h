@@ -2,10 +2,13 @@
 
 // For a module in memory. It is all in this header, so that it uses the caller's own LibTorch.
 
+#include <dlfcn.h>
 #include <torch/csrc/jit/api/module.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include <array>
+#include <climits>
 #include <cstdlib>
 #include <fstream>
 #include <stdexcept>
@@ -21,6 +24,15 @@ using ModulePredicate = std::function<bool(torch::jit::Module&, const Inputs&)>;
 
 namespace detail {
 
+/// The folder with the `lib` and `include` of the LibTorch that this program has loaded.
+inline std::filesystem::path own_libtorch() {
+  const std::shared_ptr<void> library(dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD),
+                                      [](void* handle) { return handle && dlclose(handle); });
+  std::array<char, PATH_MAX> lib{};
+  if (!library || dlinfo(library.get(), RTLD_DI_ORIGIN, lib.data()) != 0) return {};
+  return std::filesystem::path(lib.data()).parent_path();
+}
+
 inline Result with_files(Result (*action)(const Options&), const torch::jit::Module& module,
                          const Inputs& inputs, Options options) {
   std::string folder = std::filesystem::temp_directory_path() / "torch-reduce-XXXXXX";
@@ -31,6 +43,7 @@ inline Result with_files(Result (*action)(const Options&), const torch::jit::Mod
   });
   options.source = folder + "/model.pt";
   options.inputs = folder + "/inputs.pt";
+  if (options.backend == "libtorch" && options.libtorch.empty()) options.libtorch = own_libtorch();
   module.save(options.source.string());
   const auto bytes = torch::jit::pickle_save(c10::ivalue::Tuple::create(inputs));
   std::ofstream(options.inputs, std::ios::binary).write(bytes.data(), std::ssize(bytes));

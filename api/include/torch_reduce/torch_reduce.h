@@ -92,6 +92,8 @@ struct Options {
   /// "pt" or "pt2", for only that model file in the folder of a candidate. Empty for both.
   std::string candidate_format;
   bool unconfined = false;  ///< Reruns may use the real files and network.
+  std::filesystem::path libtorch;
+  std::filesystem::path reference;
 };
 
 struct Trigger {

@@ -21,16 +21,20 @@ stages:
     function: run_executor
     subsystems: [fuser]
 ways_out:
-  - subsystem: fuser
-    arguments: {fuser: "False"}
+  - arguments: {fuser: "False"}
     change: turn the TorchScript fuser off
     lines: torch._C._jit_set_texpr_fuser_enabled(False)
+    statement: torch._C._jit_set_texpr_fuser_enabled(False)
   - arguments: {optimize: "False", freeze: "True"}
     change: freeze the module, and leave out optimize_for_inference
     lines: module = torch.jit.freeze(module)
+    functions: [optimize_for_inference]
+    spellings: ["torch.jit.freeze({})", "torch.jit._freeze.freeze({})"]
   - arguments: {optimize: "False", freeze: "False"}
     change: run the module as it was loaded, without freezing it
     lines: module = torch.jit.load(path).eval()
+    functions: [optimize_for_inference, freeze]
+    spellings: ["{}"]
 """
 
 from typing import Any

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..common.errors import Unusable, first_line
 from ..internals.core import tree_leaves
 from .fx_graph import record_graph
 from .input_files import read_inputs
+from .package_files import is_only_package
 from .recorder import Recorder
 
 
@@ -57,32 +57,34 @@ def record_exported(exported: Any, flat: list[Any], recorder: Recorder) -> dict[
         raise Unusable(f"{problem}: {first_line(error)}") from error
 
 
-def is_only_package(file: str) -> bool:
-    """AOTInductor's packages share their ending with exported programs."""
-    if not zipfile.is_zipfile(file):
-        return False
-    with zipfile.ZipFile(file) as archive:
-        folders = {part for name in archive.namelist() for part in name.split("/")[:-1]}
-    return "aotinductor" in folders and "models" not in folders
+def load_exported(file: str) -> Any:
+    if is_only_package(file):
+        raise Unusable(
+            f"{file} is a package that AOTInductor has compiled, and holds no graph to compare it "
+            "with. Give it as the model, and the exported program that it was built from, as "
+            "torch.export.save writes it, as --reference."
+        )
+    try:
+        return torch.export.load(file)
+    except Exception as error:
+        raise Unusable(
+            f"cannot load {file}: {first_line(error)} It may be damaged, come from "
+            "another PyTorch (see --python), or need a GPU or a custom op (see --setup)."
+        ) from error
+
+
+def arguments_for(exported: Any, file: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Those in the file, or without one its own examples."""
+    example: tuple[tuple[Any, ...], dict[str, Any]] | None = exported.example_inputs
+    if file:
+        return saved_arguments(file, example)
+    if example is None:
+        raise Unusable("the archive has no example inputs: give --inputs FILE or --input SPEC")
+    return example
 
 
 def capture_archive(request: dict[str, Any]) -> dict[str, Any]:
-    if is_only_package(request["source"]):
-        raise Unusable(
-            f"{request['source']} is a package that AOTInductor has compiled, and holds no graph "
-            "to compare it with. Give the exported program that it was built from, as "
-            "torch.export.save writes it, with --backend aoti."
-        )
-    try:
-        exported = torch.export.load(request["source"])
-    except Exception as error:
-        raise Unusable(
-            f"cannot load {request['source']}: {first_line(error)} It may be damaged, come from "
-            "another PyTorch (see --python), or need a GPU or a custom op (see --setup)."
-        ) from error
-    example = exported.example_inputs
-    if not request["inputs"] and example is None:
-        raise Unusable("the archive has no example inputs: give --inputs FILE or --input SPEC")
-    given = saved_arguments(request["inputs"], example) if request["inputs"] else example
+    exported = load_exported(request["source"])
+    given = arguments_for(exported, request["inputs"])
     recorder = Recorder(Path(request["store"]), has_setup=True)  # Only that defines ops here.
     return record_exported(exported, flat_arguments(exported, *given), recorder)

@@ -69,7 +69,7 @@ class AutocastMode(TorchFunctionMode):
 class Recorder(TorchDispatchMode):
     def __init__(self, store: Path, *, has_setup: bool = False) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.has_setup = has_setup
+        self.store, self.has_setup = store, has_setup
         self.origin: Origin = lambda: ("", "", 0)
         # Numbers that the present call may get, with the size expressions that they came from.
         self.symbols: list[tuple[float, Any]] = []

@@ -18,7 +18,7 @@ EXHAUSTION = (
     "ALLOC_FAILED",
     "Killed signal",
 )
-
+NO_LIBTORCH = "LibTorchUnusableError"  # Of backends/libtorch.py, which imports nothing of ours.
 
 RaisedAt = Literal["compile", "run", "backward"]
 
@@ -74,6 +74,8 @@ def summary(error: BaseException) -> str:
     cause = root_cause(error)
     if is_removed_torchscript(cause):
         return f"{cause}, since PyTorch 2.16 removed it. Use torch.export, or an older --python."
+    if type(cause).__name__ == NO_LIBTORCH:
+        return first_line(cause)
     return f"{type(cause).__name__}: {first_line(cause)}"
 
 
@@ -105,7 +107,7 @@ def cause_of(error: BaseException) -> Cause | None:
     if is_removed_torchscript(error):
         return "input"
     missing = ("InvalidCxxCompiler", "TritonMissing", "GPUTooOldForTriton", "InvalidBackend")
-    if isinstance(error, ModuleNotFoundError) or type(error).__name__ in missing:
+    if isinstance(error, ModuleNotFoundError) or type(error).__name__ in (*missing, NO_LIBTORCH):
         return "input"
     line, code = first_line(error), getattr(error, "errno", None)
     if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "No space left" in line:

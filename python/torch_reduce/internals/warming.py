@@ -6,7 +6,9 @@ import contextlib
 import importlib
 import os
 import runpy
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import torch
 import torch._dynamo
@@ -57,6 +59,12 @@ def warm_backend(file: str) -> None:
         backend = runpy.run_path(file)
         if not torch.cuda.is_available():
             backend["warm_up"]()
+
+
+def start_backend(file: Path, arguments: list[str]) -> None:
+    sys.path.append(str(file.parent))
+    with contextlib.suppress(Exception):  # The first check tells what is wrong.
+        importlib.import_module(file.stem).start_up(*arguments)
 
 
 def start_precompiling_headers() -> int:

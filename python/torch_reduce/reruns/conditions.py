@@ -22,9 +22,11 @@ class Conditions:
     says_compiling: bool = False  # What `is_compiling()` answers where code would be compiled.
     is_disturbed: bool = False  # Clocks and meters read otherwise, as they do with a compiler.
     jitter: int | None = None  # The number of its sample of rounding errors.
+    retraces: bool = False  # Calls of a TorchScript trace are compared with its Python code.
     # The calls that Dynamo refuses, by their records, with its messages. They raise here too.
     refused: dict[str, str] = field(default_factory=dict)
 
     @property
-    def compiles_packages(self) -> bool:
+    def runs_own_compilers(self) -> bool:
+        """AOTInductor and TorchScript, which no other backend can stand in for."""
         return self.compiles and self.backend == Backend.OWN

@@ -11,7 +11,8 @@ from .syntax import DEFINITIONS, but, dotted, find, last_name, rewritten, walk, 
 # During the search, `observe__(x)` gives x and notes its value. The reproducer checks it instead.
 OBSERVE = "observe__"
 SURVEY = "survey__"
-COMPILERS = {"compile", "aoti_compile_and_package", "aoti_load_package", "optimize"}
+TORCHSCRIPT = {"jit", "script", "freeze", "optimize_for_inference"}
+COMPILERS = {"compile", "aoti_compile_and_package", "aoti_load_package", "optimize", *TORCHSCRIPT}
 STAGES = ("eager", "aot_eager", "aot_eager_decomp_partition", "inductor")
 RESET = "torch.compiler.reset()"
 CHANGING_CALLS = ("register_", "setattr", "delattr", "remove", "add_module", "update")

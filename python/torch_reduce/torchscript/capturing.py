@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.jit import _state
 
 from ..capture.recorder import tensors_in
 from ..capture.respelling import RespellingRecorder
 from ..common.errors import Unusable, cause_of
+from .interpreter import Interpreter, State
 from .loading import Model, plain_message
 from .nodes import Box, content_of
 from .numbers import Item, plain
@@ -33,32 +35,61 @@ def running(seed: int) -> Iterator[None]:
         raise Unusable(f"{problem}: {message}") from None
 
 
-def capture_module(request: dict[str, Any]) -> dict[str, Any]:
-    source = request["source"]
-    model = Model(source)
-    recorder = RespellingRecorder(Path(request["store"]))
-    walker = Walker(model, recorder, source)
-    weights = list(model.weights())
-    for path, _, _, tensor in weights:
-        recorder.label(tensor, "weight", path)
-    items = [Item(model.module)]
-    for parameter, argument in zip(model.parameters, model.arguments):
-        for tensor in tensors_in(argument):
-            recorder.label(tensor, "argument", parameter.name)
-            recorder.value_of(tensor)
-        box = Box.of(argument, parameter.type)
-        items.append(
-            plain(content_of(box)) if walker.runner.is_plain(parameter.type) else Item(box)
-        )
-    with running(source["seed"]), recorder.listening():
+def walk(walker: Walker, body: Any, items: list[Item]) -> dict[str, Any]:
+    recorder = walker.recorder
+    with recorder.listening():
         try:
-            [result] = walker.call_method("forward", None, items)
+            [result] = walker.run_block(body, items, {})
         except RuntimeError as error:
             raise recorder.problem or error from None
     captured = recorder.finish(content_of(result.value))
     outputs = captured["graph"]["outputs"]
     outputs += [value for value in dict.fromkeys(walker.exposed) if value not in outputs]
     return captured
+
+
+def items_of(walker: Walker, parameters: Sequence[Any], arguments: Sequence[Any]) -> list[Item]:
+    items = []
+    for parameter, argument in zip(parameters, arguments):
+        for tensor in tensors_in(argument):
+            walker.recorder.label(tensor, "argument", parameter.name)
+            walker.recorder.value_of(tensor)
+        box = Box.of(argument, parameter.type)
+        is_plain = walker.runner.is_plain(parameter.type)
+        items.append(plain(content_of(box)) if is_plain else Item(box))
+    return items
+
+
+def capture_module(request: dict[str, Any]) -> dict[str, Any]:
+    source = request["source"]
+    model = Model(source)
+    recorder = RespellingRecorder(Path(request["store"]))
+    walker = Walker(model.modules, model.graphs, recorder, source)
+    weights = list(model.weights())
+    for path, _, _, tensor in weights:
+        recorder.label(tensor, "weight", path)
+    items = [Item(model.module), *items_of(walker, model.parameters, model.arguments)]
+    with running(source["seed"]):
+        return walk(walker, model.forward.graph, items)
+
+
+def capture_call(
+    interpreter: Interpreter, arguments: Sequence[Any], state: State, store: Path
+) -> dict[str, Any]:
+    """Of a live function or method."""
+    recorder = RespellingRecorder(store)
+    for path, value in state.items():
+        for tensor in tensors_in(value):
+            recorder.label(tensor, "weight", path)
+    inputs = interpreter.inputs(arguments, state)
+    owner = inputs[: bool(interpreter.modules)]
+    # The methods of classes, such as `no_grad`, are not inlined.
+    graphs = {each.qualified_name: each.graph for each in _state._python_cu.get_functions()}
+    how = {"restore_numbers": True, "keep_size_expressions": False, "exposes_what_is_read": True}
+    walker = Walker(interpreter.modules, graphs, recorder, how)
+    items = [*map(Item, owner), *items_of(walker, interpreter.parameters, arguments)]
+    items += map(plain, inputs[len(items) :])
+    return {**walk(walker, interpreter.body, items), "dynamic": {}}
 
 
 def own_results(source: dict[str, Any]) -> list[Tensor]:

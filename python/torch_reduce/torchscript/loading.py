@@ -54,6 +54,12 @@ def require_torchscript(path: str) -> None:
     )
 
 
+def is_optimized(path: str) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        code = [name for name in archive.namelist() if name.endswith(".py")]
+        return any(b"ConstantMKLDNNTensor" in archive.read(name) for name in code)
+
+
 def modules_in(module: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     yield path, module
     for name, child in JIT.ModuleDict(module).items():
@@ -83,6 +89,12 @@ class Model:
                     f"{plain_message(error)}",
                     "unknown_op",
                 ) from None
+            if is_optimized(path):
+                raise Unusable(
+                    f"{path} was saved after optimize_for_inference, and PyTorch cannot load that "
+                    "again. Give the module as it was before, with --backend torchscript "
+                    "--compile-option optimize=true."
+                ) from None
             raise Unusable(f"cannot load the model {path}: {plain_message(error)}") from None
         if not self.module._has_method("forward"):
             raise Unusable(f"the model {path} has no forward method")
@@ -99,11 +111,6 @@ class Model:
             saved = tree_map_only(Tensor, move, saved)
         self.parameters = self.forward.schema.arguments[1:]
         self.arguments = self.bound(saved, are_given=bool(request["inputs"]))
-
-    def graph(self, name: str) -> Any:
-        if name not in self.graphs:
-            raise Unusable(f"the native method {name} is not supported")
-        return self.graphs[name]
 
     def weights(self) -> Iterator[tuple[str, Any, str, Tensor]]:
         """Each tensor that the code reads from a module: its path, the module, its name and it."""

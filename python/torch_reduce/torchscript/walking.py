@@ -13,7 +13,6 @@ from ..capture.respelling import RespellingRecorder, tensor_overload
 from ..capture.size_tracking import tracked
 from ..common.errors import Unusable
 from ..internals.core import C, no_dispatch_modes
-from .loading import Model
 from .nodes import Box, Runner, content_of, kind_of
 from .numbers import Item, computes_a_number, could_be_number, followed, plain
 
@@ -41,24 +40,36 @@ def source_of(node: Any) -> tuple[str, int]:
 
 
 class Walker:
-    def __init__(self, model: Model, recorder: RespellingRecorder, request: dict[str, Any]) -> None:
-        self.model, self.recorder = model, recorder
+    def __init__(
+        self,
+        modules: dict[str, Any],
+        graphs: dict[str, Any],
+        recorder: RespellingRecorder,
+        request: dict[str, Any],
+    ) -> None:
+        """The modules go by their paths, and the graphs by their qualified names."""
+        self.graphs, self.recorder = graphs, recorder
         self.restores_numbers = request["restore_numbers"]
         self.follows_sizes = request["keep_size_expressions"]
         self.exposes_what_is_read = request["exposes_what_is_read"]
-        self.runner = Runner({module._type().qualified_name() for module in model.modules.values()})
-        self.paths = {hash(module): path for path, module in reversed(model.modules.items())}
+        self.runner = Runner({module._type().qualified_name() for module in modules.values()})
+        self.paths = {hash(module): path for path, module in reversed(modules.items())}
         self.exposed: list[int] = []
         self.module = ""
         self.node: Any = None
         self.steps = 0
         recorder.origin = lambda: (self.module, *source_of(self.node))
 
+    def graph(self, name: str) -> Any:
+        if name not in self.graphs:
+            raise Unusable(f"the native method {name} is not supported")
+        return self.graphs[name]
+
     def call_method(self, name: str, owner: Any, inputs: Sequence[Item]) -> list[Item]:
         caller, target = self.module, inputs[0].value
         if not isinstance(target, Box):
             owner, self.module = target._type(), self.paths.get(hash(target), caller)
-        results = self.run_block(self.model.graph(f"{owner.qualified_name()}.{name}"), inputs, {})
+        results = self.run_block(self.graph(f"{owner.qualified_name()}.{name}"), inputs, {})
         self.module = caller
         return results
 
@@ -87,7 +98,7 @@ class Walker:
         if kind == "prim::CallMethod":
             return self.call_method(node.s("name"), node.inputsAt(0).type(), inputs)
         if kind == "prim::CallFunction":
-            function = self.model.graph(node.inputsAt(0).type().annotation_str)
+            function = self.graph(node.inputsAt(0).type().annotation_str)
             return self.run_block(function, inputs[1:], {})
         if kind == "prim::Enter":
             return self.call_method("__enter__", node.input().type(), inputs)

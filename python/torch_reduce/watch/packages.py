@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .watcher import Watcher
 
 Watch = Callable[[], "Watcher"]
+LOADED_PROGRAMS: dict[str, None] = {}  # The files that torch.export.load has read, in order.
 
 
 def is_path(file: object) -> bool:
@@ -44,6 +45,16 @@ def watch_archives(watch: Watch) -> None:
             events.write_status()
             events.tell("archive", file=str(copy), place=place_of(Path(f).name, 1))
 
+    load = export.load
+
+    @functools.wraps(load)
+    def load_and_note(f: Any, *args: Any, **options: Any) -> Any:
+        program = load(f, *args, **options)
+        if is_path(f):
+            LOADED_PROGRAMS[os.path.realpath(f)] = None
+        return program
+
+    export.load = load_and_note
     vars(save_and_tell)["unwatched"] = save
     export.save = save_and_tell
 
@@ -100,18 +111,22 @@ def watch_packages(watch: Watch) -> None:
         return call
 
     def load_and_watch(load: Any, /, path: Any, *args: Any, **options: Any) -> Any:
-        from .exported_sites import call_package, call_reference, load_reference
+        from .exported_sites import Prebuilt, call_package, call_reference, load_reference
 
         watcher = watch()
-        if not watcher.conditions.compiles_packages:
-            module = load_reference(path)
+        if not watcher.conditions.runs_own_compilers:
+            module = load_reference(path) or load_reference(watcher.request.reference)
             return (
                 load(path, *args, **options) if module is None else call_reference(watcher, module)
             )
         model: Any = load(path, *args, **options)
         is_known = is_path(path) or hasattr(path, "getvalue")
         reference = load_reference(reference_file(watcher, path)) if is_known else None
-        sites[model] = call_package(watcher, reference, watch_calls_of(model.__class__))
+        call = watch_calls_of(model.__class__)
+        if reference is None and is_path(path):
+            sites[model] = Prebuilt(watcher, os.path.realpath(path), call, LOADED_PROGRAMS)
+        else:
+            sites[model] = call_package(watcher, reference, call)
         return model
 
     patches.MAKE_PACKAGE.around(make_and_keep)

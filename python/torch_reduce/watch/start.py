@@ -73,6 +73,7 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
 
     def after_torch() -> None:
         hook(".packages", "watch_archives")
+        hook(".torchscript", "watch_torchscript")
         if request.setup:
             run_setup()
 

@@ -64,6 +64,7 @@ class Watcher:
         self.conditions = Conditions(**request.rerun or {})
         self.set_by_setup: dict[str, Any] = {}
         self.place: Place | None = None  # Of the latest call, or of its backward.
+        self.package: dict[str, str] | None = None  # The prebuilt one that was called last.
         self.thread = ThreadState()
         self.told: set[Any] = set()
         self.has_failed = False  # Compiled code has raised, since the latest call began.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TypedDict
 
 from ..source.syntax import find, last_name
-from .candidates import Candidate, Change
+from .candidates import Candidate, Change, Text, change_at
 from .files import Splice
 from .programs import Program, Spot
 
@@ -93,6 +93,26 @@ class Offer(TypedDict):
     arguments: dict[str, str]
     change: str
     lines: str
+    statement: str
+    functions: list[str]
+    spellings: list[str]
+
+
+def in_own_program(offered: Offer, program: Program) -> Iterator[Change]:
+    if offered["statement"]:
+        yield Change(offered["change"], header=offered["statement"])
+    spots = [
+        Spot(file, call)
+        for file in program.files.values()
+        for call in find(file.tree, ast.Call)
+        if last_name(call.func) in offered["functions"] and call.args
+    ]
+    for spelling in offered["spellings"] if spots else ():
+        yield change_at(spots, offered["change"], functools.partial(around_argument, spelling))
+
+
+def around_argument(spelling: str, call: ast.Call, text: Text) -> str:
+    return spelling.format(text(call.args[0]))
 
 
 def backend_candidate(offered: Offer) -> Candidate:
@@ -105,5 +125,7 @@ def backend_candidate(offered: Offer) -> Candidate:
                     spot = Spot(file, call)
                     splice = with_keywords(spot, {**offered["arguments"]})
                     yield Change(offered["change"], [splice], shown=offered["lines"], spot=spot)
+                    return
+        yield from in_own_program(offered, program)
 
     return Candidate("option", changes, ",".join(offered["arguments"]))

@@ -40,6 +40,7 @@ class CheckRequest(TypedDict):
     make_inputs: str
     compiled: str
     here: str
+    imports_from: str
     uses_dynamo: bool
     builds_kernels: bool
     only_values: bool

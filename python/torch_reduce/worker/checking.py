@@ -93,6 +93,7 @@ class Checker:
             source = self.folder / "candidate.py"
             source.write_text(request["definitions"], encoding="utf-8")
             linecache.checkcache(str(source))
+            sys.path += {request["imports_from"]} - {"", *sys.path}
             loader = types.SimpleNamespace(run_path=BackendFile)
             vars(self.module).update(__file__=str(source), runpy=loader, here=Path(request["here"]))
             code = compile(request["definitions"], source, "exec", dont_inherit=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import json
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,7 +18,7 @@ from .forking import Server, greet
 from .serving import MakeTasks
 
 
-def prepare(warm_device: str, scratch: Path) -> MakeTasks:
+def prepare(warm_device: str, scratch: Path, start_up: str) -> MakeTasks:
     # Imported only now, since the reducer waits for the greeting.
     from ..internals import warming
     from . import tasks
@@ -27,7 +28,10 @@ def prepare(warm_device: str, scratch: Path) -> MakeTasks:
     caches.remember_probes(lasting_cache.toolchain())
     if warm_device == "auto":
         warm_device = "cuda" if torch.cuda.device_count() else "cpu"
-    if warm_device.endswith(".py"):
+    if start_up:
+        warming.start_backend(Path(warm_device), json.loads(start_up))
+        warm_device = ""
+    elif warm_device.endswith(".py"):
         warming.warm_backend(warm_device)
         warm_device = ""
     else:
@@ -44,11 +48,11 @@ def refusing(problem: str) -> MakeTasks:
     return lambda *_: collections.defaultdict(lambda: refuse)
 
 
-def main(warm_device: str, scratch: str, has_lasting_cache: str) -> None:
+def main(warm_device: str, scratch: str, has_lasting_cache: str, start_up: str) -> None:
     variables = lasting_cache.move_in(cache_home() / "kernels") if has_lasting_cache else {}
     control = greet(variables)
     try:
-        make_tasks = prepare(warm_device, Path(scratch))
+        make_tasks = prepare(warm_device, Path(scratch), start_up)
     except Exception as error:
         make_tasks = refusing(summary(error))
     Server(control, make_tasks).run()

@@ -15,6 +15,7 @@ from ..internals import warming
 from ..source.regression_tests import as_tests
 from ..workarounds.service import WorkaroundService
 from .checking import Checker
+from .package_check import check_package
 from .saving import save_exported
 from .serving import Tasks, run_setup
 
@@ -32,6 +33,7 @@ def make_tasks(warm_device: str, start: dict[str, Any], channel: Channel) -> Tas
         "write": checker.write,
         "source": WorkaroundService(Path(start["folder"])).answer,
         "archive": capture_archive,
+        "package": functools.partial(check_package, channel),
         "save_exported": save_exported,
         "environment": lambda _: {"text": collect_env.get_pretty_env_info()},
     }

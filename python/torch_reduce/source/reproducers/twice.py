@@ -26,6 +26,7 @@ from .common import (
 )
 
 PLAIN_STANCE = "torch.compiler.set_stance('force_eager')"
+INTERPRETER = "torch.jit.optimized_execution(False)"
 
 
 def running_twice(scopes: Scopes, check: Body, facts: Facts) -> Iterator[Body]:
@@ -46,7 +47,8 @@ def running_twice(scopes: Scopes, check: Body, facts: Facts) -> Iterator[Body]:
         calls = "expected, actual = " + ", ".join(template.format(f"{run}({s})") for s in sides)
     else:
         call = template.format(f"{run}()")
-        calls = f"with {PLAIN_STANCE}:\n    expected = {call}\nactual = {call}"
+        plain = INTERPRETER if "torch.jit" in text_of(scopes.tree) else PLAIN_STANCE
+        calls = f"with {plain}:\n    expected = {call}\nactual = {call}"
     # Dynamo treats globals and closures differently, and a fault may need either.
     for keeps_globals in (False, True):
         outside, shared = kept_outside(scopes, keeps_globals=keeps_globals)
