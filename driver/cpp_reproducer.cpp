@@ -78,7 +78,8 @@ void require_failure_in_cpp(const std::string& text, const Symptom& symptom, con
     throw Error("CMake does not build it: " + last_lines(built.output, 1));
   }
   const Command program{.arguments = {own.path() / "build/repro"}, .folder = folder};
-  if (!shows(workers.isolation().run(program, timeout, workers.stop()), symptom)) {
+  const Command isolated = workers.isolation().applied_to(program, own.path());
+  if (!shows(run_command(isolated, scratch, timeout, workers.stop()), symptom)) {
     throw Error("it builds, but does not show the fault");
   }
 }

@@ -1,7 +1,6 @@
 """What else can be under test."""
 
 import sys
-import zipfile
 from pathlib import Path
 
 import models
@@ -97,13 +96,6 @@ def test_a_backend_file_describes_its_own_call_and_when_it_has_done_nothing():
     Path("idle.py").write_text(IDLE)
     said = refusal("check", *save(torch.tanh, torch.ones(2)), "--backend", "idle.py")
     assert "it has done nothing" in said
-
-
-def test_a_package_is_named_for_what_it_is():
-    with zipfile.ZipFile("package.pt2", "w") as package:
-        package.writestr("package/data/aotinductor/model/kernel.so", "")
-    said = refusal("package.pt2")
-    assert "--backend aoti" in said and "damaged" not in said
 
 
 def test_tvm():

@@ -20,6 +20,8 @@ import torch
 from .definitions import Definitions, NoSource, literal
 
 CONFIGS = ("torch._inductor.config", "torch._dynamo.config", "torch._functorch.config")
+# Of torch.compile, and of the backend for TorchScript.
+ARGUMENTS = ("mode", "dynamic", "fullgraph", "freeze", "optimize", "cpu_fuser", "fuser")
 # Workers decide these themselves.
 IGNORED = ("cache", "compile_threads", "trace.", "debug_dir", "repro_", "suppress_errors")
 VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TORCH_COMPILE_")
@@ -165,7 +167,7 @@ class Settings:
     def __init__(self, keywords: dict[str, Any], already_set: dict[str, Any]) -> None:
         self.entries: list[dict[str, str]] = []
         self.left_out: list[str] = []
-        for name in ("mode", "dynamic", "fullgraph"):
+        for name in ARGUMENTS:
             if keywords.get(name) is not None:
                 self.add("argument", name, repr(keywords[name]))
         for name, value in (keywords.get("options") or {}).items():

@@ -162,7 +162,11 @@ class Table:
         elif not isinstance(value, types.ModuleType):
             for member, part in attributes_of(value):
                 yield f"{name}[{member}]" if member.isdigit() else f"{name}.{member}", part
-            yield name, type(value).forward if isinstance(value, nn.Module) else type(value)
+            kind = type(value)  # A scripted module's class raises when asked for its `forward`.
+            yield (
+                name,
+                inspect.getattr_static(kind, "forward") if isinstance(value, nn.Module) else kind,
+            )
 
 
 def state_of(roots: Mapping[str, Any]) -> Results:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.jit import _state
 
+from ..capture.ownership import is_users_file
 from ..capture.recorder import tensors_in
 from ..capture.respelling import RespellingRecorder
 from ..common.errors import Unusable, cause_of
@@ -87,6 +88,9 @@ def capture_call(
     graphs = {each.qualified_name: each.graph for each in _state._python_cu.get_functions()}
     how = {"restore_numbers": True, "keep_size_expressions": False, "exposes_what_is_read": True}
     walker = Walker(interpreter.modules, graphs, recorder, how)
+    origin = recorder.origin
+    # For an op of a library, the user's own call tells more.
+    recorder.origin = lambda: origin() if is_users_file(origin()[1]) else (origin()[0], "", 0)
     items = [*map(Item, owner), *items_of(walker, interpreter.parameters, arguments)]
     items += map(plain, inputs[len(items) :])
     return {**walk(walker, interpreter.body, items), "dynamic": {}}

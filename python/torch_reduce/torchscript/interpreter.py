@@ -61,7 +61,7 @@ class Interpreter:
         if any("autocast" in each.annotation_str for each in entered):
             JIT._jit_pass_autocast(self.body)  # Only this pass gives such a block its meaning.
         self.constants: State = {}
-        for node in nodes_in(self.body):
+        for node in list(nodes_in(self.body)):
             if node.kind() in SILENCED:
                 node.destroy()
             elif node.kind() == "prim::Constant" and kind_of(node.output().type()) == "TensorType":
@@ -99,18 +99,27 @@ class Interpreter:
         nodes = list(nodes_in(self.body))
         if any(node.kind() in OPAQUE for node in nodes):
             return "it calls Python, a C++ object or a file, which must not happen twice"
-        ours = {module._type().annotation_str for module in self.modules.values()}
-        given = [each.type for each in self.parameters]
-        given += [node.output().type() for node in nodes if node.kind() == "prim::GetAttr"]
-        shares_objects = any(
-            is_object(each)
-            and each.annotation_str not in ours
-            and kind_of(each) != "EnumType"
-            and "torch.classes." not in each.annotation_str
-            for each in given
-        )
-        writes = any(node.kind() == "prim::SetAttr" or "!" in node.schema() for node in nodes)
-        return "it may change an object that cannot be copied" * (shares_objects and writes)
+        is_changed = self.changes_shared_objects(nodes)
+        return "it may change an object that cannot be copied" * is_changed
+
+    def changes_shared_objects(self, nodes: list[Any]) -> bool:
+        """Instances of scripted classes, in its arguments and attributes."""
+        modules = {module._type().annotation_str for module in self.modules.values()}
+        reads = [node for node in nodes if node.kind() == "prim::GetAttr"]
+        given = [*self.body.inputs(), *(node.output() for node in reads)]
+        shared = [
+            x for x in given if is_object(x.type()) and x.type().annotation_str not in modules
+        ]
+
+        def is_of_shared(node: Any) -> bool:
+            name = node.inputsAt(0).type().annotation_str
+            return name not in modules and any(name in x.type().annotation_str for x in shared)
+
+        if any(node.kind() == "prim::SetAttr" and is_of_shared(node) for node in nodes):
+            return True
+        parts = [node.output() for node in reads if is_of_shared(node)]
+        parts += [x for x in shared if kind_of(x.type()) in ("ListType", "DictType")]
+        return bool(parts) and any(map(self.body.alias_db().has_writers, parts))
 
     def bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any] | None:
         """None if they do not fit."""

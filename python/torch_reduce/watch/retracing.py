@@ -110,8 +110,6 @@ class Traced:
 
     def note_call(self, place: Place, args: Any, kwargs: dict[str, Any]) -> None:
         watcher = self.watcher
-        if is_tracers_own_check():
-            return
         if self.source is None:
             if watcher.is_news("traced call"):
                 watcher.events.tell("traced call")

@@ -21,7 +21,7 @@ from ..torchscript.interpreter import Interpreter, State, attribute, has_attribu
 from ..torchscript.nodes import JIT
 from .graphs import Graph
 from .places import place_of
-from .retracing import Traced
+from .retracing import Traced, is_tracers_own_check
 from .sites import Site
 from .snapshot import Usage, version_of
 from .watcher import Watcher, is_being_traced
@@ -151,7 +151,7 @@ class ScriptedCalls:
 
     def _call(self, call: Callable[..., Any], callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         watcher = self.watcher
-        if watcher.is_busy() or is_being_traced():
+        if watcher.is_busy() or is_being_traced() or is_tracers_own_check():
             return call(callee, *args, **kwargs)
         if callee not in self.callees:
             making = self.makings.get(hash(getattr(callee, "owner", callee)), Making())

@@ -59,9 +59,12 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
     def part(module: str, name: str) -> Any:
         return getattr(importlib.import_module(module, __package__), name)
 
-    @functools.cache
     def watch() -> Any:
-        importlib.import_module("torch._dynamo")  # Its hook must not meet half-imported modules.
+        importlib.import_module("torch._dynamo")  # Its hook asks for the watcher too.
+        return only_watcher()
+
+    @functools.cache
+    def only_watcher() -> Any:
         tracer = surroundings and part(".tracer", "Tracer")(surroundings)
         return part(".watcher", "Watcher")(request, events, tracer)
 
