@@ -11,10 +11,12 @@ add_executable(echo-messages messages/echo.cpp)
 target_link_libraries(echo-messages PRIVATE report)
 target_compile_options(echo-messages PRIVATE -O0)
 
-# For clang-tidy. A test builds it against an installed copy.
+# For clang-tidy. Tests build them as users would.
 include(../cmake/LibTorch.cmake)
 add_library(sample_harness OBJECT EXCLUDE_FROM_ALL ../samples/cpp_harness/harness.cpp)
 target_link_libraries(sample_harness PRIVATE torch_reduce TorchReduce::libtorch)
+add_library(libtorch_worker OBJECT EXCLUDE_FROM_ALL ../python/torch_reduce/backends/libtorch_worker.cpp)
+target_link_libraries(libtorch_worker PRIVATE TorchReduce::libtorch)
 
 option(TORCH_REDUCE_FUZZ "Build the libFuzzer target, with Clang" OFF)
 if(TORCH_REDUCE_FUZZ)

@@ -9,7 +9,7 @@ from helpers import refusal, result_of, run_python
 
 from torch_reduce.worker.package_sizes import at_other_sizes
 
-# Its positions overflow 32 bits in Inductor, from a length of 4 on.
+# With a large step, its positions overflow 32 bits in Inductor.
 BUILD = """import sys
 import torch
 
@@ -25,7 +25,7 @@ class Scorer(torch.nn.Module):
 def exported(name, seed=0):
     torch.manual_seed(seed)
     shapes = {"tokens": {0: torch.export.Dim("batch", max=50)}, "scale": None}
-    inputs = (torch.randint(1000, (2, 6)),), {"scale": torch.ones(8)}
+    inputs = (torch.randint(1000, (2, 24)),), {"scale": torch.ones(8)}
     program = torch.export.export(Scorer(int(sys.argv[1])), *inputs, dynamic_shapes=shapes)
     torch.export.save(program, name)
     return program
@@ -38,7 +38,7 @@ import torch
 
 package = torch._inductor.aoti_load_package(sys.argv[1])
 programs = [torch.export.load(name) for name in sys.argv[2:]]
-print(package(torch.ones(3, 6, dtype=torch.long), scale=torch.ones(8)))
+print(package(torch.ones(3, 24, dtype=torch.long), scale=torch.ones(8)))
 """
 
 
@@ -74,7 +74,7 @@ def test_a_package_is_checked_at_several_sizes_from_python_from_cpp_and_in_its_s
 
 @pytest.mark.slow
 def test_other_weights_are_not_blamed_on_the_build(healthy):
-    result = result_of(healthy / "package.pt2", "--reference", healthy / "other.pt2")
+    result = result_of(healthy / "package.pt2", "--reference", healthy / "other.pt2", status=2)
     assert "another checkpoint" in result["notes"][0]
 
 
@@ -95,7 +95,7 @@ torch._inductor.config.cpp.enable_floating_point_contract_flag = "fast"
 def test_a_fault_of_one_build_comes_with_its_settings(tmp_path, cache):
     built(tmp_path, 7, WRONG_BUILD)
     for source in (["package.pt2"], ["serve.py", "--", "package.pt2"]):
-        result = result_of("--reference", "exported.pt2", *source)
+        result = result_of("--reference", "exported.pt2", *source, status=2)
         assert result["verdict"] == "mismatch" and not Path("reduced/repro.py").exists()
         assert "the fault lies in this build" in result["notes"][0]
         assert "package alone: -ffp-contract=fast" in result["notes"][1]

@@ -112,7 +112,8 @@ def server(folder: Path, libraries: tuple[str, ...]) -> socket.socket:
     """It ends with the last process that holds this socket."""
     ours, theirs = socket.socketpair()
     with theirs, tempfile.TemporaryFile("w+", errors="replace") as log:
-        subprocess.Popen([built_worker(folder), *libraries], stdin=theirs, stdout=log, stderr=log)
+        command = [str(built_worker(folder)), *libraries]
+        subprocess.Popen(command, stdin=theirs.fileno(), stdout=log, stderr=log)
         theirs.close()
         if not ours.recv(1):
             log.seek(0)

@@ -40,7 +40,7 @@ using Tensors = std::vector<at::Tensor>;
 using Model = std::function<Tensors(const Tensors&)>;
 using Message = c10::impl::GenericDict;
 
-int connection = -1;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+int connection = -1;
 
 Message receive() {
   const auto read_all = [](void* into, size_t size) {
@@ -170,7 +170,7 @@ int next_socket() {
 int main(int count, char** arguments) {
   for (int i = 1; i < count; ++i) {
     if (dlopen(arguments[i], RTLD_NOW | RTLD_GLOBAL) == nullptr) {
-      std::cerr << dlerror() << '\n';  // NOLINT(concurrency-mt-unsafe)
+      std::cerr << dlerror() << '\n';
       return 1;
     }
   }

@@ -85,7 +85,8 @@ def capture_call(
     inputs = interpreter.inputs(arguments, state)
     owner = inputs[: bool(interpreter.modules)]
     # The methods of classes, such as `no_grad`, are not inlined.
-    graphs = {each.qualified_name: each.graph for each in _state._python_cu.get_functions()}
+    unit: Any = _state._python_cu
+    graphs = {each.qualified_name: each.graph for each in unit.get_functions()}
     how = {"restore_numbers": True, "keep_size_expressions": False, "exposes_what_is_read": True}
     walker = Walker(interpreter.modules, graphs, recorder, how)
     origin = recorder.origin

@@ -166,6 +166,8 @@ class Snapshot:
 
         Tensors that the caller keeps still stand for their own copy, and are only read.
         """
+        if any(map(is_functorch_wrapped, tensors)):
+            raise CannotCompare("it runs under a transform of torch.func")
         self.usage = usage
         self.by_storage: dict[int, Memory] = {}
         self.inputs = [Input(awaited(tensor), name) for tensor, name in zip(tensors, names)]
@@ -208,8 +210,6 @@ class Snapshot:
             return lambda memories: kind.__tensor_unflatten__(
                 {**rest, **{name: build(memories) for name, build in builders.items()}}, *form
             )
-        if is_functorch_wrapped(tensor):
-            raise CannotCompare("it runs under a transform of torch.func")
         if is_dense(tensor) and tensor.numel() and not tensor.untyped_storage().nbytes():
             raise CannotCompare(f"the storage of {owner.name} has been freed")
         storage = storage_key(tensor) if is_dense(tensor) else id(tensor)

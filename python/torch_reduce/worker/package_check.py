@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 import itertools
 import sys
@@ -113,10 +114,10 @@ def check_package(channel: Channel, request: PackageRequest) -> dict[str, Any]:
     for args, kwargs in map(copied, itertools.chain([given], others)):
         flat = flat_arguments(program, args, kwargs)
         torch.save(list(flat) if takes_tuple else tuple(flat), request["latest_inputs"])
-        check = GraphCheck(graph, (args, kwargs), Place(), tolerance)
         try:
             with torch.no_grad():
-                judgement = judged_call(check, lambda a=args, k=kwargs: package(*a, **k), channel)
+                check = GraphCheck(graph, (args, kwargs), Place(), tolerance)
+                judgement = judged_call(check, functools.partial(package, *args, **kwargs), channel)
         except EagerRaises as error:
             if not answer["calls"]:
                 raise Unusable(f"the inputs do not fit the exported program: {error}") from error
