@@ -174,6 +174,8 @@ int main(int count, char** arguments) {
       return 1;
     }
   }
+  // The first script registers every op, which each fork would otherwise do again.
+  torch::jit::Module("First").define("def forward(self, x):\n  return x + x\n");
   if (signal(SIGCHLD, SIG_IGN) == SIG_ERR || write(STDIN_FILENO, "!", 1) != 1) return 1;
   while ((connection = next_socket()) >= 0) {
     if (fork() == 0) {
