@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "graph/python/literal.h"
+#include "support/installation.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -47,6 +48,16 @@ CandidateText::CandidateText(const Graph& graph, const Target& target, const Sto
   if (!target.reference_device.empty()) {
     reference_device = python_string(target.reference_device);
     subject_device = python_string(device_of(graph));
+  }
+  const auto refer_by = [&](const std::string& file, const std::string& expression) {
+    const auto source = read_file(Installation::find().package / "references" / file);
+    backend.helper += replace_all(source, "import torch\n", "") + "\n";
+    reference = expression;
+  };
+  if (!target.reference_dtype.empty()) refer_by("float64.py", "in_float64(f)");
+  if (!target.reference_python.empty()) {
+    refer_by("other_python.py",
+             "in_other_python(f, " + python_string(target.reference_python) + ")");
   }
   for (const auto& setting : graph.settings) {
     const bool runs_first =

@@ -13,8 +13,9 @@ struct CandidateText {
   Backend backend;
   PythonText text;
   std::string imports;
-  std::string statements;   ///< They change PyTorch's state, and come before all else.
-  std::string make_inputs;  ///< A function around `text.inputs`.
+  std::string statements;       ///< They change PyTorch's state, and come before all else.
+  std::string make_inputs;      ///< A function around `text.inputs`.
+  std::string reference = "f";  ///< An expression for the function that is right.
   /// An expression for the function under test. It may use `make_inputs` and the folder `here`.
   std::string compiled;
   bool compiles_from_inputs = false;

@@ -15,7 +15,7 @@ struct CheckRequest {
   bool is_random = false, has_kept_calls = false, has_steps = false, accumulates = false;
   std::vector<std::string> arguments;
   std::string key;  ///< A digest of all that the compiler sees.
-  std::string statements, definitions, make_inputs, compiled, here, imports_from;
+  std::string statements, definitions, make_inputs, reference, compiled, here, imports_from;
   bool uses_dynamo = false, builds_kernels = false, only_values = false;
   std::string has_compiled, otherwise;
   Json saved;
@@ -27,7 +27,7 @@ struct CheckRequest {
 
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(CheckRequest, task, ops, dtypes, is_random, has_kept_calls,
                                  has_steps, accumulates, arguments, key, statements, definitions,
-                                 make_inputs, compiled, here, imports_from, uses_dynamo,
+                                 make_inputs, reference, compiled, here, imports_from, uses_dynamo,
                                  builds_kernels, only_values, has_compiled, otherwise, saved, seed,
                                  device, target, side_by_side, skips_compiler, file, other_code)
 };

@@ -62,6 +62,7 @@ CheckRequest python_request(const Graph& graph, const Target& target, const Work
           .definitions =
               candidate.imports + candidate.statements + backend.helper + candidate.text.function,
           .make_inputs = candidate.make_inputs,
+          .reference = candidate.reference,
           .compiled = candidate.compiled,
           .here = backend.companion.parent_path(),
           .imports_from = backend.beside.empty() ? "" : backend.beside.front().parent_path(),

@@ -19,6 +19,9 @@ struct Bisection {
 struct Target {
   std::string backend;
   std::string reference_device;  ///< Empty for the graph's own.
+  // With one of these, the reference is no run of the graph as it is, in this PyTorch.
+  std::string reference_dtype;
+  std::string reference_python;
   bool gradients = false;
   std::optional<double> rtol;
   std::optional<double> atol;

@@ -47,8 +47,9 @@ TORCH_REDUCE_FIELDS(Symptom, kind, aspect, message, runs, failing_runs, is_round
 TORCH_REDUCE_FIELDS(Outcome, verdict, symptoms, message, errors, is_loud, seconds, kernel,
                     dynamo_says_same, applications)
 TORCH_REDUCE_FIELDS(Bisection, subsystem, enabled_applications)
-TORCH_REDUCE_FIELDS(Target, backend, reference_device, gradients, rtol, atol, align_random,
-                    least_runs, most_runs, fresh_worker, figures, details, bisection)
+TORCH_REDUCE_FIELDS(Target, backend, reference_device, reference_dtype, reference_python, gradients,
+                    rtol, atol, align_random, least_runs, most_runs, fresh_worker, figures, details,
+                    bisection)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, code, ops, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Switch, decision, entry, statement, is_arithmetic)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OtherConfig, config, script)

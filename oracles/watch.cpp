@@ -22,12 +22,12 @@ namespace torch_reduce {
 TORCH_REDUCE_FIELDS(Place, file, line, module, function, call, process, in_backward, test, rank,
                     ranks)
 TORCH_REDUCE_FIELDS(LoadedPackage, file, reference, function)
-TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped)
+TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped, op_calls)
 TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling,
                     is_disturbed, jitter, retraces, refused)
-TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, backend, setup, store, reference, captures,
-                    surveys, capture_at, max_calls, rtol, atol, profiles, times, timed,
-                    tells_passes, served)
+TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, op_reference, backend, setup, store,
+                    reference, captures, surveys, capture_at, max_calls, rtol, atol, profiles,
+                    times, timed, tells_passes, served)
 
 namespace {
 
@@ -158,6 +158,8 @@ void Watch::take(const Json& event) {
     watched_.dynamo_calls.push_back(event.at("place"));
   } else if (type == "reuses outputs") {
     watched_.reuses_outputs = true;
+  } else if (type == "no reference") {
+    watched_.ops_without_reference.insert(event.at("op"));
   } else if (type == "package") {
     event.at("package").get_to(watched_.package);
   } else if (type == "traced call") {
@@ -205,6 +207,7 @@ void Watch::read_statuses() {
     sum.graphs += counts.graphs;
     sum.calls += counts.calls;
     sum.backward_passes += counts.backward_passes;
+    sum.op_calls += counts.op_calls;
     sum.skipped += counts.skipped;
   }
 }

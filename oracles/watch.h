@@ -35,6 +35,9 @@ struct Compared {
   int64_t calls = 0;
   int64_t backward_passes = 0;
   int64_t skipped = 0;  ///< Runs of compiled code that could not be compared.
+  /// All that the op check has seen. `calls` are then those that it has compared, and `graphs`
+  /// their kinds.
+  int64_t op_calls = 0;
 };
 
 /// How a rerun differs from the program as it is written. reruns/conditions.py has the meanings.
@@ -53,7 +56,9 @@ struct Conditions {
 struct WatchRequest {
   bool checks_graphs = true;
   std::optional<Conditions> rerun;  ///< Such a run is seeded, and leaves a trace.
-  std::string backend;              ///< Takes the place of the program's own.
+  /// For the op check, in the place of the graph check: a `device`, a `python`, or else float64.
+  std::optional<std::map<std::string, std::string>> op_reference;
+  std::string backend;  ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
   fs::path reference;     ///< The exported program of a package that the program only loads.
@@ -129,6 +134,7 @@ struct Watched {
   std::vector<SkippedCall> skipped;
   std::vector<Place> dynamo_calls;   ///< The first of each function that torch.compile was given.
   std::vector<std::string> created;  ///< The files and folders that the program has made.
+  std::set<std::string> ops_without_reference;
   bool has_unwatched_process = false;
   bool calls_trace = false;     ///< One of TorchScript, which it has made from Python code.
   bool reuses_outputs = false;  ///< Their memory, which only the whole program can show to do harm.

@@ -258,6 +258,8 @@ Json to_result(const Findings& findings) {
                  {"backend", check.target.backend},
                  {"device", check.device},
                  {"reference_device", check.target.reference_device},
+                 {"reference_dtype", check.target.reference_dtype},
+                 {"reference_python", check.target.reference_python},
                  {"pytorch", reduction.pytorch.empty() ? check.pytorch : reduction.pytorch},
                  {"verdict", known || reduction.reproducer ? Json(outcome.verdict) : Json()},
                  {"message", outcome.message},

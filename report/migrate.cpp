@@ -110,7 +110,9 @@ void migrate_result(Json& result) {
        {"speeds", "releases", "excerpt", "location", "project", "failure_ratio", "culprit"}) {
     result.emplace(name, nullptr);
   }
-  result.emplace("cpp_reproducer", "");
+  for (const char* name : {"cpp_reproducer", "reference_dtype", "reference_python"}) {
+    result.emplace(name, "");
+  }
   result.emplace("libraries", Json::object());
 }
 

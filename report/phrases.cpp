@@ -59,7 +59,11 @@ std::string trigger_of(const Json& result) {
 
 std::string compiler_of(const Json& result) {
   if (!Backend::named(result.at("backend")).compiles) {
-    return text_of(result.at("device")) + " against " + text_of(result.at("reference_device"));
+    const auto reference =
+        text_of(result.at("reference_python")).empty()
+            ? text_of(result.at("reference_device")) + text_of(result.at("reference_dtype"))
+            : "another release";
+    return text_of(result.at("device")) + " against " + reference;
   }
   return component_of(result) + ", " + text_of(result.at("device"));
 }

@@ -105,6 +105,7 @@ std::string assertion(const Symptom& symptom, const Target& target) {
   }
   if (symptom.difference && symptom.difference->has_nan) options += ", equal_nan=True";
   if (!target.reference_device.empty()) options += ", check_device=False";
+  if (!target.reference_dtype.empty()) options += ", check_dtype=False";
   return "torch.testing.assert_close(actual, expected" + options + ")";
 }
 
@@ -172,7 +173,8 @@ ReproducerText write_reproducer(const Failing& failing, const Target& target,
       {"function", candidate.text.function},
       {"short", is_short},
       {"inputs", load + candidate.text.inputs},
-      {"plain_call", call_of("f")},
+      {"plain_call", call_of(candidate.reference)},
+      {"reference", candidate.reference},
       {"compiled_call", call_of(candidate.compiled)},
       {"make_inputs", candidate.compiles_from_inputs ? make_inputs : ""},
       {"run", indent(run, 4)},

@@ -106,6 +106,10 @@ std::string where(const Json& location) {
 
 std::string what_was_compared(const Json& compared) {
   const auto count = [&](const char* name) { return compared.at(name).get<int64_t>(); };
+  if (const int64_t all = compared.value("op_calls", 0); all > 0) {
+    return fmt::format("{} of {}, of {}", count("calls"), counted(all, "op call"),
+                       counted(count("graphs"), "kind"));
+  }
   return fmt::format("{} and {} backward pass{} of {} in {} process{}",
                      counted(count("calls"), "call"), count("backward_passes"),
                      count("backward_passes") == 1 ? "" : "es", counted(count("graphs"), "graph"),

@@ -114,6 +114,27 @@ void settle_libtorch(Options& options) {
   options.compile_options["libtorch"] = to_text(folder);
 }
 
+bool has_other_reference(const Options& options) {
+  return !(options.reference_device + options.reference_dtype + options.reference_python).empty();
+}
+
+/// Another dtype or release implies that nothing is compiled.
+void settle_reference(Options& options) {
+  std::string& python = options.reference_python;
+  if (options.reference_dtype.empty() && python.empty()) return;
+  require(options.reference_device.empty() && (options.reference_dtype.empty() || python.empty()),
+          "give only one of --reference-device, --reference-dtype and --reference-python");
+  require(!python.empty() || options.reference_dtype == "float64",
+          "--reference-dtype takes float64, not " + options.reference_dtype);
+  require(
+      !names_backend(options) || options.backend == "none",
+      "--reference-dtype and --reference-python are for --backend none, not " + options.backend);
+  require(!options.grad,
+          "--grad does not go with that reference. Give a script, whose backward ops are checked.");
+  if (contains(python, "/")) python = existing_file(python, "interpreter");
+  options.backend = "none";
+}
+
 std::string key_of(const OptionSpec& spec) {
   return replace_all(spec.name, "-", "_");
 }
@@ -156,6 +177,11 @@ bool is_program(const Options& options) {
          is_notebook(options.source);
 }
 
+bool checks_ops(const Options& options) {
+  return is_program(options) && !has_own_oracle(options) &&
+         !Backend::named(options.backend).compiles;
+}
+
 bool is_notebook(const fs::path& source) {
   return ending_of(source) == ".ipynb";
 }
@@ -196,6 +222,7 @@ Options checked(Options options) {
   require(options.reference.empty() || !has_own_oracle(options),
           "--reference gives the verdict on a package, so leave out your own test");
   settle_libtorch(options);
+  settle_reference(options);
   check_limits(options);
   check_versions(options);
   settings_of(options);
@@ -205,8 +232,9 @@ Options checked(Options options) {
     options.backend = existing_file(file, "backend file").string() +
                       (backend.function.empty() ? "" : ":" + backend.function);
   }
-  require(backend.compiles || !options.reference_device.empty(),
-          "--backend none compares two devices: give --reference-device too");
+  require(backend.compiles || has_other_reference(options),
+          "--backend none needs something to compare with: give --reference-device, "
+          "--reference-dtype float64 or --reference-python");
   check_against(backend, options);
   std::set<fs::path> names = {"repro.py", "repro_backward.py", "torch.py"};
   for (const auto& file : companion_files(options.setup, options.backend)) {
@@ -231,6 +259,8 @@ Limits limits_of_reruns(const Options& options, Seconds first_run) {
 Target target_of(const Options& options) {
   return {.backend = options.backend,
           .reference_device = options.reference_device,
+          .reference_dtype = options.reference_dtype,
+          .reference_python = options.reference_python,
           .gradients = options.grad,
           .rtol = options.rtol,
           .atol = options.atol};

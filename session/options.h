@@ -15,6 +15,8 @@ namespace torch_reduce {
 bool names_backend(const Options& options);
 /// Whether the source is the user's own program: a script, a notebook or a command.
 bool is_program(const Options& options);
+/// Whether the op check takes the place of the graph check, since nothing is to be compiled.
+bool checks_ops(const Options& options);
 bool is_notebook(const fs::path& source);
 /// Whether it is the folder of a fault that the guard has saved, or that fault's own file.
 bool is_saved_fault(const fs::path& source);

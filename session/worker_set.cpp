@@ -65,6 +65,7 @@ std::string WorkerSet::usual_name(const std::string& device) {
         "no CUDA GPU is available to PyTorch here. Use --device cpu, or see torch-reduce doctor.");
   }
   if (device == "cpu" || device == "cuda") return device;
+  if (device_type(device) != "cuda" && device_type(device) != "cpu") eager_.always_run_setup();
   try {
     return eager_.require({{"task", "device"}, {"device", device}}).at("device");
   } catch (const Error& problem) {

@@ -17,6 +17,8 @@ add_library(sample_harness OBJECT EXCLUDE_FROM_ALL ../samples/cpp_harness/harnes
 target_link_libraries(sample_harness PRIVATE torch_reduce TorchReduce::libtorch)
 add_library(libtorch_worker OBJECT EXCLUDE_FROM_ALL ../python/torch_reduce/backends/libtorch_worker.cpp)
 target_link_libraries(libtorch_worker PRIVATE TorchReduce::libtorch)
+add_library(plug_in_device OBJECT EXCLUDE_FROM_ALL end_to_end/programs/plug_in.cpp)
+target_link_libraries(plug_in_device PRIVATE TorchReduce::libtorch)
 
 option(TORCH_REDUCE_FUZZ "Build the libFuzzer target, with Clang" OFF)
 if(TORCH_REDUCE_FUZZ)

@@ -38,7 +38,7 @@ EagerClient::EagerClient(const Workspace& workspace, ForkServer& server, fs::pat
 
 Reply EagerClient::ask(Json request, bool needs_setup) {
   request["store"] = store_.folder();
-  if (needs_setup) request["setup"] = setup_;
+  if (needs_setup || always_needs_setup_) request["setup"] = setup_;
   const Slot slot(free_workers_, stop_);
   Reply reply = pool_.ask(request, stop_);
   if (reply.end == Reply::End::died) reply.problem = "in eager PyTorch, " + reply.problem;

@@ -29,6 +29,8 @@ class EagerClient : public Evaluator {
   /// Writes the function's arguments, with their layouts, as a tuple for `torch.load`.
   void save_inputs(const Graph& graph, const fs::path& file);
   void save_torchscript(Graph graph, const fs::path& file);
+  /// For a plug-in's device, which only the setup file makes known.
+  void always_run_setup() { always_needs_setup_ = true; }
 
  private:
   // Requests are short, and each worker holds a GPU context.
@@ -39,6 +41,7 @@ class EagerClient : public Evaluator {
 
   const Store& store_;
   fs::path setup_;
+  bool always_needs_setup_ = false;
   std::stop_token stop_;
   std::atomic<bool> has_met_bad_index_ = false;
   WorkerPool pool_;

@@ -56,6 +56,8 @@ class InputChecker {
     context_.monitor.attempt([&] {
       if (is_saved_fault(options.source)) {
         start_.check = check_saved_fault(named);
+      } else if (checks_ops(options)) {
+        start_.check = check_eager_program(named);
       } else if (is_program(options)) {
         start_.check = check_program(named);
       } else {
@@ -186,8 +188,9 @@ class InputChecker {
       if (problem.cause() != Cause::no_pytorch || options.command.empty()) throw;
     }
     context_.monitor.announce("running the program");
+    const auto judge_it = checks_ops(options) ? judge_eager_program : judge_program;
     start_.program =
-        judge_program(options, context_.workspace(), goal_ != Goal::verdict, context_.monitor);
+        judge_it(options, context_.workspace(), goal_ != Goal::verdict, context_.monitor);
     const Watched& run = start_.program.run;
     for (const std::string& text : run.log) context_.monitor.log(text);
     if (!options.command.empty() && options.pythons.empty() && !run.python.empty() &&
@@ -198,6 +201,43 @@ class InputChecker {
     name_pytorch(run.pytorch);
     if (!options.device.empty()) judge();
     return start_.program;
+  }
+
+  InitialCheck check_eager_program(InitialCheck check) {
+    Options& options = context_.options;
+    if (!options.reference_python.empty()) {
+      const auto version = context_.servers.eager_server(options.reference_python)
+                               .greeting(context_.monitor.stop())
+                               .version;
+      check.notes.push_back("The reference is PyTorch " + version + ".");
+    }
+    const ProgramVerdict& program = run_program();
+    const Watched& run = program.run;
+    check.device = run.device;
+    check.pytorch = run.pytorch;
+    check.size = {run.ops, run.elements};
+    check.compared = run.compared;
+    check.outcome.emplace();
+    std::ranges::copy(program.notes, std::back_inserter(check.notes));
+    if (!run.fault) {
+      require_comparison(run);
+      return check;
+    }
+    check.location = run.fault->location;
+    check.outcome = {.verdict = Verdict::mismatch, .symptoms = {run.fault->symptom}};
+    if (goal_ == Goal::verdict) return check;
+    if (ends_program(run.fault->symptom.kind)) {
+      check.notes.emplace_back("A graph needs the op's result, so this call is not reduced.");
+      return check;
+    }
+    start_.check = check;
+    if (options.device.empty()) options.device = run.device;
+    GraphJudge graphs = judge();
+    const auto [verdict, reasons] = find_capture(program, graphs, context_.monitor);
+    if (verdict) return with_verdict(check, *verdict);
+    check.notes.push_back("That call alone does not show the fault, so nothing is reduced" +
+                          (reasons.empty() ? "." : ": " + join(reasons, "; ") + "."));
+    return check;
   }
 
   [[nodiscard]] FaultyCommand faulty_command(const Watched& run) const {

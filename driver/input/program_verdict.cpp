@@ -165,6 +165,39 @@ bool goes_beyond_program(const Options& options) {
          !options.reference_device.empty();
 }
 
+ProgramVerdict judge_eager_program(const Options& options, const Workspace& workspace,
+                                   bool wants_captures, Monitor& monitor) {
+  const Command command = command_of(options, workspace.installation());
+  const Seconds timeout = timeout_of(options);
+  ProgramVerdict verdict{.files = std::make_shared<TemporaryFolder>(workspace.scratch())};
+  const WatchRequest request{.op_reference = {{{"device", options.reference_device},
+                                               {"python", options.reference_python}}},
+                             .setup = options.setup,
+                             .store = workspace.store().folder(),
+                             .captures = wants_captures,
+                             .max_calls = options.max_calls,
+                             .rtol = options.rtol,
+                             .atol = options.atol};
+  Watched& run = verdict.run =
+      real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
+  if (!run.fault && !ends_well(run)) {
+    run.fault = fault_in_call(run, {}, timeout);
+    if (!run.fault) {
+      throw Error("the program fails, but not in a call that was compared: " +
+                  how_it_ends(run, timeout));
+    }
+  }
+  const auto& lacking = run.ops_without_reference;
+  if (!run.fault && !lacking.empty()) {
+    verdict.notes.push_back("These ops have no reference, and were not compared: " +
+                            in_words({lacking.begin(), lacking.end()}) + ".");
+  }
+  if (!run.fault && run.compared.calls == 0 && run.skipped.empty()) {
+    throw Error("the program runs no op that can be compared with that reference");
+  }
+  return verdict;
+}
+
 ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
                              bool wants_captures, Monitor& monitor) {
   const std::stop_token stop = monitor.stop();
@@ -246,7 +279,9 @@ void require_comparison(const Watched& run) {
         "-I, -E and -S");
   }
   if (run.compared.calls == 0 && run.compared.graphs == 0) {
-    throw Error("the program calls no compiled code, so there is nothing to check");
+    throw Error(
+        "the program calls no compiled code, so there is nothing to check. To check its eager ops, "
+        "give --backend none with --reference-device, --reference-dtype or --reference-python");
   }
 }
 

@@ -36,6 +36,10 @@ bool goes_beyond_program(const Options& options);
 ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
                              bool wants_captures, Monitor& monitor);
 
+/// Runs it under the op check, without any compiler. Throws Error if that gives no verdict.
+ProgramVerdict judge_eager_program(const Options& options, const Workspace& workspace,
+                                   bool wants_captures, Monitor& monitor);
+
 /// Throws Error unless all compiled code was compared, and there is some.
 void require_comparison(const Watched& run);
 

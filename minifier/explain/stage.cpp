@@ -57,6 +57,7 @@ void bisect(const Variation& stage, const std::vector<std::string>& subsystems,
 
 void explain_stage(const Graph& graph, Experiment& experiment, Explanation& explanation) {
   const Target& target = experiment.target();
+  if (!Backend::named(target.backend).compiles) return;
   explanation.first_failing_stage = target.backend;
   const auto ladder = Backend::named(target.backend).stages;
   std::vector<Variation> stages;

@@ -33,6 +33,8 @@ class Options(TypedDict, total=False):
     compile_options: Mapping[str, Any]
     device: str
     reference_device: str
+    reference_dtype: Literal["float64"]
+    reference_python: PathLike
     grad: bool
     setup: PathLike
     python: PathLike | Sequence[PathLike]

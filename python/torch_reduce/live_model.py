@@ -27,7 +27,7 @@ from .watch.live_call import fault_in_live_call
 from .watch.snapshot import CannotCompare
 
 # With any of these, what is under test is not this process's own torch.compile.
-ELSEWHERE = ("setup", "python", "reference_device", "test")
+ELSEWHERE = ("setup", "python", "reference_device", "reference_dtype", "reference_python", "test")
 TORCHSCRIPT = (torch.jit.ScriptModule, torch.jit.ScriptFunction)
 
 

@@ -34,6 +34,7 @@ NO_MODE = contextlib.nullcontext()
 def judge(eager, compiled, *inputs, is_random=False, **target):
     """`compiled` has a function for each run."""
     defaults = {"gradients": False, "reference_device": "", "figures": False}
+    defaults |= {"reference_dtype": "", "reference_python": ""}
     request = {
         "target": {**defaults, "rtol": None, "atol": None, **target},
         **{"seed": 0, "device": "cpu", "arguments": "xy", "ops": [], "dtypes": []},

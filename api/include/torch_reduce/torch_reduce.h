@@ -94,6 +94,8 @@ struct Options {
   bool unconfined = false;  ///< Reruns may use the real files and network.
   std::filesystem::path libtorch;
   std::filesystem::path reference;
+  std::string reference_dtype;
+  std::string reference_python;
 };
 
 struct Trigger {

@@ -1,4 +1,4 @@
-"""No compiler, to compare one device with another.
+"""No compiler, to compare eager with another device, dtype or release.
 
 ---
 call: f

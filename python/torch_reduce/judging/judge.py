@@ -18,7 +18,7 @@ from ..common.tensor_files import dtype_name
 from .comparison import FEW_SAMPLES, NO_ERRORS, Comparison, needs_sample, wrong_elements_text
 from .fault import Fault, Kind, UsersTolerance, in_short
 from .gaps import LOUD, KnownNoise, Sides, gaps_between
-from .references import References
+from .references import Outside, References
 from .results import Key, Results, Section, form_of, parts_among, parts_of
 from .rounding import ALLOCATORS, tf32_ops
 from .tolerance import RELATIVE_TOLERANCES
@@ -96,7 +96,14 @@ def noise_cause(comparisons: list[Comparison], circumstances: Circumstances) -> 
     return "rounding noise, as from sums in another order"
 
 
+def narrowed(wide: Any, like: Any) -> Any:
+    is_wide = isinstance(wide, Tensor) and wide.dtype in (torch.float64, torch.complex128)
+    return wide.to(like.dtype) if is_wide and isinstance(like, Tensor) else wide
+
+
 class Judge:
+    is_mirrored = False  # `expected` is then what the code under test has given.
+
     def __init__(
         self,
         expected: Results,
@@ -130,6 +137,19 @@ class Judge:
         self.doubtful = {
             key for key, gap in self.gaps.items() if not self.known_noise.covers(key, gap)
         }
+
+    @classmethod
+    def between(
+        cls, reference: Results, runs: Sequence[Results], outside: Outside, **options: Any
+    ) -> Judge:
+        """Noise is measured around one side, which for an outside reference must be the other."""
+        if not outside:
+            return cls(reference, runs, **options)
+        if outside == "float64":
+            reference = {key: narrowed(x, runs[0].get(key)) for key, x in reference.items()}
+        judge = cls(runs[0], [reference], **{**options, "counts": (1,)})
+        judge.is_mirrored = True
+        return judge
 
     def value(self, results: Results, key: Key) -> Any:
         if key in results:
@@ -296,6 +316,9 @@ class Judge:
         failing = [tensor.failing_runs() for tensor in wrong.values()]
         key, tensor = next(iter(wrong.items()))
         difference = tensor.describe(failing[0].index(True))
+        if self.is_mirrored:
+            difference |= {"expected": difference["actual"], "actual": difference["expected"]}
+            difference["has_nan"] |= bool(self.tensors[key][1].isnan().any())
         runs = sum(self.counts)
         failures = sum(count for count, *fails in zip(self.counts, *failing) if any(fails))
         rate = f", in {failures} of {runs} runs" if varies else ""
@@ -322,6 +345,7 @@ class Judge:
             seen.add(whole)
             sides = (self.value(results, key) for results in (self.expected, self.runs[0]))
             aspect, want, got = unlike_aspect(key, *sides)
+            want, got = (got, want) if self.is_mirrored else (want, got)
             message = f"{key.name} is {in_short(got)} instead of {in_short(want)}"
             fault = Fault(KINDS[key.section], "", message, key.name)
             if aspect:

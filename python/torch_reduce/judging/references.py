@@ -6,7 +6,7 @@ import abc
 import contextlib
 import functools
 from collections.abc import Container, Iterator
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +18,8 @@ from .results import Key, Results
 from .rounding import Exact, Jittered, moved_input
 
 NO_MODE = contextlib.nullcontext()
+# A reference that cannot be run with other rounding errors. The code under test is, instead.
+Outside = Literal["", "float64", "python"]
 
 
 class Sample(NamedTuple):
@@ -73,6 +75,8 @@ class Replays(References, abc.ABC):
     most_samples = 24
     draws = False
     autocast: torch.dtype | None = None
+    outside: Outside = ""
+    subject_is_cuda = False  # It may then use TF32, wherever these runs are.
 
     def __init__(self) -> None:
         self.only_moves: dict[Any, bool] = {}
@@ -85,6 +89,8 @@ class Replays(References, abc.ABC):
         yield self.attempt()
 
     def exact(self, needed: Container[Key]) -> Results:
+        if self.outside:  # The error of the code under test would excuse itself.
+            return {}
         mode = Exact()
         self.only_moves = mode.only_moves
         # The mode widens large weights for each op, so that they are never all wide.
@@ -94,9 +100,11 @@ class Replays(References, abc.ABC):
         return {} if self.draws else results or self.attempt(NO_MODE, Change(widen))
 
     def sample(self, number: int) -> Sample:
-        if results := self.attempt(Jittered(number, self.only_moves)):
-            return Sample(results, is_rough=False)
         move = functools.partial(moved_input, Jitter(number), autocast=self.autocast)
+        mode = Jittered(number, self.only_moves, is_for_cuda=self.subject_is_cuda)
+        # Float64 does not round a number such as the 0.1 in `x % 0.1`.
+        if results := self.attempt(mode, Change(move) if self.outside == "float64" else None):
+            return Sample(results, is_rough=False)
         results = self.attempt(NO_MODE, Change(move))
         used = "jittered inputs" if results else "float64 and repeated runs"
         self.caveat = f" (its ops cannot be jittered, so rounding was judged by {used})"

@@ -202,9 +202,16 @@ class Exact(TorchDispatchMode):
 class Jittered(TorchDispatchMode):
     """Each op that rounds is a few units further off, and memory that nothing wrote is NaN."""
 
-    def __init__(self, sample: int, only_moves: dict[Any, bool], units: int = WIDE_JITTER) -> None:
+    def __init__(
+        self,
+        sample: int,
+        only_moves: dict[Any, bool],
+        units: int = WIDE_JITTER,
+        *,
+        is_for_cuda: bool = False,
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.units = units
+        self.units, self.is_for_cuda = units, is_for_cuda
         self.jitter = Jitter(sample)
         self.only_moves = only_moves
         self.tf32 = tf32_ops()
@@ -262,7 +269,7 @@ class Jittered(TorchDispatchMode):
         floats = floats_of(value)
         if not floats:
             return value
-        uses_tf32 = may_use_tf32 and value.is_cuda
+        uses_tf32 = may_use_tf32 and (value.is_cuda or self.is_for_cuda)
         if all(x.untyped_storage() in self.moved for x in floats) and not uses_tf32:
             return value
         return self.jitter.moved(value, units_for(value.dtype, tf32=uses_tf32))

@@ -44,6 +44,7 @@ PlaceFields = Annotated[dict[str, Any], Place]  # As JSON gives one.
 class Request:
     checks_graphs: bool = True
     rerun: dict[str, Any] | None = None  # The `Conditions` of a run that leaves a trace.
+    op_reference: dict[str, str] | None = None  # A `device`, a `python`, or else float64.
     backend: str = ""  # Takes the place of the program's own.
     setup: str = ""
     store: str = ""  # For the tensors of captures.
@@ -71,7 +72,7 @@ class EventLog:
 
     def reset(self) -> None:
         self.counts = dict.fromkeys(
-            ("processes", "graphs", "calls", "backward_passes", "skipped"), 0
+            ("processes", "graphs", "calls", "backward_passes", "skipped", "op_calls"), 0
         )
         self.activities: list[tuple[str, Place]] = []  # Of all threads, the latest last.
         self.status_file: int | None = None

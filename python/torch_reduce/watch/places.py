@@ -19,10 +19,10 @@ from .event_log import Place
 FOR_THE_PROGRAM = ("torch.distributed", "torch._dynamo.compiled_autograd")
 
 
-def users_line() -> tuple[str, int]:
+def users_line(start: FrameType | None = None) -> tuple[str, int]:
     """The innermost line of the user's on the stack; failing that, of a library on top of torch."""
     fallback = None
-    for frame, line in traceback.walk_stack(sys._getframe()):
+    for frame, line in traceback.walk_stack(start or sys._getframe()):
         file = frame.f_code.co_filename
         if is_users_file(file):
             return file, line

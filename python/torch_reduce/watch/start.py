@@ -79,6 +79,11 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
         hook(".torchscript", "watch_torchscript")
         if request.setup:
             run_setup()
+        if request.op_reference:
+            importlib.import_module(
+                "torch._dynamo"
+            )  # Its hook must not meet half-imported modules.
+            hook("..eager.check", "watch_ops")
 
     after_import("torch._dynamo", lambda: hook(".hooks", "watch_compiles"))
     after_import("torch._inductor", lambda: hook(".packages", "watch_packages"))
@@ -90,6 +95,8 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
 
 def start_in(folder: Path) -> None:
     if not (folder / WATCHING).exists():  # The command is unwinding.
+        return
+    if "TORCH_REDUCE_UNWATCHED" in os.environ:  # It is the op check's reference.
         return
     request = Request(**json.loads((folder / "request.json").read_text()))
     if request.served:

@@ -109,6 +109,8 @@ class Watcher:
         )
 
     def call(self, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.request.op_reference:
+            return site.plain(*args, **kwargs)
         thread = self.thread
         outer, thread.site = thread.site, site
         try:

@@ -13,6 +13,8 @@ class Bisection(TypedDict):
 class Target(TypedDict):
     backend: str
     reference_device: str
+    reference_dtype: str
+    reference_python: str
     gradients: bool
     rtol: float | None
     atol: float | None
@@ -38,6 +40,7 @@ class CheckRequest(TypedDict):
     statements: str
     definitions: str
     make_inputs: str
+    reference: str
     compiled: str
     here: str
     imports_from: str

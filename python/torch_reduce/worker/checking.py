@@ -118,9 +118,9 @@ class Checker:
         self.load(request)
         runner = Runner(self.module, request)
         try:
-            reference = Runs()
+            reference, function = Runs(), eval(request["reference"], vars(self.module))
             for number in (-1, -2):
-                reference.add(runner.run(self.module.f, number, is_reference=True))
+                reference.add(runner.run(function, number, is_reference=True))
         except Exception as error:
             problem = f"the model fails without any compiler: {summary(error)}"
             raise Unusable(problem, cause_of(error) or "invalid_program") from error

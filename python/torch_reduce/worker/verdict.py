@@ -39,6 +39,9 @@ class Candidate(Replays):
         self.runner, self.function, self.announce = runner, function, announce
         self.reference, self.subject = (side.kept for side in runs)
         self.request, self.target = request, request["target"]
+        self.outside = "python" if self.target["reference_python"] else ""
+        self.outside = "float64" if self.target["reference_dtype"] else self.outside
+        self.subject_is_cuda = request["device"].startswith("cuda")
         self.draws = request["is_random"]
         self.written = {i for run in self.reference + self.subject for i in run.changed_inputs}
 
@@ -46,7 +49,7 @@ class Candidate(Replays):
         names, count = self.request["arguments"], len(self.reference[0].outputs)
         ignored = set() if self.target["gradients"] else {"requires_grad"}
         # Each device picks its own layouts.
-        if self.target["reference_device"] or self.request["only_values"]:
+        if self.target["reference_device"] or self.outside or self.request["only_values"]:
             ignored |= {"storage", "strides"}
         results: Results = {Key(Section.RESULT, "the outputs", 0, "count"): len(run.outputs)}
         for i in range(min(len(each.outputs) for each in (run, self.reference[0], *self.subject))):
@@ -68,13 +71,14 @@ class Candidate(Replays):
         return self.results_of(run) if run else {}
 
     def repeats(self) -> Iterator[Results]:
-        return map(self.results_of, self.reference[1:])
+        return map(self.results_of, (self.subject if self.outside else self.reference)[1:])
 
     def outcome(self) -> dict[str, Any]:
         tolerance = users_tolerance(self.target["rtol"], self.target["atol"])
-        judge = Judge(
+        judge = Judge.between(
             self.results_of(self.reference[0]),
             [self.results_of(run) for run in self.subject],
+            self.outside,
             counts=[run.count for run in self.subject],
             before=self.before,
             tolerance=tolerance,

@@ -1,0 +1,1 @@
+"""References outside this PyTorch's own arithmetic. Reproducers hold the text of these files."""
