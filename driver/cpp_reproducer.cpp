@@ -13,6 +13,7 @@ namespace {
 
 constexpr Seconds kLongestBuild{900};
 constexpr int kRunsToOptimise = 2;
+constexpr int kExitOfMissingCommand = 127;
 // As repro.cpp.mustache has them.
 constexpr int kExitOfDifference = 1;
 constexpr int kExitOfException = 2;
@@ -75,7 +76,8 @@ void require_failure_in_cpp(const std::string& text, const Symptom& symptom, con
                       .folder = own.path()};
   if (const Finished built = run_command(build, scratch, kLongestBuild, workers.stop());
       !built.succeeded()) {
-    throw Error("CMake does not build it: " + last_lines(built.output, 1));
+    if (built.exit && built.exit->status == kExitOfMissingCommand) throw Error("it needs CMake");
+    throw Error("CMake does not build it: " + built.output, Cause::tool);
   }
   const Command program{.arguments = {own.path() / "build/repro"}, .folder = folder};
   const Command isolated = workers.isolation().applied_to(program, own.path());

@@ -214,6 +214,8 @@ def expected_bytes(f: Any, inputs: Any, _weights: Any, **_options: Any) -> bytes
 def cmake_bytes(*_arguments: Any, libtorch: str | None = None, **_options: Any) -> bytes:
     folder = str(folder_of(libtorch))
     compiling, linking = flags_for(Path(folder))
+    # CMake would take a bare path for a library to search by name, if that has no SONAME.
+    linking += [f"-Wl,{library}" for library in op_libraries()]
 
     def quoted(text: str) -> str:
         return "".join("\\" * (c in '\\"$;') + c for c in text)
@@ -228,5 +230,5 @@ def cmake_bytes(*_arguments: Any, libtorch: str | None = None, **_options: Any) 
         f'set(LIBTORCH "{quoted(folder)}" CACHE PATH "The folder with include and lib")\n'
         "add_executable(repro repro.cpp)\n"
         f"target_compile_options(repro PRIVATE{listed(compiling)})\n"
-        f"target_link_libraries(repro PRIVATE{listed([*linking, *op_libraries()])})\n"
+        f"target_link_libraries(repro PRIVATE{listed(linking)})\n"
     )
