@@ -110,7 +110,6 @@ struct Unfinished {
   double since = 0;
 };
 
-/// What the processes of one run have told.
 /// One of AOTInductor, which the program has not made itself.
 struct LoadedPackage {
   fs::path file;
@@ -118,6 +117,7 @@ struct LoadedPackage {
   std::string function;  ///< As the places of its calls name it.
 };
 
+/// What the processes of one run have told.
 struct Watched {
   std::optional<Exit> exit;  ///< Nothing if the run was ended from here.
   bool timed_out = false;

@@ -153,8 +153,6 @@ class ScriptedCalls:
         watcher = self.watcher
         if watcher.is_busy() or is_being_traced() or is_tracers_own_check():
             return call(callee, *args, **kwargs)
-        if watcher.request.op_reference:
-            return Callee.run_plain(call, callee, args, kwargs)
         if callee not in self.callees:
             making = self.makings.get(hash(getattr(callee, "owner", callee)), Making())
             self.callees[callee] = Callee(callee, making, watcher)

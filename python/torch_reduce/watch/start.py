@@ -80,9 +80,7 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
         if request.setup:
             run_setup()
         if request.op_reference:
-            importlib.import_module(
-                "torch._dynamo"
-            )  # Its hook must not meet half-imported modules.
+            watch()  # Dynamo's hook must not meet half-imported modules.
             hook("..eager.check", "watch_ops")
 
     after_import("torch._dynamo", lambda: hook(".hooks", "watch_compiles"))

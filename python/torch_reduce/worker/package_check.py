@@ -79,7 +79,7 @@ def as_exported(program: Any, flat: list[Any]) -> Arguments:
 def judged_call(check: GraphCheck, call: Callable[[], Any], channel: Channel) -> Judgement:
     """Raises EagerRaises, before the package has seen inputs that it need not take."""
     channel.announce("reference")
-    check.reference()
+    eager = check.reference()
     channel.announce("subject")
     try:
         result = call()
@@ -88,7 +88,7 @@ def judged_call(check: GraphCheck, call: Callable[[], Any], channel: Channel) ->
             raise
         return check.raising(error)
     channel.announce("judging")
-    return check.forward(check.real_run(result))
+    return check.forward(check.real_run(result), eager)
 
 
 def check_package(channel: Channel, request: PackageRequest) -> dict[str, Any]:
