@@ -53,7 +53,6 @@ std::optional<UsersCommand> saved_command(const RunFolder& folder) {
 Original load_original(const RunContext& context, const Start& start, const RunFolder& folder) {
   const auto write_model = [&](const fs::path& into) {
     const InitialCheck& check = start.check;
-    if (checks_ops(context.options)) throw Error("the op check keeps only the op's own call");
     const Failing model = check.failing ? *check.failing
                                         : reloaded_model(folder.load_original(), context.options,
                                                          check.target, start.graphs.get());

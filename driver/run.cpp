@@ -4,9 +4,11 @@
 #include "driver/original.h"
 #include "driver/pipeline.h"
 #include "driver/result.h"
+#include "driver/rounding.h"
 #include "driver/source_route.h"
 #include "followups/releases/releases.h"
 #include "report/reports.h"
+#include "report/rounding_report.h"
 
 namespace torch_reduce {
 namespace {
@@ -38,7 +40,8 @@ Reduction reduce_start(const RunContext& context, Start& start, const Json& save
   };
   if (is_graph) {
     if (!start.graphs) start.graphs = std::make_unique<GraphSession>(context, users.has_value());
-    return take(GraphRoute(context, *start.graphs, start.check, start.command));
+    const auto compiling = checks_ops(context.options) ? std::nullopt : start.command;
+    return take(GraphRoute(context, *start.graphs, start.check, compiling));
   }
   if (start.graphs) start.graphs->end_workers();
   if (start.command) return take(SourceRoute(context, start.check, *start.command));
@@ -58,6 +61,21 @@ class Publisher {
   }
   void publish(const Findings& findings, Status status) const {
     folder_.publish([&](const fs::path& staging) { write(findings, status, staging); });
+  }
+  /// For a verdict that leads to no reproducer. The files of an earlier reduction stay.
+  void publish_verdict(Findings& findings) const {
+    const Json earlier = folder_.load_result();
+    if (RunFolder::can_resume(folder_.path())) {
+      findings.check.notes.emplace_back(
+          "The folder's reproducer and reports are those of an earlier run.");
+    } else if (!findings.check.rounding.rows.empty()) {
+      findings.reduction.explained_files = {"report.html"};
+      const auto page = noise_page(to_result(findings), context_.workspace().installation());
+      folder_.publish([&](const fs::path& staging) { write_file(staging / "report.html", page); });
+    } else if (!earlier.is_null() && !earlier.at("rounding").empty()) {
+      fs::remove(folder_.path() / "report.html");
+    }
+    publish(findings, context_.monitor.status());
   }
   [[nodiscard]] Result result(const Findings& findings) const {
     return result_from(stamped(findings, context_.monitor.status()), folder_.path());
@@ -98,14 +116,17 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
   // The first difference, in the cheapest form that keeps it.
   Start start = is_new ? check_input(context, Goal::reduction) : resumed_start(context, saved);
   context.options.pythons = start.pythons;
+  if (is_new && options.explain) monitor.attempt([&] { explain_rounding(context, start); });
   Findings findings{.check = start.check, .earlier_excerpt = saved_excerpt(earlier)};
-  if (is_new && !start.check.failing && !start.command) {
+  if (is_new && !start.check.failing && (!start.command || checks_ops(options))) {
     if (!start.check.outcome) return publisher.result(findings);
-    if (RunFolder::can_resume(folder.path())) {
-      findings.check.notes.emplace_back(
-          "The folder's reproducer and reports are those of an earlier run.");
+    // An eager op's workaround needs no reproducer.
+    if (start.command && wants_workarounds(options) && !RunFolder::can_resume(folder.path())) {
+      save_original(context, start, folder);
+      findings.workarounds =
+          find_workarounds(context, findings, load_original(context, start, folder), folder);
     }
-    publisher.publish(findings, monitor.status());
+    publisher.publish_verdict(findings);
     return publisher.result(findings);
   }
 
@@ -171,7 +192,7 @@ Result run_check(ServerPool& servers, const Options& given, bool explains) {
   }
   Monitor monitor(options);
   RunContext context{servers, monitor, options};
-  const Start start = check_input(context, explains ? Goal::explanation : Goal::verdict);
+  Start start = check_input(context, explains ? Goal::explanation : Goal::verdict);
   context.options.pythons = start.pythons;
   Reduction reduction;
   const auto explain = [&](auto&& route) {
@@ -180,17 +201,26 @@ Result run_check(ServerPool& servers, const Options& given, bool explains) {
     route.explain(first, reduction.explanation);
   };
   monitor.attempt([&] {
+    if (explains) explain_rounding(context, start);
     if (explains && start.check.failing) {
       explain(GraphRoute(context, *start.graphs, start.check, start.command));
-    } else if (explains && start.command) {
+    } else if (explains && start.command && !checks_ops(options)) {
       explain(SourceRoute(context, start.check, *start.command));
     }
   });
   if (!options.versions.empty()) {
     reduction.notes.emplace_back("--versions needs a reproducer, so only a reduction uses it.");
   }
-  return result_from(
-      {monitor.status(), start.check, reduction, {}, {}, monitor.cost(), monitor.log()}, {});
+  Findings findings{monitor.status(), start.check,  reduction, {}, {},
+                    monitor.cost(),   monitor.log()};
+  if (start.check.rounding.rows.empty() || start.check.failing ||
+      !options.named.contains("output")) {
+    return result_from(findings, {});
+  }
+  const RunFolder folder(options.output);
+  const Publisher publisher(context, folder);
+  publisher.publish_verdict(findings);
+  return publisher.result(findings);
 }
 
 }  // namespace torch_reduce

@@ -152,6 +152,16 @@ Outcome CompilerOracle::run_script(const ScriptRequest& request, const std::stop
   return outcome_in(reply.message, {}, 0);
 }
 
+std::vector<SegmentErrors> CompilerOracle::measure_rounding(const Graph& exposed,
+                                                            const Target& target,
+                                                            const RoundingRequest& request,
+                                                            const std::stop_token& stop) {
+  const Json message = {{"task", "rounding"},
+                        {"check", python_request(exposed, target, workspace_)},
+                        {"rounding", request}};
+  return start_worker_()->ask(message, timeout_, stop).required().at("answer");
+}
+
 Json CompilerOracle::ask(const std::string& task, Json request, const std::stop_token& stop) {
   request["task"] = task;
   return pool_.ask(request, stop).required().at("answer");

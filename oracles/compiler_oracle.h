@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "oracles/inspection.h"
+#include "oracles/rounding.h"
 #include "support/memory_budget.h"
 #include "workers/fork_server.h"
 
@@ -32,6 +33,10 @@ class CompilerOracle : public Oracle, public Inspector {
   Inspection inspect(const Graph& graph, const Target& target, const fs::path& folder,
                      const std::string& other_code, const std::stop_token& stop) override;
   Outcome run_script(const ScriptRequest& request, const std::stop_token& stop) override;
+  /// Throws Error.
+  std::vector<SegmentErrors> measure_rounding(const Graph& exposed, const Target& target,
+                                              const RoundingRequest& request,
+                                              const std::stop_token& stop);
   /// A question about syntax, which needs no state.
   Json ask(const std::string& task, Json request, const std::stop_token& stop);
 

@@ -35,6 +35,7 @@ struct Target {
   bool figures = false;
   /// Also gather the generated code, and the opinion of Dynamo's own test.
   bool details = false;
+  bool times = false;  ///< Also time a call of each side.
   std::optional<Bisection> bisection;
 
   [[nodiscard]] bool has_tolerance() const { return rtol || atol; }

@@ -110,9 +110,10 @@ enum class Verdict : uint8_t {
 
 struct Outcome {
   Verdict verdict = Verdict::match;
-  std::vector<Symptom> symptoms;  ///< All that hold, in order of precedence.
-  std::string message;            ///< Why, for the verdicts other than `mismatch`.
-  Errors errors;                  ///< Of the tensor that differs most, whatever the verdict.
+  std::vector<Symptom> symptoms;        ///< All that hold, in order of precedence.
+  std::string message;                  ///< Why, for the verdicts other than `mismatch`.
+  Errors errors;                        ///< Of the tensor that differs most, whatever the verdict.
+  std::optional<Errors> scalar_errors;  ///< Of a scalar result that differs, such as a loss.
   /// The noise is beyond the default tolerance, so a fault could hide in it.
   bool is_loud = false;
   double seconds = 0;
@@ -121,6 +122,7 @@ struct Outcome {
   std::string kernel;
   std::optional<bool> dynamo_says_same;
   std::vector<std::string> applications;  ///< What the bisected subsystem was asked to do.
+  std::optional<double> reference_seconds, subject_seconds;  ///< Of one call.
 
   /// Whether it says anything about the program.
   [[nodiscard]] bool is_decided() const { return verdict < Verdict::inconclusive; }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "oracles/inspection.h"
+#include "oracles/rounding.h"
 #include "support/json.h"
 
 namespace torch_reduce {
@@ -44,12 +45,12 @@ TORCH_REDUCE_FIELDS(Difference, section, position, sizes, worst, wrong_elements,
 TORCH_REDUCE_FIELDS(Raised, stage, type, place, text, words, is_check)
 TORCH_REDUCE_FIELDS(Symptom, kind, aspect, message, runs, failing_runs, is_rounding, difference,
                     wrong_positions, raised, exit)
-TORCH_REDUCE_FIELDS(Outcome, verdict, symptoms, message, errors, is_loud, seconds, kernel,
-                    dynamo_says_same, applications)
+TORCH_REDUCE_FIELDS(Outcome, verdict, symptoms, message, errors, scalar_errors, is_loud, seconds,
+                    kernel, dynamo_says_same, applications, reference_seconds, subject_seconds)
 TORCH_REDUCE_FIELDS(Bisection, subsystem, enabled_applications)
 TORCH_REDUCE_FIELDS(Target, backend, reference_device, reference_dtype, reference_python, gradients,
                     rtol, atol, align_random, least_runs, most_runs, fresh_worker, figures, details,
-                    bisection)
+                    times, bisection)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, code, ops, lines)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Switch, decision, entry, statement, is_arithmetic)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OtherConfig, config, script)
@@ -64,6 +65,11 @@ TORCH_REDUCE_FIELDS(Inspection, launches, suspects, buffer, op, graph_is_right, 
                     overwritten, overwriter, script, config, other_configs, is_in_place, code, diff,
                     switches, is_gpu)
 TORCH_REDUCE_FIELDS(ScriptRequest, text, file, flags, triton, task)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Segment, statements, state)
+TORCH_REDUCE_FIELDS(RoundingRequest, definitions, inputs, outputs, views_of_inputs, segments,
+                    compiles)
+TORCH_REDUCE_FIELDS(RoundingError, error, share)
+TORCH_REDUCE_FIELDS(SegmentErrors, eager, compiled, is_left_out)
 
 std::string to_string(Kind kind) {
   return Json(kind);

@@ -25,6 +25,7 @@ TORCH_REDUCE_FIELDS(LoadedPackage, file, reference, function)
 TORCH_REDUCE_FIELDS(Compared, processes, graphs, calls, backward_passes, skipped, op_calls)
 TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_compiling,
                     is_disturbed, jitter, retraces, refused)
+TORCH_REDUCE_FIELDS(OpReference, device, python)
 TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, op_reference, backend, setup, store,
                     reference, captures, surveys, capture_at, max_calls, rtol, atol, profiles,
                     times, timed, tells_passes, served)
@@ -51,7 +52,8 @@ std::vector<CapturedCall> captures_in(const Json& event) {
   std::vector<CapturedCall> captures;
   for (const auto& capture : event.at("captures")) {
     captures.push_back({capture.at("file"), capture.at("backend"), event.value("place", Place{}),
-                        event.value("is_loud", false), capture.at("is_whole_call")});
+                        event.value("is_loud", false), event.value("is_first_noise", false),
+                        capture.at("is_whole_call")});
     for (const auto& steps : capture.at("steps")) {
       captures.back().steps.push_back({steps, steps.at("has_marks")});
     }
@@ -171,8 +173,10 @@ void Watch::take(const Json& event) {
   } else if (type == "unwatched") {
     watched_.has_unwatched_process = true;
   } else if (type == "noise" && !watched_.noise) {
-    watched_.noise = {
-        .verdict = Verdict::noise, .message = event.at("message"), .errors = event.at("errors")};
+    watched_.noise = {.verdict = Verdict::noise,
+                      .message = event.at("message"),
+                      .errors = event.at("errors"),
+                      .scalar_errors = event.at("scalar_errors").get<std::optional<Errors>>()};
   } else if (type == "captures" && faulty_process_.value_or(process) == process) {
     // A rerun has then done its job, though other ranks may wait for this one inside a call.
     faulty_process_ = process;

@@ -53,12 +53,17 @@ struct Conditions {
   std::map<std::string, std::string> refused;
 };
 
+/// With neither, it is float64.
+struct OpReference {
+  std::string device;
+  std::string python;
+};
+
 struct WatchRequest {
   bool checks_graphs = true;
-  std::optional<Conditions> rerun;  ///< Such a run is seeded, and leaves a trace.
-  /// For the op check, in the place of the graph check: a `device`, a `python`, or else float64.
-  std::optional<std::map<std::string, std::string>> op_reference;
-  std::string backend;  ///< Takes the place of the program's own.
+  std::optional<Conditions> rerun;          ///< Such a run is seeded, and leaves a trace.
+  std::optional<OpReference> op_reference;  ///< The op check takes the graph check's place.
+  std::string backend;                      ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
   fs::path reference;     ///< The exported program of a package that the program only loads.
@@ -91,7 +96,8 @@ struct CapturedCall {
   fs::path file;
   std::string backend;  ///< As --backend takes it; empty if the program's own cannot be copied.
   Place place;
-  bool is_loud = false;        ///< Its noise is loud enough to hide a fault.
+  bool is_loud = false;  ///< Its noise is loud enough to hide a fault.
+  bool is_first_noise = false;
   bool is_whole_call = false;  ///< Without Dynamo.
   std::vector<CapturedSteps>
       steps;  ///< Guesses at what the calls before it did; the likeliest first.

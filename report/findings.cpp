@@ -35,9 +35,33 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Layer, {{Layer::inductor, "inductor"},
                                      {Layer::triton, "triton"},
                                      {Layer::llvm, "llvm"},
                                      {Layer::ptxas, "ptxas"}})
+void to_json(Json& out, const RoundingRow& row) {
+  const auto& [eager, compiled, is_left_out] = row.errors;
+  out = {{"module", row.origin.module},
+         {"file", row.origin.file},
+         {"line", row.origin.line},
+         {"op", row.op},
+         {"eager_error", eager.error},
+         {"eager_share", eager.share},
+         {"compiled_error", compiled ? Json(compiled->error) : Json()},
+         {"compiled_share", compiled ? Json(compiled->share) : Json()},
+         {"dropped_cast", row.dropped_cast.empty() ? Json() : Json(row.dropped_cast)}};
+}
+
+void from_json(const Json& in, RoundingRow& row) {
+  row = {{in.at("module"), in.at("file"), in.at("line")},
+         in.at("op"),
+         {{in.at("eager_error"), in.at("eager_share")}}};
+  if (!in.at("compiled_share").is_null()) {
+    row.errors.compiled = {in.at("compiled_error"), in["compiled_share"]};
+  }
+  if (!in.at("dropped_cast").is_null()) row.dropped_cast = in["dropped_cast"];
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Extent, ops, elements)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, change, result, difference, size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Condition, factor, subject, text, trials, when)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Rounding, rows, remedy, workarounds)
 
 namespace {
 
@@ -264,6 +288,8 @@ Json to_result(const Findings& findings) {
                  {"verdict", known || reduction.reproducer ? Json(outcome.verdict) : Json()},
                  {"message", outcome.message},
                  {"errors", outcome.errors},
+                 {"scalar_errors", outcome.scalar_errors},
+                 {"rounding", check.rounding.rows},
                  {"symptom", nullptr},
                  {"failure_ratio", nullptr},
                  {"before", check.size},
@@ -284,7 +310,9 @@ Json to_result(const Findings& findings) {
                  {"notes", notes_of(findings, best)},
                  {"explained_files", reduction.explained_files},
                  {"log", log}};
-  result.update(describe_workarounds(workarounds, releases.upgrade));
+  const bool has_searched = !workarounds.ranked.empty() || !workarounds.tried.empty();
+  result.update(describe_workarounds(has_searched ? workarounds : check.rounding.workarounds,
+                                     releases.upgrade));
   result.update(describe_explanation(reduction.explanation, best.graph));
   if (outcome.verdict != Verdict::mismatch) return result;
 
@@ -319,7 +347,7 @@ Workarounds workarounds_in(const Json& result, const std::string& pytorch) {
 void to_json(Json& out, const InitialCheck& value) {
   out = {{"source", value.input}, {"backend", value.target.backend}, {"device", value.device},
          {"before", value.size},  {"compared", value.compared},      {"location", value.location},
-         {"notes", value.notes}};
+         {"notes", value.notes},  {"rounding", value.rounding}};
 }
 
 void from_json(const Json& in, InitialCheck& value) {
@@ -329,7 +357,8 @@ void from_json(const Json& in, InitialCheck& value) {
            .size = in.at("before"),
            .compared = in.at("compared"),
            .location = in.at("location").get<std::optional<Place>>(),
-           .notes = in.at("notes")};
+           .notes = in.at("notes"),
+           .rounding = in.value("rounding", Rounding{})};
 }
 
 }  // namespace torch_reduce

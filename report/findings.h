@@ -7,6 +7,7 @@
 
 #include "minifier/explain/explanation.h"
 #include "minifier/graph_form.h"
+#include "minifier/rounding/rounding.h"
 #include "oracles/source.h"
 #include "oracles/watch.h"
 #include "report/excerpt.h"
@@ -32,6 +33,13 @@ struct Extent {
   static Extent of(const Graph& graph) { return {graph.op_count(), graph.input_elements()}; }
 };
 
+/// Of a difference that is only rounding.
+struct Rounding {
+  std::vector<RoundingRow> rows;
+  std::optional<Remedy> remedy;  ///< With it, the whole graph is within the tolerance.
+  Workarounds workarounds;       ///< The same as a workaround, and what did not help.
+};
+
 /// The verdict on what the user has given.
 struct InitialCheck {
   std::string input;  ///< Its name, or the command.
@@ -44,6 +52,7 @@ struct InitialCheck {
   Compared compared;
   std::optional<Place> location;  ///< Of the fault in the user's own program.
   std::vector<std::string> notes;
+  Rounding rounding;
 };
 
 /// repro.py, and what is known about it.
@@ -78,7 +87,7 @@ struct Reduction {
   std::optional<Outcome> gone;  ///< That of a resumed run whose test case no longer fails.
   std::optional<Reproducer> reproducer;
   Explanation explanation;
-  std::vector<std::string> explained_files;  ///< Those of kExplainedFiles that were written.
+  std::vector<std::string> explained_files;  ///< Those of kExplainedFiles, or noise's page.
   std::vector<std::string> notes;
 };
 

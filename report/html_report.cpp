@@ -5,6 +5,7 @@
 #include <map>
 
 #include "report/phrases.h"
+#include "report/rounding_report.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -212,6 +213,8 @@ std::string html_report(const Json& result, const Installation& installation) {
   fields["graph"] = GraphPicture(result["program"]).fields();
   fields["map"] = map_picture(result["symptom"].at("difference"));
   fields["strips"] = size_strips(result.at("conditions"));
+  fields["style"] = installation.render("style.css.mustache", Json::object());
+  fields["rounding"] = rounding_section(result, installation);
   return installation.render("report.html.mustache", fields);
 }
 

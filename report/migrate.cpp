@@ -103,11 +103,11 @@ void migrate_result(Json& result) {
   // A run did not note them. Those of today are the best guess.
   if (!result.contains("redactions")) result["redactions"] = redactions_for(result, {});
   for (const char* name : {"ways_out", "ways_tried", "backend_files", "reads_variables", "log",
-                           "explained_files", "constructs"}) {
+                           "explained_files", "constructs", "rounding"}) {
     result.emplace(name, Json::array());
   }
-  for (const char* name :
-       {"speeds", "releases", "excerpt", "location", "project", "failure_ratio", "culprit"}) {
+  for (const char* name : {"speeds", "releases", "excerpt", "location", "project", "failure_ratio",
+                           "culprit", "scalar_errors"}) {
     result.emplace(name, nullptr);
   }
   for (const char* name : {"cpp_reproducer", "reference_dtype", "reference_python"}) {

@@ -194,6 +194,22 @@ RunsThatFailed failure_ratio_of(const Json& result) {
   return {result.at("symptom").at("failing_runs"), result["symptom"].at("runs")};
 }
 
+std::vector<std::string> figures_of(const Json& result) {
+  const Json& errors = result.at("errors");
+  const auto against_fp64 = [](const Json& of) {
+    return fmt::format("error against fp64: {:.2g} eager, {:.2g} compiled",
+                       of.at("reference").get<double>(), of.at("subject").get<double>());
+  };
+  std::vector lines = {fmt::format(
+      "largest difference {:.2g}; {}", errors.at("difference").get<double>(),
+      errors.at("has_fp64") == true ? "largest " + against_fp64(errors)
+                                    : "eager with perturbed rounding was the measure, not fp64")};
+  if (const Json& scalar = result.at("scalar_errors"); !scalar.is_null() && scalar != errors) {
+    lines.push_back("its scalar result, such as a loss, has this " + against_fp64(scalar));
+  }
+  return lines;
+}
+
 std::string proof_of(const Json& workaround) {
   const std::string proof = workaround.at("proven_on");
   if (proof == "reproducer") return "proven on the reproducer only";

@@ -40,4 +40,7 @@ std::vector<std::string> needs_of(const nlohmann::json& result);
 /// Which files hold values of the user's own tensors; empty if none does.
 std::string own_data_of(const nlohmann::json& result);
 
+/// How far the sides are from each other and from float64.
+std::vector<std::string> figures_of(const nlohmann::json& result);
+
 }  // namespace torch_reduce

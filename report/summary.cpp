@@ -7,6 +7,7 @@
 
 #include "report/cause_phrases.h"
 #include "report/phrases.h"
+#include "report/rounding_report.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -57,18 +58,6 @@ class Summary {
   };
   std::vector<Line> lines_;
 };
-
-std::string figures(const Json& errors) {
-  const auto figure = [&](const char* name) { return errors.at(name).get<double>(); };
-  if (errors.at("has_fp64") == false) {
-    return fmt::format(
-        "largest difference {:.2g}; eager with perturbed rounding was the measure, not fp64",
-        figure("difference"));
-  }
-  return fmt::format(
-      "largest difference {:.2g}; largest error against fp64: {:.2g} eager, {:.2g} compiled",
-      figure("difference"), figure("reference"), figure("subject"));
-}
 
 std::string shown_path(const fs::path& path) {
   std::error_code problem;
@@ -123,7 +112,7 @@ void add_verdict(const Json& result, Summary& summary) {
                 message.empty() ? "no mismatch: both sides give the same results" : message);
   } else if (result["verdict"] == "noise") {
     summary.add("noise", "no fault: " + message);
-    summary.add("", figures(result.at("errors")));
+    for (const auto& line : figures_of(result)) summary.add("", line);
   } else {
     const Json& symptom = result.at("symptom");
     const auto [failed, runs] = failure_ratio_of(result);
@@ -131,9 +120,17 @@ void add_verdict(const Json& result, Summary& summary) {
                 fmt::format("{}: {}{}", symptom.at("kind").get<std::string>(), message,
                             failed < runs ? fmt::format(" (in {} of {} runs)", failed, runs) : ""));
     if (symptom.at("is_rounding") == true) {
-      summary.add("", figures(result.at("errors")), Need::useful);
+      for (const auto& line : figures_of(result)) summary.add("", line, Need::spare);
     }
   }
+}
+
+void add_rounding(const Json& result, Summary& summary) {
+  const auto table = rounding_table(result);
+  for (size_t i = 0; i < table.size(); ++i) {
+    summary.add(i == 0 ? "rounding" : "", table[i], i < 2 ? Need::always : Need::spare);
+  }
+  summary.add("cast", join(dropped_casts(result), "; "));
 }
 
 void add_place(const Json& result, Summary& summary) {
@@ -186,7 +183,10 @@ void add_workaround(const Json& result, const fs::path& folder, Summary& summary
   } else if (pasted.size() <= kMostPastedLines) {
     for (const auto& line : pasted) summary.add("", line, Need::useful);
   } else {
-    summary.add("", "the lines to paste are in report.html", Need::useful);
+    const bool has_page = result.contains("reproducer") || !result.at("explained_files").empty();
+    summary.add("",
+                fmt::format("the lines to paste are in {}", has_page ? "report.html" : "--json"),
+                Need::useful);
   }
   summary.add("speed", speed_of(best, result), Need::spare);
 }
@@ -218,6 +218,7 @@ std::string summary_of(const Json& result, const fs::path& folder) {
   if (result["verdict"] != "mismatch") {
     summary.add("compared", what_was_compared(result.at("compared")));
   }
+  add_rounding(result, summary);
   add_triggers(result, has_files, summary);
   const auto cause = cause_of(result);
   summary.add("stage", stage_of(result) + (cause.empty() ? "" : ": " + cause));
@@ -237,6 +238,8 @@ std::string summary_of(const Json& result, const fs::path& folder) {
                             result.at("seconds").get<double>()),
                 Need::useful);
     summary.add("wrote", files_of(result, folder));
+  } else if (!result.at("explained_files").empty()) {
+    summary.add("wrote", shown_path(folder / result["explained_files"][0]));
   }
   return std::move(summary).text();
 }

@@ -16,5 +16,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Workaround::Proof, {{Workaround::Proof::reproducer,
 TORCH_REDUCE_FIELDS(Workaround, change, kind, lines, file, line, proven_on, in_patch, seconds,
                     calls, ran_to_end)
 TORCH_REDUCE_FIELDS(Speeds, compiled, eager, of)
+TORCH_REDUCE_FIELDS(Remedy, change, header, around_model, renames)
+TORCH_REDUCE_FIELDS(Workarounds, ranked, tried, speeds)
 
 }  // namespace torch_reduce

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,14 @@ struct Workaround {
   std::string patch_root;
 };
 
+/// A change that no reproducer can screen, as Python for any program.
+struct Remedy {
+  std::string change;
+  std::string header;        ///< Lines for the top of a file.
+  std::string around_model;  ///< What to compile in the place of the model, which is `{}`.
+  std::map<std::string, std::string> renames;  ///< Of dotted names.
+};
+
 /// What the time of a workaround is to be held against.
 struct Speeds {
   std::optional<double> compiled;  ///< With the fault.
@@ -54,5 +63,7 @@ struct Workarounds {
 
 TORCH_REDUCE_HAS_FIELDS(Workaround)
 TORCH_REDUCE_HAS_FIELDS(Speeds)
+TORCH_REDUCE_HAS_FIELDS(Remedy)
+TORCH_REDUCE_HAS_FIELDS(Workarounds)
 
 }  // namespace torch_reduce

@@ -106,8 +106,9 @@ class InputChecker {
     }
     check.compared = {1, 1, 1, options.grad ? 1 : 0};
     const bool is_live = kind_of(options.source) == ModelKind::capture;
-    return with_verdict(check, graphs.judge(graphs.subject_of(std::move(model)),
-                                            is_live ? GradMode::known : GradMode::unknown));
+    return with_verdict(check,
+                        graphs.judge(start_.subject.emplace(graphs.subject_of(std::move(model))),
+                                     is_live ? GradMode::known : GradMode::unknown));
   }
 
   InitialCheck check_package(InitialCheck check) {
@@ -226,6 +227,7 @@ class InputChecker {
     check.location = run.fault->location;
     check.outcome = {.verdict = Verdict::mismatch, .symptoms = {run.fault->symptom}};
     if (goal_ == Goal::verdict) return check;
+    start_.command = faulty_command(run);
     if (ends_program(run.fault->symptom.kind)) {
       check.notes.emplace_back("A graph needs the op's result, so this call is not reduced.");
       return check;
@@ -243,7 +245,7 @@ class InputChecker {
   [[nodiscard]] FaultyCommand faulty_command(const Watched& run) const {
     const Options& options = context_.options;
     FaultyCommand command{options.command, fs::current_path(), run.fault.value(),
-                          run.compared.calls};
+                          std::max(run.compared.calls, run.compared.op_calls)};
     if (options.command.empty()) {
       command.words = command_of(options, context_.workspace().installation()).arguments;
       command.words.front() = "python";
@@ -326,6 +328,7 @@ class InputChecker {
         if (!is_asked_for && verdict.failing && verdict.failing->symptom.kind == Kind::metadata)
           continue;
         check = with_verdict(check, verdict);
+        if (is_asked_for && verdict.outcome.verdict != Verdict::match) start_.subject = subject;
       } catch (const Error& problem) {
         // The program itself has its verdict.
         if (is_asked_for || problem.cause() != Cause::input) throw;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver/graph_session.h"
+#include "driver/input/graph_verdict.h"
 #include "driver/input/program_verdict.h"
 #include "session/source_session.h"
 
@@ -16,6 +16,7 @@ struct Start {
   std::optional<FaultyCommand> command;  ///< If the fault is that of the user's own command.
   ProgramVerdict program;                ///< Its files may hold the backend under test.
   std::unique_ptr<GraphSession> graphs;  ///< Null if no graph was needed.
+  std::optional<Subject> subject;        ///< The whole graph, if the verdict is on one.
 };
 
 /// From the user's model or program to its first difference, and the cheapest form that keeps

@@ -170,14 +170,14 @@ ProgramVerdict judge_eager_program(const Options& options, const Workspace& work
   const Command command = command_of(options, workspace.installation());
   const Seconds timeout = timeout_of(options);
   ProgramVerdict verdict{.files = std::make_shared<TemporaryFolder>(workspace.scratch())};
-  const WatchRequest request{.op_reference = {{{"device", options.reference_device},
-                                               {"python", options.reference_python}}},
-                             .setup = options.setup,
-                             .store = workspace.store().folder(),
-                             .captures = wants_captures,
-                             .max_calls = options.max_calls,
-                             .rtol = options.rtol,
-                             .atol = options.atol};
+  const WatchRequest request{
+      .op_reference = OpReference{options.reference_device, options.reference_python},
+      .setup = options.setup,
+      .store = workspace.store().folder(),
+      .captures = wants_captures,
+      .max_calls = options.max_calls,
+      .rtol = options.rtol,
+      .atol = options.atol};
   Watched& run = verdict.run =
       real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
   if (!run.fault && !ends_well(run)) {

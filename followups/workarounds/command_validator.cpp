@@ -11,10 +11,15 @@ namespace {
 
 // The first run ended at the fault. A patched one would go on, perhaps for days.
 constexpr int64_t kLeastCallsOfProof = 200;
+constexpr int64_t kLeastOpCallsOfProof = 5000;
 constexpr int64_t kCallsPerCallToFault = 3;
 
 /// The comment that stands beside a change.
-std::string reason_for_change(const Reduction& reduction) {
+std::string reason_for_change(const Findings& findings, bool is_eager) {
+  const auto& reproducer = findings.reduction.reproducer;
+  const std::string& pytorch = reproducer ? findings.reduction.pytorch : findings.check.pytorch;
+  const Symptom& symptom =
+      reproducer ? reproducer->symptom : findings.check.outcome.value().symptoms.front();
   static const std::map<Kind, std::string> effects = {
       {Kind::crash, "crashes"},
       {Kind::hang, "hangs"},
@@ -23,12 +28,15 @@ std::string reason_for_change(const Reduction& reduction) {
       {Kind::mutation, "leaves a wrong value in a tensor"},
       {Kind::gradient, "gives a wrong gradient"},
       {Kind::state, "leaves a Python object wrong"}};
-  const auto effect = effects.find(reduction.reproducer.value().symptom.kind);
+  const auto effect = effects.find(symptom.kind);
+  const std::string wrong =
+      symptom.is_rounding ? "rounds beyond the tolerance" : "gives a wrong result";
   return fmt::format(
-      "Workaround: without this, code compiled by PyTorch {} {}.\n"
-      "It can go once the repro.py that torch-reduce wrote for it exits with 0.",
-      reduction.pytorch.substr(0, reduction.pytorch.find('+')),
-      effect == effects.end() ? "gives a wrong result" : effect->second);
+      "Workaround: without this, {} PyTorch {} {}.\nIt can go once {}.",
+      is_eager ? findings.check.location.value().function + " of" : "code compiled by",
+      pytorch.substr(0, pytorch.find('+')), effect == effects.end() ? wrong : effect->second,
+      reproducer ? "the repro.py that torch-reduce wrote for it exits with 0"
+                 : "torch-reduce check finds no fault without it");
 }
 
 class CommandValidator : public Validator {
@@ -38,12 +46,15 @@ class CommandValidator : public Validator {
       : command_(original.command.value()),
         context_(context),
         runner_(runner),
-        reason_(reason_for_change(findings.reduction)),
+        target_(findings.check.target),
+        is_eager_(!Backend::named(target_.backend).compiles),
+        reason_(reason_for_change(findings, is_eager_)),
         isolation_(Isolation::for_command(context.workspace(), context.options.unconfined)) {
     if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
-    const Reproducer& reproducer = findings.reduction.reproducer.value();
+    const Reproducer reproducer = findings.reduction.reproducer.value_or(Reproducer{});
     const auto [fault, events, calls] =
-        run_as_it_is(original.first_run, findings.check.location, reproducer.symptom);
+        is_eager_ ? eager_run(findings.check)
+                  : run_as_it_is(original.first_run, findings.check.location, reproducer.symptom);
     fault_ = fault;
     faulty_ = runner.ask(question::Measure{events});
     command_.max_calls = calls_of_proof(calls);
@@ -84,7 +95,7 @@ class CommandValidator : public Validator {
     attempt.fault_stays =
         run.fault && same_fault(fault_.symptom, run.fault->symptom, Precision::coarse);
     attempt.workaround.seconds = measures.compiled;
-    attempt.workaround.calls = run.compared.calls;
+    attempt.workaround.calls = is_eager_ ? run.compared.op_calls : run.compared.calls;
     attempt.workaround.ran_to_end = !run.reached_max_calls;
     attempt.eager_seconds = measures.eager;
     return attempt;
@@ -106,7 +117,10 @@ class CommandValidator : public Validator {
 
   [[nodiscard]] WatchRequest first_request() const {
     const Options& options = context_.options;
-    return {.backend = command_.backend,
+    return {.op_reference = is_eager_ ? std::optional(OpReference{target_.reference_device,
+                                                                  target_.reference_python})
+                                      : std::nullopt,
+            .backend = command_.backend,
             .setup = options.setup,
             .store = context_.workspace().store().folder(),
             .max_calls = command_.max_calls,
@@ -118,7 +132,8 @@ class CommandValidator : public Validator {
 
   [[nodiscard]] int64_t calls_of_proof(int64_t calls_to_fault) const {
     if (command_.max_calls > 0) return command_.max_calls;
-    return std::max(kLeastCallsOfProof, kCallsPerCallToFault * calls_to_fault);
+    return std::max(is_eager_ ? kLeastOpCallsOfProof : kLeastCallsOfProof,
+                    kCallsPerCallToFault * calls_to_fault);
   }
 
   [[nodiscard]] Seconds timeout() const { return timeout_of(context_.options); }
@@ -137,6 +152,13 @@ class CommandValidator : public Validator {
     if (run.fault || ends_well(run) || run.refusals.empty()) return;
     throw Error(first_line(how_it_ends(run, timeout())) + advice_on(run.refusals),
                 Cause::cannot_isolate);
+  }
+
+  /// Nothing is compiled, so there is no profile to take.
+  FirstRun eager_run(const InitialCheck& check) {
+    const fs::path events = runner_.new_folder() / "events";
+    write_file(events, "");
+    return {{check.location.value()}, events, check.compared.op_calls};
   }
 
   /// For its profile. The user's files may have changed since a run that is being resumed.
@@ -163,7 +185,9 @@ class CommandValidator : public Validator {
     return {{*location, of_reproducer}, run.events, run.compared.calls};
   }
 
-  Reruns reruns_of(const WatchRequest& request) {
+  Reruns reruns_of(WatchRequest request) {
+    // More precise code is no nearer to the unpatched program than that is to the truth.
+    if (fault_.symptom.is_rounding) request.rtol = request.atol = std::nullopt;
     return {{command_.command, request, context_.options.setup, isolation_,
              limits_of_reruns(context_.options, seconds_)},
             context_.workspace(),
@@ -192,7 +216,7 @@ class CommandValidator : public Validator {
   std::string flaw_of(Watched& run, const WatchRequest& request, const Measures& measures) {
     if (!run.failure.empty()) return "the command cannot be checked: " + first_line(run.failure);
     Reruns reruns = reruns_of(request);
-    if (!run.fault && !ends_well(run) && !ends_as_without_compiler(run, reruns)) {
+    if (!run.fault && !ends_well(run) && (is_eager_ || !ends_as_without_compiler(run, reruns))) {
       return "the command fails: " + first_line(how_it_ends(run, timeout()));
     }
     if (!run.fault && run.unfinished) {
@@ -220,6 +244,8 @@ class CommandValidator : public Validator {
   UsersCommand command_;
   RunContext context_;
   ScriptRunner& runner_;
+  Target target_;
+  bool is_eager_;
   std::string reason_;
   Isolation isolation_;
   CallFault fault_;

@@ -84,6 +84,13 @@ struct ListCandidates {
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(ListCandidates, text, events, stage, device, offers)
 };
 
+/// They take the place of the listed candidates.
+struct AdoptRemedies {
+  std::vector<Remedy> remedies;
+  TORCH_REDUCE_ANSWER(adopt_remedies, std::nullptr_t)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(AdoptRemedies, remedies)
+};
+
 /// For a command in `folder`, it writes the new files and the patch `into` another.
 struct Change {
   size_t candidate = 0;

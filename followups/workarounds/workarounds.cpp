@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "followups/workarounds/remedies.h"
 #include "followups/workarounds/validator.h"
 #include "graph/python/literal.h"
 #include "support/text.h"
@@ -70,6 +71,26 @@ bool screen_and_prove(const RunContext& context, const Findings& findings, const
   return validator != nullptr;
 }
 
+/// Until one holds on the user's command. Returns whether it had a place for any.
+bool prove_remedies(const std::vector<Remedy>& remedies, Validator& validator, ScriptRunner& runner,
+                    Workarounds& found) {
+  runner.ask(question::AdoptRemedies{remedies});
+  found.speeds = validator.speeds();
+  for (size_t number = 0; number < remedies.size(); ++number) {
+    for (int variant = 0;; ++variant) {
+      const auto attempt = validator.attempt({as_workaround(remedies[number])}, number, variant);
+      if (!attempt) break;
+      ++found.runs;
+      if (attempt->flaw.empty()) {
+        found.ranked = {attempt->workaround};
+        return true;
+      }
+      found.tried.push_back(attempt->workaround.change + ": " + attempt->flaw);
+    }
+  }
+  return found.runs > 0;
+}
+
 void publish_patch(Workarounds& found, const Original& original, const RunFolder& folder) {
   Workaround& best = found.ranked.front();
   folder.publish([&](const fs::path& staging) {
@@ -86,12 +107,26 @@ void publish_patch(Workarounds& found, const Original& original, const RunFolder
 
 Workarounds find_workarounds(const RunContext& context, const Findings& findings,
                              const Original& original, const RunFolder& folder) {
-  const Reproducer& reproducer = findings.reduction.reproducer.value();
   Workarounds found;
   std::optional<ScriptRunner> runner;
   bool is_complete = false;
   const auto search = [&] {
     context.monitor.announce("finding a workaround");
+    const Rounding& rounding = findings.check.rounding;
+    const bool is_eager =
+        original.command && !Backend::named(findings.check.target.backend).compiles;
+    if (is_eager || rounding.remedy) {
+      if (original.command) {
+        runner.emplace(context, findings.check, original.surroundings(folder.path()));
+        is_complete = prove_remedies(
+            is_eager ? eager_remedies(findings.check, context.workspace().installation())
+                     : std::vector{*rounding.remedy},
+            *command_validator(context, findings, original, *runner), *runner, found);
+      }
+      if (!is_complete) found = rounding.workarounds;
+      if (is_eager || !found.ranked.empty()) return;
+    }
+    const Reproducer& reproducer = findings.reduction.reproducer.value();
     // Some reproducers need files of the folder where the command ran.
     std::vector<fs::path> places = {folder.path()};
     if (original.command) places.push_back(original.command->command.folder);

@@ -49,6 +49,15 @@ List alternatives(const Graph& graph, const Call& call, size_t index) {
   if (parameter.default_value && parameter.name != "device") {
     others.push_back(*parameter.default_value);
   }
+  // A window's numbers. An op's backward is told the sizes, and few other numbers fit those.
+  if (list != nullptr && (parameter.name == "stride" || parameter.name == "dilation") &&
+      call.argument("padding") != nullptr) {
+    const auto* first = list->empty() ? nullptr : list->front().as<int64_t>();
+    for (const int64_t step : first != nullptr && *first > 1 ? Sizes{1, *first + 1} : Sizes{}) {
+      const Argument other = integer_list(Sizes(list->size(), step));
+      if (std::ranges::count(others, other) == 0) others.push_back(other);
+    }
+  }
   if (const auto* real = argument.as<double>()) others.push_back({*real + 1.5});
   if (list == nullptr && integer != nullptr) {
     if (const Argument next{*integer + 1}; parameter.default_value != next) others.push_back(next);

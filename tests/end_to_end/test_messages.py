@@ -17,6 +17,7 @@ from torch_reduce.reruns.conditions import Conditions
 from torch_reduce.watch.event_log import Place, Request
 from torch_reduce.workarounds.service import WorkaroundService
 from torch_reduce.worker.check_request import CheckRequest
+from torch_reduce.worker.rounding import RoundingRequest, SegmentErrors
 
 # Python reads only some fields of these, and C++ has no use for some of a fault's.
 ONLY_IN_CPP = {"words", "exit"}
@@ -89,6 +90,8 @@ def messages():
         "place": Place,
         "inspection": Inspection,
         "script": ScriptRequest,
+        "rounding": RoundingRequest,
+        "segment": SegmentErrors,
     }
     return {
         "questions": questions,

@@ -6,6 +6,7 @@
 #include "followups/workarounds/messages.h"
 #include "oracles/check_request.h"
 #include "oracles/inspection.h"
+#include "oracles/rounding.h"
 
 namespace torch_reduce {
 namespace {
@@ -26,11 +27,13 @@ Json echo(const Json& given) {
   return {{"questions",
            echo_questions<Passes, Describe, Inline, Printing, Stages, Variations, Versions, Facts,
                           Constructs, AsTests, Mark, Reproducers, ExposureOf, Gather, Edits, Apply,
-                          Check, Run, Measure, AdoptCommand, AdoptModel, ListCandidates, Change>(
-               given.at("questions"))},
+                          Check, Run, Measure, AdoptCommand, AdoptModel, ListCandidates,
+                          AdoptRemedies, Change>(given.at("questions"))},
           {"check", given.at("check").get<CheckRequest>()},
           {"inspection", given.at("inspection").get<Inspection>()},
           {"script", given.at("script").get<ScriptRequest>()},
+          {"rounding", given.at("rounding").get<RoundingRequest>()},
+          {"segment", given.at("segment").get<SegmentErrors>()},
           {"watch", given.at("watch").get<WatchRequest>()},
           {"conditions", given.at("conditions").get<Conditions>()},
           {"place", given.at("place").get<Place>()},

@@ -23,6 +23,7 @@ from ..common.errors import cause_of
 from ..internals.core import (
     HigherOrderOperator,
     TorchDispatchMode,
+    in_this_thread,
     is_faking,
     storage_key,
     tree_map_only,
@@ -87,7 +88,8 @@ class OpCheck(TorchDispatchMode):
     def __init__(self, watcher: Watcher) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.watcher, self.events = watcher, watcher.events
-        reference = watcher.request.op_reference or {}
+        reference = watcher.request.op_reference
+        assert reference is not None
         self.device, self.python = reference["device"], reference["python"]
         self.device_type = self.device and torch.device(self.device).type
         self.outside: Outside = "" if self.device else "python" if self.python else "float64"
@@ -104,6 +106,9 @@ class OpCheck(TorchDispatchMode):
             return NotImplemented  # The subclass comes back with its inner tensors.
         if not computes(func) or is_capturing() or not self.is_under_test(func, args, kwargs):
             return func(*args, **kwargs)
+        if 0 < self.watcher.request.max_calls <= self.events.counts["op_calls"]:
+            self.events.tell("stopped")
+            self.events.halt()
         self.calls[func] += 1
         self.events.counts["op_calls"] += 1
         kind = func, form_of((args, *kwargs.items()), {})
@@ -169,9 +174,6 @@ class OpCheck(TorchDispatchMode):
 
     def checked(self, op: Any, args: Any, kwargs: dict[str, Any], *, is_new: bool) -> Any:
         watcher, counts = self.watcher, self.events.counts
-        if 0 < watcher.request.max_calls <= counts["calls"]:
-            self.events.tell("stopped")
-            self.events.halt()
         wait_for_devices((args, kwargs))  # What an earlier op has done is not this one's fault.
         place = place_of(str(op), self.calls[op])
         if not place.file:  # A device's backward has a thread of its own.
@@ -239,4 +241,19 @@ def watch_ops(watch: Callable[[], Watcher]) -> None:
     watcher = watch()
     watcher.events.write_status()
     atexit.register(watcher.events.write_status)
-    OpCheck(watcher).__enter__()  # type: ignore[no-untyped-call]
+    check = OpCheck(watcher)
+    check.__enter__()  # type: ignore[no-untyped-call]
+    start = threading.Thread.start
+
+    def start_checked(thread: threading.Thread) -> None:
+        """A dispatch mode holds only in its own thread."""
+        run = thread.run
+
+        def run_checked() -> None:
+            with in_this_thread(check):
+                run()
+
+        vars(thread)["run"] = run_checked
+        start(thread)
+
+    mock.patch.object(threading.Thread, "start", start_checked).start()

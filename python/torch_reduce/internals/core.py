@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -57,6 +59,16 @@ def foreach_norm(tensors: list[torch.Tensor], order: float, dtype: torch.dtype |
 
 def is_faking() -> bool:
     return C._get_dispatch_mode(C._TorchDispatchModeKey.FAKE) is not None
+
+
+@contextlib.contextmanager
+def in_this_thread(mode: TorchDispatchMode) -> Iterator[None]:
+    """For a mode that another thread has entered, which has set the flags of the whole process."""
+    C._push_on_torch_dispatch_stack(mode)
+    try:
+        yield
+    finally:
+        C._pop_torch_dispatch_stack(None)
 
 
 def saved_tensor_hooks() -> Any:

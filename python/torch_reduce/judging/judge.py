@@ -50,6 +50,7 @@ class Judgement:
     faults: list[Fault] = field(default_factory=list)  # All that hold, in order of precedence.
     noise: str = ""  # The cause, if rounding explains a difference beyond the default tolerance.
     errors: dict[str, Any] = field(default_factory=NO_ERRORS.copy)
+    scalar_errors: dict[str, Any] | None = None  # Of a result such as a loss, against float64.
     exceeds_default: bool = False  # Some element is beyond the default tolerance.
     is_loud: bool = False  # The noise is a large share of a result.
 
@@ -94,6 +95,14 @@ def noise_cause(comparisons: list[Comparison], circumstances: Circumstances) -> 
     if ops & tf32_ops() and any(tensor.expected.is_cuda for tensor in comparisons):
         return "rounding noise, with TF32 allowed"
     return "rounding noise, as from sums in another order"
+
+
+def errors_of_scalar(comparisons: dict[Key, Comparison]) -> dict[str, Any] | None:
+    for key, tensor in comparisons.items():
+        is_scalar = tensor.expected.numel() == 1 and tensor.expected.is_floating_point()
+        if key.section is Section.RESULT and is_scalar and tensor.exact is not None:
+            return tensor.errors()
+    return None
 
 
 def narrowed(wide: Any, like: Any) -> Any:
@@ -218,6 +227,7 @@ class Judge:
                 judgement.noise = cause + references.caveat
             errors = [judgement.errors, *(tensor.errors() for tensor in comparisons.values())]
             judgement.errors = max(errors, key=lambda entry: entry["difference"])
+            judgement.scalar_errors = judgement.scalar_errors or errors_of_scalar(comparisons)
             for tensor in comparisons.values() if self.tolerance else ():
                 tensor.impose_tolerance(*self.tolerance)  # type: ignore[misc]
             self.doubtful -= comparisons.keys()

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, NoReturn
+from typing import Annotated, Any, Literal, NoReturn, TypedDict
 
 STATUS_BYTES = 4096
 POLL_SECONDS = 0.02
@@ -40,11 +40,18 @@ class Place:
 PlaceFields = Annotated[dict[str, Any], Place]  # As JSON gives one.
 
 
+class OpReference(TypedDict):
+    """With neither, it is float64."""
+
+    device: str
+    python: str
+
+
 @dataclass
 class Request:
     checks_graphs: bool = True
     rerun: dict[str, Any] | None = None  # The `Conditions` of a run that leaves a trace.
-    op_reference: dict[str, str] | None = None  # A `device`, a `python`, or else float64.
+    op_reference: OpReference | None = None
     backend: str = ""  # Takes the place of the program's own.
     setup: str = ""
     store: str = ""  # For the tensors of captures.

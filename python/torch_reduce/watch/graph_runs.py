@@ -134,7 +134,7 @@ class GraphRuns:
                 if is_compared:
                     self.judge_forward(check, result, call, (edges, first_node))
                 if is_surveyed:
-                    self.survey(check, is_loud=False)
+                    self.survey(check)
                 if held is not None:
                     self.follow_overwritten(check, held, tensors_in(result))
                 check.snapshot.let_go()
@@ -212,16 +212,21 @@ class GraphRuns:
         if fault := judgement.fault:
             is_forwards = fault.kind in ("value", "mutation", "state")
             self.report(check, check.place if is_forwards else place, fault)
-        if judgement.noise and not self.has_noise:
+        is_first_noise = bool(judgement.noise) and not self.has_noise
+        if is_first_noise:
             self.has_noise = True
-            self.events.tell("noise", message=judgement.noise, errors=judgement.errors)
-        if judgement.is_loud and not place.in_backward and check.graph.is_first("loud"):
-            self.survey(check, is_loud=True)
+            errors = {"errors": judgement.errors, "scalar_errors": judgement.scalar_errors}
+            self.events.tell("noise", message=judgement.noise, **errors)
+        if place.in_backward:
+            return
+        is_loud = judgement.is_loud and check.graph.is_first("loud")
+        if is_loud or (is_first_noise and self.request.captures):
+            self.survey(check, is_loud=is_loud, is_first_noise=is_first_noise)
 
-    def survey(self, check: GraphCheck, *, is_loud: bool) -> None:
+    def survey(self, check: GraphCheck, **reasons: bool) -> None:
         captures = self.watcher.new_captures()
         captures.add_graph(check, gradients=False)
-        fields = {"is_loud": is_loud, "place": check.place, "size": size_of(check)}
+        fields = {**reasons, "place": check.place, "size": size_of(check)}
         self.events.tell("survey", **fields, **captures.as_fields())
 
     def report(self, check: GraphCheck, place: Place, fault: Fault) -> None:

@@ -109,6 +109,7 @@ class Program:
             profile.all("compile call"), key=lambda c: c["function"] != place["function"]
         )
         named = [each["file"] for each in (*calls[:1], place, *calls, *profile.all("traced"))]
+        named += [home for home in homes if home.endswith(".py")]
         files = []
         for path in filter(is_users_file, dict.fromkeys(map(key_of, named))):
             if is_of_other_project(Path(path), homes):

@@ -20,6 +20,7 @@ from .options import Offer, backend_candidate
 from .order import candidates_for
 from .profile import Measures, Op, Profile
 from .programs import Program, op_name
+from .remedies import Remedy, remedy_candidate
 
 
 class Workaround(TypedDict):
@@ -127,6 +128,9 @@ class WorkaroundService(Service):
         ]:
             add(candidate, None)
         return listed
+
+    def adopt_remedies(self, remedies: list[Remedy]) -> None:
+        self.candidates = list(map(remedy_candidate, remedies))
 
     def change(
         self, candidate: int, variant: int, reason: str, folder: str, into: str

@@ -24,6 +24,7 @@ class Target(TypedDict):
     fresh_worker: bool
     figures: bool
     details: bool
+    times: bool
     bisection: Bisection | None
 
 

@@ -167,6 +167,9 @@ class Checker:
             self.channel.announce("judging")
             same = dynamo_says_same(runner, self.module.f, reference, subject)
             reply["dynamo_says_same"] = same
+        if target["times"] and self.compiled is not None:
+            reply["subject_seconds"] = runner.seconds_of(self.compiled, is_reference=False)
+            reply["reference_seconds"] = runner.seconds_of(function, is_reference=True)
         return reply
 
     def inspect(self, request: CheckRequest) -> dict[str, Any]:

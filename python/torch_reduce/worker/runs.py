@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Container
 from dataclasses import dataclass
 from types import ModuleType
@@ -22,6 +23,7 @@ from ..judging.rounding import LARGE_INPUT, Exact
 from .check_request import CheckRequest
 
 MOST_KEPT_RUNS = 4
+TIMED_CALLS = 5
 
 
 @dataclass
@@ -116,6 +118,17 @@ class Runner:
                 return self.call(function, inputs)
         finally:
             memory.stop_dirtying()
+
+    def seconds_of(self, function: Callable[..., Any], *, is_reference: bool) -> float:
+        """The quickest of a few calls, without a backward pass."""
+        inputs, times = self.make_inputs(is_reference=is_reference), []
+        for _ in range(TIMED_CALLS):
+            start = time.perf_counter()
+            function(*inputs)
+            if self.device.startswith("cuda"):
+                torch.cuda.synchronize(self.device)
+            times.append(time.perf_counter() - start)
+        return min(times)
 
     def run_under(
         self,

@@ -16,6 +16,7 @@ from ..source.regression_tests import as_tests
 from ..workarounds.service import WorkaroundService
 from .checking import Checker
 from .package_check import check_package
+from .rounding import measure_rounding
 from .saving import save_exported
 from .serving import Tasks, run_setup
 
@@ -28,6 +29,7 @@ def make_tasks(warm_device: str, start: dict[str, Any], channel: Channel) -> Tas
     return {
         "check": checker.check,
         "inspect": checker.inspect,
+        "rounding": functools.partial(measure_rounding, checker),
         "script": functools.partial(run_script, Path(start["folder"]), channel),
         "as_tests": lambda x: {"answer": as_tests(x["cases"], keeps_globals=x["keeps_globals"])},
         "write": checker.write,

@@ -92,5 +92,6 @@ class Candidate(Replays):
             "symptoms": [dataclasses.asdict(fault) for fault in judgement.faults],
             "message": judgement.noise,
             "errors": judgement.errors,
+            "scalar_errors": judgement.scalar_errors,
             "is_loud": judgement.exceeds_default,
         }

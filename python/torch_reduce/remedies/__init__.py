@@ -1,0 +1,1 @@
+"""Helpers that a workaround copies into the user's program."""
