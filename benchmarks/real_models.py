@@ -1,6 +1,7 @@
 """Checks healthy programs around real models, and counts the false alarms.
 
 Those marked as trained download their weights. The rest are seeded, and need no network.
+With --eager, nothing is compiled, and each runs in both dtypes under the op check against the CPU.
 """
 
 import argparse
@@ -21,6 +22,7 @@ SEEDED = [
     "torchvision:squeezenet1_1:train:fp32",
     "torchvision:shufflenet_v2_x0_5:infer:fp32",
     "torchvision:vgg11:train:fp32",
+    "torchvision:densenet121:infer:fp32",
     "timm:deit_tiny_patch16_224:train:bf16",
     "timm:mixer_s32_224:train:fp32",
     "timm:regnety_002:infer:bf16",
@@ -76,7 +78,7 @@ def load(library: str, name: str, *, trained: bool):
     return model, lambda: {key: torch.randint(5, 2000, (2, 24)) for key in keys}
 
 
-def program(case: str, device: str) -> None:
+def program(case: str, device: str, *, compiles: bool) -> None:
     import torch
 
     library, name, job, dtype = case.split(":")
@@ -85,9 +87,9 @@ def program(case: str, device: str) -> None:
     weights = torch.bfloat16 if dtype == "bf16" and job != "train" else torch.float32
     model.to(device, weights).train(job == "train")
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    if job == "generate":
+    if compiles and job == "generate":
         model.forward = torch.compile(model.forward, dynamic=True)
-    else:
+    elif compiles:
         model = torch.compile(model)
     for _ in range(1 if job == "generate" else 3):
         batch = {
@@ -113,9 +115,11 @@ def program(case: str, device: str) -> None:
 
 def check(case: str, options: argparse.Namespace) -> bool:
     own = [sys.executable, __file__, "--device", options.device, "--run", case]
+    own += ["--eager"] * options.eager
+    flags = ["--backend", "none", "--reference-device", "cpu"] * options.eager
     start = time.monotonic()
     done = subprocess.run(
-        [options.command, "check", "--json", "--", *own], capture_output=True, text=True
+        [options.command, "check", "--json", *flags, "--", *own], capture_output=True, text=True
     )
     said = done.stderr.strip().splitlines()[-1]
     if done.stdout:
@@ -132,12 +136,15 @@ def main() -> int:
     parser.add_argument("--weights", choices=["seeded", "trained"])
     parser.add_argument("--parallel", type=int, default=1)
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
+    parser.add_argument("--eager", action="store_true")
     parser.add_argument("--run", help="be that case's program")
     options = parser.parse_args()
     if options.run:
-        program(options.run, options.device)
+        program(options.run, options.device, compiles=not options.eager)
         return 0
     cases = {"seeded": SEEDED, "trained": TRAINED, None: SEEDED + TRAINED}[options.weights]
+    if options.eager:
+        cases = [f"{x.rpartition(':')[0]}:{dtype}" for x in SEEDED for dtype in ("fp32", "bf16")]
     cases = [case for case in cases if any(name in case for name in options.names or [""])]
     with ThreadPoolExecutor(options.parallel) as pool:
         cleared = sum(pool.map(lambda case: check(case, options), cases))

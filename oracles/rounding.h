@@ -31,6 +31,7 @@ struct RoundingError {
 struct SegmentErrors {
   RoundingError eager;
   std::optional<RoundingError> compiled;
+  double share = 0;          ///< Of both sides together, so the less accurate one counts for more.
   bool is_left_out = false;  ///< The compiled outputs lack the error that it adds eagerly.
 };
 

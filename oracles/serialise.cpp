@@ -69,7 +69,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Segment, statements, state)
 TORCH_REDUCE_FIELDS(RoundingRequest, definitions, inputs, outputs, views_of_inputs, segments,
                     compiles)
 TORCH_REDUCE_FIELDS(RoundingError, error, share)
-TORCH_REDUCE_FIELDS(SegmentErrors, eager, compiled, is_left_out)
+TORCH_REDUCE_FIELDS(SegmentErrors, eager, compiled, share, is_left_out)
 
 std::string to_string(Kind kind) {
   return Json(kind);

@@ -36,11 +36,12 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Layer, {{Layer::inductor, "inductor"},
                                      {Layer::llvm, "llvm"},
                                      {Layer::ptxas, "ptxas"}})
 void to_json(Json& out, const RoundingRow& row) {
-  const auto& [eager, compiled, is_left_out] = row.errors;
+  const auto& [eager, compiled, share, is_left_out] = row.errors;
   out = {{"module", row.origin.module},
          {"file", row.origin.file},
          {"line", row.origin.line},
          {"op", row.op},
+         {"share", share},
          {"eager_error", eager.error},
          {"eager_share", eager.share},
          {"compiled_error", compiled ? Json(compiled->error) : Json()},
@@ -51,7 +52,7 @@ void to_json(Json& out, const RoundingRow& row) {
 void from_json(const Json& in, RoundingRow& row) {
   row = {{in.at("module"), in.at("file"), in.at("line")},
          in.at("op"),
-         {{in.at("eager_error"), in.at("eager_share")}}};
+         {{in.at("eager_error"), in.at("eager_share")}, {}, in.at("share")}};
   if (!in.at("compiled_share").is_null()) {
     row.errors.compiled = {in.at("compiled_error"), in["compiled_share"]};
   }

@@ -19,9 +19,7 @@ constexpr double kLeastShareShown = 0.01;
 constexpr double kShareOfOneModule = 0.9;
 
 double share_of(const Json& row) {
-  const double eager = row.at("eager_share");
-  return row.at("compiled_share").is_null() ? eager
-                                            : std::max(eager, row["compiled_share"].get<double>());
+  return row.at("share");
 }
 
 std::vector<Json> largest_rows(const Json& result, size_t most) {
@@ -56,13 +54,11 @@ std::string one_module(const Json& result) {
   auto parts = split(largest_rows(result, 1).at(0).at("module").get<std::string>(), '.');
   for (; !parts.empty(); parts.pop_back()) {
     double inside = 0;
-    double all = 0;
     for (const Json& row : rows) {
-      all += share_of(row);
       if (lies_in(row.at("module"), join(parts, "."))) inside += share_of(row);
     }
-    if (inside > kShareOfOneModule * all) {
-      return fmt::format("{} of it in {}", percent_of(inside / all), join(parts, "."));
+    if (inside > kShareOfOneModule) {
+      return fmt::format("{} of it in {}", percent_of(inside), join(parts, "."));
     }
   }
   return "";

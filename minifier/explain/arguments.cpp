@@ -31,6 +31,11 @@ bool makes_view(const Graph& graph, const Call& call) {
          graph.type(results[0]).storage == graph.type(operands[0]).storage;
 }
 
+bool is_window_step(const Call& call, size_t index) {
+  const std::string& name = call.op->parameters[index].name;
+  return (name == "stride" || name == "dilation") && call.argument("padding") != nullptr;
+}
+
 List alternatives(const Graph& graph, const Call& call, size_t index) {
   const Parameter& parameter = call.op->parameters[index];
   const Argument& argument = call.arguments[index];
@@ -49,9 +54,8 @@ List alternatives(const Graph& graph, const Call& call, size_t index) {
   if (parameter.default_value && parameter.name != "device") {
     others.push_back(*parameter.default_value);
   }
-  // A window's numbers. An op's backward is told the sizes, and few other numbers fit those.
-  if (list != nullptr && (parameter.name == "stride" || parameter.name == "dilation") &&
-      call.argument("padding") != nullptr) {
+  // An op's backward is told the sizes, which seldom fit a step of 1.
+  if (list != nullptr && is_window_step(call, index)) {
     const auto* first = list->empty() ? nullptr : list->front().as<int64_t>();
     for (const int64_t step : first != nullptr && *first > 1 ? Sizes{1, *first + 1} : Sizes{}) {
       const Argument other = integer_list(Sizes(list->size(), step));
@@ -157,13 +161,14 @@ Question ask_about_argument(Graph graph, size_t index, size_t i, const std::stri
   if (users && users != argument && std::ranges::count(others, *users) == 0) {
     others.push_back(*users);
   }
-  const bool is_number = !parameter.default_value && argument.as<bool>() == nullptr;
+  const bool is_number =
+      !parameter.default_value && argument.as<bool>() == nullptr && !is_window_step(call, i);
   question.rank = is_number && !is_axis(parameter) ? Rank::number : Rank::argument;
   if (is_axis(parameter)) {
     // Another axis for a view only hands the ops after it another tensor.
     question.when = makes_view(graph, call) ? "" : name + " is over {}";
     question.unless = name + " is not over {}";
-  } else if (!is_number) {
+  } else if (!is_number && !is_window_step(call, i)) {
     question.unless = name + " does not have {}";
   }
   for (const auto& other : others) {

@@ -45,7 +45,8 @@ std::vector<std::string> modules_with_share(const Graph& graph, std::vector<Roun
       if (is_half(graph.type(value).dtype)) with_halves.insert(call.origin.module);
     }
   }
-  std::ranges::stable_sort(rows, std::greater{}, &RoundingRow::share);
+  std::ranges::stable_sort(rows, std::greater{},
+                           [](const RoundingRow& row) { return row.errors.share; });
   std::set<std::string> chosen;
   double covered = 0;
   for (auto row = rows.begin(); row != rows.end() && covered < share; ++row) {
@@ -54,7 +55,7 @@ std::vector<std::string> modules_with_share(const Graph& graph, std::vector<Roun
       continue;
     }
     chosen.insert(module);
-    covered += row->share();
+    covered += row->errors.share;
   }
   for (const std::string& one : std::set(chosen)) {
     for (const std::string& other : std::set(chosen)) {

@@ -14,8 +14,6 @@ struct RoundingRow {
   std::string op;  ///< The one that adds the most; empty if its calls were not told apart.
   SegmentErrors errors;
   std::string dropped_cast;  ///< The dtype of a cast there that the compiler leaves out.
-
-  [[nodiscard]] double share() const;
 };
 
 /// For the graph whose further outputs are the states of the request.

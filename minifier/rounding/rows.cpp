@@ -181,10 +181,11 @@ std::vector<RoundingRow> merged_by_module(const std::vector<RoundingRow>& rows) 
     const bool goes_on = !merged.empty() && !row.origin.module.empty() &&
                          merged.back().origin.module == row.origin.module &&
                          merged.back().dropped_cast.empty() && row.dropped_cast.empty();
-    const double own = row.share();
+    const double own = row.errors.share;
     if (goes_on) {
       const RoundingRow before = merged.back();
       merged.pop_back();
+      row.errors.share += before.errors.share;
       row.errors.eager.share += before.errors.eager.share;
       if (auto& compiled = row.errors.compiled) {
         compiled->share += before.errors.compiled.value().share;
@@ -198,10 +199,6 @@ std::vector<RoundingRow> merged_by_module(const std::vector<RoundingRow>& rows) 
 }
 
 }  // namespace
-
-double RoundingRow::share() const {
-  return (errors.eager.share + errors.compiled.value_or(errors.eager).share) / 2;
-}
 
 bool lies_in(const std::string& module, const std::string& outer) {
   return outer.empty() || module == outer || module.starts_with(outer + ".");

@@ -65,6 +65,7 @@ class Service:
     def _context(self, text: str, fault: Symptom, lines: list[int]) -> PassContext:
         if text != self.program.text:
             self.program = PassContext(text, lambda: self.oracle.record(text))
+            self.oracle.note_best(text)
         self.program.fault_lines, self.program.is_gradient = lines, fault["kind"] == "gradient"
         return self.program
 

@@ -47,6 +47,7 @@ class RoundingError(TypedDict):
 class SegmentErrors(TypedDict):
     eager: RoundingError
     compiled: RoundingError | None
+    share: float
     is_left_out: bool
 
 
@@ -136,22 +137,26 @@ def measure_rounding(checker: Checker, message: dict[str, Any]) -> dict[str, Any
     sizes = [size_of(exact[i], *(side[i] for side in sides)) for i in kept]
     apart = [gap(sides[0][i], sides[-1][i]) for i in kept]
     runs = Float64Runs(request, runner.make_inputs(is_reference=False))
-    errors: list[list[RoundingError]] = []
-    left_out: list[bool] = []
-    for side in sides:
-        squares = []
-        for gains in runs.gains(side, exact, kept):
-            squares.append(sum((norm(x) / size) ** 2 for x, size in zip(gains, sizes)))
-            left_out.append(any(norm(y - x) < LEFT_OPEN * norm(y) for x, y in zip(gains, apart)))
-        shares = torch.tensor(squares, dtype=torch.float64) / (sum(squares) or 1)
-        errors.append(
-            [
-                {"error": error_after(segment, side, exact), "share": share}
-                for segment, share in zip(segments, shares.tolist())
-            ]
+    squares = torch.zeros(len(sides), len(segments), dtype=torch.float64)
+    left_out = set()
+    for i, side in enumerate(sides):
+        for number, gains in enumerate(runs.gains(side, exact, kept)):
+            squares[i, number] = sum((norm(x) / size) ** 2 for x, size in zip(gains, sizes))
+            if i == 0 and any(norm(y - x) < LEFT_OPEN * norm(y) for x, y in zip(gains, apart)):
+                left_out.add(number)
+    own_shares = (squares / squares.sum(1, keepdim=True)).nan_to_num().tolist()
+    answer = []
+    for number, share in enumerate((squares.sum(0) / squares.sum()).nan_to_num().tolist()):
+        eager, *others = (
+            RoundingError(error=error_after(segments[number], side, exact), share=shares[number])
+            for side, shares in zip(sides, own_shares)
         )
-    answer = [
-        SegmentErrors(eager=eager, compiled=rest[0] if rest else None, is_left_out=is_left_out)
-        for is_left_out, eager, *rest in zip(left_out, *errors)
-    ]
+        answer.append(
+            SegmentErrors(
+                eager=eager,
+                compiled=next(iter(others), None),
+                share=share,
+                is_left_out=number in left_out,
+            )
+        )
     return {"answer": answer}

@@ -30,6 +30,7 @@ class Job:
     # Whether the run goes on after the first difference.
     goes_on: bool = False
     in_new_interpreter: bool = False
+    hides_gpus: bool = False
     command: dict[str, Any] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)
     # Further fields of the watch's request.

@@ -23,6 +23,7 @@ from .job import SCRIPT, Job, Mode, Setting
 from .preloading import Preloader
 
 LAUNCHER = Path(__file__).parents[2] / "launch.py"
+SECONDS_WITHOUT_GPUS = 1  # After that, a CUDA context is the cheaper.
 READ_ON_IMPORT = ("TORCH", "PYTORCH", "TRITON", "OMP", "MKL", "ATEN", "CUDA")
 
 
@@ -76,6 +77,7 @@ class Runner:
             script = self.prepare(job, root)
             is_plain = job.mode in (Mode.PLAIN, Mode.RECORDED) and not job.in_new_interpreter
             seconds = self.setting.plain_seconds if is_plain else self.setting.seconds
+            seconds = SECONDS_WITHOUT_GPUS if job.hides_gpus else seconds
             log = root / "log"
             end = limits.run_apart(
                 lambda: self.enter(job, root, script, variables), log, seconds, self.setting.memory
@@ -104,6 +106,8 @@ class Runner:
 
     def enter(self, job: Job, root: Path, script: Path, variables: dict[str, str]) -> None:
         os.environ.update(self.setting.variables)
+        if job.hides_gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         if policy := self.setting.isolation:
             placed = {} if job.mode is Mode.GATHER else {str(script): str(root / "work" / SCRIPT)}
             writable = [*policy["writable"], str(root / "notes")]
