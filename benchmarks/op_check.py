@@ -28,16 +28,21 @@ def samples(given: argparse.Namespace) -> None:
     from torch_reduce.watch.event_log import EventLog, Request
     from torch_reduce.watch.watcher import Watcher
 
-    found: dict[tuple[str, str], str] = {}
+    found: set[tuple[str, str]] = set()
+
+    def note(event: str, name: str, message: str) -> None:
+        if (event, name) not in found:
+            found.add((event, name))
+            print(f"{event}: {name}, in {op.name}: {message[:150]}", flush=True)
 
     class Listing(EventLog):
         def tell(self, event: str, **fields: Any) -> None:
             if event in ("fault", "raised"):
-                found.setdefault((event, fields["place"].function), fields["fault"].message)
+                note(event, fields["place"].function, fields["fault"].message)
             elif event == "skipped":
-                found.setdefault((event, fields["place"].function), fields["reason"])
+                note(event, fields["place"].function, fields["reason"])
             elif event == "no reference":
-                found.setdefault((event, fields["op"]), "")
+                note(event, fields["op"], "")
 
         def halt(self) -> None:
             pass
@@ -47,7 +52,8 @@ def samples(given: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         events = Listing(Path(folder))
         check = OpCheck(Watcher(Request(op_reference=reference), events, None))
-        for op in (op for op in op_db if op.supports_dtype(dtype, given.device)):
+        ops = op_db[given.part :: given.parts]
+        for op in (op for op in ops if op.supports_dtype(dtype, given.device)):
             trains = dtype in op.supported_backward_dtypes(given.device)
             inputs = op.sample_inputs(given.device, dtype, requires_grad=trains)
             for sample in itertools.islice(inputs, SAMPLES_OF_AN_OP):
@@ -55,8 +61,6 @@ def samples(given: argparse.Namespace) -> None:
                     results = tree_leaves(op(sample.input, *sample.args, **sample.kwargs))
                     roots = [x for x in results if getattr(x, "requires_grad", False)]
                     torch.autograd.backward(roots, [torch.randn_like(x) for x in roots])
-    for (event, name), message in sorted(found.items()):
-        print(f"{event}: {name}: {message[:150]}")
     print(f"{events.counts['calls']} calls of {len(check.calls)} ops were compared")
 
 
@@ -85,7 +89,7 @@ if __name__ == "__main__":
     parser.add_argument("steps", type=int, nargs="?", default=200)
     for name, default in {
         **{"device": "cpu", "dtype": "float32", "reference-device": "", "reference-python": ""},
-        **{"model": "resnet50", "batch": 2, "side": 64},
+        **{"model": "resnet50", "batch": 2, "side": 64, "part": 0, "parts": 1},
     }.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     arguments = parser.parse_args()

@@ -184,6 +184,7 @@ GraphState GraphRoute::measured(const GraphState& state) {
   if (users_graph_ && !is_heavy(*users_graph_)) next.users = with_ranges(state);
   if (session_.compiler() == nullptr) return next;
   session_.environment();
+  if (!is_heavy(state.failing.test_case)) session_.keep_spare_workers();
   auto [symptom, kernel, same] = measure(state.failing, rarest_, check_.target, session_.checker());
   next.failing.symptom = symptom;
   next.kernel = kernel;

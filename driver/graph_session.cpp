@@ -78,6 +78,7 @@ Oracle& GraphSession::start_compiler_oracle(const Graph& graph, ServerPool::Capa
   workers_.server().greeting(workers_.stop());
   CompilerOracle& oracle = start(compiler_oracle_, workers_.server());
   oracle.set_memory(capacity.bytes);
+  if (options.explain && capacity.jobs > 1) spare_workers_ = capacity.spare_workers;
   oracle.start_workers(capacity.jobs);
   // An explanation tries the CPU, whose compiler takes longer to start than all other trials.
   if (options.explain && capacity.jobs >= kLeastJobsToSpare && device_of(graph) != "cpu" &&
@@ -89,6 +90,10 @@ Oracle& GraphSession::start_compiler_oracle(const Graph& graph, ServerPool::Capa
 
 void GraphSession::end_workers() {
   if (compiler_oracle_) compiler_oracle_->end_workers();
+}
+
+void GraphSession::keep_spare_workers() {
+  if (compiler_oracle_) compiler_oracle_->keep_spares(spare_workers_);
 }
 
 void GraphSession::anticipate(const Failing& likely, const Target& target,

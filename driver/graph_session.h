@@ -24,6 +24,9 @@ class GraphSession {
   /// Before a phase that has workers of its own, since on a GPU each idle one holds a context.
   void end_workers();
 
+  /// For the culprit's steps, each of which would otherwise wait for a new CUDA context.
+  void keep_spare_workers();
+
   /// With more than one job, starts the slow work that follows the search, for a likely result.
   void anticipate(const Failing& likely, const Target& target, const ReproducerStyle& style);
   /// Throws Error if the run cannot be isolated.
@@ -42,6 +45,7 @@ class GraphSession {
   std::optional<CompilerOracle> cpu_oracle_;  // Beside that of a GPU.
   std::optional<CompilerOracle> compiler_oracle_;
   std::optional<FileOracle> own_oracle_;
+  int spare_workers_ = 0;
   std::optional<GraphChecker> checker_;
   /// They are waited for, since a process that is killed can leave half a binary in the cache.
   std::map<std::string, std::future<Outcome>> fresh_runs_;

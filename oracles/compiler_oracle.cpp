@@ -119,7 +119,24 @@ CompilerOracle::CompilerOracle(const Workspace& workspace, ForkServer& server,
                                const fs::path& setup, const Isolation& isolation)
     : workspace_(workspace),
       start_worker_([&server, setup, isolation] { return server.start_worker(setup, isolation); }),
-      pool_(start_worker_) {}
+      pool_(start_worker_),
+      spares_(start_worker_) {}
+
+void CompilerOracle::keep_spares(int count) {
+  if (count > 0 && !keeps_spares_.exchange(true)) spares_.start_ahead(count);
+}
+
+void CompilerOracle::end_workers() {
+  keeps_spares_ = false;
+  pool_.clear();
+  spares_.clear();
+}
+
+std::unique_ptr<Worker> CompilerOracle::new_worker() {
+  auto worker = spares_.take();
+  if (keeps_spares_) spares_.start_ahead(1);
+  return worker;
+}
 
 void CompilerOracle::write_file(const Graph& graph, Target target, const std::string& function,
                                 const fs::path& file, const std::stop_token& stop) {
@@ -137,14 +154,14 @@ Inspection CompilerOracle::inspect(const Graph& graph, const Target& target, con
   request.file = folder;
   request.other_code = other_code;
   const MemoryBudget::Lease lease(budget_, bytes_to_check(graph), stop);
-  Reply reply = start_worker_()->ask(request, timeout_, stop);
+  Reply reply = new_worker()->ask(request, timeout_, stop);
   // A launch that ends the worker has left what was known before it.
   if (!fs::exists(folder / "inspection.json")) std::move(reply).required();
   return Json::parse(read_file(folder / "inspection.json"));
 }
 
 Outcome CompilerOracle::run_script(const ScriptRequest& request, const std::stop_token& stop) {
-  const Reply reply = start_worker_()->ask(request, timeout_, stop);
+  const Reply reply = new_worker()->ask(request, timeout_, stop);
   if (reply.end != End::answered) return outcome_without_answer(reply);
   if (const std::string said = reply.message.value("sanitizer", ""); !said.empty()) {
     return failure(Symptom::of_crash(kExitOfSanitizer, said), 0);

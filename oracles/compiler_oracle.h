@@ -24,7 +24,9 @@ class CompilerOracle : public Oracle, public Inspector {
   void set_memory(int64_t bytes) { budget_.resize(bytes); }
   void leave_cpu_to(Oracle& other) { for_cpu_ = &other; }
   void start_workers(int count) { pool_.start_ahead(count); }
-  void end_workers() { pool_.clear(); }
+  /// From now on that many are kept ready for the tasks that need a new worker.
+  void keep_spares(int count);
+  void end_workers();
 
   Outcome check(const Graph& graph, const Target& target, const std::stop_token& stop) override;
   /// Writes the bytes that a function of the backend's file gives for the graph. Throws Error.
@@ -41,9 +43,13 @@ class CompilerOracle : public Oracle, public Inspector {
   Json ask(const std::string& task, Json request, const std::stop_token& stop);
 
  private:
+  std::unique_ptr<Worker> new_worker();
+
   const Workspace& workspace_;
   WorkerPool::Start start_worker_;
   WorkerPool pool_;
+  WorkerPool spares_;
+  std::atomic<bool> keeps_spares_ = false;
   MemoryBudget budget_;
   Oracle* for_cpu_ = nullptr;
   std::atomic<int> running_checks_ = 0;

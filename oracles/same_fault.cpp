@@ -40,6 +40,13 @@ bool is_any(const Symptom& symptom, std::initializer_list<Kind> kinds) {
   return std::ranges::count(kinds, symptom.kind) > 0;
 }
 
+/// A stray read gives a wrong number or ends the run, by what lies there. The words are CUDA's.
+bool is_stray_read(const Symptom& wanted, const Symptom& found) {
+  return is_any(wanted, {Kind::value, Kind::gradient, Kind::nondeterministic}) &&
+         !wanted.is_rounding && found.raised &&
+         contains(found.raised->text, "illegal memory access");
+}
+
 bool graph_shows(const Symptom& wanted, const Symptom& found) {
   switch (wanted.kind) {
     case Kind::crash:
@@ -73,10 +80,11 @@ bool same_fault(const Symptom& wanted, const Symptom& found, Precision precision
       return wanted.kind == Kind::nondeterministic ? is_any(found, {Kind::value, Kind::mutation})
                                                    : is_alike;
     case Precision::by_ending:
-      return ends_program(wanted.kind) ? is_alike && wanted.exit == found.exit
-                                       : found.raised && found.raised->is_check;
+      return ends_program(wanted.kind)
+                 ? is_alike && wanted.exit == found.exit
+                 : (found.raised && found.raised->is_check) || is_stray_read(wanted, found);
     default:
-      return !wanted.raised && !found.raised;
+      return (!wanted.raised && !found.raised) || is_stray_read(wanted, found);
   }
 }
 

@@ -122,6 +122,7 @@ Json describe_culprit(const Culprit& culprit, const std::optional<Graph>& graph)
           {"right_with", or_null(culprit.right_with)},
           {"diff", culprit.diff},
           {"builds", culprit.builds},
+          {"seconds", culprit.seconds},
           {"sanitizer", or_null(culprit.sanitizer_says)}};
 }
 

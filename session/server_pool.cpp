@@ -55,7 +55,9 @@ ServerPool::Capacity ServerPool::capacity(const std::string& device, const std::
   const int64_t affordable = std::min({kMostJobs, host.cores, host.free_bytes / kHostBytesPerJob,
                                        (free / (per_worker + bytes_per_job)) - (gpu ? 1 : 0)});
   const int jobs = wanted > 0 ? wanted : static_cast<int>(std::max<int64_t>(affordable, 1));
-  return {jobs, free - (jobs * per_worker)};
+  const int64_t room = std::min(host.free_bytes / kHostBytesPerJob, free / per_worker) / 2;
+  const auto spares = gpu ? std::clamp<int64_t>(room - jobs, 0, (jobs + 1) / 2) : 0;
+  return {jobs, free - (jobs * per_worker), static_cast<int>(spares)};
 }
 
 }  // namespace torch_reduce

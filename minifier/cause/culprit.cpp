@@ -8,6 +8,7 @@
 #include "graph/python/printer.h"
 #include "minifier/cause/toolchain.h"
 #include "support/error.h"
+#include "support/process.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -253,7 +254,10 @@ std::optional<Culprit> culprit_of_stage(const Explanation& explanation) {
 
 Culprit find_culprit(const Graph& graph, Culprit known, Experiment& experiment,
                      const KernelProbe& probe) {
-  return Search(graph, std::move(known), experiment, probe).run();
+  const auto start = Clock::now();
+  Culprit culprit = Search(graph, std::move(known), experiment, probe).run();
+  culprit.seconds = Seconds(Clock::now() - start).count();
+  return culprit;
 }
 
 }  // namespace torch_reduce

@@ -93,6 +93,7 @@ struct Culprit {
   std::string diff;           ///< From the wrong kernels to the nearest right ones.
   std::vector<Trial> builds;  ///< Of the kernel, in other ways.
   std::string sanitizer_says;
+  double seconds = 0;  ///< That the search below the stage took.
 };
 
 struct Explanation {

@@ -65,6 +65,7 @@ class OpCall(Replays):
         self.holes = [i for i, leaf in enumerate(self.leaves) if isinstance(leaf, Tensor)]
         self.real = [self.leaves[i] for i in self.holes]
         self.subject_is_cuda = any(x.is_cuda for x in self.real)
+        self.is_half = any(x.is_floating_point() and x.element_size() == 2 for x in self.real)
         self.device, self.inputs = device, copies_on(device, self.real)
         if device:
             place = torch.device(device)
@@ -96,6 +97,9 @@ class OpCall(Replays):
 
     def results_of(self, result: Any, inputs: list[Tensor]) -> Results:
         outputs = defined_results(self.op, self.named, result)
+        # A GPU rounds the partial sums for a norm's float32 weights to the dtype of its input.
+        if self.is_half and self.subject_is_cuda and "norm_backward" in aten_name(self.op):
+            outputs = [x.bfloat16() if x.dtype == torch.float32 else x for x in outputs]
         results = {output_key(i, len(outputs)): x for i, x in enumerate(outputs)}
         if not outputs or not self.op._schema.is_mutable:
             for position, name in self.written.items():
@@ -123,7 +127,6 @@ class OpCall(Replays):
     def judged(self, reference: Results, result: Any, tolerance: Any) -> Judgement:
         """Right after the real call."""
         real = self.results_of(result, self.real)
-        is_half = any(x.is_floating_point() and x.element_size() == 2 for x in self.real)
         return Judge.between(reference, [real], self.outside, tolerance=tolerance).judge(
-            self, Circumstances([aten_name(self.op)], is_half)
+            self, Circumstances([aten_name(self.op)], self.is_half)
         )

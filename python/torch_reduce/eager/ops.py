@@ -22,6 +22,7 @@ ONLY_FIRST_RESULT = {
     *("_embedding_bag", "_embedding_bag_forward_only", "_ctc_loss", "mkldnn_rnn_layer"),
     *("nll_loss_forward", "nll_loss2d_forward", "multilabel_margin_loss_forward"),
     *("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training"),
+    *("native_layer_norm", "native_group_norm", "_fused_rms_norm", "_weight_norm_interface"),
     *("_batch_norm_with_update", "_scaled_dot_product_flash_attention_for_cpu"),
     *("_linalg_det", "_linalg_solve_ex", "_linalg_eigh", "linalg_eigh", "linalg_lstsq"),
 }

@@ -212,7 +212,7 @@ class Jittered(TorchDispatchMode):
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.units, self.is_for_cuda = units, is_for_cuda
-        self.jitter = Jitter(sample)
+        self.jitter, self.truncates = Jitter(sample), sample == 0
         self.only_moves = only_moves
         self.tf32 = tf32_ops()
         self.moved: weakref.WeakSet[Any] = weakref.WeakSet()  # Storages.
@@ -272,6 +272,11 @@ class Jittered(TorchDispatchMode):
         uses_tf32 = may_use_tf32 and (value.is_cuda or self.is_for_cuda)
         if all(x.untyped_storage() in self.moved for x in floats) and not uses_tf32:
             return value
+        # Tensor cores may cut the bits off, so that the errors of a sum all lean one way.
+        if uses_tf32 and self.truncates and is_dense_float(value) and value.dtype == torch.float32:
+            cut = value.clone()
+            cut.data.view(torch.int32).bitwise_and_(-TF32_JITTER)
+            return cut
         return self.jitter.moved(value, units_for(value.dtype, tf32=uses_tf32))
 
 

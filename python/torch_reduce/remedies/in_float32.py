@@ -5,7 +5,6 @@ import torch
 
 def in_float32(model: Any, *names: str) -> Any:
     """Has those modules compute in float32. Their weights keep their dtype."""
-    halves = torch.float16, torch.bfloat16
 
     def cast(x: Any, old: Any, new: torch.dtype) -> Any:
         if type(x) in (tuple, list):
@@ -16,6 +15,7 @@ def in_float32(model: Any, *names: str) -> Any:
 
     class Widening(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            halves = torch.float16, torch.bfloat16
             kwargs = {k: cast(x, halves, torch.float32) for k, x in (kwargs or {}).items()}
             op = torch.Tensor.float if op in (torch.Tensor.half, torch.Tensor.bfloat16) else op
             with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):

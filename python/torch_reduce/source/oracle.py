@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ..judging.fault import Fault, users_tolerance
@@ -137,29 +136,15 @@ class Oracle:
             return answer
         return RunResult("mismatch", fault=finding.fault, lines=finding.lines)
 
-    def obstacle_on_cpu(self, text: str) -> RunResult | None:
-        """A match for a run that ends well, and None for one that tells nothing."""
+    def runs_on_cpu(self, text: str) -> bool | None:
+        """With compilation off. None if it names no GPU, or takes long."""
         if not (moved := on_cpu(text)):
             return None
         with self.runner.run(Job(Mode.PLAIN, moved, hides_gpus=True), self.libraries(text)) as run:
-            return (plain_obstacle(run) or RunResult("match")) if run.first("ended") else None
-
-    @property
-    def screening_mark(self) -> Path:
-        """It exists while the best program of a GPU also runs on the CPU."""
-        return Path(self.runner.setting.shared, "screens-on-cpu")
-
-    def note_best(self, text: str) -> None:
-        if (result := self.obstacle_on_cpu(text)) and result.verdict == "match":
-            self.screening_mark.touch()
-        else:
-            self.screening_mark.unlink(missing_ok=True)
+            return plain_obstacle(run) is None if run.first("ended") else None
 
     def check(self, text: str, *, checks_itself: bool) -> RunResult:
-        """An invalid candidate costs no compile, and if the CPU can tell, no CUDA context."""
-        screens = not checks_itself and self.screening_mark.exists()
-        if screens and (result := self.obstacle_on_cpu(text)) and result.verdict == "invalid":
-            return result
+        """An invalid candidate costs no compile."""
         is_marked = bool(observations(ast.parse(text)))
         libraries = self.libraries(text)
         with self.runner.run(Job(Mode.PLAIN, text), libraries) as plain:

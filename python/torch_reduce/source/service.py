@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import collections
 import contextlib
+import functools
 import hashlib
 import importlib.metadata
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Callable, TypedDict
 
 from ..common.errors import Raised, Unusable, summary
 from ..judging.fault import Kind
@@ -53,6 +54,7 @@ class Service:
         self.folder = folder
         self.oracle: Oracle
         self.program = PassContext("")
+        self.runs_on_cpu: Callable[[], bool | None] = lambda: None
         self.listed: list[Edit] = []
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +67,7 @@ class Service:
     def _context(self, text: str, fault: Symptom, lines: list[int]) -> PassContext:
         if text != self.program.text:
             self.program = PassContext(text, lambda: self.oracle.record(text))
-            self.oracle.note_best(text)
+            self.runs_on_cpu = functools.cache(lambda: self.oracle.runs_on_cpu(text))
         self.program.fault_lines, self.program.is_gradient = lines, fault["kind"] == "gradient"
         return self.program
 
@@ -124,7 +126,10 @@ class Service:
             text = self.program.apply(self.listed[index])
         except Exception as error:  # Any other kind would end this worker, and the list with it.
             raise Unusable(summary(error), "tool") from error
-        return Source.of(text) if text else None
+        # On a GPU, even an invalid candidate would cost a CUDA context.
+        if not text or (self.runs_on_cpu() and self.oracle.runs_on_cpu(text) is False):
+            return None
+        return Source.of(text)
 
     def check(self, text: str, checks_itself: bool) -> RunResult:
         return self.oracle.check(text, checks_itself=checks_itself)

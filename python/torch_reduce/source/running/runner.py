@@ -23,7 +23,7 @@ from .job import SCRIPT, Job, Mode, Setting
 from .preloading import Preloader
 
 LAUNCHER = Path(__file__).parents[2] / "launch.py"
-SECONDS_WITHOUT_GPUS = 1  # After that, a CUDA context is the cheaper.
+SECONDS_WITHOUT_GPUS = 0.5  # After that, a CUDA context is the cheaper.
 READ_ON_IMPORT = ("TORCH", "PYTORCH", "TRITON", "OMP", "MKL", "ATEN", "CUDA")
 
 
