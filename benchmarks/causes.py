@@ -111,7 +111,7 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
 def check(file: Path) -> tuple[str, list[bool | None], list[bool]]:
     """A report, whether each condition holds, and whether a kernel is named where one is due."""
     result, folder = json.loads(file.read_text()), file.parents[1]
-    if result["verdict"] != "mismatch" or result["status"] != "finished":
+    if result["verdict"] != "mismatch" or not (result["stages"] or result["status"] == "finished"):
         return f"{folder.name}: unfinished", [], []
     conditions = [each["when"] for each in result["conditions"] if each["when"]]
     os.chdir(folder)

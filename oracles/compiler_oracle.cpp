@@ -119,8 +119,8 @@ CompilerOracle::CompilerOracle(const Workspace& workspace, ForkServer& server,
                                const fs::path& setup, const Isolation& isolation)
     : workspace_(workspace),
       start_worker_([&server, setup, isolation] { return server.start_worker(setup, isolation); }),
-      pool_(start_worker_),
-      spares_(start_worker_) {}
+      spares_(start_worker_),
+      pool_([this] { return new_worker(); }) {}
 
 void CompilerOracle::keep_spares(int count) {
   if (count > 0 && !keeps_spares_.exchange(true)) spares_.start_ahead(count);

@@ -47,9 +47,9 @@ class CompilerOracle : public Oracle, public Inspector {
 
   const Workspace& workspace_;
   WorkerPool::Start start_worker_;
-  WorkerPool pool_;
   WorkerPool spares_;
   std::atomic<bool> keeps_spares_ = false;
+  WorkerPool pool_;
   MemoryBudget budget_;
   Oracle* for_cpu_ = nullptr;
   std::atomic<int> running_checks_ = 0;

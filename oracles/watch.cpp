@@ -27,8 +27,8 @@ TORCH_REDUCE_FIELDS(Conditions, compiles, backend, aligns_random, reseeds, says_
                     is_disturbed, jitter, retraces, refused)
 TORCH_REDUCE_FIELDS(OpReference, device, python)
 TORCH_REDUCE_FIELDS(WatchRequest, checks_graphs, rerun, op_reference, backend, setup, store,
-                    reference, captures, surveys, capture_at, max_calls, rtol, atol, profiles,
-                    times, timed, tells_passes, served)
+                    bytecode, reference, captures, surveys, capture_at, max_calls, rtol, atol,
+                    profiles, times, timed, tells_passes, served)
 
 namespace {
 

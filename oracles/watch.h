@@ -66,6 +66,7 @@ struct WatchRequest {
   std::string backend;                      ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
+  fs::path bytecode;
   fs::path reference;     ///< The exported program of a package that the program only loads.
   bool captures = false;  ///< Capture the graph that differs.
   bool surveys = false;   ///< Capture each graph's first call.

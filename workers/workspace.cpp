@@ -27,6 +27,7 @@ Environment Workspace::environment() const {
       {"OMP_WAIT_POLICY", "PASSIVE"},
       // A process that has not initialised CUDA can still fork.
       {"PYTORCH_NVML_BASED_CUDA_CHECK", "1"},
+      {"TORCH_REDUCE_BYTECODE", bytecode()},
       {"PYTHONWARNINGS", "ignore"},
   };
 }
@@ -36,6 +37,10 @@ Command Workspace::python_command(const std::string& python, const std::string& 
   Command command{{python, installation_.package / "launch.py", module}, environment()};
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   return command;
+}
+
+fs::path Workspace::bytecode() const {
+  return scratch() / "bytecode";
 }
 
 fs::path Workspace::isolator() const {

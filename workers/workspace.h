@@ -32,6 +32,8 @@ class Workspace {
   [[nodiscard]] fs::path isolator() const;
   /// Why that does not work on this machine; empty if it does. The first call tries it.
   [[nodiscard]] const std::string& obstacle_to_isolation() const;
+  /// For an interpreter that cannot keep PyTorch's own.
+  [[nodiscard]] fs::path bytecode() const;
 
  private:
   Installation installation_ = Installation::find();

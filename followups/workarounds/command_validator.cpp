@@ -123,6 +123,7 @@ class CommandValidator : public Validator {
             .backend = command_.backend,
             .setup = options.setup,
             .store = context_.workspace().store().folder(),
+            .bytecode = context_.workspace().bytecode(),
             .max_calls = command_.max_calls,
             .rtol = options.rtol,
             .atol = options.atol,

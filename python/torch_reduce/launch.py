@@ -5,6 +5,7 @@ test.
 """
 
 import importlib
+import os
 import sys
 import types
 from pathlib import Path
@@ -15,4 +16,6 @@ if __name__ == "__main__":
     package = types.ModuleType("torch_reduce")
     package.__path__ = [str(folder)]
     sys.modules["torch_reduce"] = package
+    bytecode = importlib.import_module("torch_reduce.common.bytecode")
+    bytecode.keep_bytecode_in(os.environ.get("TORCH_REDUCE_BYTECODE", ""))
     importlib.import_module(f"torch_reduce.{sys.argv[1]}").main(*sys.argv[2:])

@@ -147,6 +147,8 @@ def test_tf32_of_the_device_under_test_is_allowed_for_on_the_reference(is_cuda):
     args += [False, [0, 0], 1]
     call = OpCall(aten.convolution.default, args, {}, "cpu", "")
     call.subject_is_cuda = is_cuda
-    rounded = [((x.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32) for x in args[:2]]
-    judgement = call.judged(call.results(call.run), call.run(*rounded), None)
-    assert (judgement.fault is None) == is_cuda
+    for half_unit in (0x1000, 0):  # Rounded, and cut off.
+        narrow = [((x.view(torch.int32) + half_unit) & ~0x1FFF).view(x.dtype) for x in args[:2]]
+        judgement = call.judged(call.results(call.run), call.run(*narrow), None)
+        assert (judgement.fault is None) == is_cuda
+    assert call.judged(call.results(call.run), call.run(*args[:2]) * 1.02, None).fault

@@ -11,9 +11,10 @@ from ..internals.core import storage_key, tree_flatten, tree_leaves, tree_unflat
 from ..judging.judge import Circumstances, Judge, Judgement
 from ..judging.references import NO_MODE, Change, Outside, Replays, with_memory_changed
 from ..judging.results import Key, Results, Section, output_key
-from ..judging.rounding import aten_name, written_parameters
+from ..judging.rounding import aten_name, tf32_ops, written_parameters
 from .ops import defined_results, named_arguments
 
+TF32_ERROR = 4e-3  # Four of its units, of an element's size plus the typical one.
 SOFTMAX_BACKWARDS = ("_softmax_backward_data", "_log_softmax_backward_data")
 
 
@@ -48,6 +49,18 @@ def copies_on(device: str, tensors: list[Tensor]) -> list[Tensor]:
     return [copies[id(x)] for x in tensors]
 
 
+def are_within_tf32(reference: Results, real: Results) -> bool:
+    """That spares the perturbed runs, which each such call would need."""
+
+    def is_within(expected: Tensor, actual: Tensor) -> bool:
+        if actual.dtype != torch.float32 or actual.shape != expected.shape:
+            return False
+        allowed = TF32_ERROR * (expected.abs() + expected.square().mean().sqrt())
+        return bool((((actual - expected).abs() <= allowed) & allowed.isfinite()).all())
+
+    return reference.keys() == real.keys() and all(is_within(reference[k], real[k]) for k in real)
+
+
 class Code(str):
     __repr__ = str.__str__
 
@@ -66,6 +79,9 @@ class OpCall(Replays):
         self.real = [self.leaves[i] for i in self.holes]
         self.subject_is_cuda = any(x.is_cuda for x in self.real)
         self.is_half = any(x.is_floating_point() and x.element_size() == 2 for x in self.real)
+        # A GPU's kernels round between the steps of a formula, too.
+        self.moves_inputs = self.is_half and self.subject_is_cuda
+        self.gpu = next((x.device for x in self.real if x.is_cuda), None)  # It judges far quicker.
         self.device, self.inputs = device, copies_on(device, self.real)
         if device:
             place = torch.device(device)
@@ -104,9 +120,8 @@ class OpCall(Replays):
         if not outputs or not self.op._schema.is_mutable:
             for position, name in self.written.items():
                 results[Key(Section.RESULT, name, len(results))] = inputs[position]
-        return {
-            key: x.detach().resolve_conj().to(self.device or x.device) for key, x in results.items()
-        }
+        place = self.gpu or self.device
+        return {key: x.detach().resolve_conj().to(place or x.device) for key, x in results.items()}
 
     def results(self, function: Callable[..., Any]) -> Results:
         inputs = copies_on("", self.inputs)
@@ -127,6 +142,9 @@ class OpCall(Replays):
     def judged(self, reference: Results, result: Any, tolerance: Any) -> Judgement:
         """Right after the real call."""
         real = self.results_of(result, self.real)
+        may_use_tf32 = self.subject_is_cuda and aten_name(self.op) in tf32_ops()
+        if may_use_tf32 and not tolerance and are_within_tf32(reference, real):
+            return Judgement()
         return Judge.between(reference, [real], self.outside, tolerance=tolerance).judge(
             self, Circumstances([aten_name(self.op)], self.is_half)
         )

@@ -40,10 +40,17 @@ from ..watch.global_state import is_capturing
 from ..watch.places import exception_fault, place_of, users_line
 from ..watch.watcher import Watcher
 from .call import OpCall
-from .ops import OF_THE_DTYPE, computes, defined_results, is_defined, named_arguments
+from .ops import (
+    OF_THE_DTYPE,
+    READ_WHAT_ITS_DEVICE_SAVED,
+    computes,
+    defined_results,
+    is_defined,
+    named_arguments,
+)
 
-# Later calls of a kind are compared while that has taken no more than this of the time since.
-SHARE_FOR_SAMPLES, SECONDS_FOR_SAMPLES = 0.25, 2.0
+# Later calls of a kind are compared while that has taken no more than this of the program's time.
+SHARE_FOR_SAMPLES, SECONDS_FOR_SAMPLES = 0.15, 2.0
 CALLS_IN_A_ROW = 8  # After these, the gaps between the samples of a kind grow.
 ALIGNMENT = 16
 
@@ -96,7 +103,8 @@ class OpCheck(TorchDispatchMode):
         self.calls: collections.Counter[Any] = collections.Counter()  # By op.
         self.kinds: collections.Counter[Any] = collections.Counter()
         self.due: dict[Any, int] = {}  # By kind, the call that is to be compared next.
-        self.start, self.sampling_seconds = time.monotonic(), 0.0
+        self.costs: dict[Any, float] = {}  # By kind, the seconds of its latest comparison.
+        self.start, self.own_seconds, self.sampling_seconds = time.monotonic(), 0.0, 0.0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -112,16 +120,24 @@ class OpCheck(TorchDispatchMode):
         self.calls[func] += 1
         self.events.counts["op_calls"] += 1
         kind = func, form_of((args, *kwargs.items()), {})
-        self.kinds[kind] += 1
-        is_new, now = self.kinds[kind] == 1, time.monotonic()
-        allowed = SECONDS_FOR_SAMPLES + SHARE_FOR_SAMPLES * (now - self.start)
-        if not is_new and (self.kinds[kind] < self.due[kind] or self.sampling_seconds > allowed):
+        count = self.kinds[kind] = self.kinds[kind] + 1
+        now = time.monotonic()
+        if count > 1 and (count < self.due[kind] or self.costs[kind] > self.seconds_left(now)):
             return func(*args, **kwargs)
-        self.due[kind] = self.kinds[kind] + 1 + self.kinds[kind] // CALLS_IN_A_ROW
+        self.due[kind] = count + 1 + count // CALLS_IN_A_ROW
+        self.costs[kind] = 0
         try:
-            return self.checked(func, args, kwargs, is_new=is_new)
+            return self.checked(func, args, kwargs, is_new=count == 1)
         finally:
-            self.sampling_seconds += 0 if is_new else time.monotonic() - now
+            seconds = time.monotonic() - now
+            # The very first also waits for the reference to start.
+            self.costs[kind] = seconds if self.own_seconds else 0
+            self.own_seconds += seconds
+            self.sampling_seconds += seconds if count > 1 else 0
+
+    def seconds_left(self, now: float) -> float:
+        programs_own = now - self.start - self.own_seconds
+        return SECONDS_FOR_SAMPLES + SHARE_FOR_SAMPLES * programs_own - self.sampling_seconds
 
     def is_under_test(self, op: Any, args: Any, kwargs: dict[str, Any]) -> bool:
         tensors = [x for each in args for x in (each if type(each) is list else [each])]
@@ -166,6 +182,7 @@ class OpCheck(TorchDispatchMode):
                 return None
         except (RuntimeError, IndexError):  # The real call will raise too.
             return None
+        is_plain &= not self.device or aten_name(op) not in READ_WHAT_ITS_DEVICE_SAVED
         call = OpCall(op, args, kwargs, self.device, self.outside) if is_plain else None
         reference = self.reference(call) if call else None
         if reference is None and self.watcher.is_news("no reference", op):

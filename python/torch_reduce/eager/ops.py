@@ -26,6 +26,10 @@ ONLY_FIRST_RESULT = {
     *("_batch_norm_with_update", "_scaled_dot_product_flash_attention_for_cpu"),
     *("_linalg_det", "_linalg_solve_ex", "_linalg_eigh", "linalg_eigh", "linalg_lstsq"),
 }
+# Another device's kernel would misread that.
+READ_WHAT_ITS_DEVICE_SAVED = {
+    *("log_sigmoid_backward", "_efficient_attention_backward", "_flash_attention_backward"),
+}
 # Signs, pivots and orders are free in these, or values that come from NaN and the unwritten.
 NOT_UNIQUE = {
     *("_linalg_svd", "linalg_svd", "svd", "linalg_eig", "_linalg_eigvals", "linalg_eigvals"),

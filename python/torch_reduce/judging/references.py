@@ -77,6 +77,7 @@ class Replays(References, abc.ABC):
     autocast: torch.dtype | None = None
     outside: Outside = ""
     subject_is_cuda = False  # It may then use TF32, wherever these runs are.
+    moves_inputs = False  # In each perturbed run, even for a pointwise op.
 
     def __init__(self) -> None:
         self.only_moves: dict[Any, bool] = {}
@@ -103,7 +104,8 @@ class Replays(References, abc.ABC):
         move = functools.partial(moved_input, Jitter(number), autocast=self.autocast)
         mode = Jittered(number, self.only_moves, is_for_cuda=self.subject_is_cuda)
         # Float64 does not round a number such as the 0.1 in `x % 0.1`.
-        if results := self.attempt(mode, Change(move) if self.outside == "float64" else None):
+        moves_inputs = self.moves_inputs or self.outside == "float64"
+        if results := self.attempt(mode, Change(move) if moves_inputs else None):
             return Sample(results, is_rough=False)
         results = self.attempt(NO_MODE, Change(move))
         used = "jittered inputs" if results else "float64 and repeated runs"

@@ -55,6 +55,7 @@ class Request:
     backend: str = ""  # Takes the place of the program's own.
     setup: str = ""
     store: str = ""  # For the tensors of captures.
+    bytecode: str = ""  # For an interpreter that cannot keep PyTorch's own.
     reference: str = ""  # The exported program of a package that the program only loads.
     captures: bool = False  # Capture the graph that differs.
     surveys: bool = False  # Capture each graph's first call, also if nothing differs.

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any, Callable
 
+from ..common.bytecode import keep_bytecode_in
 from ..common.imports import after_import
 from ..reruns.conditions import Conditions
 from . import patched
@@ -97,6 +98,7 @@ def start_in(folder: Path) -> None:
     if "TORCH_REDUCE_UNWATCHED" in os.environ:  # It is the op check's reference.
         return
     request = Request(**json.loads((folder / "request.json").read_text()))
+    keep_bytecode_in(request.bytecode)
     if request.served:
         patched.restart_if_script_is_among(request.served)
         patched.serve(request.served)
