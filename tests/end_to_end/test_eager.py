@@ -1,11 +1,12 @@
 """The op check."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import FAULTS, command, old_python, refusal, result_of, run_python, save
+from helpers import FAULTS, ROOT, command, old_python, refusal, result_of, run_python, save
 
 from torch_reduce.eager.call import OpCall, copies_on
 from torch_reduce.eager.ops import is_defined, named_arguments
@@ -66,6 +67,33 @@ def test_a_crash_is_put_down_to_its_op():
     result = result_of("check", training(), *FLOAT64, "--setup", "planted.py", status=1)
     assert result["symptom"]["kind"] == "crash"
     assert "tanh_backward" in result["location"]["function"]
+
+
+def test_a_thread_is_checked_too():
+    Path("planted.py").write_text(PLANTED.format("right * (1 if y.itemsize == 8 else 1.01)"))
+    start = "import runpy, threading\nthreading.Thread(target=runpy.run_path, args=[{!r}]).start()"
+    Path("threaded.py").write_text(start.format(training()))
+    result = result_of("check", "threaded.py", *FLOAT64, "--setup", "planted.py", status=1)
+    assert "tanh_backward" in result["location"]["function"]
+
+
+def test_zeros_that_have_no_memory_are_not_read():
+    program = "import torch\nx = torch.randn(4, requires_grad=True)\nx.sgn().sum().backward()\n"
+    Path("sign.py").write_text(program)
+    assert result_of("check", "sign.py", "--reference-python", sys.executable)["verdict"] == "match"
+
+
+def test_a_real_fault_gets_a_patch_that_holds_in_a_plain_run():
+    shutil.copy(ROOT / "benchmarks/corpus/eager/adaptive_pool3d_bfloat16.py", "pool.py")
+    result = result_of("pool.py", *FLOAT64)
+    assert result["verified"] and result["after"]["ops"] == 1
+    assert result["ways_out"][0]["proven_on"] == "command"
+    mean = "print(torch.nn.AdaptiveAvgPool3d(1)(torch.ones(1, 16, 16, 16).bfloat16()).item())"
+    for is_patched in (False, True):
+        Path("probe.py").write_text(Path("pool.py").read_text() + mean)
+        assert (run_python("probe.py").stdout.split()[-1] == "1.0") == is_patched
+        if not is_patched:
+            command("-p1", "-i", "reduced/workaround.patch", program="patch")
 
 
 def test_the_programs_own_error_is_no_fault():

@@ -15,6 +15,7 @@ WITHOUT_VALUES = {
     *ALLOCATORS,
     *("resize_", "resize_as_", "set_", "lift_fresh", "_unsafe_view", "_reshape_alias"),
     *("record_stream", "_pin_memory", "unsafe_split", "unsafe_chunk", "unsafe_split_with_sizes"),
+    "_efficientzerotensor",
 }
 # The other results are positions among ties, or what one device keeps for its own backward.
 ONLY_FIRST_RESULT = {
@@ -27,9 +28,7 @@ ONLY_FIRST_RESULT = {
     *("_linalg_det", "_linalg_solve_ex", "_linalg_eigh", "linalg_eigh", "linalg_lstsq"),
 }
 # Another device's kernel would misread that.
-READ_WHAT_ITS_DEVICE_SAVED = {
-    *("log_sigmoid_backward", "_efficient_attention_backward", "_flash_attention_backward"),
-}
+READ_WHAT_ITS_DEVICE_SAVED = {"log_sigmoid_backward"}
 # Signs, pivots and orders are free in these, or values that come from NaN and the unwritten.
 NOT_UNIQUE = {
     *("_linalg_svd", "linalg_svd", "svd", "linalg_eig", "_linalg_eigvals", "linalg_eigvals"),
