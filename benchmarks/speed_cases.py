@@ -16,7 +16,11 @@ import make  # noqa: E402
 LARGE = {"resnet50": models.resnet50, "gpt2": models.gpt2_with_one_erf}
 HOSTS = ("mlp", "resnet", "transformer")
 CASES = [
-    *(f"{case}:{host}" for case in ("vector_tail", "distant_pair") for host in HOSTS),
+    *(
+        f"{case}:{host}"
+        for case in ("vector_tail", "distant_pair", "size_threshold")
+        for host in HOSTS
+    ),
     "wrong_relu:resnet50",
     "wrong_erf:gpt2",
 ]

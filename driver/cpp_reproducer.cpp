@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "report/reproducer.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -19,11 +20,11 @@ constexpr int kExitOfDifference = 1;
 constexpr int kExitOfException = 2;
 
 /// The default `rtol` and `atol` of torch.testing.assert_close, which repro.py has.
-std::pair<double, double> default_tolerance(const std::string& dtype) {
-  static const std::map<std::string, std::pair<double, double>> of_floats = {
+Tolerance default_tolerance(const std::string& dtype) {
+  static const std::map<std::string, Tolerance> of_floats = {
       {"float16", {1e-3, 1e-5}}, {"bfloat16", {1.6e-2, 1e-5}},  {"float32", {1.3e-6, 1e-5}},
       {"float64", {1e-7, 1e-7}}, {"complex64", {1.3e-6, 1e-5}}, {"complex128", {1e-7, 1e-7}}};
-  return of_floats.contains(dtype) ? of_floats.at(dtype) : std::pair{0.0, 0.0};
+  return of_floats.contains(dtype) ? of_floats.at(dtype) : Tolerance{};
 }
 
 bool shows(const Finished& run, const Symptom& symptom) {
@@ -42,14 +43,9 @@ std::string cpp_reproducer(const Failing& failing, const Target& target,
     return std::ranges::count(graph.settings, Setting{Setting::Scope::argument, name, value}) > 0;
   };
   const int position = symptom.difference ? symptom.difference->position : 0;
-  auto [rtol, atol] = default_tolerance(graph.type(graph.outputs.at(position)).dtype);
-  if (target.has_tolerance()) {
-    rtol = target.rtol.value_or(0);
-    atol = target.atol.value_or(0);
-  } else if (symptom.difference && symptom.difference->atol) {
-    rtol = 0;
-    atol = *symptom.difference->atol;
-  }
+  const auto [rtol, atol] =
+      tolerance_for(symptom, target)
+          .value_or(default_tolerance(graph.type(graph.outputs.at(position)).dtype));
   return installation.render(
       "repro.cpp.mustache",
       {{"freeze", has("freeze", "True")},
@@ -62,8 +58,8 @@ std::string cpp_reproducer(const Failing& failing, const Target& target,
        {"runs", std::to_string(kRunsToOptimise + runs_to_show(symptom))},
        {"seed", std::to_string(graph.seed)},
        {"compares", !ends_program(symptom.kind)},
-       {"rtol", fmt::format("{:g}", rtol)},
-       {"atol", fmt::format("{:.2g}", atol)}});
+       {"rtol", fmt::to_string(rtol)},
+       {"atol", fmt::to_string(atol)}});
 }
 
 void require_failure_in_cpp(const std::string& text, const Symptom& symptom, const fs::path& folder,

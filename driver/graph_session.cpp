@@ -68,10 +68,11 @@ Oracle& GraphSession::start_own_oracle() {
   return own_oracle_.emplace(context_.workspace(), write, still_fails);
 }
 
-Oracle& GraphSession::start_compiler_oracle(const Graph& graph, ServerPool::Capacity capacity) {
+Oracle& GraphSession::start_compiler_oracle(const Graph& graph,
+                                            const ServerPool::Capacity& capacity) {
   const Options& options = context_.options;
   const auto start = [&](std::optional<CompilerOracle>& oracle, ForkServer& server) -> auto& {
-    oracle.emplace(context_.workspace(), server, options.setup, workers_.isolation())
+    oracle.emplace(context_.workspace(), server, options.setup, workers_.isolation(), capacity.gpus)
         .set_timeout(timeout_of(options));
     return *oracle;
   };

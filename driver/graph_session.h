@@ -35,7 +35,7 @@ class GraphSession {
 
  private:
   Oracle& start_own_oracle();
-  Oracle& start_compiler_oracle(const Graph& graph, ServerPool::Capacity capacity);
+  Oracle& start_compiler_oracle(const Graph& graph, const ServerPool::Capacity& capacity);
   std::future<Outcome>& begin_run(const Failing& failing, const Target& target,
                                   const ReproducerStyle& style);
 

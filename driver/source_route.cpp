@@ -45,7 +45,7 @@ SourceState SourceRoute::first() try {
       names_backend(options) && Backend::named(options.backend).companion.empty();
   const auto [sources, lines] = session_.oracle().ask(
       question::Gather{command_.words, place.test, replaces_backend ? options.backend : "",
-                       place.call, options.max_calls > 0, place.rank, place.ranks},
+                       place.call, place.rank, place.ranks},
       stop_);
   SourceState state{first_with_fault(sources, command_.fault.symptom, session_.oracle(), checker()),
                     lines};

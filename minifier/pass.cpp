@@ -22,6 +22,8 @@ std::span<const Pass> all_passes() {
       {"lists", passes::lists},
       {"bodies", passes::bodies, true},
       {"shapes", passes::shapes, true, /*thins_races=*/true},
+      // Not before the shapes, which can keep a rare element only of stored values.
+      {"large values", passes::large_values, true},
       {"dimensions", passes::dimensions, true},
       {"layouts", passes::layouts, true},
       {"effects", passes::effects, true},

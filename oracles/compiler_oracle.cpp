@@ -116,9 +116,13 @@ Outcome outcome_without_answer(const Reply& reply) {
 }
 
 CompilerOracle::CompilerOracle(const Workspace& workspace, ForkServer& server,
-                               const fs::path& setup, const Isolation& isolation)
+                               const fs::path& setup, const Isolation& isolation,
+                               std::vector<int> gpus)
     : workspace_(workspace),
-      start_worker_([&server, setup, isolation] { return server.start_worker(setup, isolation); }),
+      gpus_(std::move(gpus)),
+      start_worker_([this, &server, setup, isolation] {
+        return server.start_worker(setup, isolation, ForkServer::Use::compiles, gpus_.next());
+      }),
       spares_(start_worker_),
       pool_([this] { return new_worker(); }) {}
 

@@ -15,8 +15,9 @@ Outcome outcome_without_answer(const Reply& reply);
 /// Eager against compiled, or one device against another, in replaceable worker processes.
 class CompilerOracle : public Oracle, public Inspector {
  public:
+  /// Its workers are spread over the GPUs at those positions.
   CompilerOracle(const Workspace& workspace, ForkServer& server, const fs::path& setup,
-                 const Isolation& isolation);
+                 const Isolation& isolation, std::vector<int> gpus = {});
 
   /// The limit for compiling, and for each run.
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
@@ -46,6 +47,7 @@ class CompilerOracle : public Oracle, public Inspector {
   std::unique_ptr<Worker> new_worker();
 
   const Workspace& workspace_;
+  GpuRotation gpus_;
   WorkerPool::Start start_worker_;
   WorkerPool spares_;
   std::atomic<bool> keeps_spares_ = false;

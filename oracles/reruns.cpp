@@ -28,6 +28,7 @@ Watched Reruns::watch(const Conditions& conditions, const std::optional<Place>& 
                        .reference = first.reference,
                        .capture_at = capture_at,
                        .max_calls = first.max_calls};
+  request.bytecode = first.bytecode;
   if (conditions.compiles) request.served = first.served;
   const fs::path folder = folder_.path() / std::to_string(++count_);
   fs::create_directory(folder);

@@ -100,10 +100,9 @@ struct Gather {
   std::vector<std::string> words;
   std::string test, backend;
   int64_t calls = 0;
-  bool is_cut = false;
   int rank = 0, ranks = 1;
   TORCH_REDUCE_ANSWER(gather, Gathered)
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Gather, words, test, backend, calls, is_cut, rank, ranks)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Gather, words, test, backend, calls, rank, ranks)
 };
 
 /// The labels of one pass's edits.

@@ -39,12 +39,14 @@ SourceOracle::SourceOracle(const Workspace& workspace, ForkServer& server, Sourc
       cache_(server.greeting({}).environment.at("TMPDIR")),
       shared_(workspace.scratch()),
       setting_(std::move(setting)),
+      gpus_(setting_.gpus),
       plain_seconds_(setting_.seconds),
       pool_([this] { return start_worker(); }) {}
 
 std::unique_ptr<Worker> SourceOracle::start_worker() {
   // The worker itself imports the program's libraries, which may be the user's own.
-  return server_.start_worker(setting_.setup, setting_.isolation, ForkServer::Use::forks);
+  return server_.start_worker(setting_.setup, setting_.isolation, ForkServer::Use::forks,
+                              gpus_.next());
 }
 
 Json SourceOracle::request(const std::string& method, const Json& arguments) const {

@@ -18,8 +18,9 @@ struct SourceSetting {
   int64_t seed = 0;
   std::optional<double> rtol;
   std::optional<double> atol;
-  double seconds = 0;  ///< For one run.
-  int64_t memory = 0;  ///< Bytes, for one run.
+  double seconds = 0;     ///< For one run.
+  int64_t memory = 0;     ///< Bytes, for one run.
+  std::vector<int> gpus;  ///< The positions of those that the workers are spread over.
 };
 
 /// Runs Python programs in isolation, with and without compilation.
@@ -71,6 +72,7 @@ class SourceOracle {
   TemporaryFolder shared_;
   mutable std::mutex mutex_;
   SourceSetting setting_;
+  GpuRotation gpus_;
   double plain_seconds_;
   std::map<std::string, Trace> traces_;  // By the digest of a text.
   std::atomic<int64_t> compiled_runs_ = 0;

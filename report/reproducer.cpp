@@ -6,6 +6,7 @@
 
 #include "graph/dead_code.h"
 #include "graph/python/literal.h"
+#include "graph/tensor_data.h"
 #include "oracles/candidate_text.h"
 #include "report/run_folder.h"
 #include "support/json.h"
@@ -98,10 +99,8 @@ std::string assertion(const Symptom& symptom, const Target& target) {
   if (symptom.kind == Kind::metadata) return "assert actual == expected";
   if (!symptom.difference && symptom.kind != Kind::custom) return "";
   std::string options;
-  if (target.has_tolerance()) {
-    options = fmt::format(", rtol={}, atol={}", target.rtol.value_or(0), target.atol.value_or(0));
-  } else if (symptom.difference && symptom.difference->atol) {
-    options = fmt::format(", rtol=0, atol={:.2g}", *symptom.difference->atol);
+  if (const auto tolerance = tolerance_for(symptom, target)) {
+    options = fmt::format(", rtol={}, atol={}", tolerance->rtol, tolerance->atol);
   }
   if (symptom.difference && symptom.difference->has_nan) options += ", equal_nan=True";
   if (!target.reference_device.empty()) options += ", check_device=False";
@@ -136,6 +135,12 @@ std::string loading_statement(const std::vector<Base>& saved, const ReproducerSt
 }
 
 }  // namespace
+
+std::optional<Tolerance> tolerance_for(const Symptom& symptom, const Target& target) {
+  if (target.has_tolerance()) return Tolerance{target.rtol.value_or(0), target.atol.value_or(0)};
+  if (!symptom.difference || !symptom.difference->atol) return std::nullopt;
+  return Tolerance{.atol = with_digits(*symptom.difference->atol, 2)};
+}
 
 ReproducerText write_reproducer(const Failing& failing, const Target& target,
                                 const ReproducerStyle& style, const Workspace& workspace) {

@@ -24,6 +24,14 @@ struct ReproducerText {
   std::vector<Base> saved;  ///< What its data file must hold.
 };
 
+struct Tolerance {
+  double rtol = 0;
+  double atol = 0;
+};
+
+/// The user's, or else one that tells the fault from rounding. Nothing where the defaults do.
+std::optional<Tolerance> tolerance_for(const Symptom& symptom, const Target& target);
+
 /// A script that tests the symptom itself: it fails while the fault is there, and passes after.
 ReproducerText write_reproducer(const Failing& failing, const Target& target,
                                 const ReproducerStyle& style, const Workspace& workspace);

@@ -57,7 +57,9 @@ ServerPool::Capacity ServerPool::capacity(const std::string& device, const std::
   const int jobs = wanted > 0 ? wanted : static_cast<int>(std::max<int64_t>(affordable, 1));
   const int64_t room = std::min(host.free_bytes / kHostBytesPerJob, free / per_worker) / 2;
   const auto spares = gpu ? std::clamp<int64_t>(room - jobs, 0, (jobs + 1) / 2) : 0;
-  return {jobs, free - (jobs * per_worker), static_cast<int>(spares)};
+  return {jobs, free - (jobs * per_worker), static_cast<int>(spares),
+          // A user who names a GPU by its number means that one.
+          device == "cuda" ? stand_ins_for_first(gpus) : std::vector<int>()};
 }
 
 }  // namespace torch_reduce

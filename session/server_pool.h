@@ -27,6 +27,7 @@ class ServerPool {
     int jobs = 1;
     int64_t bytes = 0;      ///< What their workers leave on the device, for tensors.
     int spare_workers = 0;  ///< Idle ones that a GPU has ample room for.
+    std::vector<int> gpus;  ///< The positions of those that the workers are spread over.
   };
   /// With the `wanted` jobs, or if that is 0, as many as the cores and the memory allow that each
   /// hold that many bytes of tensors.

@@ -9,7 +9,8 @@ namespace {
 /// The program's tensors, their clones, and those in fp64.
 constexpr int64_t kBytesPerElement = 16;
 
-SourceSetting setting_for(const RunContext& context, const Surroundings& surroundings) {
+SourceSetting setting_for(const RunContext& context, const Surroundings& surroundings,
+                          const std::vector<int>& gpus) {
   const Options& options = context.options;
   return {.surroundings = surroundings,
           .isolation = Isolation::for_edits(context.workspace(), options.unconfined),
@@ -18,7 +19,8 @@ SourceSetting setting_for(const RunContext& context, const Surroundings& surroun
           .rtol = options.rtol,
           .atol = options.atol,
           .seconds = timeout_of(options).count(),
-          .memory = Resources::of_this_process().total_bytes / 4 * 3};
+          .memory = Resources::of_this_process().total_bytes / 4 * 3,
+          .gpus = gpus};
 }
 
 }  // namespace
@@ -26,12 +28,11 @@ SourceSetting setting_for(const RunContext& context, const Surroundings& surroun
 SourceSession::SourceSession(const RunContext& context, const InitialCheck& check,
                              const Surroundings& surroundings)
     : server_(context.servers.server_for(context.python(), check.device, context.monitor.stop())),
-      oracle_(context.workspace(), server_, setting_for(context, surroundings)),
+      capacity_(ServerPool::capacity(check.device, server_.greeting(context.monitor.stop()).gpus,
+                                     context.options.jobs, check.size.elements * kBytesPerElement)),
+      oracle_(context.workspace(), server_, setting_for(context, surroundings, capacity_.gpus)),
       checker_(
-          ServerPool::capacity(check.device, server_.greeting(context.monitor.stop()).gpus,
-                               context.options.jobs, check.size.elements * kBytesPerElement)
-              .jobs,
-          context.monitor.stop(),
+          capacity_.jobs, context.monitor.stop(),
           to_text(
               {server_.greeting(context.monitor.stop()).version, context.options.timeout,
                context.options.setup.empty() ? "" : digest(read_file(context.options.setup))})) {}

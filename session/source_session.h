@@ -26,6 +26,7 @@ class SourceSession {
 
  private:
   ForkServer& server_;
+  ServerPool::Capacity capacity_;
   SourceOracle oracle_;
   search::Checker checker_;  // Its threads use the oracle.
 };

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace torch_reduce {
 
@@ -11,7 +13,24 @@ struct Gpu {
   int64_t total_bytes = 0;
 };
 
+inline constexpr const char* kNvml = "libnvidia-ml.so.1";
+
 /// Asks NVML, which needs no CUDA context. All of its memory if NVML does not know it, as on ROCm.
-int64_t free_bytes_of(const Gpu& gpu, const char* library = "libnvidia-ml.so.1");
+int64_t free_bytes_of(const Gpu& gpu, const char* library = kNvml);
+
+/// The positions of the GPUs that can stand in for the first: itself, and those of its size that
+/// are known to be idle. Another kind of card would run other kernels.
+std::vector<int> stand_ins_for_first(const std::vector<Gpu>& gpus, const char* library = kNvml);
+
+/// Hands GPUs to new workers in turn, from any thread.
+class GpuRotation {
+ public:
+  explicit GpuRotation(std::vector<int> gpus) : gpus_(std::move(gpus)) {}
+  int next() { return gpus_.empty() ? 0 : gpus_[turn_++ % gpus_.size()]; }
+
+ private:
+  std::vector<int> gpus_;
+  std::atomic<size_t> turn_ = 0;
+};
 
 }  // namespace torch_reduce

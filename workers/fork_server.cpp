@@ -45,7 +45,7 @@ ForkServer::Greeting ForkServer::greeting(const std::stop_token& stop) {
 }
 
 std::unique_ptr<Worker> ForkServer::start_worker(const fs::path& setup, const Isolation& isolation,
-                                                 Use use) {
+                                                 Use use, int gpu) {
   auto [ours, theirs] = Channel::open();
   control_.send_descriptor(theirs);
   auto worker = std::make_unique<Worker>(std::move(ours), workspace_.scratch());
@@ -53,7 +53,8 @@ std::unique_ptr<Worker> ForkServer::start_worker(const fs::path& setup, const Is
                 {"log", worker->log()},
                 {"setup", setup},
                 {"isolation", isolation.sharing(workspace_.scratch()).policy()},
-                {"forks", use == Use::forks}});
+                {"forks", use == Use::forks},
+                {"gpu", gpu}});
   return worker;
 }
 

@@ -34,9 +34,9 @@ class ForkServer {
   /// Waits for the import. Throws Error if the interpreter cannot do it.
   Greeting greeting(const std::stop_token& stop);
   /// A worker that runs the setup file, if there is one, before anything else. An isolated one
-  /// still writes to the scratch folder for real.
+  /// still writes to the scratch folder for real. It sees the GPU at position `gpu` as the first.
   std::unique_ptr<Worker> start_worker(const fs::path& setup, const Isolation& isolation,
-                                       Use use = Use::compiles);
+                                       Use use = Use::compiles, int gpu = 0);
   /// What PyTorch's `collect_env` prints there; empty if that fails.
   std::string describe_environment(const std::stop_token& stop);
 

@@ -9,7 +9,9 @@
 namespace torch_reduce::passes {
 
 Edits distinct_calls(const PassContext& context) {
-  constexpr int64_t kLeastOps = 12;
+  constexpr int64_t kLeastOps = 5;
+  constexpr int64_t kLeastOpsWithRepeats = 12;
+  constexpr int64_t kMostOpsExposedWhole = 64;
   const Graph& graph = context.test_case;
   // Once every result is exposed, the next pass knows more than this one.
   if (graph.op_count() < kLeastOps || std::ssize(graph.outputs) * 3 > graph.op_count()) {
@@ -23,7 +25,9 @@ Edits distinct_calls(const PassContext& context) {
   };
   Edits edits;
   const auto& difference = context.symptom.difference;
-  if (difference && difference->section == Section::outputs) {
+  const bool is_output_wrong = difference && difference->section == Section::outputs;
+  const bool has_repeats = graph.op_count() >= kLeastOpsWithRepeats;
+  if (has_repeats && is_output_wrong) {
     // Where each layer has its own sizes, few calls are alike. Most faults are not that particular.
     const Selection fewer = first_of_each_op(graph);
     if (std::ranges::count(fewer, true) * 2 <= std::ranges::count(keep, true)) {
@@ -31,10 +35,16 @@ Edits distinct_calls(const PassContext& context) {
     }
     edits.push_back({"distinct calls, exposed", with(keep, Results::all)});
   }
-  if (std::ranges::count(keep, true) * 4 <= graph.op_count() * 3) {
+  if (has_repeats && std::ranges::count(keep, true) * 4 <= graph.op_count() * 3) {
     edits.push_back({"distinct calls", with(keep, Results::handed_on)});
     // For a fault that needs a path from one op to a distant other.
     edits.push_back({"distinct calls, chained", [&graph, keep] { return chained(graph, keep); }});
+  }
+  if (is_output_wrong && graph.op_count() <= kMostOpsExposedWhole) {
+    // An edit must remove something. If the last call is the wrong one, this costs one check.
+    Selection earlier(graph.calls.size(), true);
+    earlier.back() = false;
+    edits.push_back({"all but the last call, exposed", with(earlier, Results::all)});
   }
   return edits;
 }

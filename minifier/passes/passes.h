@@ -20,6 +20,7 @@ Edits lists(const PassContext& context);
 Edits bodies(const PassContext& context);
 Edits early_shapes(const PassContext& context);
 Edits shapes(const PassContext& context);
+Edits large_values(const PassContext& context);
 Edits related_sizes(const PassContext& context);
 Edits dimensions(const PassContext& context);
 Edits layouts(const PassContext& context);

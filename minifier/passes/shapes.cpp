@@ -1,4 +1,5 @@
 // Shrinks sizes. Failure is not monotonic in size, so each size tries a list, from the smallest up.
+// A large one is bisected first, for a threshold below which the list would be in vain.
 
 #include <fmt/format.h>
 
@@ -10,6 +11,9 @@
 
 namespace torch_reduce::passes {
 namespace {
+
+/// Below this, sizes fail and pass in no order.
+constexpr int64_t kLeastBisected = 32;
 
 class Proposals {
  public:
@@ -34,6 +38,37 @@ class Proposals {
     if (!place.in_base && context_.test_case.calls[place.owner].op->is_kept()) return;
     add(fmt::format("{} to {}", slots_[slot].label(context_.test_case), to),
         [slot, to](Sketch& sketch) { return sketch.resize(slot, to); });
+  }
+
+  /// Bisects the powers of two for the one below which the fault is lost. Returns the largest size
+  /// that is then not worth a try, or nothing while the bisection goes on.
+  std::optional<int64_t> bisect(size_t slot) {
+    const std::string name = slots_[slot].label(context_.test_case);
+    const auto label = [&](int64_t power) { return fmt::format("{} to about {}", name, power); };
+    // The same remainder, so that a fault in the last tile or vector stays.
+    const auto near = [&](int64_t power) { return power + (size(slot) % power); };
+    std::vector<int64_t> open;
+    int64_t lost = 0;
+    for (int64_t power = kLeastBisected; power * 2 <= size(slot); power *= 2) {
+      if (near(power) < slots_[slot].least(context_.test_case)) continue;
+      if (!context_.refused.contains(label(power))) {
+        open.push_back(power);
+      } else if (!context_.invalid.contains(label(power))) {
+        lost = power + 1;
+        open.clear();
+      }
+    }
+    const std::string end = name + " bisected";
+    if (open.empty() || context_.refused.contains(end)) return lost;
+    // Each edit is the next step if those before it lose the fault. Most faults have no threshold.
+    for (size_t i = lost == 0 ? 0 : (open.size() - 1) / 2; i < open.size();
+         i += std::max<size_t>((open.size() - i) / 2, 1)) {
+      add(label(open[i]),
+          [slot, to = near(open[i])](Sketch& sketch) { return sketch.resize(slot, to); });
+    }
+    // Nothing to check, but as a probe it has the edits listed again.
+    edits_.push_back({end, [] { return std::optional<Graph>(); }, /*is_probe=*/true});
+    return std::nullopt;
   }
 
   /// For a wrong element whose place does not say where it comes from, as after a reduction.
@@ -99,7 +134,12 @@ Edits shapes(const PassContext& context) {
       }
       continue;
     }
+    proposals.resize(slot, 3);
+    const auto lost = proposals.bisect(slot);
+    // The later sizes wait, since they may shrink with this one.
+    if (!lost) break;
     for (const int64_t smaller : smaller_sizes(size, slots[slot].least(context.test_case))) {
+      if (smaller <= *lost && smaller != size - (size / 2)) continue;
       proposals.resize(slot, smaller);
       if (smaller == size - (size / 2) || (smaller == size - 1 && size <= 16)) {
         proposals.keep_last(slot, smaller);

@@ -77,6 +77,23 @@ void add_shorter_literals(const PassContext& context, size_t index, Edits& edits
 
 }  // namespace
 
+Edits large_values(const PassContext& context) {
+  // Each later check would otherwise read, copy and convert that many.
+  constexpr int64_t kLeastElements = 1'000'000;
+  Edits edits;
+  for (size_t i = 0; i < context.test_case.bases.size(); ++i) {
+    const Base& base = context.test_case.bases[i];
+    if (base.fill.kind != Fill::Kind::stored || !dtype_named(base.dtype).is_inexact() ||
+        element_count(base.sizes) < kLeastElements) {
+      continue;
+    }
+    edits.push_back(edit_in_place(
+        context.test_case, fmt::format("%{} to random", base.id),
+        [i, fill = random_fill(base)](Graph& edited) { edited.bases[i].fill = fill; }));
+  }
+  return edits;
+}
+
 Edits values(const PassContext& context) {
   const Graph& graph = context.test_case;
   const bool distinct = needs_distinct_elements(graph);

@@ -62,6 +62,7 @@ class Engine {
     std::set<std::string> tried;
     std::set<std::string> refused;  // Without the undecided, from which a pass must infer nothing.
     std::set<std::string> upheld;
+    std::set<std::string> invalid;
   };
 
   struct Attempt {
@@ -102,7 +103,8 @@ class Engine {
 
   std::optional<Failing> first_success(const Failing& best, const Pass& pass, Labels& labels) {
     const PassContext<TestCase, typename F::Tools> context{
-        best.test_case, best.symptom, form_.tools(), labels.refused, pass.name, labels.upheld};
+        best.test_case, best.symptom,  form_.tools(), labels.refused,
+        pass.name,      labels.upheld, labels.invalid};
     const auto edits = pass.list_edits(context);
     const auto limit = form_.size_of(best.test_case);
     std::deque<Attempt> attempts;
@@ -135,6 +137,7 @@ class Engine {
       has_probed = has_probed || is_probe;
       if (outcome.is_decided()) {
         (symptom != nullptr ? labels.upheld : labels.refused).insert(label);
+        if (outcome.verdict == Verdict::invalid) labels.invalid.insert(label);
       } else if (events_.on_undecided) {
         events_.on_undecided(outcome);
       }

@@ -26,8 +26,9 @@ struct PassContext {
   Tools tools;                ///< What an edit may use to build its result.
   /// The labels of this pass's edits that have lost the fault so far.
   const std::set<std::string>& refused;
-  std::string_view pass;         ///< Its own name, for passes that share one function.
-  std::set<std::string> upheld;  ///< The labels of its probes that have kept the fault.
+  std::string_view pass;          ///< Its own name, for passes that share one function.
+  std::set<std::string> upheld;   ///< The labels of its probes that have kept the fault.
+  std::set<std::string> invalid;  ///< Those of the refused that never met the compiler.
 };
 
 template <typename TestCase>

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import FAULTS, ROOT, command, old_python, refusal, result_of, run_python, save
+from stand_ins import AS_INSTALLED, index_of
 
 from torch_reduce.eager.call import OpCall, copies_on
 from torch_reduce.eager.ops import is_defined, named_arguments
@@ -49,11 +50,16 @@ def test_a_healthy_program_is_cleared_and_its_coverage_is_told():
     assert compared["op_calls"] >= compared["calls"] > compared["graphs"] > 10
 
 
-def test_a_wrong_kernel_of_the_backward_pass_ends_as_one_op():
+def test_a_wrong_kernel_of_the_backward_pass_ends_as_one_op(monkeypatch):
     # In float64 it is right.
-    wrong = "right * (1 if y.dtype == torch.float64 else 1.01)"
+    wrong = "right * (1 if y.dtype == torch.float64 or hasattr(torch, 'sound') else 1.01)"
     Path("planted.py").write_text(PLANTED.format(wrong))
-    result = result_of(training(), *FLOAT64, "--setup", "planted.py", "--no-workaround")
+    options = [*FLOAT64, "--setup", "planted.py", "--no-workaround", "--versions", "2.0..2.1"]
+    with index_of(
+        {"2.0.0": AS_INSTALLED + "torch.sound = True", "2.1.0": AS_INSTALLED}, monkeypatch
+    ):
+        result = result_of(training(), *options)
+    assert (result["releases"]["last_good"], result["releases"]["first_bad"]) == ("2.0.0", "2.1.0")
     assert result["verified"] and result["after"]["ops"] == 1
     assert "tanh_backward" in result["location"]["function"]
     assert any(each["factor"] == "layout" for each in result["conditions"])

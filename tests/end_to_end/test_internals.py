@@ -1,11 +1,14 @@
 """What we rely on inside PyTorch is there, and its loss is never silent."""
 
+import os
 from pathlib import Path
 
+import pytest
 import torch
 from helpers import FAULTS, around_tanh, command, old_python, result_of, run_python, save
 
 from torch_reduce.internals import patches
+from torch_reduce.worker.gpus import put_first
 
 WRONG = """
 import torch
@@ -89,3 +92,24 @@ def test_a_server_counts_slices_of_a_gpu_without_starting_cuda(monkeypatch):
     monkeypatch.setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     run = run_python("-c", UNDER_MIG)
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize(
+    ("visible", "swapped"), [(None, "2,1,0"), ("7,GPU-a,GPU-b", "GPU-b,GPU-a,7")]
+)
+def test_a_worker_sees_its_own_gpu_first(monkeypatch, visible, swapped):
+    monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    put_first(2)
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == swapped
+
+
+def test_bytecode_is_kept_only_for_a_pytorch_that_has_none():
+    Path("torch").mkdir()
+    Path("torch/__init__.py").touch()
+    program = "import torch_reduce.common.bytecode as b\nb.keep_bytecode_in({!r})\nimport torch"
+    assert run_python("-B", "-c", program.format("first")).returncode == 0
+    assert list(Path("first").rglob("torch/__init__.*.pyc"))
+    run_python("-m", "compileall", "torch")
+    assert run_python("-B", "-c", program.format("second")).returncode == 0
+    assert not Path("second").exists()

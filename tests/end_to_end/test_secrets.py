@@ -64,7 +64,6 @@ def test_arguments_and_the_scripts_folder_are_read_when_it_runs(tmp_path_factory
         "test": "",
         "backend": "",
         "calls": 1,
-        "is_cut": False,
         "rank": 0,
         "ranks": 1,
     }

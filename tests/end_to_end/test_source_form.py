@@ -14,9 +14,10 @@ from pathlib import Path
 import package_case
 import programs
 import pytest
-from helpers import COMMAND, ROOT, command, opened_page, result_of
+from helpers import COMMAND, ROOT, command, opened_page, result_of, run_python
 from stand_ins import SOUND, index_of
 
+from torch_reduce.source.devices import on_cpu
 from torch_reduce.source.running.job import Setting
 from torch_reduce.source.service import Service
 
@@ -97,10 +98,26 @@ def ask(tmp_path, clean_process):
     return run
 
 
-def start_of(ask, text):
+def start_of(ask, text, calls=0):
     Path("user/program.py").write_text(text)
-    command = {"test": "", "backend": "", "calls": 0, "is_cut": False, "rank": 0, "ranks": 1}
+    command = {"test": "", "backend": "", "calls": calls, "rank": 0, "ranks": 1}
     return ask("gather", words=["python", "program.py"], **command)["sources"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    "loop",
+    ["for _ in range(1, 1001)", "for _ in range(STEPS)", "for _ in iter(int, 1)", "while STEPS"],
+)
+def test_a_loop_ends_with_the_call_that_differs(ask, loop):
+    opening = "import torch\nSTEPS = 1000\nfast = torch.compile(print, disable=True)\n"
+    start = start_of(ask, f"{opening}{loop}:\n    fast('step')\n", calls=2)
+    assert run_python("-c", start).stdout == "step\nstep\n"
+
+
+def test_a_program_for_a_gpu_is_moved_to_the_cpu():
+    program = "x = torch.ones(2, device='cuda:1').cuda()\ntorch.cuda.synchronize()"
+    assert on_cpu(program) == "x = torch.ones(2, device='cpu').cpu()\ntorch.cuda.synchronize()"
+    assert on_cpu("x = torch.ones(2)") == ""
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
-// An NVML with one card, and one slice of another card that only its owner may ask about.
+// An NVML with a busy card, idle ones, and one slice of another card that only its owner may ask
+// about.
 
 #include <array>
 #include <cstdint>
@@ -8,6 +9,7 @@ namespace {
 
 using Memory = std::array<uint64_t, 3>;  // Total, free and used.
 constexpr Memory kCard = {80, 30, 50};
+constexpr Memory kIdle = {80, 79, 1};
 constexpr Memory kSlice = {10, 4, 6};
 constexpr int kNoPermission = 4;
 constexpr int kNotFound = 6;
@@ -25,6 +27,7 @@ int nvmlInit_v2() {
 int nvmlDeviceGetHandleByUUID(const char* uuid, const Memory** device) {
   const std::string_view name = uuid;
   *device = name == "GPU-card" ? &kCard : nullptr;
+  if (name.starts_with("GPU-idle")) *device = &kIdle;
   if (name == "MIG-slice") *device = &kSlice;
   return *device != nullptr || name == "GPU-sliced" ? 0 : kNotFound;
 }

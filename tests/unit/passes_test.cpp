@@ -1,3 +1,4 @@
+#include "minifier/passes/passes.h"
 #include "graph/python/printer.h"
 #include "minifier/editing/selection.h"
 #include "tests/unit/fixture.h"
@@ -82,6 +83,55 @@ TEST_F(Passes, ShapesFindsTheLeastSizeWhereFailureIsNotMonotonic) {
   });
   const auto after = reduce(graph("return x.tanh()", {"f32[3,8,1026]"}), fault, {"shapes"});
   EXPECT_THAT(after.bases[0].sizes, ElementsAre(1, 1, 17));
+}
+
+TEST_F(Passes, ShapesFindsAThresholdInFewChecks) {
+  for (const int64_t least : {40, 130, 8193}) {
+    const auto fault = when_operand("tanh", [&](auto& type) { return type.elements() >= least; });
+    const auto after = reduce(graph("return x.tanh()", {"f32[100000]"}), fault, {"shapes"});
+    EXPECT_EQ(after.input_elements(), least);
+    EXPECT_LE(checks, 36) << least;
+  }
+}
+
+TEST_F(Passes, ShapesKeepsTheRemainderWhileItBisects) {
+  const auto fault = when_operand("tanh", [](const TensorType& type) {
+    return type.elements() > 256 && type.elements() % 16 == 5;
+  });
+  EXPECT_EQ(reduce(graph("return x.tanh()", {"f32[65541]"}), fault, {"shapes"}).input_elements(),
+            261);
+}
+
+TEST_F(Passes, ShapesLearnsNoThresholdFromSizesThatAreInvalid) {
+  const auto before = graph("return x.tanh()", {"f32[4095]"});
+  const Symptom symptom;
+  std::set<std::string> refused;
+  PassContext context{before, symptom, tools, refused};
+  for (const Edit& edit : passes::shapes(context)) refused.insert(edit.label);
+  const auto tries_17 = [&] {
+    return std::ranges::any_of(passes::shapes(context), [](const Edit& edit) {
+      const auto after = edit.apply();
+      return after && after->bases[0].sizes == Sizes{17};
+    });
+  };
+  EXPECT_FALSE(tries_17());
+  context.invalid = refused;
+  EXPECT_TRUE(tries_17());
+}
+
+TEST_F(Passes, LargeValuesComeFromASeed) {
+  const auto before = graph("return x.sin().cos()", {"f32[1000000]"});
+  EXPECT_EQ(reduce(before, has_ops({"cos"}), {"cut"}).bases[0].fill.kind, Fill::Kind::stored);
+  const auto after = reduce(before, has_ops({"cos"}), {"cut", "large values"});
+  EXPECT_EQ(after.bases[0].fill.kind, Fill::Kind::randn);
+}
+
+TEST_F(Passes, DistinctCallsExposesTheResultsOfASmallGraph) {
+  const auto before = graph("return x.sin().cos().exp().tanh().abs().neg()", {"f32[2]"});
+  const Symptom symptom{.difference = Difference{}};
+  const std::set<std::string> refused;
+  const PassContext context{before, symptom, tools, refused};
+  EXPECT_EQ(all_passes()[0].list_edits(context).at(0).apply().value().outputs.size(), 5);
 }
 
 TEST_F(Passes, ShapesMovesCoupledSizesAndRepairsViews) {

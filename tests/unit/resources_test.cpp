@@ -75,6 +75,14 @@ TEST(Gpus, WithoutAnAnswerTheBudgetIsStillThatOfTheGpu) {
   EXPECT_EQ(free_bytes_of({"card", 80}, "no-such-library.so"), 80);
 }
 
+TEST(Gpus, WorkersTakeTurnsOnTheFirstAndOnIdleOnesOfItsKind) {
+  const std::vector<Gpu> gpus = {{"card", 80},    {"card", 80},  {"idle", 80},
+                                 {"unknown", 80}, {"idle2", 40}, {"idle3", 80}};
+  GpuRotation rotation(stand_ins_for_first(gpus, MOCK_NVML));
+  for (const int position : {0, 2, 5, 0}) EXPECT_EQ(rotation.next(), position);
+  EXPECT_THAT(stand_ins_for_first(gpus, "no-such-library.so"), ElementsAre(0));
+}
+
 using Footprint = GraphTest;
 
 TEST_F(Footprint, AnEditThatMakesAHugeTensorFailsBeforeItFillsMemory) {

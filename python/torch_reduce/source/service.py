@@ -83,7 +83,6 @@ class Service:
         test: str,
         backend: str,
         calls: int,
-        is_cut: bool,
         rank: int,
         ranks: int,
     ) -> Gathered:
@@ -92,7 +91,6 @@ class Service:
             "test": test,
             "backend": backend,
             "calls": calls,
-            "is_cut": is_cut,
             "rank": rank,
             "ranks": ranks,
         }

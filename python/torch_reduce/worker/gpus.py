@@ -32,3 +32,13 @@ def list_gpus() -> list[dict[str, Any]]:
     for patch in (patches.COUNT_WITH_NVML, patches.COUNT_WITH_AMDSMI):
         patch.around(lambda count: found if (found := count()) >= 0 else len(gpus))
     return gpus
+
+
+def put_first(position: int) -> None:
+    """Swaps that GPU with the first, before CUDA starts. A program may still use them all."""
+    if not position:
+        return
+    given = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = given.split(",") if given else list(map(str, range(torch.cuda.device_count())))
+    names[0], names[position] = names[position], names[0]
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(names)

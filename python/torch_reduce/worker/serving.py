@@ -14,6 +14,7 @@ from ..common import memory
 from ..common.errors import Unusable, cause_of, spoils_device, summary
 from ..common.isolation import isolate
 from ..common.protocol import Channel
+from .gpus import put_first
 
 Tasks = dict[str, Callable[[Any], dict[str, Any]]]
 # Given the reducer's first message.
@@ -39,6 +40,7 @@ def serve(connection: socket.socket, make_tasks: MakeTasks) -> None:
     log = os.open(start["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
+    put_first(start["gpu"])
     if start["isolation"]:
         isolate(Path(start["folder"]), start["isolation"])
     tasks = make_tasks(start, channel)

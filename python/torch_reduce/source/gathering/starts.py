@@ -8,6 +8,7 @@ from typing import Any
 
 from ..compiling import COMPILERS, with_compiling_known, with_option, words_leading_to
 from ..imports import with_imports
+from ..passes.loops import is_range
 from ..scopes import Scopes
 from ..syntax import (
     but,
@@ -32,8 +33,11 @@ def starts_of(tree: ast.Module, command: dict[str, Any]) -> Iterator[ast.Module]
         tree = with_option(tree, "backend", ast.Constant(command["backend"]))
     for answer in (True, False):
         known = with_compiling_known(tree, answer)
-        yield with_short_loops(with_memory_initialised(known), command["calls"], command["is_cut"])
-        yield with_memory_initialised(known)
+        initialised = with_memory_initialised(known)
+        yield with_short_loops(initialised, command["calls"], only_counted=False)
+        # A loop over layers may be what builds the model.
+        yield with_short_loops(initialised, command["calls"], only_counted=True)
+        yield initialised
         yield known
 
 
@@ -63,21 +67,38 @@ def with_memory_initialised(tree: ast.Module) -> ast.Module:
     return rewritten(tree, {node: but(node, attr=INITIALISED[node.attr]) for node in ours})
 
 
-def with_short_loops(tree: ast.Module, calls: int, is_cut: bool) -> ast.Module:
+def with_short_loops(tree: ast.Module, calls: int, only_counted: bool) -> ast.Module:
     """No loop around compiled code needs more turns than the calls that led to the fault."""
     tree = ast.parse(text_of(tree))
     compiled = words_leading_to(COMPILERS, Scopes(tree))
     changes: dict[ast.AST, ast.AST] = {}
-    for loop in find(tree, ast.For) if calls else ():
+    imports = ""
+    loops: list[ast.For | ast.While] = [*find(tree, ast.For), *find(tree, ast.While)]
+    for loop in loops if calls else ():
         if words_in(ast.Module(loop.body, [])).isdisjoint(compiled):
             continue
-        count = getattr(loop.iter, "args", [None])[-1:]
-        is_range = (
-            dotted(getattr(loop.iter, "func", loop)) == "range"
-            and len(find(loop.iter, ast.expr)) == 3
-        )
-        if is_range and isinstance(count[0], ast.Constant) and isinstance(count[0].value, int):
-            changes[count[0]] = ast.Constant(min(count[0].value, calls))
-        elif is_cut:
+        if isinstance(loop, ast.While):
+            if not only_counted and not loop.orelse:
+                changes[loop] = counted(loop, calls)
+        elif bounds := bounds_of(loop.iter):
+            *start, stop = bounds
+            shorter = ", ".join(map(str, [*start, min(stop, sum(start) + calls)]))
+            changes[loop.iter] = expression(f"range({shorter})")
+        elif not only_counted:
             changes[loop.iter] = expression(f"itertools.islice({text_of(loop.iter)}, {calls})")
-    return with_imports(rewritten(tree, changes), statements("import itertools" * is_cut))
+            imports = "import itertools"
+    return with_imports(rewritten(tree, changes), statements(imports))
+
+
+def bounds_of(iterated: ast.expr) -> list[int]:
+    """Those of a `range` that has them written out."""
+    arguments = iterated.args if isinstance(iterated, ast.Call) and is_range(iterated) else []
+    values = [each.value for each in arguments if isinstance(each, ast.Constant)]
+    numbers = [value for value in values if isinstance(value, int)]
+    return numbers if len(numbers) == len(arguments) else []
+
+
+def counted(loop: ast.While, turns: int) -> ast.stmt:
+    (header,) = find(statements(f"for _ in range({turns}): pass"), ast.For)
+    leaving = statements(f"if not ({text_of(loop.test)}): break")
+    return but(header, body=[*leaving, *loop.body])
