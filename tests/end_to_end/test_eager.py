@@ -59,13 +59,13 @@ def test_a_wrong_kernel_of_the_backward_pass_ends_as_one_op(monkeypatch):
         {"2.0.0": AS_INSTALLED + "torch.sound = True", "2.1.0": AS_INSTALLED}, monkeypatch
     ):
         result = result_of(training(), *options)
+        assert result_of("reduced", "--no-explain")["reference_dtype"] == "float64"
     assert (result["releases"]["last_good"], result["releases"]["first_bad"]) == ("2.0.0", "2.1.0")
     assert result["verified"] and result["after"]["ops"] == 1
     assert "tanh_backward" in result["location"]["function"]
     assert any(each["factor"] == "layout" for each in result["conditions"])
     difference = result["symptom"]["difference"]
     assert float(difference["actual"]) == pytest.approx(1.01 * float(difference["expected"]), 1e-3)
-    assert result_of("reduced", "--no-explain")["reference_dtype"] == "float64"
 
 
 def test_a_crash_is_put_down_to_its_op():
@@ -75,10 +75,19 @@ def test_a_crash_is_put_down_to_its_op():
     assert "tanh_backward" in result["location"]["function"]
 
 
-def test_a_thread_is_checked_too():
+@pytest.mark.parametrize(
+    "program",
+    [
+        "import torch\nin_thread(runpy.run_path, 'train.py')",
+        "in_thread(__import__, 'torch')\nrunpy.run_path('train.py')",
+    ],
+)
+def test_a_thread_is_checked_whichever_has_imported_pytorch(program):
+    training()
     Path("planted.py").write_text(PLANTED.format("right * (1 if y.itemsize == 8 else 1.01)"))
-    start = "import runpy, threading\nthreading.Thread(target=runpy.run_path, args=[{!r}]).start()"
-    Path("threaded.py").write_text(start.format(training()))
+    opening = "import runpy\nfrom concurrent.futures import ThreadPoolExecutor\n"
+    opening += "in_thread = lambda *call: ThreadPoolExecutor().submit(*call).result()\n"
+    Path("threaded.py").write_text(opening + program)
     result = result_of("check", "threaded.py", *FLOAT64, "--setup", "planted.py", status=1)
     assert "tanh_backward" in result["location"]["function"]
 
@@ -94,7 +103,7 @@ def test_a_real_fault_gets_a_patch_that_holds_in_a_plain_run():
     result = result_of("pool.py", *FLOAT64)
     assert result["verified"] and result["after"]["ops"] == 1
     assert result["ways_out"][0]["proven_on"] == "command"
-    mean = "print(torch.nn.AdaptiveAvgPool3d(1)(torch.ones(1, 16, 16, 16).bfloat16()).item())"
+    mean = "print(F.adaptive_avg_pool3d(torch.ones(1, 16, 16, 16).bfloat16(), 2).max().item())"
     for is_patched in (False, True):
         Path("probe.py").write_text(Path("pool.py").read_text() + mean)
         assert (run_python("probe.py").stdout.split()[-1] == "1.0") == is_patched

@@ -23,6 +23,7 @@ from ..common.errors import cause_of
 from ..internals.core import (
     HigherOrderOperator,
     TorchDispatchMode,
+    in_main_thread_too,
     in_this_thread,
     is_faking,
     storage_key,
@@ -260,6 +261,8 @@ def watch_ops(watch: Callable[[], Watcher]) -> None:
     atexit.register(watcher.events.write_status)
     check = OpCheck(watcher)
     check.__enter__()  # type: ignore[no-untyped-call]
+    if threading.current_thread() is not threading.main_thread():
+        in_main_thread_too(check)
     start = threading.Thread.start
 
     def start_checked(thread: threading.Thread) -> None:

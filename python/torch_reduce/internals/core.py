@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,6 +70,18 @@ def in_this_thread(mode: TorchDispatchMode) -> Iterator[None]:
         yield
     finally:
         C._pop_torch_dispatch_stack(None)
+
+
+def in_main_thread_too(mode: TorchDispatchMode) -> None:
+    """From the next instruction that the main thread runs, and for good."""
+
+    def enter(_: object) -> int:
+        C._push_on_torch_dispatch_stack(mode)
+        return 0
+
+    callback = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(enter)
+    vars(mode)["pending_call"] = callback  # It must outlive this function.
+    ctypes.pythonapi.Py_AddPendingCall(callback, None)
 
 
 def saved_tensor_hooks() -> Any:
