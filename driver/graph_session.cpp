@@ -37,7 +37,7 @@ GraphChecker& GraphSession::checker_for(const Graph& graph) {
   const Options& options = context_.options;
   const bool is_own = has_own_oracle(options);
   // A large candidate keeps others waiting, so the jobs need only suit the small ones that follow.
-  const auto capacity = ServerPool::capacity(device_of(graph), workers_.gpus(), options.jobs,
+  const auto capacity = ServerPool::capacity(device_of(graph), workers_.gpus(), options,
                                              is_own ? bytes_to_check(graph) : kUsualBytes);
   checker_.emplace(is_own ? start_own_oracle() : start_compiler_oracle(graph, capacity),
                    context_.workspace().store(), capacity.jobs, workers_.stop(),

@@ -177,6 +177,8 @@ void Watch::take(const Json& event) {
                       .message = event.at("message"),
                       .errors = event.at("errors"),
                       .scalar_errors = event.at("scalar_errors").get<std::optional<Errors>>()};
+  } else if (type == "scalar" && watched_.noise && !watched_.noise->scalar_errors) {
+    watched_.noise->scalar_errors = event.at("errors").get<Errors>();
   } else if (type == "captures" && faulty_process_.value_or(process) == process) {
     // A rerun has then done its job, though other ranks may wait for this one inside a call.
     faulty_process_ = process;

@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "support/resources.h"
+#include "support/text.h"
 
 namespace torch_reduce {
 namespace {
@@ -46,7 +47,7 @@ ForkServer& ServerPool::server_for(const std::string& python, const std::string&
 }
 
 ServerPool::Capacity ServerPool::capacity(const std::string& device, const std::vector<Gpu>& gpus,
-                                          int wanted, int64_t bytes_per_job) {
+                                          const Options& options, int64_t bytes_per_job) {
   const Resources host = Resources::of_this_process();
   const auto gpu = free_gpu_bytes(device, gpus);
   const int64_t free = gpu.value_or(host.free_bytes);
@@ -54,12 +55,14 @@ ServerPool::Capacity ServerPool::capacity(const std::string& device, const std::
   // On a GPU, one share is for the eager workers.
   const int64_t affordable = std::min({kMostJobs, host.cores, host.free_bytes / kHostBytesPerJob,
                                        (free / (per_worker + bytes_per_job)) - (gpu ? 1 : 0)});
-  const int jobs = wanted > 0 ? wanted : static_cast<int>(std::max<int64_t>(affordable, 1));
+  const int jobs =
+      options.jobs > 0 ? options.jobs : static_cast<int>(std::max<int64_t>(affordable, 1));
   const int64_t room = std::min(host.free_bytes / kHostBytesPerJob, free / per_worker) / 2;
   const auto spares = gpu ? std::clamp<int64_t>(room - jobs, 0, (jobs + 1) / 2) : 0;
+  // A user who names a GPU by its number means that one.
+  const bool is_any_gpu = device == "cuda" && !contains(options.device, ":");
   return {jobs, free - (jobs * per_worker), static_cast<int>(spares),
-          // A user who names a GPU by its number means that one.
-          device == "cuda" ? stand_ins_for_first(gpus) : std::vector<int>()};
+          is_any_gpu ? stand_ins_for_first(gpus) : std::vector<int>()};
 }
 
 }  // namespace torch_reduce

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "torch_reduce/torch_reduce.h"
 #include "workers/fork_server.h"
 
 namespace torch_reduce {
@@ -29,10 +30,10 @@ class ServerPool {
     int spare_workers = 0;  ///< Idle ones that a GPU has ample room for.
     std::vector<int> gpus;  ///< The positions of those that the workers are spread over.
   };
-  /// With the `wanted` jobs, or if that is 0, as many as the cores and the memory allow that each
-  /// hold that many bytes of tensors.
-  static Capacity capacity(const std::string& device, const std::vector<Gpu>& gpus, int wanted,
-                           int64_t bytes_per_job);
+  /// With the jobs that the options ask for, or else as many as the cores and the memory allow that
+  /// each hold that many bytes of tensors.
+  static Capacity capacity(const std::string& device, const std::vector<Gpu>& gpus,
+                           const Options& options, int64_t bytes_per_job);
 
  private:
   Workspace workspace_;

@@ -29,7 +29,7 @@ SourceSession::SourceSession(const RunContext& context, const InitialCheck& chec
                              const Surroundings& surroundings)
     : server_(context.servers.server_for(context.python(), check.device, context.monitor.stop())),
       capacity_(ServerPool::capacity(check.device, server_.greeting(context.monitor.stop()).gpus,
-                                     context.options.jobs, check.size.elements * kBytesPerElement)),
+                                     context.options, check.size.elements * kBytesPerElement)),
       oracle_(context.workspace(), server_, setting_for(context, surroundings, capacity_.gpus)),
       checker_(
           capacity_.jobs, context.monitor.stop(),

@@ -4,6 +4,7 @@
 
 #include "graph/footprint.h"
 #include "graph/inputs.h"
+#include "graph/operand_shapes.h"
 #include "graph/python/printer.h"
 #include "graph/serialise.h"
 #include "graph/size_expression.h"
@@ -74,6 +75,13 @@ Evaluation EagerClient::evaluate(const Graph& graph, const std::vector<Probe>& p
   auto evaluation = run(graph, probes);
   if (evaluation.failure && contains(evaluation.failure->message, "device-side assert")) {
     has_met_bad_index_ = true;
+  }
+  const size_t end = evaluation.failure ? evaluation.failure->call : graph.calls.size();
+  for (size_t i = 0; i < end; ++i) {
+    if (operands_fit(graph.calls[i], evaluation.types)) continue;
+    evaluation.failure = {
+        i, "the shapes of the operands of " + graph.calls[i].op->name + " do not fit each other"};
+    break;
   }
   return evaluation;
 }

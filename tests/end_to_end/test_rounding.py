@@ -67,6 +67,29 @@ def test_a_cast_that_is_left_out_is_named_and_a_scalar_is_judged():
     assert "cast to float16 at trip.py:6" in Path("out/report.html").read_text()
 
 
+BROKEN_LOSS = """import torch
+
+
+def loss_of(x):
+    y = (x * 1.1).sin() * 3.3 - 3 * x
+    torch._dynamo.graph_break()
+    return y.float().square().mean() if x.itemsize < 8 else y.square().mean()
+
+
+torch.manual_seed(0)
+x = torch.randn(64).bfloat16()
+exact = loss_of(x.double()).item()
+print(abs(loss_of(x).item() - exact), abs(torch.compile(loss_of)(x).item() - exact))
+"""
+
+
+def test_a_loss_behind_a_graph_break_has_the_errors_of_plain_runs():
+    Path("loss.py").write_text(BROKEN_LOSS)
+    errors = result_of("check", "loss.py")["scalar_errors"]
+    plain = list(map(float, run_python("loss.py").stdout.split()))
+    assert [errors["reference"], errors["subject"]] == pytest.approx(plain, 1e-3)
+
+
 def gap_in_plain_run():
     assert run_python("narrow.py").returncode == 0
     compiled, eager = torch.load("results.pt")

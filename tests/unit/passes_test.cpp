@@ -146,6 +146,20 @@ TEST_F(Passes, ShapesShrinksGroupedConvolutions) {
   EXPECT_LE(reduce(before, has_ops({"conv2d"})).input_elements(), 2);
 }
 
+TEST_F(Passes, ShapesKeepsTheOperandsOfAKernelThatDoesNotCheckThemAlike) {
+  const auto before = graph(
+      "return torch.ops.aten.native_batch_norm_backward(x, y, z, None, None, z, z, True, 0.1, "
+      "[True, True, True])[0]",
+      {"f32[4,6,8]", "f32[4,6,8]", "f32[6]"});
+  const auto fault = when_operand("native_batch_norm_backward", [](auto& type) {
+    return type.sizes[1] >= 3 && type.sizes[2] >= 5;
+  });
+  const auto after = reduce(before, fault, {"shapes"});
+  EXPECT_THAT(after.bases[0].sizes, ElementsAre(1, 3, 5));
+  EXPECT_THAT(after.bases[1].sizes, ElementsAre(1, 3, 5));
+  EXPECT_THAT(after.bases[2].sizes, ElementsAre(3));
+}
+
 TEST_F(Passes, ShapesKeepsIndicesInRange) {
   const auto before = graph("return torch.embedding(x, y)", {"f32[500,8]", "i64[4,6]<500"});
   EXPECT_EQ(reduce(before, has_ops({"embedding"}), {"shapes"}).input_elements(), 2);

@@ -73,7 +73,7 @@ class GraphRuns:
         self.waiting: weakref.WeakSet[Backward] = weakref.WeakSet()
         # What is due each time that the CUDA graph which the program is recording has run.
         self.recorded: list[tuple[GraphCheck, Verdict, bool]] = []
-        self.has_noise = False
+        self.has_noise = self.has_scalar = False
         self.wrong_strides: tuple[GraphCheck, Fault] | None = None
 
     @contextlib.contextmanager
@@ -132,7 +132,11 @@ class GraphRuns:
             with self.judging(place):
                 graph.timeline.add(check.past, tensors, result)
                 if is_compared:
+                    had_noise = self.has_noise
                     self.judge_forward(check, result, call, (edges, first_node))
+                    self.follow_noise(
+                        check, args, result, call, is_first=self.has_noise != had_noise
+                    )
                 if is_surveyed:
                     self.survey(check)
                 if held is not None:
@@ -169,6 +173,18 @@ class GraphRuns:
             outputs = tree_leaves(result)
             wrong = [weakref.ref(outputs[position]) for position in fault.wrong_positions]
             call.wrong_strides.append((wrong, check, fault))
+
+    def follow_noise(
+        self, check: GraphCheck, args: Sequence[Any], result: Any, call: Call, *, is_first: bool
+    ) -> None:
+        """A graph break often lies between a model and its loss."""
+        is_due = call.late_scalar.known or (is_first and not self.has_scalar)
+        if is_due and not check.stands_alone and not self.events.is_over:
+            errors = call.late_scalar.follow(
+                check.graph, args, result, check.place, is_first=is_first
+            )
+            if errors:
+                self.events.tell("scalar", errors=errors)
 
     def may_wait_for_backward(self, graph: Graph) -> bool:
         """One eager run then serves for both."""
@@ -214,7 +230,7 @@ class GraphRuns:
             self.report(check, check.place if is_forwards else place, fault)
         is_first_noise = bool(judgement.noise) and not self.has_noise
         if is_first_noise:
-            self.has_noise = True
+            self.has_noise, self.has_scalar = True, bool(judgement.scalar_errors)
             errors = {"errors": judgement.errors, "scalar_errors": judgement.scalar_errors}
             self.events.tell("noise", message=judgement.noise, **errors)
         if place.in_backward:

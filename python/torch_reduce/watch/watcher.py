@@ -26,6 +26,7 @@ from .global_state import is_in_backward, wait_for_gpu
 from .graph_check import GraphCheck
 from .graph_runs import GraphRuns, is_cut_short
 from .graphs import Graph
+from .late_scalar import LateScalar
 from .places import exception_fault, place_of
 from .profile import Profiler, has_other_ranks
 from .sites import Site
@@ -44,6 +45,7 @@ class Call:
     uncompiled: tuple[Graph, Sequence[Any], Exception] | None = None
     captures: Captures | None = None
     captures_gradients: bool = False
+    late_scalar: LateScalar = field(default_factory=LateScalar)
 
 
 class ThreadState(threading.local):
