@@ -90,6 +90,8 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         return any((x.storage_offset() in offsets) != ("does not" in when) for x in tensors)
     if when.startswith("the dtype is"):
         return any(str(x.dtype).removeprefix("torch.") in re.findall(r"\w+", when) for x in tensors)
+    if re.search(rf"torch\.compile\(.*\b{re.escape(when)}", Path("original.py").read_text()):
+        return True
     if pairs := re.findall(r"(\w+)=([\w.-]+)", when):
         has = [
             str(named.get(k)) == v or named.get(k) == eval(v)
