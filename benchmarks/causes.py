@@ -92,6 +92,8 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         return any(str(x.dtype).removeprefix("torch.") in re.findall(r"\w+", when) for x in tensors)
     if re.search(rf"torch\.compile\(.*\b{re.escape(when)}", Path("original.py").read_text()):
         return True
+    if when.startswith("torch.") and " = " in when:
+        return when.rpartition("config.")[2] in Path("original.py").read_text()
     if pairs := re.findall(r"(\w+)=([\w.-]+)", when):
         has = [
             str(named.get(k)) == v or named.get(k) == eval(v)
@@ -119,7 +121,9 @@ def check(file: Path) -> tuple[str, list[bool | None], list[bool]]:
     os.chdir(folder)
     exec(COMPILATION_OFF, {})
     sys.argv = ["program.py"]
-    with Calls() as calls, contextlib.redirect_stdout(io.StringIO()):
+    # Under a mode, `scan` has no backward. The calls until then are still the program's own.
+    unfinished = contextlib.suppress(RuntimeError)
+    with unfinished, Calls() as calls, contextlib.redirect_stdout(io.StringIO()):
         if conditions:
             calls.inputs = runpy.run_path("original.py", run_name="__main__").get("args", ())
     ops = {op["op"].strip("_") for op in (result["program"] or {}).get("ops", ())}

@@ -185,6 +185,7 @@ def judge(text: str, options: argparse.Namespace, folder: Path) -> Finding:
     if not has_no_graphs and (not after or 2 * len(before & after) < len(before)):
         return Finding(f"TOO LITTLE IS COMPILED: {change} ({kept})", cost=cost)
     spent = f"{cost['checks_for_ways_out']} checks, {cost['runs_for_ways_out']} runs"
+    spent += f"; {result['seconds']:.0f} s in all"
     touches = bool(PRIVATE_TABLE.search((folder / "out/workaround.patch").read_text()))
     return Finding(f"holds: {change} ({kept}; {spent})", True, True, cost, touches)
 

@@ -67,8 +67,9 @@ std::string reduce_backward(const Failing& forward, Target target, ReproducerSty
   std::string text;
   for (const bool dirties_memory : memory_to_try(reduced.symptom)) {
     style.dirties_memory = dirties_memory;
-    if (session.run_afresh(reduced, target, style).find(reduced.symptom, Precision::by_ending) ==
-        nullptr)
+    if (session.begin_run(reduced, target, style)
+            .get()
+            .find(reduced.symptom, Precision::by_ending) == nullptr)
       continue;
     style.data = "data_backward.pt";
     folder.publish([&](const fs::path& staging) {

@@ -5,7 +5,6 @@
 #include "driver/tidying.h"
 #include "graph/footprint.h"
 #include "graph/serialise.h"
-#include "minifier/explain/explain.h"
 #include "oracles/backend.h"
 #include "oracles/serialise.h"
 
@@ -201,7 +200,13 @@ std::vector<GraphState> GraphRoute::variants(const GraphState& state) const {
 }
 
 Outcome GraphRoute::run_afresh(const GraphState& state) {
-  return session_.run_afresh(state.failing, check_.target, style_of(state));
+  auto& run = session_.begin_run(state.failing, check_.target, style_of(state));
+  if (context_.options.explain && session_.has_jobs_to_spare(state.failing)) {
+    explain_ahead(request_to_explain(state), check_.target, session_.checker(),
+                  session_.workers().tools(),
+                  [&] { return run.wait_for(Seconds(0)) == std::future_status::ready; });
+  }
+  return run.get();
 }
 
 Reproducer GraphRoute::tidied(const GraphState& /*state*/, Reproducer reproducer,
@@ -267,10 +272,16 @@ Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reprodu
   return reproducer;
 }
 
+ExplainRequest GraphRoute::request_to_explain(const GraphState& state) const {
+  const char* gpu = session_.workers().has_cuda() ? "cuda" : "";
+  return {state.failing, with_ranges(state), check_.device == "cpu" ? gpu : "cpu",
+          session_.compiler() != nullptr};
+}
+
 void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
   WorkerSet& workers = session_.workers();
   const bool compiles = session_.compiler() != nullptr;
-  ExplainRequest request{state.failing, with_ranges(state), "cpu", compiles};
+  ExplainRequest request = request_to_explain(state);
   std::optional<KernelProbe> probe;
   // An inspection keeps a copy of each buffer.
   if (compiles && bytes_to_check(state.failing.test_case) <= kMostBytesInspected) {
@@ -278,7 +289,6 @@ void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
         *session_.compiler(), kernel_files_.path(), session_.checker().jobs(), workers.stop(),
         [&](const std::string& problem) { context_.monitor.log(problem); }});
   }
-  if (check_.device == "cpu") request.other_device = workers.has_cuda() ? "cuda" : "";
   torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation);
   if (compiles && context_.options.pythons.size() > 1) {
     explanation.conditions.push_back(

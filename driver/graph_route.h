@@ -2,7 +2,7 @@
 
 #include "driver/evidence.h"
 #include "driver/route.h"
-#include "minifier/explain/users_call.h"
+#include "minifier/explain/explain.h"
 #include "session/source_session.h"
 
 namespace torch_reduce {
@@ -46,6 +46,7 @@ class GraphRoute : public Route<GraphState> {
  private:
   [[nodiscard]] ReproducerStyle style_of(const GraphState& state) const;
   [[nodiscard]] UsersCall with_ranges(const GraphState& state) const;
+  [[nodiscard]] ExplainRequest request_to_explain(const GraphState& state) const;
 
   RunContext context_;
   GraphSession& session_;

@@ -10,7 +10,6 @@ namespace torch_reduce {
 namespace {
 
 constexpr int64_t kUsualBytes = 256 << 20;
-constexpr int kLeastJobsToSpare = 4;
 constexpr int kRunsForRate = 200;
 constexpr int kRunsForSteadyFault = 20;
 
@@ -24,6 +23,12 @@ std::string circumstances(const Options& options, const std::string& pytorch) {
     if (word.is_relative() && fs::is_regular_file(word, too_long)) text += digest(read_file(word));
   }
   return text;
+}
+
+/// A race or a hang may go another way while other checks run.
+bool bears_company(const Failing& failing) {
+  return runs_to_show(failing.symptom) == 1 && failing.symptom.kind != Kind::hang &&
+         !is_heavy(failing.test_case);
 }
 
 }  // namespace
@@ -97,12 +102,14 @@ void GraphSession::keep_spare_workers() {
   if (compiler_oracle_) compiler_oracle_->keep_spares(spare_workers_);
 }
 
+bool GraphSession::has_jobs_to_spare(const Failing& failing) const {
+  return compiler_oracle_ && checker_.value().jobs() >= kLeastJobsToSpare && bears_company(failing);
+}
+
 void GraphSession::anticipate(const Failing& likely, const Target& target,
                               const ReproducerStyle& style) {
   const Symptom& symptom = likely.symptom;
-  // A race or a hang may go another way while other checks run.
-  const bool is_steady = runs_to_show(symptom) == 1 && symptom.kind != Kind::hang;
-  if (!compiler_oracle_ || checker().jobs() < 2 || !is_steady || is_heavy(likely.test_case) ||
+  if (!compiler_oracle_ || checker().jobs() < 2 || !bears_company(likely) ||
       !context_.workspace().obstacle_to_isolation().empty()) {
     return;
   }
@@ -129,11 +136,6 @@ std::future<Outcome>& GraphSession::begin_run(const Failing& failing, const Targ
   return begun = std::async(std::launch::async, [run, folder, &workspace, stop = workers_.stop()] {
            return run_fresh(run, workspace, stop);
          });
-}
-
-Outcome GraphSession::run_afresh(const Failing& failing, const Target& target,
-                                 const ReproducerStyle& style) {
-  return begin_run(failing, target, style).get();
 }
 
 std::shared_future<std::string> GraphSession::environment() {

@@ -27,17 +27,19 @@ class GraphSession {
   /// For the culprit's steps, each of which would otherwise wait for a new CUDA context.
   void keep_spare_workers();
 
+  /// Whether other work can go on beside the checks of that test case, and leave them as they are.
+  [[nodiscard]] bool has_jobs_to_spare(const Failing& failing) const;
   /// With more than one job, starts the slow work that follows the search, for a likely result.
   void anticipate(const Failing& likely, const Target& target, const ReproducerStyle& style);
-  /// Throws Error if the run cannot be isolated.
-  Outcome run_afresh(const Failing& failing, const Target& target, const ReproducerStyle& style);
+  /// Starts the reproducer in a fresh process, unless that is under way. Throws Error if it cannot
+  /// be isolated.
+  std::future<Outcome>& begin_run(const Failing& failing, const Target& target,
+                                  const ReproducerStyle& style);
   std::shared_future<std::string> environment();
 
  private:
   Oracle& start_own_oracle();
   Oracle& start_compiler_oracle(const Graph& graph, const ServerPool::Capacity& capacity);
-  std::future<Outcome>& begin_run(const Failing& failing, const Target& target,
-                                  const ReproducerStyle& style);
 
   // In the order in which they must end.
   RunContext context_;

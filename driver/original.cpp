@@ -60,7 +60,11 @@ Original load_original(const RunContext& context, const Start& start, const RunF
                                               into / "repro.py", start.graphs->workers()),
                        model.symptom};
   };
-  return {saved_command(folder), start.command, write_model};
+  const auto& model = start.check.failing;
+  const bool fits = start.command
+                        ? start.command->runs_at_once > 1
+                        : model && start.graphs && start.graphs->has_jobs_to_spare(*model);
+  return {saved_command(folder), start.command, write_model, fits};
 }
 
 }  // namespace torch_reduce

@@ -136,15 +136,17 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
     findings.workarounds = workarounds_in(earlier, so_far.pytorch);
     publisher.write(findings, Status::running, staging);
   };
+  Original original;
   monitor.attempt([&] {
     if (is_new) save_original(context, start, folder);
+    original = load_original(context, start, folder);
+    if (wants_workarounds(options)) start_proof(context, start.check, original);
     findings.reduction = reduce_start(context, start, saved, folder, {.write = checkpoint});
   });
   const auto& reproducer = findings.reduction.reproducer;
   if (!reproducer) return publisher.result(findings);
 
   // A workaround.
-  const Original original = load_original(context, start, folder);
   if (monitor.status() == Status::finished && wants_workarounds(options)) {
     publisher.publish(findings, Status::running);
     if (start.graphs) start.graphs->end_workers();
@@ -185,8 +187,6 @@ Result run_reduction(ServerPool& servers, const Options& given) {
 
 Result run_check(ServerPool& servers, const Options& given, bool explains) {
   Options options = checked(given);
-  // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
-  if (!explains) options.jobs = 1;
   if (fs::is_directory(options.source)) {
     throw Error(options.source.string() + " is a folder. Give the model.pt and inputs.pt in it.");
   }

@@ -3,8 +3,6 @@
 namespace torch_reduce {
 namespace {
 
-struct Enough : std::exception {};
-
 Symptom likeliest_symptom(const Target& target) {
   if (!target.gradients) return {.kind = Kind::value, .difference = Difference{}};
   return {.kind = Kind::gradient, .difference = Difference{.section = Section::gradients}};
@@ -19,7 +17,7 @@ void take_head_start(const Graph& model, const GraphChecker::Pending& verdict, c
   size_t begun = 0;
   bool shows_fault = false;
   const auto end_if = [&](bool is_done) {
-    if (is_done || verdict.is_ready()) throw Enough();
+    if (is_done || verdict.is_ready()) throw search::Enough();
   };
   // If the first pass finds nothing, the model is likely sound, and later passes' checks are large.
   const GraphEngine::Events events{
@@ -31,7 +29,7 @@ void take_head_start(const Graph& model, const GraphChecker::Pending& verdict, c
   engine.leave_one_job();
   try {
     engine.reduce({model, guess});
-  } catch (const Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the search.
+  } catch (const search::Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the search.
   }
   if (verdict.outcome.get().find(guess) == nullptr) checker.cancel_all();
 }

@@ -235,8 +235,11 @@ Outcome CompilerOracle::check(const Graph& graph, const Target& target,
       worker.reset();
       pool_.start_ahead(has_reserve_.exchange(true) ? 1 : 2);
     }
-    // What an earlier candidate did to the process must not count against this one.
-    if (!is_sound && !was_fresh && reply.end != End::timed_out) continue;
+    // What an earlier candidate did to the process must not count against this one. A mere
+    // exception is trusted as a wrong value is, since on a GPU each doubt costs a new context.
+    const bool is_mere_exception =
+        reply.end == End::answered && reply.message.value("gpu_answers", false);
+    if (!is_sound && !was_fresh && reply.end != End::timed_out && !is_mere_exception) continue;
     if (is_sound) {
       // Steps begin with a compiler that has seen no call.
       worker->holds = graph.steps.exist() ? "steps" : key;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -16,9 +18,12 @@ Reruns::Reruns(Plan plan, const Workspace& workspace, std::stop_token stop)
       folder_(workspace.scratch()) {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
   if (std::getenv("PYTHONHASHSEED") == nullptr) plan_.command.environment["PYTHONHASHSEED"] = "0";
+  // Otherwise the idle threads of one run would spin on the cores that another needs.
+  if (plan_.runs_at_once > 1) plan_.command.environment["OMP_WAIT_POLICY"] = "PASSIVE";
 }
 
-Watched Reruns::watch(const Conditions& conditions, const std::optional<Place>& capture_at) {
+std::function<Watched(const std::stop_token&)> Reruns::prepare(
+    const Conditions& conditions, const std::optional<Place>& capture_at) {
   const WatchRequest& first = plan_.request;
   WatchRequest request{.checks_graphs = false,
                        .rerun = conditions,
@@ -28,22 +33,37 @@ Watched Reruns::watch(const Conditions& conditions, const std::optional<Place>& 
                        .reference = first.reference,
                        .capture_at = capture_at,
                        .max_calls = first.max_calls};
-  request.bytecode = first.bytecode;
   if (conditions.compiles) request.served = first.served;
   const fs::path folder = folder_.path() / std::to_string(++count_);
   fs::create_directory(folder);
-  return watch_command(plan_.command, request, plan_.isolation, folder, workspace_.installation(),
-                       plan_.limits, stop_);
+  return [plan = plan_, request, folder, &workspace = workspace_](const std::stop_token& stop) {
+    return watch_command(plan.command, request, plan.isolation, folder, workspace, plan.limits,
+                         stop);
+  };
+}
+
+void Reruns::start_ahead(const Conditions& conditions) {
+  const std::string key = to_text(conditions);
+  const auto running =
+      std::ranges::count_if(ahead_, [](auto& run) { return !run.second.is_done(); });
+  if (runs_.contains(key) || ahead_.contains(key) || running + 1 >= plan_.runs_at_once) return;
+  ahead_.try_emplace(key, stop_, prepare(conditions));
 }
 
 const Watched& Reruns::run(const Conditions& conditions) {
   const std::string key = to_text(conditions);
-  if (!runs_.contains(key)) {
-    Watched watched = watch(conditions, std::nullopt);
-    if (!watched.failure.empty()) throw Error(watched.failure);
-    runs_[key] = std::move(watched);
+  if (runs_.contains(key)) return runs_[key];
+  const bool has_company = !ahead_.empty();
+  const auto begun = ahead_.extract(key);
+  Watched watched = begun ? begun.mapped().get() : prepare(conditions)(stop_);
+  // The other runs may be to blame, for the memory or the time that they took.
+  if (has_company &&
+      (!watched.failure.empty() || !ends_well(watched) || !watched.skipped.empty())) {
+    for (const auto& other : ahead_) other.second.wait();
+    watched = prepare(conditions)(stop_);
   }
-  return runs_[key];
+  if (!watched.failure.empty()) throw Error(watched.failure);
+  return runs_[key] = std::move(watched);
 }
 
 void Reruns::start_like(const Watched& first, const Conditions& conditions) {
@@ -67,7 +87,7 @@ std::vector<SkippedCall> Reruns::skipped() const {
 }
 
 Watched Reruns::capture(const Place& place) {
-  return watch({.backend = "eager"}, place);
+  return prepare({.backend = "eager"}, place)(stop_);
 }
 
 ProgramFinding Reruns::compare(const Watched& first) {
@@ -80,17 +100,23 @@ ProgramFinding Reruns::compare(const Watched& first) {
                 {"atol", plan_.request.atol},
                 // A program that fails has had its plain rerun, which will do.
                 {"says_compiling", ends_well(first)},
-                {"reuses_outputs", first.reuses_outputs}});
+                {"reuses_outputs", first.reuses_outputs},
+                {"overlaps", plan_.runs_at_once > 1}});
   Json message;
   while (true) {
     if (channel.receive(message, after(Seconds::max()), stop_) != Channel::Arrival::message) {
       throw Error("torch-reduce itself failed to compare the reruns: " +
                   last_lines(read_file(log), 1));
     }
+    if (message.contains("ahead")) {
+      start_ahead(message["ahead"]);
+      continue;
+    }
     if (!message.contains("rerun")) break;
     const Watched& watched = run(message["rerun"]);
     channel.send({{"folder", watched.events.parent_path()}, {"ends_well", ends_well(watched)}});
   }
+  ahead_.clear();
   ProgramFinding finding{.compared = message.at("compared"), .by_chance = message.at("by_chance")};
   message.at("failed").get_to(finding.failed);
   finding.is_undecided = message.at("is_undecided");

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "oracles/watch.h"
+#include "support/background.h"
 
 namespace torch_reduce {
 
@@ -26,6 +27,7 @@ class Reruns {
     fs::path own_setup;
     Isolation isolation;
     Limits limits;
+    int runs_at_once = 1;
   };
 
   Reruns(Plan plan, const Workspace& workspace, std::stop_token stop);
@@ -33,6 +35,9 @@ class Reruns {
   /// From now on the runs lack the files that the first has made, if they fall short with them:
   /// a program may refuse its old output folder, or resume from it.
   void start_like(const Watched& first, const Conditions& conditions);
+  /// Starts a run that is likely to follow the caller's next one, if there is room for both.
+  void start_ahead(const Conditions& conditions);
+  void set_limits(Limits limits) { plan_.limits = limits; }
   /// It makes each run once. Throws Error if the watch itself fails.
   const Watched& run(const Conditions& conditions);
   /// The program check, for the run in which the graph check has found nothing.
@@ -45,7 +50,8 @@ class Reruns {
   [[nodiscard]] const Plan& plan() const { return plan_; }
 
  private:
-  Watched watch(const Conditions& conditions, const std::optional<Place>& capture_at);
+  std::function<Watched(const std::stop_token&)> prepare(
+      const Conditions& conditions, const std::optional<Place>& capture_at = {});
 
   Plan plan_;
   const Workspace& workspace_;
@@ -53,6 +59,7 @@ class Reruns {
   TemporaryFolder folder_;
   int count_ = 0;
   std::map<std::string, Watched> runs_;
+  std::map<std::string, Background<Watched>> ahead_;  // Until they are asked for.
 };
 
 /// The calls of the real run that the program check has not covered, with the reasons.

@@ -242,13 +242,15 @@ bool Watch::is_settled(Seconds timeout) {
   return watched_.reached_max_calls && now - last_busy_ > kQuietBeforeStopping;
 }
 
-Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
-                      const fs::path& folder, const Installation& installation, Limits limits,
+Watched watch_command(Command command, WatchRequest request, const Isolation& isolation,
+                      const fs::path& folder, const Workspace& workspace, Limits limits,
                       const std::stop_token& stop, const OnCalls& on_calls) {
   const Seconds timeout = limits.call;
+  const auto start = Clock::now();
   const auto deadline = after(limits.run);
+  request.bytecode = workspace.bytecode();
   Watch watch(folder, request);
-  command.environment.merge(watch_environment(folder, installation));
+  command.environment.merge(watch_environment(folder, workspace.installation()));
   if (!isolation.is_on()) command.grace = kTimeToUnwind;
   Process process(isolation.sharing(folder).sharing(request.store).applied_to(command, folder),
                   folder / "log");
@@ -270,6 +272,7 @@ Watched watch_command(Command command, const WatchRequest& request, const Isolat
   }
   Watched watched = watch.watched();
   watched.exit = exit;
+  watched.length = Clock::now() - start;
   watched.timed_out = watched.timed_out || waits_in_vain;
   watched.last_words = last_lines(read_file(folder / "log"), 1);
   watched.refusals = isolation.refusals_in(folder);

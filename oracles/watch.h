@@ -66,7 +66,7 @@ struct WatchRequest {
   std::string backend;                      ///< Takes the place of the program's own.
   fs::path setup;
   fs::path store;
-  fs::path bytecode;
+  fs::path bytecode;      ///< `watch_command` sets it.
   fs::path reference;     ///< The exported program of a package that the program only loads.
   bool captures = false;  ///< Capture the graph that differs.
   bool surveys = false;   ///< Capture each graph's first call.
@@ -127,6 +127,7 @@ struct LoadedPackage {
 /// What the processes of one run have told.
 struct Watched {
   std::optional<Exit> exit;  ///< Nothing if the run was ended from here.
+  Seconds length{0};
   bool timed_out = false;
   bool reached_max_calls = false;
   std::string failure;  ///< Our own, or the machine's.
@@ -213,8 +214,8 @@ using OnCalls = std::function<void(int64_t)>;
 
 /// Runs the command to its end, or until there is no need to go on. Unless it is isolated, it then
 /// unwinds as on Ctrl-C. Throws Stopped.
-Watched watch_command(Command command, const WatchRequest& request, const Isolation& isolation,
-                      const fs::path& folder, const Installation& installation, Limits limits,
+Watched watch_command(Command command, WatchRequest request, const Isolation& isolation,
+                      const fs::path& folder, const Workspace& workspace, Limits limits,
                       const std::stop_token& stop, const OnCalls& on_calls = {});
 
 bool ends_well(const Watched& run);

@@ -11,6 +11,7 @@ struct FaultyCommand {
   fs::path folder;  ///< Where it runs.
   CallFault fault;
   int64_t calls = 0;  ///< Of compiled code, until the fault.
+  int runs_at_once = 1;
 };
 
 /// The workers that run Python texts, for a program of that device and size.

@@ -5,6 +5,7 @@
 #include "oracles/backend.h"
 #include "report/run_folder.h"
 #include "session/options.h"
+#include "support/resources.h"
 
 namespace torch_reduce {
 namespace {
@@ -56,7 +57,15 @@ ForkServer* WorkerSet::start_servers(ServerPool& servers, const Options& options
                            to_text(Json::array({options.libtorch})));
   }
   const auto device = options.device.empty() ? "auto" : options.device;
-  return &servers.server(python, backend.builds_kernels ? device : backend.warm_up.string());
+  if (!backend.builds_kernels) return &servers.server(python, backend.warm_up.string());
+  ForkServer& server = servers.server(python, device);
+  // An explanation on a GPU tries the CPU too, whose compiler takes longest to start.
+  const int64_t jobs = options.jobs > 0 ? options.jobs : Resources::of_this_process().cores / 2;
+  if (options.explain && jobs >= kLeastJobsToSpare && device != "cpu" &&
+      !Nvml().free_bytes_of_cards().empty()) {
+    servers.server(python, "cpu");
+  }
+  return &server;
 }
 
 std::string WorkerSet::usual_name(const std::string& device) {

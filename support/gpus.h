@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +17,23 @@ struct Gpu {
 
 inline constexpr const char* kNvml = "libnvidia-ml.so.1";
 
-/// Asks NVML, which needs no CUDA context. All of its memory if NVML does not know it, as on ROCm.
+/// The driver's library, which tells of memory without a CUDA context. It may be missing.
+class Nvml {
+ public:
+  explicit Nvml(const char* library = kNvml);
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml();
+
+  [[nodiscard]] std::optional<int64_t> free_bytes_of(const Gpu& gpu) const;
+  /// Of each one in the machine; 0 where it will not tell.
+  [[nodiscard]] std::vector<int64_t> free_bytes_of_cards() const;
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> library_;
+};
+
+/// All of its memory if NVML does not know it, as on ROCm.
 int64_t free_bytes_of(const Gpu& gpu, const char* library = kNvml);
 
 /// The positions of the GPUs that can stand in for the first: itself, and those of its size that

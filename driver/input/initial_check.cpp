@@ -47,9 +47,12 @@ InitialCheck InputChecker::with_verdict(InitialCheck check, const GraphVerdict& 
 GraphJudge InputChecker::judge() {
   if (!start_.graphs) {
     context_.monitor.announce("starting");
-    const Options& options = context_.options;
+    RunContext context = context_;
+    Options& options = context.options;
+    // A verdict takes one check at a time, and on a GPU each idle worker would cost a context.
+    if (goal_ == Goal::verdict) options.jobs = 1;
     start_.graphs = std::make_unique<GraphSession>(
-        context_, is_program(options) || is_saved_fault(options.source));
+        context, is_program(options) || is_saved_fault(options.source));
   }
   return {context_, *start_.graphs, goal_ == Goal::reduction};
 }

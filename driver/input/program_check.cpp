@@ -95,7 +95,8 @@ InitialCheck InputChecker::check_eager_program(InitialCheck check) {
 FaultyCommand InputChecker::faulty_command(const Watched& run) const {
   const Options& options = context_.options;
   FaultyCommand command{options.command, fs::current_path(), run.fault.value(),
-                        std::max(run.compared.calls, run.compared.op_calls)};
+                        std::max(run.compared.calls, run.compared.op_calls),
+                        start_.program.runs_at_once};
   if (options.command.empty()) {
     command.words = command_of(options, context_.workspace().installation()).arguments;
     command.words.front() = "python";

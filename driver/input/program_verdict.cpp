@@ -8,6 +8,8 @@
 #include "oracles/backend.h"
 #include "session/options.h"
 #include "support/error.h"
+#include "support/memory_gauge.h"
+#include "support/resources.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -63,9 +65,8 @@ CallFault fault_in_ending(const Watched& run, Seconds timeout) {
 /// The graph check's run, which is the only one that is not isolated.
 Watched real_run(const Command& command, const WatchRequest& request, const fs::path& folder,
                  const Workspace& workspace, Seconds timeout, Monitor& monitor) {
-  Watched run =
-      watch_command(command, request, Isolation(), folder, workspace.installation(), {timeout},
-                    monitor.stop(), [&](int64_t calls) { monitor.set_calls(calls); });
+  Watched run = watch_command(command, request, Isolation(), folder, workspace, {timeout},
+                              monitor.stop(), [&](int64_t calls) { monitor.set_calls(calls); });
   if (!run.failure.empty()) throw Error(run.failure);
   // These come from outside: a person, or the kernel when memory runs out.
   if (const int signal = run.exit.value_or(Exit{}).signal;
@@ -77,6 +78,16 @@ Watched real_run(const Command& command, const WatchRequest& request, const fs::
     throw Error("torch-reduce itself did not finish judging " + in_words(run.unfinished->place));
   }
   return run;
+}
+
+/// How many reruns of that run's command may go on side by side.
+int runs_at_once(const Watched& run, const MemoryGauge& gauge, const Options& options) {
+  constexpr int kCoresPerRun = 3;
+  // They would share the user's files, or one job's ranks would wait for the other's.
+  if (options.unconfined || run.compared.processes > 1) return 1;
+  const auto cores = static_cast<int>(Resources::of_this_process().cores);
+  return std::clamp(options.jobs > 0 ? options.jobs : cores / kCoresPerRun, 1,
+                    gauge.runs_that_fit(run.device != "cpu"));
 }
 
 void run_program_check(ProgramVerdict& verdict) {
@@ -174,7 +185,6 @@ ProgramVerdict judge_eager_program(const Options& options, const Workspace& work
       .op_reference = OpReference{options.reference_device, options.reference_python},
       .setup = options.setup,
       .store = workspace.store().folder(),
-      .bytecode = workspace.bytecode(),
       .captures = wants_captures,
       .max_calls = options.max_calls,
       .rtol = options.rtol,
@@ -208,16 +218,18 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
   const WatchRequest request{.backend = backend_in_program(options),
                              .setup = options.setup,
                              .store = workspace.store().folder(),
-                             .bytecode = workspace.bytecode(),
                              .reference = options.reference,
                              .captures = wants_captures,
                              .surveys = goes_beyond_program(options) || !options.device.empty(),
                              .max_calls = options.max_calls,
                              .rtol = options.rtol,
                              .atol = options.atol};
-  const auto start = Clock::now();
-  Watched& run = verdict.run =
-      real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
+  Watched& run = verdict.run;
+  {
+    const MemoryGauge gauge;
+    run = real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
+    verdict.runs_at_once = runs_at_once(run, gauge, options);
+  }
   if (replaces_compiler(options) && run.compared.calls == 0 && !run.archives.empty()) {
     if (!ends_well(run)) verdict.failure = how_it_ends(run, timeout);
     verdict.notes.emplace_back(
@@ -233,11 +245,11 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
       std::ranges::any_of(run.skipped, [](auto& call) { return !call.eager_raises.empty(); });
   const bool needs_program_check = !run.dynamo_calls.empty() && !replaces_compiler(options);
   try {
-    verdict.reruns =
-        std::make_shared<Reruns>(Reruns::Plan{command, request, options.setup,
-                                              Isolation::for_command(workspace, options.unconfined),
-                                              limits_of_reruns(options, Clock::now() - start)},
-                                 workspace, stop);
+    verdict.reruns = std::make_shared<Reruns>(
+        Reruns::Plan{command, request, options.setup,
+                     Isolation::for_command(workspace, options.unconfined),
+                     limits_of_reruns(options, run.length), verdict.runs_at_once},
+        workspace, stop);
   } catch (const Error& problem) {
     if (run.fault || (!has_failed && !needs_program_check)) return verdict;
     const auto opening =

@@ -17,6 +17,7 @@ struct ProgramVerdict {
   bool is_doubtful = false;
   bool is_by_program_check = false;  ///< Every graph was right, so none of them keeps the fault.
   bool is_by_tracing = false;        ///< No compiler is at fault, so there is nothing to reduce.
+  int runs_at_once = 1;              ///< How many reruns the machine has room for.
   std::vector<std::string> notes;
   std::shared_ptr<TemporaryFolder> files;  ///< Of the captures.
   std::shared_ptr<Reruns> reruns;          ///< Null where the machine cannot isolate them.

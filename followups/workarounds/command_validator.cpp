@@ -41,23 +41,34 @@ std::string reason_for_change(const Findings& findings, bool is_eager) {
 
 class CommandValidator : public Validator {
  public:
-  CommandValidator(const RunContext& context, const Findings& findings, const Original& original,
-                   ScriptRunner& runner)
+  CommandValidator(const RunContext& context, const InitialCheck& check, const Original& original)
       : command_(original.command.value()),
+        origin_(original.first_run),
         context_(context),
-        runner_(runner),
-        target_(findings.check.target),
+        target_(check.target),
         is_eager_(!Backend::named(target_.backend).compiles),
-        reason_(reason_for_change(findings, is_eager_)),
-        isolation_(Isolation::for_command(context.workspace(), context.options.unconfined)) {
+        isolation_(Isolation::for_command(context.workspace(), context.options.unconfined)),
+        folder_(context.workspace().scratch()) {
     if (!fs::is_directory(command_.command.folder)) throw Error("its folder is gone");
+  }
+
+  void start_ahead() override {
+    if (is_eager_) return;
+    ahead_.emplace(context_.monitor.stop(), [this](const std::stop_token& stop) {
+      return watch(request_for_profile({}), folder_.path(), stop);
+    });
+  }
+
+  void adopt(const Findings& findings, ScriptRunner& runner) override {
+    runner_ = &runner;
+    reason_ = reason_for_change(findings, is_eager_);
     const Reproducer reproducer = findings.reduction.reproducer.value_or(Reproducer{});
     const auto [fault, events, calls] =
         is_eager_ ? eager_run(findings.check)
-                  : run_as_it_is(original.first_run, findings.check.location, reproducer.symptom);
+                  : run_as_it_is(findings.check.location, reproducer.symptom);
     fault_ = fault;
     faulty_ = runner.ask(question::Measure{events});
-    command_.max_calls = calls_of_proof(calls);
+    most_calls_ = calls_of_proof(calls);
     question::AdoptCommand adopt{events, fault.place, {command_.command.folder}};
     for (const auto& word : command_.command.arguments) {
       if (word.ends_with(".py")) adopt.homes.push_back(command_.command.folder / word);
@@ -70,9 +81,9 @@ class CommandValidator : public Validator {
   }
 
   std::optional<Attempt> attempt(const Candidate& candidate, size_t number, int variant) override {
-    const fs::path folder = runner_.new_folder();
+    const fs::path folder = runner_->new_folder();
     const auto change =
-        runner_.ask(question::Change{number, variant, reason_, command_.command.folder, folder});
+        runner_->ask(question::Change{number, variant, reason_, command_.command.folder, folder});
     if (!change) return std::nullopt;
     context_.monitor.announce("testing a workaround");
     Attempt attempt{{.change = change->change,
@@ -88,10 +99,16 @@ class CommandValidator : public Validator {
     request.served = change->served;
     if (request.served.empty()) request.setup = setup_with(attempt.workaround.lines, folder);
 
+    request.max_calls = most_calls_;
+    // The program check of a run that passes begins with these two.
+    Reruns reruns = reruns_of(request);
+    reruns.start_ahead({.compiles = false, .says_compiling = true});
+    reruns.start_ahead({.backend = "exact"});
     Watched run = watch(request);
+    reruns.set_limits(limits_of_reruns(context_.options, run.length));
     require_no_refusal(run);
-    const Measures measures = runner_.ask(question::Measure{run.events});
-    attempt.flaw = flaw_of(run, request, measures);
+    const Measures measures = runner_->ask(question::Measure{run.events});
+    attempt.flaw = flaw_of(run, reruns, measures);
     attempt.fault_stays =
         run.fault && same_fault(fault_.symptom, run.fault->symptom, Precision::coarse);
     attempt.workaround.seconds = measures.compiled;
@@ -123,7 +140,6 @@ class CommandValidator : public Validator {
             .backend = command_.backend,
             .setup = options.setup,
             .store = context_.workspace().store().folder(),
-            .bytecode = context_.workspace().bytecode(),
             .max_calls = command_.max_calls,
             .rtol = options.rtol,
             .atol = options.atol,
@@ -139,13 +155,14 @@ class CommandValidator : public Validator {
 
   [[nodiscard]] Seconds timeout() const { return timeout_of(context_.options); }
 
+  [[nodiscard]] Watched watch(const WatchRequest& request, const fs::path& folder,
+                              const std::stop_token& stop) const {
+    return watch_command(command_.command, request, isolation_, folder, context_.workspace(),
+                         {timeout()}, stop);
+  }
+
   Watched watch(const WatchRequest& request) {
-    const auto start = Clock::now();
-    Watched run =
-        watch_command(command_.command, request, isolation_, runner_.new_folder(),
-                      context_.workspace().installation(), {timeout()}, context_.monitor.stop());
-    seconds_ = Clock::now() - start;
-    return run;
+    return watch(request, runner_->new_folder(), context_.monitor.stop());
   }
 
   /// Such a run says nothing of a workaround, and neither would the next.
@@ -157,24 +174,31 @@ class CommandValidator : public Validator {
 
   /// Nothing is compiled, so there is no profile to take.
   FirstRun eager_run(const InitialCheck& check) {
-    const fs::path events = runner_.new_folder() / "events";
+    const fs::path events = runner_->new_folder() / "events";
     write_file(events, "");
     return {{check.location.value()}, events, check.compared.op_calls};
   }
 
-  /// For its profile. The user's files may have changed since a run that is being resumed.
-  FirstRun run_as_it_is(const std::optional<FaultyCommand>& origin,
-                        const std::optional<Place>& location, const Symptom& of_reproducer) {
-    context_.monitor.announce("running the program");
+  [[nodiscard]] WatchRequest request_for_profile(const std::optional<Place>& location) const {
     WatchRequest request = first_request();
-    request.timed = origin ? origin->fault.place : location;
-    if (origin) {
+    request.timed = origin_ ? origin_->fault.place : location;
+    if (origin_) {
       // It goes on past the fault, to see the other places that a workaround must cover.
       request.checks_graphs = false;
-      request.max_calls = calls_of_proof(origin->calls);
+      request.max_calls = calls_of_proof(origin_->calls);
     }
-    Watched run = watch(request);
-    if (origin) return {origin->fault, run.events, origin->calls};
+    return request;
+  }
+
+  /// For its profile. The user's files may have changed since a run that is being resumed.
+  FirstRun run_as_it_is(const std::optional<Place>& location, const Symptom& of_reproducer) {
+    context_.monitor.announce("running the program");
+    const WatchRequest request = request_for_profile(location);
+    // Beside the search, it may have run out of memory.
+    const bool is_made = ahead_ && ahead_->get().compared.calls >= origin_.value().calls;
+    Watched run = is_made ? ahead_->get() : watch(request);
+    length_ = run.length;
+    if (origin_) return {origin_->fault, run.events, origin_->calls};
     require_no_refusal(run);
     if (!run.fault && ends_well(run) && !run.dynamo_calls.empty()) {
       run.fault = reruns_of(request).compare(run).fault;
@@ -190,7 +214,7 @@ class CommandValidator : public Validator {
     // More precise code is no nearer to the unpatched program than that is to the truth.
     if (fault_.symptom.is_rounding) request.rtol = request.atol = std::nullopt;
     return {{command_.command, request, context_.options.setup, isolation_,
-             limits_of_reruns(context_.options, seconds_)},
+             limits_of_reruns(context_.options, length_), origin_ ? origin_->runs_at_once : 1},
             context_.workspace(),
             context_.monitor.stop()};
   }
@@ -214,9 +238,8 @@ class CommandValidator : public Validator {
   }
 
   /// Empty only for a complete all-clear. `run` gets what the program check finds.
-  std::string flaw_of(Watched& run, const WatchRequest& request, const Measures& measures) {
+  std::string flaw_of(Watched& run, Reruns& reruns, const Measures& measures) {
     if (!run.failure.empty()) return "the command cannot be checked: " + first_line(run.failure);
-    Reruns reruns = reruns_of(request);
     if (!run.fault && !ends_well(run) && (is_eager_ || !ends_as_without_compiler(run, reruns))) {
       return "the command fails: " + first_line(how_it_ends(run, timeout()));
     }
@@ -243,22 +266,26 @@ class CommandValidator : public Validator {
   }
 
   UsersCommand command_;
+  std::optional<FaultyCommand> origin_;
   RunContext context_;
-  ScriptRunner& runner_;
+  ScriptRunner* runner_ = nullptr;
   Target target_;
   bool is_eager_;
   std::string reason_;
   Isolation isolation_;
   CallFault fault_;
   Measures faulty_;
-  Seconds seconds_{0};  // Of the latest run.
+  int64_t most_calls_ = 0;
+  Seconds length_{0};  // Of the run as it is.
+  TemporaryFolder folder_;
+  std::optional<Background<Watched>> ahead_;
 };
 
 }  // namespace
 
-std::unique_ptr<Validator> command_validator(const RunContext& context, const Findings& findings,
-                                             const Original& original, ScriptRunner& runner) {
-  return std::make_unique<CommandValidator>(context, findings, original, runner);
+std::unique_ptr<Validator> command_validator(const RunContext& context, const InitialCheck& check,
+                                             const Original& original) {
+  return std::make_unique<CommandValidator>(context, check, original);
 }
 
 }  // namespace torch_reduce

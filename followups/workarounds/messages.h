@@ -47,13 +47,15 @@ struct Applied {
   NLOHMANN_DEFINE_TYPE_INTRUSIVE(Applied, change, lines, served, root, file, line, op, source)
 };
 
-/// Watches a text, against the eager results of `unpatched`. Its events go to a file, if named.
+/// Watches a text. Its events go to a file, if one is named. The program check compares it with
+/// `unpatched`, unless that is empty.
 struct Run {
   std::string text, unpatched, events;
   std::optional<Place> timed;
   bool tells_passes = false;
+  bool heeds_assertion = true;  ///< Otherwise a failure of its own check is no fault.
   TORCH_REDUCE_ANSWER(run, RunResult)
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Run, text, unpatched, events, timed, tells_passes)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Run, text, unpatched, events, timed, tells_passes, heeds_assertion)
 };
 
 struct Measure {
@@ -79,9 +81,10 @@ struct AdoptModel {
 
 struct ListCandidates {
   std::string text, events, stage, device;
+  std::string right_with;  ///< As the culprit has it.
   std::vector<Backend::Workaround> offers;
   TORCH_REDUCE_ANSWER(list_candidates, std::vector<Listed>)
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(ListCandidates, text, events, stage, device, offers)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(ListCandidates, text, events, stage, device, right_with, offers)
 };
 
 /// They take the place of the listed candidates.

@@ -28,10 +28,10 @@ search::Check ScriptRunner::check_of(const Source& source, question::Run run,
           }};
 }
 
-Outcome ScriptRunner::profile(const std::string& text, const Symptom& fault, const fs::path& events,
-                              bool tells_passes) {
+search::Check ScriptRunner::profiling(const std::string& text, const Symptom& fault,
+                                      const fs::path& events, bool tells_passes) {
   const question::Run run{.unpatched = text, .events = events, .tells_passes = tells_passes};
-  return checker().start(check_of(ask(question::Describe{{text}}), run, fault)).outcome.get();
+  return check_of(ask(question::Describe{{text}}), run, fault);
 }
 
 fs::path ScriptRunner::new_folder() {

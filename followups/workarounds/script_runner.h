@@ -16,8 +16,8 @@ class ScriptRunner {
   [[nodiscard]] search::Check check_of(const Source& source, question::Run run,
                                        const Symptom& fault);
   /// The script as it is, with a profile in `events`.
-  Outcome profile(const std::string& text, const Symptom& fault, const fs::path& events,
-                  bool tells_passes);
+  search::Check profiling(const std::string& text, const Symptom& fault, const fs::path& events,
+                          bool tells_passes);
   /// Throws Error.
   auto ask(const auto& question) { return session_.oracle().ask(question, stop_); }
   /// A new one, which lasts as long as this object.

@@ -14,7 +14,7 @@ constexpr int kMostVariants = 3;
 constexpr int64_t kMostChecksForRival = 12;
 /// Each check that hangs costs the whole timeout.
 constexpr int64_t kMostChecksOfHang = 8;
-constexpr int kMostChecksAhead = 4;
+constexpr int kMostChecksAhead = 6;
 constexpr size_t kMostUnproven = 2;
 constexpr double kLeastNoise = 0.15;
 /// Guards and wrappers cost about this much a call, whatever the kernels do.
@@ -169,6 +169,11 @@ class WorkaroundSearch {
 };
 
 }  // namespace
+
+bool edits_code(const Workaround& workaround) {
+  return workaround.kind != Workaround::Kind::setting &&
+         workaround.kind != Workaround::Kind::option;
+}
 
 std::string flaw_in(const Outcome& outcome, const Symptom& fault) {
   if (outcome.verdict == Verdict::match || outcome.verdict == Verdict::noise) return "";

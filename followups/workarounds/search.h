@@ -38,6 +38,9 @@ using Prover = std::function<std::optional<Attempt>(size_t candidate, int varian
 void search_workarounds(const std::vector<Candidate>& candidates, const Symptom& symptom,
                         search::Checker& checker, const Prover& prove, Workarounds& found);
 
+/// Otherwise it cannot change what a graph computes eagerly.
+bool edits_code(const Workaround& workaround);
+
 /// Empty if the outcome is that of a healthy program.
 std::string flaw_in(const Outcome& outcome, const Symptom& fault);
 

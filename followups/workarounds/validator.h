@@ -12,6 +12,10 @@ class Validator {
  public:
   virtual ~Validator() = default;
 
+  /// Starts the run of the original as it is, beside whatever the caller does next.
+  virtual void start_ahead() = 0;
+  /// Before the two below. Throws Error, with the reason, if the original does not show the fault.
+  virtual void adopt(const Findings& findings, ScriptRunner& runner) = 0;
   /// As a Prover. Throws Stopped.
   virtual std::optional<Attempt> attempt(const Candidate& candidate, size_t number,
                                          int variant) = 0;
@@ -19,11 +23,11 @@ class Validator {
   [[nodiscard]] virtual Speeds speeds() const = 0;
 };
 
-// These throw Error, with the reason, if the original does not show the fault.
-std::unique_ptr<Validator> command_validator(const RunContext& context, const Findings& findings,
-                                             const Original& original, ScriptRunner& runner);
-std::unique_ptr<Validator> model_validator(const RunContext& context, const Findings& findings,
-                                           const Original& original, ScriptRunner& runner);
+// These throw Error if the original cannot be run.
+std::unique_ptr<Validator> command_validator(const RunContext& context, const InitialCheck& check,
+                                             const Original& original);
+std::unique_ptr<Validator> model_validator(const RunContext& context, const InitialCheck& check,
+                                           const Original& original);
 
 /// Empty if enough of the call is still compiled.
 std::string flaw_in_compiling(const Measures& patched, const Measures& faulty);

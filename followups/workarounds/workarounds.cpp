@@ -29,6 +29,19 @@ std::vector<Backend::Workaround> offers_of(const std::string& backend,
   return offers;
 }
 
+std::shared_ptr<Validator> validator_for(const RunContext& context, const InitialCheck& check,
+                                         const Original& original) {
+  if (original.validator) return original.validator;
+  return (original.command ? command_validator : model_validator)(context, check, original);
+}
+
+std::shared_ptr<Validator> adopted(const RunContext& context, const Findings& findings,
+                                   const Original& original, ScriptRunner& runner) {
+  auto validator = validator_for(context, findings.check, original);
+  validator->adopt(findings, runner);
+  return validator;
+}
+
 std::vector<Candidate> candidates_for(const Findings& findings, const Symptom& fault,
                                       const fs::path& events, ScriptRunner& runner) {
   const std::string& text = findings.reduction.reproducer.value().text;
@@ -36,10 +49,12 @@ std::vector<Candidate> candidates_for(const Findings& findings, const Symptom& f
   std::vector<Candidate> candidates;
   for (const auto& listed : runner.ask(question::ListCandidates{
            text, events, explanation.first_failing_stage, device_type(findings.check.device),
+           explanation.culprit.value_or(Culprit{}).right_with,
            offers_of(findings.check.target.backend, explanation)})) {
-    candidates.push_back({listed.workaround,
-                          runner.check_of(listed.source, {.unpatched = text}, fault), listed.family,
-                          listed.is_group, listed.group});
+    const bool is_graph = findings.reduction.reproducer.value().graph.has_value();
+    const question::Run run{.unpatched = is_graph && !edits_code(listed.workaround) ? "" : text};
+    candidates.push_back({listed.workaround, runner.check_of(listed.source, run, fault),
+                          listed.family, listed.is_group, listed.group});
   }
   return candidates;
 }
@@ -48,10 +63,9 @@ std::vector<Candidate> candidates_for(const Findings& findings, const Symptom& f
 bool screen_and_prove(const RunContext& context, const Findings& findings, const Original& original,
                       const Symptom& fault, const fs::path& events, ScriptRunner& runner,
                       Workarounds& found) {
-  std::unique_ptr<Validator> validator;
+  std::shared_ptr<Validator> validator;
   try {
-    validator = (original.command ? command_validator : model_validator)(context, findings,
-                                                                         original, runner);
+    validator = adopted(context, findings, original, runner);
     found.speeds = validator->speeds();
   } catch (const Error& problem) {
     found.notes.push_back(context.monitor.note_on(kUnproven, problem));
@@ -105,6 +119,15 @@ void publish_patch(Workarounds& found, const Original& original, const RunFolder
 
 }  // namespace
 
+void start_proof(const RunContext& context, const InitialCheck& check, Original& original) {
+  if (!original.fits_beside_search) return;
+  try {
+    original.validator = validator_for(context, check, original);
+    original.validator->start_ahead();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the search meets it again, and tells.
+  }
+}
+
 Workarounds find_workarounds(const RunContext& context, const Findings& findings,
                              const Original& original, const RunFolder& folder) {
   Workarounds found;
@@ -121,7 +144,7 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
         is_complete = prove_remedies(
             is_eager ? eager_remedies(findings.check, context.workspace().installation())
                      : std::vector{*rounding.remedy},
-            *command_validator(context, findings, original, *runner), *runner, found);
+            *adopted(context, findings, original, *runner), *runner, found);
       }
       if (!is_complete) found = rounding.workarounds;
       if (is_eager || !found.ranked.empty()) return;
@@ -133,8 +156,10 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
     for (const fs::path& place : places) {
       runner.emplace(context, findings.check, original.surroundings(place));
       const fs::path events = runner->new_folder() / "events";
-      const Outcome outcome =
-          runner->profile(reproducer.text, reproducer.symptom, events, /*tells_passes=*/true);
+      const Outcome outcome = runner->checker()
+                                  .start(runner->profiling(reproducer.text, reproducer.symptom,
+                                                           events, /*tells_passes=*/true))
+                                  .outcome.get();
       if (const Symptom* fault = outcome.find(reproducer.symptom, Precision::coarse)) {
         is_complete = screen_and_prove(context, findings, original, *fault, events, *runner, found);
         return;

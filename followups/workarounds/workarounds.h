@@ -17,18 +17,26 @@ struct ModelScript {
   Symptom fault;
 };
 
+class Validator;
+
 /// What a workaround is proven on: a command, or else a model.
 struct Original {
   std::optional<UsersCommand> command;
   std::optional<FaultyCommand> first_run;  ///< If this process made that.
   /// Writes the whole model as a reproducer into that folder. Throws Error if it cannot.
   std::function<ModelScript(const fs::path&)> write_model;
+  bool fits_beside_search = false;
+  std::shared_ptr<Validator> validator;  ///< From `start_proof`.
 
   [[nodiscard]] Surroundings surroundings(const fs::path& folder) const {
     return Surroundings::of(folder,
                             command ? command->command.arguments : std::vector<std::string>{});
   }
 };
+
+/// A proof begins with a run of the original as it is. That needs no reproducer, so it starts here
+/// if the machine has room.
+void start_proof(const RunContext& context, const InitialCheck& check, Original& original);
 
 /// For the folder's reproducer. The best one's patch goes into the folder. Those in the findings,
 /// from a run that is being resumed, stand unless the search comes to its end. An interruption

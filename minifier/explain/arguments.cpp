@@ -178,10 +178,25 @@ Question ask_about_argument(Graph graph, size_t index, size_t i, const std::stri
   return question;
 }
 
+/// Among equal elements, a wrong one can be right by chance, as 2 * 2 is 2 + 2.
+Graph with_distinct_elements(const Graph& graph, Experiment& experiment) {
+  Graph varied = graph;
+  bool has_changed = false;
+  for (Base& base : varied.bases) {
+    if (base.fill != Fill{.low = 1} || !dtype_named(base.dtype).is_inexact()) continue;
+    base.fill = {.kind = Fill::Kind::randn};
+    has_changed = true;
+  }
+  if (!has_changed) return graph;
+  const Trial trial = experiment.run({{"random values", varied}}).at(0);
+  return trial.result == Trial::Result::fails ? trial.variation->graph.value() : graph;
+}
+
 }  // namespace
 
-std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment) {
-  if (graph.op_count() > kMostOpsVaried) return {};
+std::vector<Condition> explain_arguments(const Graph& reduced, Experiment& experiment) {
+  if (reduced.op_count() > kMostOpsVaried) return {};
+  const Graph graph = with_distinct_elements(reduced, experiment);
   const Names names = name_values(graph);
   std::vector<Question> questions;
   for (size_t index = graph.first_op(); index < graph.calls.size(); ++index) {

@@ -14,7 +14,7 @@ namespace torch_reduce {
 class Experiment {
  public:
   Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom,
-             UsersCall users = {});
+             UsersCall users = {}, std::function<void()> on_waiting = {});
 
   [[nodiscard]] Toolkit tools() const { return tools_; }
   [[nodiscard]] const Target& target() const { return target_; }
@@ -32,6 +32,7 @@ class Experiment {
   Target target_;
   Symptom symptom_;
   UsersCall users_;
+  std::function<void()> on_waiting_;
 };
 
 Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted,

@@ -9,7 +9,8 @@ namespace torch_reduce {
 void explain(const ExplainRequest& request, const Target& target, GraphChecker& checker,
              Toolkit tools, Explanation& explanation) {
   const Graph& graph = request.failing.test_case;
-  Experiment experiment(checker, tools, target, request.failing.symptom, request.users);
+  Experiment experiment(checker, tools, target, request.failing.symptom, request.users,
+                        request.on_waiting);
   const auto add = [&](std::vector<Condition> conditions) {
     std::ranges::move(conditions, std::back_inserter(explanation.conditions));
     std::ranges::stable_sort(explanation.conditions, {}, &Condition::rank);
@@ -34,6 +35,18 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   add(explain_arguments(graph, experiment));
   if (request.varies_compilation) {
     add(explain_compilation(graph, request.other_device, experiment));
+  }
+}
+
+void explain_ahead(ExplainRequest request, const Target& target, GraphChecker& checker,
+                   Toolkit tools, const std::function<bool()>& is_enough) {
+  request.on_waiting = [&] {
+    if (is_enough()) throw search::Enough();
+  };
+  try {
+    Explanation unused;
+    if (!is_enough()) explain(request, target, checker, tools, unused);
+  } catch (const search::Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the waiting.
   }
 }
 

@@ -15,7 +15,7 @@ std::vector<Condition> explain_limits(const Graph& graph, Experiment& experiment
 /// The layout, dtype and values of the inputs.
 std::vector<Condition> explain_tensors(const Graph& graph, Experiment& experiment);
 /// The ops' own arguments.
-std::vector<Condition> explain_arguments(const Graph& graph, Experiment& experiment);
+std::vector<Condition> explain_arguments(const Graph& reduced, Experiment& experiment);
 /// The earlier calls, and what the graph does between calls.
 std::vector<Condition> explain_steps(const Graph& graph, Experiment& experiment);
 /// Compile options, other backends, and the other device if one is named.

@@ -11,6 +11,12 @@ bool Checker::Pending::is_ready(std::chrono::milliseconds patience) const {
   return outcome.wait_for(patience) == std::future_status::ready;
 }
 
+const Outcome& Checker::Pending::get(const std::function<void()>& on_waiting) const {
+  constexpr std::chrono::milliseconds kWaitingStep{20};
+  while (on_waiting && !is_ready(kWaitingStep)) on_waiting();
+  return outcome.get();
+}
+
 Checker::Checker(int jobs, std::stop_token stop, std::string circumstances)
     : stop_(std::move(stop)),
       circumstances_(std::move(circumstances)),

@@ -19,6 +19,9 @@ struct Check {
   std::function<Outcome(const std::stop_token&)> run;
 };
 
+/// Thrown by an `on_waiting` to end work that was only done ahead.
+struct Enough : std::exception {};
+
 /// Runs checks side by side, and each only once. One that is undecided is never remembered.
 class Checker {
  public:
@@ -29,6 +32,8 @@ class Checker {
     std::string key;
     std::shared_future<Outcome> outcome;  ///< Its `get` may throw Stopped or Error.
     [[nodiscard]] bool is_ready(std::chrono::milliseconds patience = {}) const;
+    /// Meanwhile it calls that, if it is set, many times a second.
+    [[nodiscard]] const Outcome& get(const std::function<void()>& on_waiting) const;
   };
 
   /// `circumstances` are what verdicts depend on that can differ between runs. They are part of

@@ -82,10 +82,8 @@ class Engine {
   }
 
   Outcome outcome_of(const Attempt& attempt) {
-    constexpr std::chrono::milliseconds kWaitingStep{20};
     if (!attempt.candidate) return {.verdict = Verdict::invalid};
-    while (events_.on_waiting && !attempt.pending.is_ready(kWaitingStep)) events_.on_waiting();
-    return attempt.pending.outcome.get();
+    return attempt.pending.get(events_.on_waiting);
   }
 
   /// The symptom, if it is the wanted fault and no worse a witness to it.

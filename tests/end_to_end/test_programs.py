@@ -212,6 +212,13 @@ def test_a_capture_keeps_the_settings_of_its_call(monkeypatch):
     assert "mark_dynamic(x, 1)" not in text
 
 
+def test_what_dynamo_sets_for_a_call_is_no_setting_of_the_programs():
+    program = script("torch.compile(lambda x: x.tanh(), dynamic=True)(torch.ones(5, 3))\n")
+    command("check", program, "--test", f"cp repro.py {Path.cwd()}", status=1)
+    text = Path("repro.py").read_text()
+    assert "dynamic=True" in text and "config" not in text
+
+
 def test_the_library_uses_a_live_models_own_backend():
     wrong_tanh = __import__("runpy").run_path(FAULTS / "backends.py")["wrong_tanh"]
     model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Tanh())

@@ -47,7 +47,6 @@ def kind_of(*words):
     [
         ("child_own_pythonpath", "value"),
         ("left_out", "value"),
-        ("library_global", "value"),
         ("own_random_stream", "value"),
         ("second_backward", "gradient"),
         ("selective_checkpoint", "value"),
@@ -129,6 +128,18 @@ print(f"{time.time() - start:.0f} s", (datetime.datetime.now() - today).seconds,
 print(time.time.__name__, "graphs", torch._dynamo.utils.counters["stats"]["unique_graphs"])
 logging.warning(f"{time.time() - start:.1f} s")"""
     assert result_of("check", script(text))["verdict"] == "match"
+
+
+def test_a_rerun_that_fails_beside_another_is_made_again_alone():
+    text = """import fcntl
+lock = open(__file__)
+fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+print(torch.compile(f, backend="eager")(x))"""
+    assert result_of("check", "--jobs", 4, script(text))["verdict"] == "match"
+
+
+def test_reruns_side_by_side_find_a_fault_too():
+    assert kind_of("--jobs", 4, VERDICTS / "library_global.py") == "value"
 
 
 def test_a_program_that_its_reruns_cannot_follow_is_not_cleared():

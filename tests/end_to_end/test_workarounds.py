@@ -10,7 +10,13 @@ import torch
 from helpers import FAULTS, ROOT, around_tanh, result_of, run_python, save
 
 import torch_reduce
-from torch_reduce.workarounds.programs import is_of_other_project
+from torch_reduce.source.oracle import Oracle
+from torch_reduce.source.running.job import Setting
+from torch_reduce.source.running.runner import Runner
+from torch_reduce.workarounds.order import candidates_for
+from torch_reduce.workarounds.profile import Profile
+from torch_reduce.workarounds.programs import Program, is_of_other_project
+from torch_reduce.workarounds.service import WorkaroundService
 
 WRONG_TANH = f"{FAULTS / 'backends.py'}:wrong_tanh"
 LAYERS = """\
@@ -48,7 +54,7 @@ def apply_patch(folder="reduced"):
 def test_a_patch_for_a_script_of_two_files(cache):
     Path("layers.py").write_text(LAYERS)
     Path("train.py").write_text(TRAIN)
-    result = torch_reduce.reduce("train.py", cache=cache)
+    result = torch_reduce.reduce("train.py", cache=cache, jobs=4)
     assert (Path("layers.py").read_text(), Path("train.py").read_text()) == (LAYERS, TRAIN)
     best = result.json["ways_out"][0]
     assert (best["kind"], best["proven_on"], best["in_patch"]) == ("uncompiled", "command", True)
@@ -77,11 +83,34 @@ def test_a_library_is_not_patched_wherever_it_lies(mark):
 
 
 def test_lines_for_a_live_model(cache):
-    result = torch_reduce.reduce(around_tanh, [torch.randn(3, 2)], backend=WRONG_TANH, cache=cache)
+    inputs = [torch.randn(3, 2)]
+    result = torch_reduce.reduce(around_tanh, inputs, backend=WRONG_TANH, cache=cache, jobs=4)
     best = result.ways_out[0]
     assert (best.change, best.proven_on) == ("keep tanh out of the compiler", "model")
     assert "@torch.compiler.disable" in best.lines
     assert result.patch is None and not Path("reduced/workaround.patch").exists()
+
+
+def test_a_proof_can_leave_the_verdict_to_the_graph_check(tmp_path):
+    service = WorkaroundService(tmp_path)
+    setting = Setting(*[str(tmp_path)] * 3, "", 0, None, None, 60, 60, 8 << 30)
+    service.oracle = Oracle(Runner(setting, tmp_path))
+    text = """import torch
+actual = torch.compile(torch.sin, backend="eager")(torch.ones(2))
+torch.testing.assert_close(actual, actual + 1e-3)"""
+
+    def verdict(*, heeds):
+        return service.run(text, "", "", None, tells_passes=False, heeds_assertion=heeds).verdict
+
+    assert (verdict(heeds=True), verdict(heeds=False)) == ("mismatch", "match")
+
+
+def test_the_setting_that_the_culprit_has_seen_to_help_comes_first():
+    Path("events").write_text('{"event": "applied", "kind": "pass", "name": "remove_noop_ops"}\n')
+    program = Program.of_text("import torch", Profile(Path("events")))
+    statement = "torch._inductor.config.split_reductions = False"
+    first = next(candidates_for(program, None, "inductor", "cpu", statement))
+    assert [change.summary for change in first.changes(program)] == [f"set {statement}"]
 
 
 def test_turning_off_all_compilation_is_no_workaround(cache):

@@ -32,6 +32,16 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, const Memory** device) {
   return *device != nullptr || name == "GPU-sliced" ? 0 : kNotFound;
 }
 
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = 3;
+  return 0;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, const Memory** device) {
+  *device = std::array<const Memory*, 3>{&kCard, nullptr, &kIdle}.at(index);
+  return 0;
+}
+
 int nvmlDeviceGetMemoryInfo(const Memory* device, Memory* memory) {
   if (device == nullptr) return kNoPermission;
   *memory = *device;

@@ -63,6 +63,31 @@ class Explaining : public GraphTest {
   }
 };
 
+TEST_F(Explaining, AheadOfTimeLeavesNoCheckForLater) {
+  FakeOracle oracle([](const Graph& p) { return operand_of(p, "exp")->dtype == "float16"; });
+  GraphChecker checker(oracle, store, 2, {});
+  const Failing failing{graph("return x.exp()", {"f16[3]"}), {}};
+  const ExplainRequest request{.failing = failing, .varies_compilation = false};
+  explain_ahead(request, {}, checker, tools, [] { return true; });
+  EXPECT_EQ(checker.count(), 0);
+  explain_ahead(request, {}, checker, tools, [] { return false; });
+  const int64_t ahead = checker.count();
+  Explanation explanation;
+  explain(request, {}, checker, tools, explanation);
+  EXPECT_EQ(checker.count(), ahead);
+  EXPECT_GT(ahead, 0);
+}
+
+TEST_F(Explaining, AnArgumentThatPassesOnlyAmongOnesIsNoTrigger) {
+  Graph ones = graph("return x + 1", {"f32[3]"});
+  ones.bases[0].fill = {.low = 1};
+  const auto found = explanation_of(ones, [](const Graph& p) {
+    return p.bases[0].fill != Fill{.low = 1} ||
+           *p.calls.back().argument("other") == Argument{int64_t{1}};
+  });
+  EXPECT_THAT(factors_that_matter(found), ::testing::Not(::testing::Contains("argument")));
+}
+
 TEST_F(Explaining, NamesTheDtype) {
   const auto found = explanation_of(graph("return x.exp()", {"f16[3]"}), [](const Graph& p) {
     return operand_of(p, "exp")->dtype == "float16";

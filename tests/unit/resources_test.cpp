@@ -2,6 +2,7 @@
 
 #include "support/gpus.h"
 #include "support/memory_budget.h"
+#include "support/memory_gauge.h"
 #include "tests/unit/fixture.h"
 
 namespace torch_reduce::testing {
@@ -81,6 +82,25 @@ TEST(Gpus, WorkersTakeTurnsOnTheFirstAndOnIdleOnesOfItsKind) {
   GpuRotation rotation(stand_ins_for_first(gpus, MOCK_NVML));
   for (const int position : {0, 2, 5, 0}) EXPECT_EQ(rotation.next(), position);
   EXPECT_THAT(stand_ins_for_first(gpus, "no-such-library.so"), ElementsAre(0));
+}
+
+TEST(Gpus, NvmlListsEveryCard) {
+  EXPECT_THAT(Nvml(MOCK_NVML).free_bytes_of_cards(), ElementsAre(30, 0, 79));
+  EXPECT_THAT(Nvml("no-such-library.so").free_bytes_of_cards(), ElementsAre());
+}
+
+TEST(RunsThatFit, TheScarcestMemoryThatTheProgramUsesDecides) {
+  const FreeMemory before{120 * kGibibyte, {80, 1}};
+  EXPECT_EQ(runs_that_fit(before, {110 * kGibibyte, {78, 1}}, true), 4);
+  EXPECT_EQ(runs_that_fit(before, {118 * kGibibyte, {70, 1}}, true), 2);
+  EXPECT_EQ(runs_that_fit(before, {118 * kGibibyte, {10, 1}}, true), 1);
+  EXPECT_EQ(runs_that_fit(before, {20 * kGibibyte, {80, 1}}, false), 1);
+}
+
+TEST(RunsThatFit, AProgramOnAGpuThatCannotBeSeenRunsAlone) {
+  const FreeMemory free{120 * kGibibyte, {80}};
+  EXPECT_EQ(runs_that_fit(free, free, true), 1);
+  EXPECT_EQ(runs_that_fit(free, free, false), 40);
 }
 
 using Footprint = GraphTest;

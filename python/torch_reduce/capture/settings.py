@@ -24,6 +24,11 @@ CONFIGS = ("torch._inductor.config", "torch._dynamo.config", "torch._functorch.c
 ARGUMENTS = ("mode", "dynamic", "fullgraph", "freeze", "optimize", "cpu_fuser", "fuser")
 # Workers decide these themselves.
 IGNORED = ("cache", "compile_threads", "trace.", "debug_dir", "repro_", "suppress_errors")
+# Dynamo sets these for the length of a call.
+IMPLIED_BY_DYNAMIC: dict[object, dict[str, bool]] = {
+    True: {"torch._dynamo.config.assume_static_by_default": False},
+    False: {"torch._dynamo.config.automatic_dynamic_shapes": False},
+}
 VARIABLES = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TORCH_COMPILE_")
 # Each statement with an expression for its present argument, and that argument's default.
 CALLS = {
@@ -176,6 +181,7 @@ class Settings:
             except NoSource:
                 self.assign("statement", f"{CONFIGS[0]}.{name}", value)
         changed = changed_config()
+        already_set = {**already_set, **IMPLIED_BY_DYNAMIC.get(keywords.get("dynamic"), {})}
         for name, value in changed.items():
             if name not in already_set or already_set[name] != value:
                 self.assign("statement", name, value)

@@ -52,7 +52,7 @@ def write(
 ) -> None:
     tensors = folder / "tensors"
     tensors.mkdir()
-    captures = Captures(tensors, folder, None, log)
+    captures = Captures(tensors, folder, {}, log, has_setup=False)
     captures.add_graph(check, gradients=place.in_backward)
     if not captures.files:
         raise Unusable("; ".join(captures.reasons))

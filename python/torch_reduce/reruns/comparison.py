@@ -17,6 +17,8 @@ from .trace import Flag, Record, Stage, Trace
 JITTERED_RUNS = 2
 # It makes each rerun once, however often it is asked.
 Rerun = Callable[[Conditions], Trace]
+# It may start that rerun beside the next one.
+Ahead = Callable[[Conditions], None]
 
 
 @dataclass
@@ -44,9 +46,15 @@ def summary_of_calls(trace: Trace) -> str:
 
 class Comparison:
     def __init__(
-        self, rerun: Rerun, conditions: Conditions, tolerance: UsersTolerance | None
+        self,
+        rerun: Rerun,
+        conditions: Conditions,
+        tolerance: UsersTolerance | None,
+        ahead: Ahead | None,
     ) -> None:
         self.rerun, self.conditions, self.tolerance = rerun, conditions, tolerance
+        self.ahead, self.has_looked_ahead = ahead, False
+        self.own = Conditions(aligns_random=True, reseeds=conditions.reseeds)
         self.expected = rerun(conditions)
         self.by_chance: dict[str, set[str]] = collections.defaultdict(set)
         self.void: set[str] = set()  # Records that are no evidence.
@@ -55,14 +63,19 @@ class Comparison:
         self.has_drifted = False  # The two runs have rounded something differently.
         self.chaotic: set[str] = set()  # Functions of which that has left nothing to compare.
 
-    def reference(self, number: int) -> Trace:
-        if number == 0:
-            return self.rerun(self.repeat)
+    def jittered(self, number: int) -> Conditions:
         # Code that asks whether it is compiled may differ by design.
-        says_compiling = self.conditions.says_compiling != (number == 1)
-        return self.rerun(
-            dataclasses.replace(self.conditions, jitter=number - 1, says_compiling=says_compiling)
-        )
+        says_compiling = self.conditions.says_compiling != (number == 0)
+        return dataclasses.replace(self.conditions, jitter=number, says_compiling=says_compiling)
+
+    def reference(self, number: int) -> Trace:
+        if number > 0:
+            return self.rerun(self.jittered(number - 1))
+        if self.ahead and not self.has_looked_ahead:  # A fault needs all of these.
+            self.has_looked_ahead = True
+            for conditions in (self.own, *map(self.jittered, range(JITTERED_RUNS))):
+                self.ahead(conditions)
+        return self.rerun(self.repeat)
 
     def fault_in_record(self, name: str, trace: Trace) -> Fault | None:
         wanted, found = self.expected.records[name], trace.records.get(name)
@@ -155,8 +168,9 @@ class Comparison:
         for question in self.questions(trace):
             if (fault := question.fault_in(trace)) is None:
                 continue
-            own = Conditions(aligns_random=True, reseeds=conditions.reseeds)
-            if Flag.STAND_IN in trace.flags and question.fault_in(self.rerun(own)) is None:
+            # A rerun that went on beside the uncompiled one may have read an earlier time of day.
+            needs_own = Flag.STAND_IN in trace.flags or self.ahead is not None
+            if needs_own and question.fault_in(self.rerun(self.own)) is None:
                 return None
             record = question.record
             return Finding(fault, record.place if record else {}, record.lines if record else [])
@@ -178,13 +192,20 @@ class Comparison:
 
 
 def check_program(
-    rerun: Rerun, tolerance: UsersTolerance | None, *, says_compiling: bool, reuses_outputs: bool
+    rerun: Rerun,
+    tolerance: UsersTolerance | None,
+    ahead: Ahead | None = None,
+    *,
+    says_compiling: bool,
+    reuses_outputs: bool,
 ) -> Finding:
     """With `says_compiling`, libraries take the paths that they take under a compiler.
 
     Where the backend `reuses_outputs`, no other backend can stand in for it.
     """
     uncompiled = Conditions(compiles=False, says_compiling=says_compiling)
+    if ahead:
+        ahead(Conditions(backend=Backend.EXACT))
     if says_compiling and not rerun(uncompiled).ends_well and Flag.ASKED in rerun(uncompiled).flags:
         uncompiled.says_compiling = False
     rerun(uncompiled)  # First, so that whatever it shares with its repeat is no time of day.
@@ -196,7 +217,7 @@ def check_program(
             uncompiled.reseeds = compiled.reseeds = True
             rerun(uncompiled)
         uncompiled.refused = rerun(compiled).refusals()
-        comparison = Comparison(rerun, uncompiled, tolerance)
+        comparison = Comparison(rerun, uncompiled, tolerance, ahead)
         finding = comparison.finding(compiled)
         # Where only `aot_eager` rounds otherwise, `eager` sees further.
         is_whole = finding and finding.failed != compiled and not comparison.has_drifted
@@ -207,5 +228,5 @@ def check_program(
             break
     # If both stand-ins differ, only the program's own backend can tell.
     if finding is None or (reuses_outputs and finding.fault is None):
-        finding = comparison.finding(Conditions(aligns_random=True, reseeds=uncompiled.reseeds))
+        finding = comparison.finding(comparison.own)
     return finding or Finding()

@@ -29,7 +29,10 @@ def main() -> None:
             traces[key] = Trace(folder, folder / "output", ends_well=reply["ends_well"])
         return traces[key]
 
+    def ahead(conditions: Conditions) -> None:
+        channel.send(ahead=dataclasses.asdict(conditions))
+
     tolerance = users_tolerance(request["rtol"], request["atol"])
     options = {name: request[name] for name in ("says_compiling", "reuses_outputs")}
-    finding = check_program(rerun, tolerance, **options)
+    finding = check_program(rerun, tolerance, ahead if request["overlaps"] else None, **options)
     channel.send(**dataclasses.asdict(finding))

@@ -32,17 +32,20 @@ class Captures:
         self,
         store: Path,
         folder: Path,
-        set_by_setup: dict[str, Any] | None,
+        already_set: dict[str, Any],
         log: Callable[[str], None],
+        *,
+        has_setup: bool,
     ) -> None:
-        """Tensors go to `store`. Without a setup file, `set_by_setup` is None."""
-        self.store, self.folder, self.set_by_setup, self.log = store, folder, set_by_setup, log
+        """Tensors go to `store`. Config entries that are `already_set` are not the program's."""
+        self.store, self.folder, self.already_set, self.log = store, folder, already_set, log
+        self.has_setup = has_setup
         self.files: list[dict[str, Any]] = []
         self.reasons: list[str] = []  # Why a capture is missing, or may lose a fault.
         self.symbolic: set[int] = set()  # The sizes that are dynamic in the graphs.
 
     def new_recorder(self) -> Recorder:
-        return Recorder(self.store, has_setup=self.set_by_setup is not None)
+        return Recorder(self.store, has_setup=self.has_setup)
 
     @contextlib.contextmanager
     def noting_refusal(self) -> Iterator[None]:
@@ -107,7 +110,7 @@ class Captures:
         is_whole_call: bool,
     ) -> None:
         own = Path(tempfile.mkdtemp(prefix="graph-", dir=self.folder))
-        settings = Settings(compilation.keywords, self.set_by_setup or {})
+        settings = Settings(compilation.keywords, self.already_set)
         self.reasons += [f"{x} could not be copied; set it in --setup" for x in settings.left_out]
         self.reasons += capture["losses"]
         settings.apply_to(capture)

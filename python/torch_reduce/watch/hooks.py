@@ -206,7 +206,7 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
     if watcher.request.profiles:
         watch_tracing(watcher)
     if watcher.tracer:
-        watcher.tracer.prepare_dynamo()
+        watcher.already_set |= watcher.tracer.prepare_dynamo()
     after_import(patches.CALL_PRECOMPILED.module, lambda: watch_precompiled(watcher))
     watch_backward(watcher)
     watch_cuda_graphs(watcher)

@@ -55,7 +55,7 @@ def start(request: Request, events: EventLog, *, is_command: bool = False) -> Ca
             runpy.run_path(request.setup)
         except (Exception, SystemExit) as error:
             events.fail(f"the setup file {request.setup} fails: {type(error).__name__}: {error}")
-        watch().set_by_setup = part("..capture.settings", "changed_config")()
+        watch().already_set = part("..capture.settings", "changed_config")()
 
     def part(module: str, name: str) -> Any:
         return getattr(importlib.import_module(module, __package__), name)

@@ -117,16 +117,20 @@ class Tracer:
         self.recent = Recent()
         self.trained: dict[str, Callable[[], Tensor | None]] = {}  # Until the next backward pass.
 
-    def prepare_dynamo(self) -> None:
+    def prepare_dynamo(self) -> dict[str, Any]:
+        """Returns the config entries that it sets."""
         # Dynamo would draw PyTorch's random numbers in the place of NumPy's.
-        torch._dynamo.config.use_numpy_random_stream = True
+        entries = {"torch._dynamo.config.use_numpy_random_stream": True}
         if self.conditions.aligns_random or self.conditions.backend != Backend.OWN:
-            for name, value in ALIGNED_CHECKPOINTS.items():
-                setattr(importlib.import_module("torch._functorch.config"), name, value)
+            entries |= {f"torch._functorch.config.{k}": v for k, v in ALIGNED_CHECKPOINTS.items()}
         if self.conditions.aligns_random:
-            importlib.import_module("torch._inductor.config").fallback_random = True  # type: ignore[attr-defined]
+            entries["torch._inductor.config.fallback_random"] = True
+        for entry, value in entries.items():
+            config, _, name = entry.rpartition(".")
+            setattr(importlib.import_module(config), name, value)
         if self.conditions.is_disturbed:
             torch._dynamo.utils.counters["stats"].update(unique_graphs=1, calls_captured=1)
+        return entries
 
     def note_stand_in(self) -> None:
         self.surroundings.flag(Flag.STAND_IN)

@@ -64,7 +64,7 @@ class Watcher:
     def __init__(self, request: Request, events: EventLog, tracer: Tracer | None) -> None:
         self.request, self.events, self.tracer = request, events, tracer
         self.conditions = Conditions(**request.rerun or {})
-        self.set_by_setup: dict[str, Any] = {}
+        self.already_set: dict[str, Any] = {}  # Config entries, by a rerun or the setup file.
         self.place: Place | None = None  # Of the latest call, or of its backward.
         self.package: dict[str, str] | None = None  # The prebuilt one that was called last.
         self.thread = ThreadState()
@@ -101,8 +101,9 @@ class Watcher:
         return Captures(
             Path(self.request.store),
             self.events.folder,
-            self.set_by_setup if self.request.setup else None,
+            self.already_set,
             lambda text: self.events.tell("log", text=text),
+            has_setup=bool(self.request.setup),
         )
 
     def function_of(self, site: Site) -> Callable[..., Any]:

@@ -28,9 +28,11 @@ def likeliest_spots(reproducer: Program, user: Program | None) -> list[Spot]:
 
 
 def candidates_for(
-    reproducer: Program, user: Program | None, stage: str, device: str
+    reproducer: Program, user: Program | None, stage: str, device: str, right_with: str
 ) -> Iterator[Candidate]:
-    """`stage` is the first at which the fault shows, if that is known."""
+    """`stage` is the first at which the fault shows, and `right_with` a statement that the culprit
+    has seen to help. Either may be empty.
+    """
     profile = reproducer.profile
     spots = likeliest_spots(reproducer, user)
     uses_dynamo = bool(profile.all("traced"))
@@ -39,10 +41,13 @@ def candidates_for(
     yield from option_candidates(reproducer)
     yield from settings.default_candidates(reproducer)
     if uses_inductor:
+        kernels = {**entries.KERNELS_FOR.get(device, {}), **entries.KERNELS}
+        tables = [dict(entries.INDUCTORS_GRAPH), dict(entries.SCHEDULER), kernels]
+        known = settings.entry_set_by(right_with)
+        for table in [table for table in tables if known in table]:
+            yield from settings.each_of({known: table.pop(known)})
         yield from settings.pass_candidates(reproducer)
-        yield settings.group(entries.INDUCTORS_GRAPH)
-        yield settings.group(entries.SCHEDULER)
-        yield settings.group({**entries.KERNELS_FOR.get(device, {}), **entries.KERNELS})
+        yield from map(settings.group, tables)
     if uses_dynamo:
         yield settings.group(entries.DYNAMO)
     if may_be_autograds or uses_inductor:

@@ -57,7 +57,13 @@ class WorkaroundService(Service):
     candidates: list[Candidate]
 
     def run(
-        self, text: str, unpatched: str, events: str, timed: PlaceFields | None, tells_passes: bool
+        self,
+        text: str,
+        unpatched: str,
+        events: str,
+        timed: PlaceFields | None,
+        tells_passes: bool,
+        heeds_assertion: bool,
     ) -> RunResult:
         watch = {
             "timed": timed,
@@ -72,13 +78,18 @@ class WorkaroundService(Service):
                 script = json.dumps(str(run.script))
                 told = "".join(json.dumps(event) + "\n" for event in run.events)
                 Path(events).write_text(told.replace(script, json.dumps(SCRIPT)))
+            is_check = run.first("ended").get("is_check", False)
+            ignored = failure_of(run) if is_check and not heeds_assertion else None
             answer = obstacle(run) or failure_of(run)
-            if answer.verdict == "match" and (skipped := run.first("skipped")):
-                answer = RunResult("invalid", f"it is not compared, since {skipped['reason']}")
+            passes = answer.verdict == "match" or answer == ignored
+            if passes and (skipped := run.first("skipped")):
+                return RunResult("invalid", f"it is not compared, since {skipped['reason']}")
             # An edit that changes what the program computes shows against the text as it was.
-            if answer.verdict == "match":
+            if passes and unpatched:
                 answer = self.oracle.program_check(text, run, unpatched, None)
-            answer.is_check = run.first("ended").get("is_check", False)
+            if answer == ignored:
+                return RunResult("match")
+            answer.is_check = is_check
             return answer
 
     def measures(self, events: str) -> Measures:
@@ -99,7 +110,7 @@ class WorkaroundService(Service):
         self.user.is_generated = True
 
     def list_candidates(
-        self, text: str, events: str, stage: str, device: str, offers: list[Offer]
+        self, text: str, events: str, stage: str, device: str, right_with: str, offers: list[Offer]
     ) -> list[Listed]:
         """A group comes before its members, which name it."""
         reproducer = Program.of_text(text, Profile(Path(events)))
@@ -124,7 +135,7 @@ class WorkaroundService(Service):
 
         for candidate in [
             *map(backend_candidate, offers),
-            *candidates_for(reproducer, self.user, stage, device),
+            *candidates_for(reproducer, self.user, stage, device, right_with),
         ]:
             add(candidate, None)
         return listed

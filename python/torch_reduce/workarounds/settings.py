@@ -23,6 +23,11 @@ MOST_OPS = 12
 ENTRY = re.compile(r"torch\.(_inductor|_dynamo|_functorch)\.config\.(.+)")
 
 
+def entry_set_by(statement: str) -> str:
+    match = ENTRY.fullmatch(statement.partition(" = ")[0])
+    return f"{match[1]}.{match[2]}" if match else ""
+
+
 def assigning(values: dict[str, Any], program: Program) -> Iterator[Change]:
     """Where the program sets an entry itself, a line above that would have no effect."""
     change, imports, lines = Change(""), [], []

@@ -23,6 +23,7 @@ from ..internals import dynamo, kernel_pool, warming
 from ..internals.inductor import bisecting, keeping_kernels
 from ..judging.rounding import Jittered
 from .check_request import CheckRequest
+from .gpus import gpu_answers
 from .runs import Run, Runner, Runs
 from .verdict import Candidate
 
@@ -156,6 +157,7 @@ class Checker:
             if cause_of(error):
                 raise
             raised = describe(error, runner.stage)
+            reply["gpu_answers"] = gpu_answers()
             return {**reply, "raised": raised, "spoiled": raised["stage"] != "compile"}
         finally:
             memory.stop_dirtying()

@@ -42,3 +42,13 @@ def put_first(position: int) -> None:
     names = given.split(",") if given else list(map(str, range(torch.cuda.device_count())))
     names[0], names[position] = names[position], names[0]
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(names)
+
+
+def gpu_answers() -> bool:
+    """False if none is in use, or if an error such as an illegal access has ended its context."""
+    try:
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return False
+    return bool(torch.cuda.is_initialized())
