@@ -90,7 +90,8 @@ def holds(when: str, calls: Calls, ops: set[str]) -> bool | None:
         return any((x.storage_offset() in offsets) != ("does not" in when) for x in tensors)
     if when.startswith("the dtype is"):
         return any(str(x.dtype).removeprefix("torch.") in re.findall(r"\w+", when) for x in tensors)
-    if re.search(rf"torch\.compile\(.*\b{re.escape(when)}", Path("original.py").read_text()):
+    argument = re.escape(when.replace(" is True", "=True")).replace("'", "['\"]")
+    if re.search(rf"torch\.compile\(.*\b{argument}", Path("original.py").read_text()):
         return True
     if when.startswith("torch.") and " = " in when:
         return when.rpartition("config.")[2] in Path("original.py").read_text()

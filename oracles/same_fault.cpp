@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "oracles/outcome.h"
 #include "support/text.h"
@@ -20,7 +21,17 @@ bool same_words(const Raised& first, const Raised& second, size_t most = SIZE_MA
                             [](auto& a, auto& b) { return a == b || a == "#" || b == "#"; });
 }
 
+/// Whichever library next asks the GPU raises these, each with a type of its own.
+bool same_error_of_gpu(const Raised& first, const Raised& second) {
+  return std::ranges::any_of(
+      std::array{"device-side assert", "illegal memory access", "misaligned address"},
+      [&](const char* words) {
+        return contains(first.text, words) && contains(second.text, words);
+      });
+}
+
 bool same_exception(const Raised& wanted, const Raised& found, Precision precision) {
+  if (precision != Precision::exact && same_error_of_gpu(wanted, found)) return true;
   if (wanted.type != found.type) return false;
   const bool same_place = wanted.stage == found.stage && wanted.place == found.place;
   switch (precision) {

@@ -153,6 +153,7 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
     // Some reproducers need files of the folder where the command ran.
     std::vector<fs::path> places = {folder.path()};
     if (original.command) places.push_back(original.command->command.folder);
+    std::string ending;
     for (const fs::path& place : places) {
       runner.emplace(context, findings.check, original.surroundings(place));
       const fs::path events = runner->new_folder() / "events";
@@ -164,8 +165,10 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
         is_complete = screen_and_prove(context, findings, original, *fault, events, *runner, found);
         return;
       }
+      ending = flaw_in(outcome, reproducer.symptom);
     }
-    throw Error("repro.py does not fail where candidates are checked");
+    throw Error("where candidates are checked, repro.py does not show its fault" +
+                (ending.empty() ? "" : ": " + ending));
   };
   try {
     context.monitor.attempt(search);

@@ -54,6 +54,18 @@ def test_a_wrong_kernel_that_writes_its_input_is_known_to_be_in_place(inspect):
     assert (found["suspects"], found["is_in_place"]) == ([0], True)
 
 
+def test_a_kernel_that_writes_past_its_buffer_is_named(inspect):
+    def damage(text):
+        # One element, which the allocator's rounding leaves room for.
+        write = "in_out_ptr0[static_cast<int64_t>(x0)] = tmp1;"
+        assert write in text
+        return text.replace(write, write + " in_out_ptr0[3] = 0;")
+
+    with config.patch({"cpp.simdlen": 1}):
+        found = inspect(lambda x, w: (x @ w).sin(), [torch.ones(1, 3), torch.eye(3)], damage)
+    assert [found["launches"][each]["ops"] for each in found["suspects"]] == [["sin"]]
+
+
 def test_a_right_program_has_no_culprit(inspect):
     inputs = torch.randn(8, 8), torch.eye(8)
     assert inspect(hundred_kernels, inputs, str)["suspects"] == []

@@ -17,7 +17,7 @@ from .blame import Blame
 from .messages import Inspection, Launch, OtherConfig, Switch
 from .recording import Launched, Recording
 from .reference import Reference
-from .script import DATA, kernel_script
+from .script import DATA, kernel_script, overruns
 
 FILE = "inspection.json"
 # Each launch may be the one that crashes, so its script is written before it.
@@ -51,6 +51,7 @@ class Inspector:
     def __init__(self, folder: Path, device: str, seed: int) -> None:
         self.folder, self.device, self.seed = folder, device, seed
         self.recordings: list[Recording] = []
+        self.overrun: int | None = None  # The first launch that writes past a buffer, among all.
 
     def inspect(self, run: Callable[[], Any], other_code: str) -> None:
         """Leaves the answer in a file, since a launch may end the process."""
@@ -62,6 +63,8 @@ class Inspector:
             if self.blame(recording, found, first):
                 break
             first += len(recording.launches)
+        if not found.suspects and self.overrun is not None:
+            found.suspects = [self.overrun]
         sides = other_code.splitlines(keepends=True), found.code.splitlines(keepends=True)
         found.diff = "".join(difflib.unified_diff(*sides, "wrong", "right")) if other_code else ""
         self.write(found)
@@ -80,6 +83,8 @@ class Inspector:
         )
 
     def on_launch(self, recording: Recording, begins: bool) -> None:
+        if self.overrun is not None:  # The file keeps its name, wherever the damage shows.
+            return
         if not begins:
             if self.device != "cpu":  # Only then does an illegal access show.
                 torch.cuda.synchronize(self.device)
@@ -90,9 +95,13 @@ class Inspector:
         found = Inspection([described(recording, last)], [0], is_gpu=self.device != "cpu")
         found.switches, found.code = list(switches_for(self.device)), found.launches[0].code
         inputs = recording.launches[last].before.values()
-        if sum(versions[-1].memory.numel() for versions in inputs) <= MOST_BYTES_BEFORE_EACH:
+        is_small = sum(each[-1].memory.numel() for each in inputs) <= MOST_BYTES_BEFORE_EACH
+        if is_small:
             found.script = kernel_script(recording, [last], self.folder)
         self.write(found)
+        # A damaged heap ends the process in some later `free`, which names no kernel.
+        if is_small and "cpp_pybinding" in found.code and overruns(recording, last):
+            self.overrun = sum(len(each.launches) for each in self.recordings) - 1
 
     def write(self, found: Inspection) -> None:
         (self.folder / FILE).write_text(json.dumps(dataclasses.asdict(found)))

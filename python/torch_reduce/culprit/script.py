@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from ..internals.triton_builds import pinning
-from .recording import Launched, Observation, Recording, View
+from .recording import GARBAGE, Launched, Observation, Recording, View
 
 DATA = "kernel_data.pt"
 MOST_LITERALS = 64
+GUARD_BYTES = 1 << 16
 UNWRITTEN = 99  # In each element of a new buffer, so that one which stays unwritten shows.
 
 
@@ -74,6 +75,22 @@ def relaunched(
     exec("\n".join(statements_for(recording, [number], spell)), scope)
     result = result_of(recording.launches[number], wrong)
     return eval(result, scope) if result else None
+
+
+def overruns(recording: Recording, number: int) -> bool:
+    """Whether that launch writes past the end of a buffer. Here there is room for it to."""
+    scope: dict[str, Any] = {**vars(recording.lowered.module), "kept": {}}
+    guards = []
+
+    def spell(storage: int, flat: Tensor, _: bool) -> str:
+        own = flat.view(torch.uint8)
+        memory = torch.cat([own, own.new_full((GUARD_BYTES,), GARBAGE)])
+        guards.append(memory[len(own) :])
+        scope["kept"][storage] = memory[: len(own)].view(flat.dtype)
+        return f"kept[{storage}]"
+
+    exec("\n".join(statements_for(recording, [number], spell)), scope)
+    return any((guard != GARBAGE).any() for guard in guards)
 
 
 class Script:

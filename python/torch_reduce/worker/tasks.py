@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from .serving import Tasks, run_setup
 
 def make_tasks(warm_device: str, start: dict[str, Any], channel: Channel) -> Tasks:
     if warm_device not in ("", "cpu") and not start["forks"]:
+        # It halves the time for a new CUDA context, and a graph's kernels share one stream anyway.
+        os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         warming.compile_once(warm_device)
     run_setup(start["setup"])
     checker = Checker(Path(start["folder"]), channel)
