@@ -26,7 +26,7 @@ std::string circumstances(const Options& options, const std::string& pytorch) {
 }
 
 /// A race or a hang may go another way while other checks run.
-bool bears_company(const Failing& failing) {
+bool is_steady_and_small(const Failing& failing) {
   return runs_to_show(failing.symptom) == 1 && failing.symptom.kind != Kind::hang &&
          !is_heavy(failing.test_case);
 }
@@ -103,13 +103,14 @@ void GraphSession::keep_spare_workers() {
 }
 
 bool GraphSession::has_jobs_to_spare(const Failing& failing) const {
-  return compiler_oracle_ && checker_.value().jobs() >= kLeastJobsToSpare && bears_company(failing);
+  return compiler_oracle_ && checker_.value().jobs() >= kLeastJobsToSpare &&
+         is_steady_and_small(failing);
 }
 
 void GraphSession::anticipate(const Failing& likely, const Target& target,
                               const ReproducerStyle& style) {
   const Symptom& symptom = likely.symptom;
-  if (!compiler_oracle_ || checker().jobs() < 2 || !bears_company(likely) ||
+  if (!compiler_oracle_ || checker().jobs() < 2 || !is_steady_and_small(likely) ||
       !context_.workspace().obstacle_to_isolation().empty()) {
     return;
   }

@@ -53,11 +53,11 @@ void Reruns::start_ahead(const Conditions& conditions) {
 const Watched& Reruns::run(const Conditions& conditions) {
   const std::string key = to_text(conditions);
   if (runs_.contains(key)) return runs_[key];
-  const bool has_company = !ahead_.empty();
+  const bool is_beside_others = !ahead_.empty();
   const auto begun = ahead_.extract(key);
   Watched watched = begun ? begun.mapped().get() : prepare(conditions)(stop_);
   // The other runs may be to blame, for the memory or the time that they took.
-  if (has_company &&
+  if (is_beside_others &&
       (!watched.failure.empty() || !ends_well(watched) || !watched.skipped.empty())) {
     for (const auto& other : ahead_) other.second.wait();
     watched = prepare(conditions)(stop_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "minifier/explain/factors.h"
+#include "support/error.h"
 
 namespace torch_reduce {
 
@@ -47,6 +48,7 @@ void explain_ahead(ExplainRequest request, const Target& target, GraphChecker& c
     Explanation unused;
     if (!is_enough()) explain(request, target, checker, tools, unused);
   } catch (const search::Enough&) {  // NOLINT(bugprone-empty-catch): it only ends the waiting.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `explain` meets it again, and tells.
   }
 }
 

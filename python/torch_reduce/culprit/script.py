@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -89,7 +90,8 @@ def overruns(recording: Recording, number: int) -> bool:
         scope["kept"][storage] = memory[: len(own)].view(flat.dtype)
         return f"kept[{storage}]"
 
-    exec("\n".join(statements_for(recording, [number], spell)), scope)
+    with contextlib.suppress(Exception):  # If that is the kernel's, the real launch raises it too.
+        exec("\n".join(statements_for(recording, [number], spell)), scope)
     return any((guard != GARBAGE).any() for guard in guards)
 
 
