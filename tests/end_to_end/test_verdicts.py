@@ -169,6 +169,7 @@ print(results)"""
     assert kind_of("script.py", "--", 3)
 
 
+@pytest.mark.slow
 def test_a_workaround_is_proven_only_if_every_place_is_right(cache):
     text = """numbers = (torch.full((3,), 4.0) for _ in range(3))
 fetch = torch.compiler.disable(lambda: next(numbers))
