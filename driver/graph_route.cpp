@@ -202,9 +202,7 @@ std::vector<GraphState> GraphRoute::variants(const GraphState& state) const {
 Outcome GraphRoute::run_afresh(const GraphState& state) {
   auto& run = session_.begin_run(state.failing, check_.target, style_of(state));
   if (context_.options.explain && session_.has_jobs_to_spare(state.failing)) {
-    explain_ahead(request_to_explain(state), check_.target, session_.checker(),
-                  session_.workers().tools(),
-                  [&] { return run.wait_for(Seconds(0)) == std::future_status::ready; });
+    begin_explaining(state, std::launch::async);
   }
   return run.get();
 }
@@ -272,27 +270,40 @@ Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reprodu
   return reproducer;
 }
 
-ExplainRequest GraphRoute::request_to_explain(const GraphState& state) const {
-  const char* gpu = session_.workers().has_cuda() ? "cuda" : "";
-  return {state.failing, with_ranges(state), check_.device == "cpu" ? gpu : "cpu",
-          session_.compiler() != nullptr};
+void GraphRoute::begin_explaining(const GraphState& state, std::launch when) {
+  const auto& [graph, symptom] = state.failing;
+  const auto subject =
+      session_.checker().check_of(graph, check_.target).identity + to_text(symptom);
+  if (explaining_ && explaining_->subject == subject) return;
+  explaining_.reset();  // The two would write to one folder.
+  explaining_ = {subject, std::async(when, [this, state] { explain_now(state); })};
 }
 
-void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
+void GraphRoute::explain_now(const GraphState& state) {
   WorkerSet& workers = session_.workers();
-  const bool compiles = session_.compiler() != nullptr;
-  ExplainRequest request = request_to_explain(state);
+  const char* gpu = workers.has_cuda() ? "cuda" : "";
+  ExplainRequest request{state.failing, with_ranges(state), check_.device == "cpu" ? gpu : "cpu",
+                         session_.compiler() != nullptr};
   std::optional<KernelProbe> probe;
   // An inspection keeps a copy of each buffer.
-  if (compiles && bytes_to_check(state.failing.test_case) <= kMostBytesInspected) {
+  if (request.varies_compilation &&
+      bytes_to_check(state.failing.test_case) <= kMostBytesInspected) {
     request.probe = &probe.emplace(KernelProbe{
         *session_.compiler(), kernel_files_.path(), session_.checker().jobs(), workers.stop(),
         [&](const std::string& problem) { context_.monitor.log(problem); }});
   }
-  torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation);
-  if (compiles && context_.options.pythons.size() > 1) {
+  explanation_ = {};
+  torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation_);
+}
+
+void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
+  begin_explaining(state, std::launch::deferred);
+  explaining_.value().end.wait();
+  explanation = explanation_;  // Also what is known after an interruption.
+  explaining_.value().end.get();
+  if (session_.compiler() != nullptr && context_.options.pythons.size() > 1) {
     explanation.conditions.push_back(
-        compare_versions(context_, state.failing, check_.target, workers));
+        compare_versions(context_, state.failing, check_.target, session_.workers()));
   }
 }
 
@@ -330,7 +341,8 @@ void GraphRoute::write_explained(const GraphState& state, const Reduction& reduc
   const auto as_tests = [&](const question::AsTests& cases) -> std::string {
     return oracle.ask(question::AsTests::kMethod, cases, stop);
   };
-  const auto text = regression_test(reproducer.text, neighbours, {as_tests, behaves});
+  const auto text =
+      regression_test(reproducer.text, neighbours, {as_tests, behaves, checker().jobs()});
   if (!text.empty()) write_file(staging / kRegressionTest, text);
 }
 

@@ -44,9 +44,16 @@ class GraphRoute : public Route<GraphState> {
                        const fs::path& staging) override;
 
  private:
+  struct Explaining {
+    std::string subject;
+    std::future<void> end;
+  };
+
   [[nodiscard]] ReproducerStyle style_of(const GraphState& state) const;
   [[nodiscard]] UsersCall with_ranges(const GraphState& state) const;
-  [[nodiscard]] ExplainRequest request_to_explain(const GraphState& state) const;
+  /// Unless that is under way. With spare jobs, it goes on beside the fresh run.
+  void begin_explaining(const GraphState& state, std::launch when);
+  void explain_now(const GraphState& state);
 
   RunContext context_;
   GraphSession& session_;
@@ -56,6 +63,8 @@ class GraphRoute : public Route<GraphState> {
   Symptom rarest_;
   std::optional<Graph> users_graph_;  // Unless the run was resumed with other tensors.
   TemporaryFolder kernel_files_;
+  Explanation explanation_;
+  std::optional<Explaining> explaining_;  // Last, since its thread uses the others.
 };
 
 }  // namespace torch_reduce

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "support/side_by_side.h"
+
 namespace torch_reduce {
 
 std::vector<Trial> neighbours_in(const Explanation& explanation) {
@@ -34,18 +36,24 @@ std::vector<Trial> neighbours_in(const Explanation& explanation) {
   return neighbours;
 }
 
-std::string regression_test(const std::string& failing, std::vector<question::TestCase> neighbours,
+std::string regression_test(const std::string& failing,
+                            const std::vector<question::TestCase>& neighbours,
                             const TestWriter& writer) {
   for (const bool keeps_globals : {false, true}) {
-    const auto behaves = [&](const question::TestCase& test_case) {
-      return writer.behaves(writer.as_tests({{test_case}, keeps_globals}),
-                            test_case.change.empty());
-    };
+    std::vector<question::TestCase> cases = neighbours;
+    cases.push_back({"", failing});  // Last, since it may crash.
+    std::vector<std::optional<question::TestCase>> sound(cases.size());
+    side_by_side(cases.size(), writer.jobs, [&](size_t index) {
+      const auto text = writer.as_tests({{cases[index]}, keeps_globals});
+      if (writer.behaves(text, cases[index].change.empty())) sound[index] = cases[index];
+    });
     // Dynamo reads a closure's variables otherwise than globals, which can lose a fault.
-    if (!behaves({"", failing})) continue;
-    std::erase_if(neighbours, std::not_fn(behaves));
-    neighbours.push_back({"", failing});  // Last, since it may crash.
-    return writer.as_tests({neighbours, keeps_globals});
+    if (!sound.back()) continue;
+    cases.clear();
+    for (const auto& each : sound) {
+      if (each) cases.push_back(*each);
+    }
+    return writer.as_tests({cases, keeps_globals});
   }
   return "";
 }

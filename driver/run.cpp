@@ -141,7 +141,12 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
     if (is_new) save_original(context, start, folder);
     original = load_original(context, start, folder);
     if (wants_workarounds(options)) start_proof(context, start.check, original);
-    findings.reduction = reduce_start(context, start, saved, folder, {.write = checkpoint});
+    const auto on_ready = [&](const Reproducer& ready) {
+      if (wants_workarounds(options))
+        start_screening(context, start.check, ready, original, folder);
+    };
+    findings.reduction =
+        reduce_start(context, start, saved, folder, {.write = checkpoint, .on_ready = on_ready});
   });
   const auto& reproducer = findings.reduction.reproducer;
   if (!reproducer) return publisher.result(findings);

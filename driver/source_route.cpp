@@ -209,9 +209,9 @@ void SourceRoute::write_explained(const SourceState& state, const Reduction& red
     return should_fail ? outcome.find(reproducer.symptom) != nullptr
                        : outcome.verdict == Verdict::match;
   };
-  const auto text =
-      regression_test(reproducer.source.text, neighbours,
-                      {[&](const auto& cases) { return oracle.ask(cases, stop_); }, behaves});
+  const auto text = regression_test(
+      reproducer.source.text, neighbours,
+      {[&](const auto& cases) { return oracle.ask(cases, stop_); }, behaves, checker().jobs()});
   if (!text.empty()) write_file(staging / kRegressionTest, text);
   announce("explaining", false);
 }

@@ -15,8 +15,9 @@ namespace {
 
 using End = Reply::End;
 
-/// On a GPU, compiling kernels side by side takes a pool of processes, which must import PyTorch.
-constexpr int64_t kOpsWorthAPool = 100;
+/// On a GPU, compiling kernels side by side takes a pool of processes, which must be forked.
+constexpr int64_t kOpsWorthAPool = 20;
+constexpr int kMostChecksWithPools = 4;
 
 /// Adds one to a count for as long as it lives.
 class Counted {
@@ -196,8 +197,9 @@ Outcome CompilerOracle::check(const Graph& graph, const Target& target,
   CheckRequest request = python_request(graph, target, workspace_);
   const MemoryBudget::Lease lease(budget_, bytes_to_check(graph), stop);
   const Counted running(running_checks_);
-  request.side_by_side =
-      running_checks_ == 1 && (device_of(graph) == "cpu" || graph.op_count() >= kOpsWorthAPool);
+  request.side_by_side = device_of(graph) == "cpu" ? running_checks_ == 1
+                                                   : running_checks_ <= kMostChecksWithPools &&
+                                                         graph.op_count() >= kOpsWorthAPool;
   const std::string& key = request.key;
   const std::string& state = request.statements;
   // A fork costs nothing on the CPU, so there each compile starts from the same state. On a GPU

@@ -10,6 +10,17 @@
 #include "workers/channel.h"
 
 namespace torch_reduce {
+namespace {
+
+std::string key_of(const Conditions& conditions, const std::optional<Place>& capture_at) {
+  return to_text(conditions) + (capture_at ? to_text(*capture_at) : "");
+}
+
+Conditions for_capture() {
+  return {.backend = "eager"};
+}
+
+}  // namespace
 
 Reruns::Reruns(Plan plan, const Workspace& workspace, std::stop_token stop)
     : plan_(std::move(plan)),
@@ -42,12 +53,16 @@ std::function<Watched(const std::stop_token&)> Reruns::prepare(
   };
 }
 
-void Reruns::start_ahead(const Conditions& conditions) {
-  const std::string key = to_text(conditions);
+void Reruns::start_ahead(const Conditions& conditions, const std::optional<Place>& capture_at) {
+  const std::string key = key_of(conditions, capture_at);
   const auto running =
       std::ranges::count_if(ahead_, [](auto& run) { return !run.second.is_done(); });
   if (runs_.contains(key) || ahead_.contains(key) || running + 1 >= plan_.runs_at_once) return;
-  ahead_.try_emplace(key, stop_, prepare(conditions));
+  ahead_.try_emplace(key, stop_, prepare(conditions, capture_at));
+}
+
+void Reruns::start_capture(const Place& place) {
+  start_ahead(for_capture(), place);
 }
 
 const Watched& Reruns::run(const Conditions& conditions) {
@@ -87,7 +102,11 @@ std::vector<SkippedCall> Reruns::skipped() const {
 }
 
 Watched Reruns::capture(const Place& place) {
-  return prepare({.backend = "eager"}, place)(stop_);
+  const auto begun = ahead_.extract(key_of(for_capture(), place));
+  ahead_.clear();
+  // Beside another run, it may have run out of memory.
+  if (begun && !begun.mapped().get().captures.empty()) return begun.mapped().get();
+  return prepare(for_capture(), place)(stop_);
 }
 
 ProgramFinding Reruns::compare(const Watched& first) {

@@ -36,7 +36,9 @@ class Reruns {
   /// a program may refuse its old output folder, or resume from it.
   void start_like(const Watched& first, const Conditions& conditions);
   /// Starts a run that is likely to follow the caller's next one, if there is room for both.
-  void start_ahead(const Conditions& conditions);
+  void start_ahead(const Conditions& conditions, const std::optional<Place>& capture_at = {});
+  /// The same for `capture`.
+  void start_capture(const Place& place);
   void set_limits(Limits limits) { plan_.limits = limits; }
   /// It makes each run once. Throws Error if the watch itself fails.
   const Watched& run(const Conditions& conditions);

@@ -122,8 +122,9 @@ struct Apply {
 struct Check {
   std::string text;
   bool checks_itself = false;
+  std::string edited_from;
   TORCH_REDUCE_ANSWER(check, RunResult)
-  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Check, text, checks_itself)
+  NLOHMANN_DEFINE_TYPE_INTRUSIVE(Check, text, checks_itself, edited_from)
 };
 
 }  // namespace torch_reduce::question

@@ -86,9 +86,11 @@ question::RunResult SourceOracle::run(const std::string& method, const Json& arg
   return {.verdict = Verdict::tool_failure, .message = reply.problem};
 }
 
-Outcome SourceOracle::check(const Source& source, const std::stop_token& stop) {
+Outcome SourceOracle::check(const Source& source, const std::stop_token& stop,
+                            const std::string& edited_from) {
   const auto start = Clock::now();
-  const auto result = run(question::Check{source.text, source.checks_itself}, source, stop);
+  const auto result =
+      run(question::Check{source.text, source.checks_itself, edited_from}, source, stop);
   Outcome outcome = outcome_of(result);
   outcome.seconds = Seconds(Clock::now() - start).count();
   if (result.plain_seconds) {
@@ -102,6 +104,7 @@ Outcome SourceOracle::check(const Source& source, const std::stop_token& stop) {
 
 Json SourceOracle::ask(const std::string& method, const Json& arguments,
                        const std::stop_token& stop) {
+  const std::scoped_lock lock(reader_mutex_);
   auto worker = reader_ ? std::move(reader_) : start_worker();
   Reply reply = worker->ask(request(method, arguments),
                             (2 * Seconds(setting_.seconds)) + kBeyondItsRuns, stop);

@@ -30,7 +30,9 @@ class SourceOracle {
   SourceOracle(const Workspace& workspace, ForkServer& server, SourceSetting setting);
 
   /// Compiles only what is valid without. Called from many threads at once. Throws Stopped.
-  Outcome check(const Source& source, const std::stop_token& stop);
+  /// With the text that it was `edited_from`, the CPU may tell that it is invalid.
+  Outcome check(const Source& source, const std::stop_token& stop,
+                const std::string& edited_from = "");
   /// Another question that runs it once. Called from many threads too.
   template <typename Question>
   question::RunResult run(const Question& question, const Source& source,
@@ -38,7 +40,7 @@ class SourceOracle {
     return run(Question::kMethod, question, source, stop);
   }
   /// A question about syntax. One worker takes them all, and remembers the edits that it listed
-  /// last. For one thread. Throws Error.
+  /// last. Throws Error.
   template <typename Question>
   Question::Answer ask(const Question& question, const std::stop_token& stop) {
     return ask(Question::kMethod, question, stop).template get<typename Question::Answer>();
@@ -77,6 +79,7 @@ class SourceOracle {
   std::map<std::string, Trace> traces_;  // By the digest of a text.
   std::atomic<int64_t> compiled_runs_ = 0;
   WorkerPool pool_;
+  std::mutex reader_mutex_;
   std::unique_ptr<Worker> reader_;
 };
 

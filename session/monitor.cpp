@@ -105,7 +105,13 @@ Cost Monitor::cost_now() const {
 }
 
 void Monitor::log(const std::string& text) {
+  const std::scoped_lock lock(mutex_);
   if (std::ranges::count(log_, text) == 0) log_.push_back(text);
+}
+
+std::vector<std::string> Monitor::log() const {
+  const std::scoped_lock lock(mutex_);
+  return log_;
 }
 
 std::string Monitor::note_on(const std::string& loss, const Error& problem) {

@@ -36,7 +36,7 @@ class Monitor {
 
   /// For an error of our own, which means nothing to the user.
   void log(const std::string& text);
-  [[nodiscard]] const std::vector<std::string>& log() const { return log_; }
+  [[nodiscard]] std::vector<std::string> log() const;
   /// A sentence on what the run goes on without, and why. Throws the error again if the disk is
   /// full.
   std::string note_on(const std::string& loss, const Error& problem);
@@ -51,9 +51,9 @@ class Monitor {
   std::stop_callback<std::function<void()>> forward_stop_;
   std::jthread alarm_;
   Status status_ = Status::finished;
-  std::vector<std::string> log_;
 
   mutable std::mutex mutex_;
+  std::vector<std::string> log_;
   Clock::time_point start_ = Clock::now();
   const search::Checker* checker_ = nullptr;
   Cost cost_;  // Without that checker's checks.

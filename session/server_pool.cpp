@@ -15,6 +15,8 @@ constexpr int64_t kHostBytesPerJob = 1500 * kMebibyte;
 constexpr int64_t kGpuBytesPerJob = 1200 * kMebibyte;
 // The search is mostly a chain, so more speculation than this is wasted.
 constexpr int64_t kMostJobs = 12;
+// For three servers and the user's program.
+constexpr int64_t kCoresForImports = 4;
 
 std::optional<int64_t> free_gpu_bytes(const std::string& device, const std::vector<Gpu>& gpus) {
   if (device_type(device) != "cuda") return std::nullopt;
@@ -34,7 +36,13 @@ ForkServer& ServerPool::server(const std::string& python, const std::string& war
 
 ForkServer& ServerPool::eager_server(const std::string& python) {
   auto& server = eager_servers_[python];
-  if (!server) server = std::make_unique<ForkServer>(workspace_, python, std::nullopt);
+  if (server) return *server;
+  server = std::make_unique<ForkServer>(workspace_, python, std::nullopt);
+  if (const int64_t idle = Resources::of_this_process().cores - kCoresForImports; idle > 1) {
+    const auto cores = std::to_string(std::min(idle, kMostJobs));
+    bytecode_writers_.emplace_back(workspace_.python_command(python, "common.bytecode", {cores}),
+                                   "/dev/null");
+  }
   return *server;
 }
 

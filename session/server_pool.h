@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <list>
 #include <map>
 #include <memory>
 
@@ -39,6 +40,7 @@ class ServerPool {
   Workspace workspace_;
   std::map<std::array<std::string, 3>, std::unique_ptr<ForkServer>> servers_;
   std::map<std::string, std::unique_ptr<ForkServer>> eager_servers_;
+  std::list<Process> bytecode_writers_;
 };
 
 }  // namespace torch_reduce

@@ -264,6 +264,11 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
     monitor.announce("rerunning the program");
     verdict.reruns->start_like(run, {.compiles = false, .says_compiling = ends_well(run)});
   }
+  // The fault is likely to lie where it has failed, unless it fails without a compiler too.
+  if (wants_captures && !ends_well(run) && run.captures.empty()) {
+    if (const auto fault = fault_in_call(run, {}, timeout))
+      verdict.reruns->start_capture(fault->place);
+  }
   // A trace that fails on new inputs does so without the optimiser too.
   if (run.calls_trace) compare_traces(verdict, monitor);
   if (run.fault) return verdict;

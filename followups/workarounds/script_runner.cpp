@@ -1,5 +1,7 @@
 #include "followups/workarounds/script_runner.h"
 
+#include "support/text.h"
+
 namespace torch_reduce {
 namespace {
 
@@ -28,10 +30,11 @@ search::Check ScriptRunner::check_of(const Source& source, question::Run run,
           }};
 }
 
-search::Check ScriptRunner::profiling(const std::string& text, const Symptom& fault,
-                                      const fs::path& events, bool tells_passes) {
+ScriptRunner::Profile ScriptRunner::start_profile(const std::string& text, const Symptom& fault,
+                                                  bool tells_passes) {
+  const fs::path events = scratch_.path() / (digest(text) + ".events");
   const question::Run run{.unpatched = text, .events = events, .tells_passes = tells_passes};
-  return check_of(ask(question::Describe{{text}}), run, fault);
+  return {checker().start(check_of(ask(question::Describe{{text}}), run, fault)), events};
 }
 
 fs::path ScriptRunner::new_folder() {

@@ -9,15 +9,19 @@ namespace torch_reduce {
 /// Runs whole scripts in isolation, and edits them.
 class ScriptRunner {
  public:
+  struct Profile {
+    search::Checker::Pending run;
+    fs::path events;  ///< Once that has ended.
+  };
+
   ScriptRunner(const RunContext& context, const InitialCheck& check,
                const Surroundings& surroundings);
 
   /// A failure of the script's own assertion counts as `fault`.
   [[nodiscard]] search::Check check_of(const Source& source, question::Run run,
                                        const Symptom& fault);
-  /// The script as it is, with a profile in `events`.
-  search::Check profiling(const std::string& text, const Symptom& fault, const fs::path& events,
-                          bool tells_passes);
+  /// Runs the script as it is, unless that has been done or is under way.
+  Profile start_profile(const std::string& text, const Symptom& fault, bool tells_passes);
   /// Throws Error.
   auto ask(const auto& question) { return session_.oracle().ask(question, stop_); }
   /// A new one, which lasts as long as this object.

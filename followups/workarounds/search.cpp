@@ -14,7 +14,6 @@ constexpr int kMostVariants = 3;
 constexpr int64_t kMostChecksForRival = 12;
 /// Each check that hangs costs the whole timeout.
 constexpr int64_t kMostChecksOfHang = 8;
-constexpr int kMostChecksAhead = 6;
 constexpr size_t kMostUnproven = 2;
 constexpr double kLeastNoise = 0.15;
 /// Guards and wrappers cost about this much a call, whatever the kernels do.
@@ -61,7 +60,7 @@ class WorkaroundSearch {
   /// Other jobs meanwhile take the next candidates whose check no answer can make needless.
   Outcome screen(size_t index) {
     const auto pending = checker_.start(candidates_[index].check);
-    int ahead = std::min(checker_.jobs(), kMostChecksAhead) - 1;
+    int ahead = checker_.jobs() - 1;
     for (size_t i = index + 1; i < candidates_.size() && ahead > 0; ++i) {
       const auto group = candidates_[i].group;
       if (!is_wanted(i) || (group && (*group >= index || useless_groups_.contains(*group))))

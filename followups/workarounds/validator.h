@@ -14,6 +14,11 @@ class Validator {
 
   /// Starts the run of the original as it is, beside whatever the caller does next.
   virtual void start_ahead() = 0;
+  /// False while `adopt` would wait for that run, and an attempt can go on beside it.
+  virtual bool is_ready() { return true; }
+  /// Starts what the candidate's first `attempt` is likely to need.
+  virtual void start_attempt(const Candidate& /*candidate*/, size_t /*number*/,
+                             ScriptRunner& /*editor*/) {}
   /// Before the two below. Throws Error, with the reason, if the original does not show the fault.
   virtual void adopt(const Findings& findings, ScriptRunner& runner) = 0;
   /// As a Prover. Throws Stopped.

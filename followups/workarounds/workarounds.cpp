@@ -59,10 +59,26 @@ std::vector<Candidate> candidates_for(const Findings& findings, const Symptom& f
   return candidates;
 }
 
+/// While the original still runs as it is, the first candidate that helps starts beside it. The
+/// checkers remember both for the search.
+void start_first_attempt(const std::vector<Candidate>& candidates, const Symptom& fault,
+                         Validator& validator, ScriptRunner& runner) {
+  const Prover start = [&](size_t number, int /*variant*/) {
+    validator.start_attempt(candidates[number], number, runner);
+    return Attempt{};
+  };
+  Workarounds unused;
+  search_workarounds(candidates, fault, runner.checker(), start, unused);
+}
+
 /// With a reproducer that has shown `fault` there. Returns whether all that passed could be proven.
 bool screen_and_prove(const RunContext& context, const Findings& findings, const Original& original,
                       const Symptom& fault, const fs::path& events, ScriptRunner& runner,
                       Workarounds& found) {
+  if (original.validator && !original.validator->is_ready()) {
+    start_first_attempt(candidates_for(findings, fault, events, runner), fault, *original.validator,
+                        runner);
+  }
   std::shared_ptr<Validator> validator;
   try {
     validator = adopted(context, findings, original, runner);
@@ -128,10 +144,27 @@ void start_proof(const RunContext& context, const InitialCheck& check, Original&
   }
 }
 
+void start_screening(const RunContext& context, const InitialCheck& check,
+                     const Reproducer& reproducer, Original& original, const RunFolder& folder) {
+  if (!original.fits_beside_search) return;
+  try {
+    original.runner =
+        std::make_shared<ScriptRunner>(context, check, original.surroundings(folder.path()));
+    original.runner->start_profile(reproducer.text, reproducer.symptom, /*tells_passes=*/true);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the search meets it again, and tells.
+  }
+}
+
 Workarounds find_workarounds(const RunContext& context, const Findings& findings,
                              const Original& original, const RunFolder& folder) {
   Workarounds found;
-  std::optional<ScriptRunner> runner;
+  std::shared_ptr<ScriptRunner> runner;
+  const auto run_in = [&](const fs::path& place) {
+    runner =
+        original.runner && place == folder.path()
+            ? original.runner
+            : std::make_shared<ScriptRunner>(context, findings.check, original.surroundings(place));
+  };
   bool is_complete = false;
   const auto search = [&] {
     context.monitor.announce("finding a workaround");
@@ -140,7 +173,7 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
         original.command && !Backend::named(findings.check.target.backend).compiles;
     if (is_eager || rounding.remedy) {
       if (original.command) {
-        runner.emplace(context, findings.check, original.surroundings(folder.path()));
+        run_in(folder.path());
         is_complete = prove_remedies(
             is_eager ? eager_remedies(findings.check, context.workspace().installation())
                      : std::vector{*rounding.remedy},
@@ -155,12 +188,10 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
     if (original.command) places.push_back(original.command->command.folder);
     std::string ending;
     for (const fs::path& place : places) {
-      runner.emplace(context, findings.check, original.surroundings(place));
-      const fs::path events = runner->new_folder() / "events";
-      const Outcome outcome = runner->checker()
-                                  .start(runner->profiling(reproducer.text, reproducer.symptom,
-                                                           events, /*tells_passes=*/true))
-                                  .outcome.get();
+      run_in(place);
+      const auto [run, events] =
+          runner->start_profile(reproducer.text, reproducer.symptom, /*tells_passes=*/true);
+      const Outcome& outcome = run.outcome.get();
       if (const Symptom* fault = outcome.find(reproducer.symptom, Precision::coarse)) {
         is_complete = screen_and_prove(context, findings, original, *fault, events, *runner, found);
         return;

@@ -17,6 +17,7 @@ struct ModelScript {
   Symptom fault;
 };
 
+class ScriptRunner;
 class Validator;
 
 /// What a workaround is proven on: a command, or else a model.
@@ -27,6 +28,7 @@ struct Original {
   std::function<ModelScript(const fs::path&)> write_model;
   bool fits_beside_search = false;
   std::shared_ptr<Validator> validator;  ///< From `start_proof`.
+  std::shared_ptr<ScriptRunner> runner;  ///< From `start_screening`.
 
   [[nodiscard]] Surroundings surroundings(const fs::path& folder) const {
     return Surroundings::of(folder,
@@ -37,6 +39,10 @@ struct Original {
 /// A proof begins with a run of the original as it is. That needs no reproducer, so it starts here
 /// if the machine has room.
 void start_proof(const RunContext& context, const InitialCheck& check, Original& original);
+
+/// The same for the first run of the folder's reproducer, which needs no explanation.
+void start_screening(const RunContext& context, const InitialCheck& check,
+                     const Reproducer& reproducer, Original& original, const RunFolder& folder);
 
 /// For the folder's reproducer. The best one's patch goes into the folder. Those in the findings,
 /// from a run that is being resumed, stand unless the search comes to its end. An interruption

@@ -2,10 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <future>
-#include <semaphore>
-
-#include "support/slot.h"
+#include "support/side_by_side.h"
 
 namespace torch_reduce {
 namespace {
@@ -28,17 +25,12 @@ struct Build {
 };
 
 void run_side_by_side(std::vector<Build>& builds, const KernelProbe& probe) {
-  std::counting_semaphore<> slots(probe.jobs);
-  const auto run = [&](Build& build) {
-    const Slot slot(slots, probe.stop);
+  side_by_side(builds.size(), probe.jobs, [&](size_t index) {
+    Build& build = builds[index];
     build.outcome = probe.inspector.run_script(
         {.text = build.script, .file = probe.folder / kKernelScript, .triton = build.triton},
         probe.stop);
-  };
-  std::vector<std::future<void>> runs;
-  runs.reserve(builds.size());
-  for (Build& build : builds) runs.push_back(std::async(std::launch::async, run, std::ref(build)));
-  for (auto& each : runs) each.get();
+  });
 }
 
 /// The interpreter comes last. It takes the first config, so it counts only if that one fails.

@@ -5,13 +5,12 @@
 namespace torch_reduce {
 
 Experiment::Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom,
-                       UsersCall users, std::function<void()> on_waiting)
+                       UsersCall users)
     : checker_(checker),
       tools_(tools),
       target_(target_for(symptom, target)),
       symptom_(std::move(symptom)),
-      users_(std::move(users)),
-      on_waiting_(std::move(on_waiting)) {}
+      users_(std::move(users)) {}
 
 std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
   std::vector<std::optional<GraphChecker::Pending>> checks;
@@ -26,7 +25,7 @@ std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
   for (size_t i = 0; i < checks.size(); ++i) {
     trials.push_back({variations[i].change});
     if (const auto& check = checks[i]) {
-      trials.back().result = result_of(check->get(on_waiting_));
+      trials.back().result = result_of(check->outcome.get());
       trials.back().difference = check->outcome.get().errors.difference;
       trials.back().variation = std::make_shared<Variation>(std::move(checked[i]));
     }
@@ -35,7 +34,7 @@ std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
 }
 
 Outcome Experiment::outcome_of(const Graph& graph, const Target& target) {
-  return checker_.start(graph, target).get(on_waiting_);
+  return checker_.check(graph, target);
 }
 
 Trial::Result Experiment::result_of(const Outcome& outcome) const {

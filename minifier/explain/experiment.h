@@ -10,13 +10,14 @@
 
 namespace torch_reduce {
 
-/// Checks variations against one symptom.
+/// Checks variations against one symptom, for any number of threads.
 class Experiment {
  public:
   Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom,
-             UsersCall users = {}, std::function<void()> on_waiting = {});
+             UsersCall users = {});
 
   [[nodiscard]] Toolkit tools() const { return tools_; }
+  [[nodiscard]] int jobs() const { return checker_.jobs(); }
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] const Symptom& symptom() const { return symptom_; }
   [[nodiscard]] const UsersCall& users() const { return users_; }
@@ -32,7 +33,6 @@ class Experiment {
   Target target_;
   Symptom symptom_;
   UsersCall users_;
-  std::function<void()> on_waiting_;
 };
 
 Trial::Result trial_result(const Outcome& outcome, const Symptom& wanted,

@@ -5,6 +5,7 @@
 #include "minifier/explain/factors.h"
 #include "minifier/explain/related_sizes.h"
 #include "minifier/explain/size_rule.h"
+#include "support/side_by_side.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -179,18 +180,22 @@ Sizes users_sizes(const Graph& graph, const Axes& axes, const UsersCall& users) 
 
 std::vector<Condition> explain_sizes(const Graph& graph, Experiment& experiment) {
   const Axes axes(graph, inputs_to_vary(graph), experiment.tools());
-  std::map<size_t, Condition> by_axis;
-  std::vector<size_t> pinned;
-  for (size_t index = 0; index < axes.count(); ++index) {
+  std::vector<SizeCondition> found(axes.count());
+  side_by_side(axes.count(), experiment.jobs(), [&](size_t index) {
     const Axis& axis = axes[index];
-    if (!axis.input) continue;
+    if (!axis.input) return;
     const Sizes& sizes = graph.type(*axis.input).sizes;
     Sweep sweep(axes, index, experiment);
-    auto [condition, is_pinned] =
+    auto condition =
         experiment.symptom().is_rounding
             ? SizeCondition{error_against_size(sweep, axis, sizes.size())}
             : rule_of_size(sweep, axis, experiment.users().sizes_for(graph, *axis.input, axis.dim));
-    if (sweep.trials().size() < 2) continue;
+    if (sweep.trials().size() >= 2) found[index] = std::move(condition);
+  });
+  std::map<size_t, Condition> by_axis;
+  std::vector<size_t> pinned;
+  for (size_t index = 0; index < axes.count(); ++index) {
+    auto& [condition, is_pinned] = found[index];
     if (is_pinned) pinned.push_back(index);
     if (!condition.trials.empty()) by_axis[index] = std::move(condition);
   }

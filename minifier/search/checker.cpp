@@ -37,6 +37,7 @@ void Checker::add_journal(Journal journal) {
 void Checker::remember(const std::string& key, const Outcome& outcome) {
   std::promise<Outcome> known;
   known.set_value(outcome);
+  const std::scoped_lock lock(entries_mutex_);
   entries_.try_emplace(key, Entry{known.get_future()});
 }
 
@@ -52,6 +53,7 @@ std::string Checker::shortage() const {
 Checker::Pending Checker::start(Check check) {
   throw_if_stopped();
   const auto key = digest(circumstances_ + check.identity);
+  const std::scoped_lock lock(entries_mutex_);
   Entry& entry = entries_[key];
   if (*entry.is_undecided) cancelled_.push_back(std::exchange(entry, {}));
   if (!entry.outcome.valid()) {
@@ -59,7 +61,7 @@ Checker::Pending Checker::start(Check check) {
       const std::stop_callback forward(stop_, [&] { entry.cancellation.request_stop(); });
       Outcome outcome = run(own, entry.cancellation.get_token());
       *entry.is_undecided = !outcome.is_decided();
-      const std::scoped_lock lock(journal_mutex_);
+      const std::scoped_lock journals(journal_mutex_);
       for (const Journal& journal : journals_) {
         if (outcome.is_decided()) journal(key, outcome);
       }
@@ -70,19 +72,22 @@ Checker::Pending Checker::start(Check check) {
   return {key, entry.outcome};
 }
 
+void Checker::cancel_if(const std::function<bool(const std::string& key)>& is_needless) {
+  const std::scoped_lock lock(entries_mutex_);
+  std::erase_if(entries_, [&](auto& known) {
+    auto& [key, entry] = known;
+    if (!is_needless(key) || Pending{key, entry.outcome}.is_ready()) return false;
+    cancelled_.emplace_back(entry).cancellation.request_stop();
+    return true;
+  });
+}
+
 void Checker::cancel(const Pending& pending) {
-  const auto entry = entries_.find(pending.key);
-  if (entry == entries_.end() || pending.is_ready()) return;
-  entry->second.cancellation.request_stop();
-  cancelled_.push_back(entry->second);
-  entries_.erase(entry);
+  cancel_if([&](const std::string& key) { return key == pending.key; });
 }
 
 void Checker::cancel_all() {
-  std::vector<Pending> all;
-  all.reserve(entries_.size());
-  for (const auto& [key, entry] : entries_) all.push_back({key, entry.outcome});
-  for (const Pending& pending : all) cancel(pending);
+  cancel_if([](const std::string& /*key*/) { return true; });
 }
 
 Outcome Checker::run(const Check& check, const std::stop_token& stop) {

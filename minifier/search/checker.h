@@ -47,9 +47,8 @@ class Checker {
   /// Adds a check of an earlier run.
   void remember(const std::string& key, const Outcome& outcome);
 
-  // These three are for one thread.
   Pending start(Check check);
-  /// Ends a check whose answer is no longer needed.
+  /// Ends a check whose answer no thread needs any longer.
   void cancel(const Pending& pending);
   void cancel_all();
 
@@ -67,6 +66,7 @@ class Checker {
     std::shared_ptr<std::atomic<bool>> is_undecided = std::make_shared<std::atomic<bool>>();
   };
 
+  void cancel_if(const std::function<bool(const std::string& key)>& is_needless);
   Outcome run(const Check& check, const std::stop_token& stop);
 
   std::stop_token stop_;
@@ -78,6 +78,7 @@ class Checker {
   std::atomic<int> jobs_;
   std::atomic<int64_t> count_ = 0;
   std::counting_semaphore<> free_jobs_;
+  std::mutex entries_mutex_;
   std::map<std::string, Entry> entries_;
   std::vector<Entry> cancelled_;
 };

@@ -23,10 +23,10 @@ SourcePasses::SourcePasses(SourceOracle& oracle, std::stop_token stop, OnFailure
 void SourcePasses::remember_losses(const Source& best) {
   for (const auto& [label, text] : applied_) {
     if (text == best.text) break;
-    if (oracle_.was_compiled(text)) lost_at_[label] = listed_nodes_;
+    if (oracle_.was_compiled(text)) lost_at_[label] = listed_.size.nodes;
   }
   applied_.clear();
-  listed_nodes_ = best.size.nodes;
+  listed_ = best;
 }
 
 std::vector<search::Edit<Source>> SourcePasses::list_edits(const std::string& name,
@@ -65,9 +65,8 @@ std::optional<Source> SourcePasses::apply(size_t index, const std::string& label
 
 search::Check SourceForm::check_of(const Source& source, const Symptom& /*wanted*/) const {
   return {(source.checks_itself ? "reproducer " : "source ") + source.text,
-          [oracle = oracle, source](const std::stop_token& stop) {
-            return oracle->check(source, stop);
-          }};
+          [oracle = oracle, source, before = passes != nullptr ? passes->edited_text() : ""](
+              const std::stop_token& stop) { return oracle->check(source, stop, before); }};
 }
 
 }  // namespace torch_reduce

@@ -20,6 +20,8 @@ class SourcePasses {
   SourcePasses(SourceOracle& oracle, std::stop_token stop, OnFailure on_failure);
 
   [[nodiscard]] std::span<const Pass> all() const { return passes_; }
+  /// That of the edits which were listed last.
+  [[nodiscard]] const std::string& edited_text() const { return listed_.text; }
 
  private:
   struct Applied {
@@ -38,7 +40,7 @@ class SourcePasses {
   OnFailure on_failure_;
   std::vector<Pass> passes_;
   std::vector<Applied> applied_;  // Since the last listing, in the engine's order.
-  int64_t listed_nodes_ = 0;
+  Source listed_;
   /// The edits that were compiled and lost the fault, with the size of the program then.
   std::map<std::string, int64_t> lost_at_;
 };

@@ -58,7 +58,8 @@ std::optional<FailingSource> SourceReducer::first_of(const std::vector<Source>& 
                                                      const Symptom& wanted) {
   // The first nearly always serves, so the others are not begun beside it.
   for (const Source& candidate : candidates) {
-    const Outcome outcome = checker_.start(form_.check_of(candidate, wanted)).outcome.get();
+    const Outcome outcome =
+        checker_.start(SourceForm{&oracle_}.check_of(candidate, wanted)).outcome.get();
     if (const Symptom* symptom = outcome.find(wanted)) return FailingSource{candidate, *symptom};
     if (!outcome.is_decided()) events_.on_failure(outcome.message);
   }

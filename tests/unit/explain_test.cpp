@@ -63,19 +63,23 @@ class Explaining : public GraphTest {
   }
 };
 
-TEST_F(Explaining, AheadOfTimeLeavesNoCheckForLater) {
-  FakeOracle oracle([](const Graph& p) { return operand_of(p, "exp")->dtype == "float16"; });
-  GraphChecker checker(oracle, store, 2, {});
-  const Failing failing{graph("return x.exp()", {"f16[3]"}), {}};
-  const ExplainRequest request{.failing = failing, .varies_compilation = false};
-  explain_ahead(request, {}, checker, tools, [] { return true; });
-  EXPECT_EQ(checker.count(), 0);
-  explain_ahead(request, {}, checker, tools, [] { return false; });
-  const int64_t ahead = checker.count();
-  Explanation explanation;
-  explain(request, {}, checker, tools, explanation);
-  EXPECT_EQ(checker.count(), ahead);
-  EXPECT_GT(ahead, 0);
+TEST_F(Explaining, TheConditionsAndTheirOrderAreTheSameWithManyJobs) {
+  FakeOracle oracle([](const Graph& p) {
+    const TensorType& x = *operand_of(p, "exp");
+    return x.dtype == "float16" && x.sizes[0] > 2 && x.sizes[1] > 4;
+  });
+  const Failing failing{graph("return x.exp()", {"f16[3,5]"}), {}};
+  const auto texts_with = [&](int jobs) {
+    GraphChecker checker(oracle, store, jobs, {});
+    Explanation explanation;
+    explain({failing, UsersCall(failing.test_case), "", false}, {}, checker, tools, explanation);
+    std::vector<std::string> texts;
+    for (const auto& condition : explanation.conditions) texts.push_back(condition.text);
+    return texts;
+  };
+  const auto alone = texts_with(1);
+  EXPECT_THAT(alone, ::testing::Contains(::testing::HasSubstr("> 4")));
+  EXPECT_EQ(texts_with(8), alone);
 }
 
 TEST_F(Explaining, AnArgumentThatPassesOnlyAmongOnesIsNoTrigger) {

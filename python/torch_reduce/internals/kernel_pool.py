@@ -5,27 +5,38 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch._inductor import config as inductor
 
 from ..common.errors import root_cause
 
-MOST_PROCESSES = 8
+MOST_PROCESSES = 6
 
 
 @contextlib.contextmanager
 def side_by_side(device: str) -> Iterator[None]:
     cores = torch.get_num_threads()
-    with inductor.patch(compile_threads=cores if device == "cpu" else min(cores, MOST_PROCESSES)):
-        if device != "cpu":
-            # It then imports PyTorch while the model is traced. Private, and only a gain in speed.
-            with contextlib.suppress(ImportError, AttributeError):
-                pools = importlib.import_module("torch._inductor.async_compile").AsyncCompile
-                pools.use_process_pool()
-        yield
+    if device == "cpu":
+        with inductor.patch(compile_threads=cores):
+            yield
+        return
+    # New interpreters would each import PyTorch, which takes longer than most graphs' kernels.
+    with inductor.patch(compile_threads=min(cores, MOST_PROCESSES), worker_start_method="fork"):
+        stop: Any = bool
+        with contextlib.suppress(ImportError, AttributeError):  # Private, and only a gain in speed.
+            pools = importlib.import_module("torch._inductor.async_compile")
+            stop = pools.shutdown_compile_workers
+            pools.AsyncCompile.use_process_pool()
+        try:
+            yield
+        finally:
+            stop()
 
 
 def raised(error: BaseException) -> bool:
     """Whether this is what a process of the pool raised or died of, in the pool's wrapping."""
-    return type(root_cause(error)).__name__ in ("SubprocException", "BrokenProcessPool")
+    cause = root_cause(error)
+    names = {type(each).__name__ for each in (cause, cause.__cause__)}
+    return bool(names & {"SubprocException", "BrokenProcessPool", "_RemoteTraceback"})

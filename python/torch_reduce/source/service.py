@@ -9,7 +9,7 @@ import functools
 import hashlib
 import importlib.metadata
 from pathlib import Path
-from typing import Any, Callable, TypedDict
+from typing import Any, TypedDict
 
 from ..common.errors import Raised, Unusable, summary
 from ..judging.fault import Kind
@@ -54,7 +54,7 @@ class Service:
         self.folder = folder
         self.oracle: Oracle
         self.program = PassContext("")
-        self.runs_on_cpu: Callable[[], bool | None] = lambda: None
+        self.runs_on_cpu = functools.cache(lambda text: self.oracle.runs_on_cpu(text))
         self.listed: list[Edit] = []
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +67,6 @@ class Service:
     def _context(self, text: str, fault: Symptom, lines: list[int]) -> PassContext:
         if text != self.program.text:
             self.program = PassContext(text, lambda: self.oracle.record(text))
-            self.runs_on_cpu = functools.cache(lambda: self.oracle.runs_on_cpu(text))
         self.program.fault_lines, self.program.is_gradient = lines, fault["kind"] == "gradient"
         return self.program
 
@@ -124,12 +123,12 @@ class Service:
             text = self.program.apply(self.listed[index])
         except Exception as error:  # Any other kind would end this worker, and the list with it.
             raise Unusable(summary(error), "tool") from error
-        # On a GPU, even an invalid candidate would cost a CUDA context.
-        if not text or (self.runs_on_cpu() and self.oracle.runs_on_cpu(text) is False):
-            return None
-        return Source.of(text)
+        return Source.of(text) if text else None
 
-    def check(self, text: str, checks_itself: bool) -> RunResult:
+    def check(self, text: str, checks_itself: bool, edited_from: str) -> RunResult:
+        # On a GPU, even an invalid candidate would cost a CUDA context.
+        if edited_from and self.runs_on_cpu(edited_from) and self.runs_on_cpu(text) is False:
+            return RunResult("invalid", "it no longer runs on the CPU")
         return self.oracle.check(text, checks_itself=checks_itself)
 
     def mark(self, text: str, fault: Symptom, lines: list[int]) -> list[Source]:

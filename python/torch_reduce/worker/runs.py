@@ -21,6 +21,7 @@ from ..judging.references import NO_MODE, Change, with_memory_changed
 from ..judging.results import aspects_of
 from ..judging.rounding import LARGE_INPUT, Exact
 from .check_request import CheckRequest
+from .draws import MOST_BYTES, RememberedDraws
 
 MOST_KEPT_RUNS = 4
 TIMED_CALLS = 5
@@ -79,6 +80,9 @@ class Runner:
         self.accumulates = request["accumulates"]
         self.has_kept_calls = request["has_kept_calls"]
         self.stage: RaisedAt = "run"
+        self.draws = RememberedDraws()
+        self.weights: list[Tensor] = []  # Of the roots, in a backward pass.
+        self.state_after_weights = torch.get_rng_state()
         inputs = self.make_inputs(is_reference=False)
         storages = [whole_storage(x) for x in inputs]
         self.elements = [x.numel() for x in storages]
@@ -89,9 +93,10 @@ class Runner:
         self.roots: dict[int, tuple[torch.Size, torch.dtype]] | None = None
 
     def make_inputs(self, *, is_reference: bool) -> list[Tensor]:
-        if not self.reference_device:
-            return self.define_inputs()
-        return self.define_inputs(self.reference_device if is_reference else self.device)
+        with self.draws.repeating():
+            if not self.reference_device:
+                return self.define_inputs()
+            return self.define_inputs(self.reference_device if is_reference else self.device)
 
     def pristine(self, i: int) -> Tensor:
         """The memory of an input before any call."""
@@ -182,12 +187,8 @@ class Runner:
         if not self.roots or not leaves or not is_alike:
             return []
         self.stage = "backward"
-        memory.seed(self.device, self.seed)
         roots = [outputs[i] for i in self.roots]
-        # Through the reference's dtype, so that a run in fp64 gets the same numbers.
-        weights = [
-            torch.randn(shape).to(dtype).to(outputs[i]) for i, (shape, dtype) in self.roots.items()
-        ]
+        weights = self.weights_for(roots, list(self.roots.values()))
         with mode:
             if self.accumulates:
                 torch.autograd.backward(roots, weights)
@@ -195,3 +196,20 @@ class Runner:
             else:
                 found = [*torch.autograd.grad(roots, leaves, weights, materialize_grads=True)]
         return [gradient.clone() for gradient in found]
+
+    def weights_for(
+        self, roots: list[Tensor], forms: list[tuple[torch.Size, torch.dtype]]
+    ) -> list[Tensor]:
+        """The stream is left as the reproducer's draw leaves it."""
+        memory.seed(self.device, self.seed)
+        if weights := self.weights:
+            torch.set_rng_state(self.state_after_weights)
+        else:
+            # Through the reference's dtype, so that a run in fp64 gets the same numbers.
+            weights = [
+                torch.randn(shape).to(dtype).to(root.device)
+                for root, (shape, dtype) in zip(roots, forms)
+            ]
+            self.state_after_weights = torch.get_rng_state()
+            self.weights = weights if sum(x.nbytes for x in weights) <= MOST_BYTES else []
+        return [x.to(root, copy=bool(self.weights)) for x, root in zip(weights, roots)]

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -24,6 +25,7 @@ from .preloading import Preloader
 
 LAUNCHER = Path(__file__).parents[2] / "launch.py"
 SECONDS_WITHOUT_GPUS = 0.5  # After that, a CUDA context is the cheaper.
+MANY_STREAMS = re.compile("Stream|distributed")
 READ_ON_IMPORT = ("TORCH", "PYTORCH", "TRITON", "OMP", "MKL", "ATEN", "CUDA")
 
 
@@ -79,9 +81,9 @@ class Runner:
             seconds = self.setting.plain_seconds if is_plain else self.setting.seconds
             seconds = SECONDS_WITHOUT_GPUS if job.hides_gpus else seconds
             log = root / "log"
-            end = limits.run_apart(
-                lambda: self.enter(job, root, script, variables), log, seconds, self.setting.memory
-            )
+            has_one_stream = not libraries and not MANY_STREAMS.search(job.text)
+            enter = functools.partial(self.enter, job, root, script, variables, has_one_stream)
+            end = limits.run_apart(enter, log, seconds, self.setting.memory)
             notes = root / "notes"
             run = Run(end, read_events(notes), notes, last_line(log), script, refusals_in(root))
             if not job.in_new_interpreter:
@@ -104,10 +106,14 @@ class Runner:
         (root / "job.json").write_text(json.dumps({**given, **given_places}))
         return script
 
-    def enter(self, job: Job, root: Path, script: Path, variables: dict[str, str]) -> None:
+    def enter(
+        self, job: Job, root: Path, script: Path, variables: dict[str, str], has_one_stream: bool
+    ) -> None:
         os.environ.update(self.setting.variables)
         if job.hides_gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        if has_one_stream:  # It halves the time for a new CUDA context.
+            os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         if policy := self.setting.isolation:
             placed = {} if job.mode is Mode.GATHER else {str(script): str(root / "work" / SCRIPT)}
             writable = [*policy["writable"], str(root / "notes")]
