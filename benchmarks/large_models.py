@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=CASES, help="SIZE:JOB")
     parser.add_argument("--command", default=Path(sys.executable).with_name("torch-reduce"))
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--jobs", default="6")
+    parser.add_argument("--jobs")
     parser.add_argument("--cap", type=float, default=1800, help="seconds for one run")
     parser.add_argument("--skip-program", action="store_true", help="do not run it alone")
     options = parser.parse_args()
@@ -37,7 +37,8 @@ def main() -> None:
         if not options.skip_program:
             cost, peak = with_peak(program, options.cap, options.device)
             print(f"{case} alone: {cost.wall:.0f} s, {peak:.1f} GB {cost.problem}", flush=True)
-        flags = ["--no-explain", "--json", "--jobs", options.jobs, "--time-limit", options.cap]
+        flags = ["--no-explain", "--json", "--time-limit", options.cap]
+        flags += ["--jobs", options.jobs] if options.jobs else []
         flags += ["--setup", HERE / "faults/wrong_erf.py"] if job != "flex" else []
         cost, peak = with_peak(
             [options.command, *flags, "--", *program], options.cap + 10, options.device

@@ -12,8 +12,8 @@ struct Reporter {
   std::function<Json()> saved_run;
   /// Writes result.json and the reports into a staging folder.
   std::function<void(const Reduction&, const fs::path&)> write;
-  /// repro.py is now as it will stay.
-  std::function<void(const Reproducer&)> on_ready = [](const Reproducer&) {};
+  /// The search has ended, so repro.py is likely to stay as it is.
+  std::function<void(const Reproducer&)> on_reduced = [](const Reproducer&) {};
 };
 
 /// Takes a failing test case of any form to a verified and explained reproducer. The best result
@@ -34,11 +34,11 @@ class Pipeline {
       const auto start = saved.is_null() ? std::optional(begin()) : resume(saved);
       if (!start) return;
       search(*start);
+      reporter_.on_reduced(result_.reproducer.value());
       const State best = verify();
       update(route_.tidied(best, result_.reproducer.value(), folder_));
       // Whoever waits for it need not wait for the rest.
       monitor_.announce(fs::proximate(folder_.path() / "repro.py").string() + " is ready");
-      reporter_.on_ready(result_.reproducer.value());
       update(route_.with_evidence(best, result_.reproducer.value(), folder_));
       if (!explains) return;
       monitor_.announce("explaining");

@@ -141,12 +141,12 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
     if (is_new) save_original(context, start, folder);
     original = load_original(context, start, folder);
     if (wants_workarounds(options)) start_proof(context, start.check, original);
-    const auto on_ready = [&](const Reproducer& ready) {
+    const auto on_reduced = [&](const Reproducer& likely) {
       if (wants_workarounds(options))
-        start_screening(context, start.check, ready, original, folder);
+        start_screening(context, start.check, likely, original, folder);
     };
-    findings.reduction =
-        reduce_start(context, start, saved, folder, {.write = checkpoint, .on_ready = on_ready});
+    findings.reduction = reduce_start(context, start, saved, folder,
+                                      {.write = checkpoint, .on_reduced = on_reduced});
   });
   const auto& reproducer = findings.reduction.reproducer;
   if (!reproducer) return publisher.result(findings);

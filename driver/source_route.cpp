@@ -18,7 +18,9 @@ SourceRoute::SourceRoute(const RunContext& context, const InitialCheck& check,
       stop_(context.monitor.stop()),
       size_(check.size),
       command_(std::move(command)),
-      session_(context, check, Surroundings::of(command_.folder, command_.words)) {}
+      session_(context, check, Surroundings::of(command_.folder, command_.words)) {
+  session_.keep_contexts_warm();
+}
 
 void SourceRoute::announce(std::string_view phase, bool is_milestone) {
   const int64_t runs = session_.oracle().compiled_runs();

@@ -66,7 +66,8 @@ Json SourceOracle::request(const std::string& method, const Json& arguments) con
             {"atol", setting_.atol},
             {"seconds", setting_.seconds},
             {"plain_seconds", plain_seconds_},
-            {"memory", setting_.memory}}}};
+            {"memory", setting_.memory},
+            {"spares", setting_.spares}}}};
 }
 
 question::RunResult SourceOracle::run(const std::string& method, const Json& arguments,
@@ -81,7 +82,7 @@ question::RunResult SourceOracle::run(const std::string& method, const Json& arg
   const Json message = request(method, arguments);
   const Seconds limit = (2 * Seconds(message["setting"]["seconds"].get<double>())) + kBeyondItsRuns;
   Reply reply = worker->ask(message, limit, stop);
-  if (reply.is_sound) pool_.give_back(std::move(worker));
+  if (reply.is_sound) pool_.give_back(std::move(worker), /*rests=*/setting_.spares > 0);
   if (reply.end == Reply::End::answered) return reply.message.at("answer");
   return {.verdict = Verdict::tool_failure, .message = reply.problem};
 }

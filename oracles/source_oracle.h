@@ -21,6 +21,7 @@ struct SourceSetting {
   double seconds = 0;     ///< For one run.
   int64_t memory = 0;     ///< Bytes, for one run.
   std::vector<int> gpus;  ///< The positions of those that the workers are spread over.
+  int spares = 0;         ///< The processes that each worker keeps ready, with a CUDA context.
 };
 
 /// Runs Python programs in isolation, with and without compilation.
@@ -46,6 +47,8 @@ class SourceOracle {
     return ask(Question::kMethod, question, stop).template get<typename Question::Answer>();
   }
 
+  /// Before the first run.
+  void keep_spares(int count) { setting_.spares = count; }
   /// From now on, a run that takes far more time or memory than this program's is invalid.
   void set_limits_by(const Source& checked, bool limits_time);
   /// The lines that were running when a checked program went wrong, the outermost first.

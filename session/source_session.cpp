@@ -37,4 +37,12 @@ SourceSession::SourceSession(const RunContext& context, const InitialCheck& chec
               {server_.greeting(context.monitor.stop()).version, context.options.timeout,
                context.options.setup.empty() ? "" : digest(read_file(context.options.setup))})) {}
 
+void SourceSession::keep_contexts_warm() {
+  // For the uncompiled and the compiled run of a check.
+  constexpr int kSpares = 2;
+  if (capacity_.jobs >= kLeastJobsToSpare && capacity_.spare_workers * 2 >= capacity_.jobs) {
+    oracle_.keep_spares(kSpares);
+  }
+}
+
 }  // namespace torch_reduce

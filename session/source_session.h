@@ -21,6 +21,9 @@ class SourceSession {
   SourceSession(const RunContext& context, const InitialCheck& check,
                 const Surroundings& surroundings);
 
+  /// For a long chain of checks, if a GPU has ample room. Before the first of them.
+  void keep_contexts_warm();
+
   ForkServer& server() { return server_; }
   SourceOracle& oracle() { return oracle_; }
   search::Checker& checker() { return checker_; }

@@ -7,9 +7,6 @@
 
 namespace torch_reduce {
 
-/// From that many jobs on, some are idle for most of a run.
-constexpr int kLeastJobsToSpare = 4;
-
 /// The workers of one run, and the devices that they use.
 class WorkerSet {
  public:

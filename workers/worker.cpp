@@ -101,17 +101,13 @@ std::unique_ptr<Worker> WorkerPool::take(const Suitability& suitability) {
   return worker && suitability(*worker) >= 0 ? std::move(worker) : start_();
 }
 
-void WorkerPool::give_back(std::unique_ptr<Worker> worker) {
+void WorkerPool::give_back(std::unique_ptr<Worker> worker, bool rests) {
   const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(worker));
+  idle_.insert(rests ? idle_.begin() : idle_.end(), std::move(worker));
 }
 
 void WorkerPool::start_ahead(int count) {
-  for (int i = 0; i < count; ++i) {
-    auto worker = start_();
-    const std::scoped_lock lock(mutex_);
-    idle_.insert(idle_.begin(), std::move(worker));
-  }
+  for (int i = 0; i < count; ++i) give_back(start_(), /*rests=*/true);
 }
 
 void WorkerPool::clear() {

@@ -64,7 +64,8 @@ class WorkerPool {
 
   /// If no idle worker suits, the one that has waited longest makes room for a new one.
   std::unique_ptr<Worker> take(const Suitability& suitability = [](const Worker&) { return 0; });
-  void give_back(std::unique_ptr<Worker> worker);
+  /// One that `rests` is taken only after the others that suit as well.
+  void give_back(std::unique_ptr<Worker> worker, bool rests = false);
   /// For a request that any worker can take, within a generous limit. Throws Stopped.
   Reply ask(const Json& request, const std::stop_token& stop);
   /// Among equals these are taken last, since they take a while to get ready.

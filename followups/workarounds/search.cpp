@@ -60,7 +60,7 @@ class WorkaroundSearch {
   /// Other jobs meanwhile take the next candidates whose check no answer can make needless.
   Outcome screen(size_t index) {
     const auto pending = checker_.start(candidates_[index].check);
-    int ahead = checker_.jobs() - 1;
+    int ahead = pending.is_ready() ? 0 : checker_.jobs() - 1;
     for (size_t i = index + 1; i < candidates_.size() && ahead > 0; ++i) {
       const auto group = candidates_[i].group;
       if (!is_wanted(i) || (group && (*group >= index || useless_groups_.contains(*group))))

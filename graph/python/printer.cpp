@@ -163,8 +163,13 @@ PythonStatements to_python_statements(const Graph& graph, const Store& store) {
     return statement;
   };
   for (const auto& base : graph.bases) {
-    const auto code = fmt::format("{} = {}.to({})\n", name(base.id),
-                                  creation(base, store, steps.saved), python_string(base.device));
+    const auto device = python_string(base.device);
+    auto code =
+        fmt::format("{} = {}.to({})\n", name(base.id), creation(base, store, steps.saved), device);
+    // A copy from the host would take longer than all of a sketch's ops.
+    if (base.fill.kind == Fill::Kind::constant && device_type(base.device) == "cuda") {
+      code = fmt::format("with torch.device({}): {}", device, code);
+    }
     steps.bases.push_back(step_for(code, {base.id}));
   }
   FunctionPrinter printer(graph, /*hoists=*/false);

@@ -26,6 +26,7 @@ def check(tmp_path):
         vars(setting).update(limits)
         return oracle.check(f"import os, shutil\n{text}\n{COMPILES}", checks_itself=False)
 
+    run.spares = oracle.runner.spares
     yield run
     assert [file.name for file in Path("user").iterdir()] == ["data"]
     assert (tmp_path / "user/data/kept.txt").read_text() == "mine"
@@ -37,6 +38,15 @@ assert open(data + '/kept.txt').read() == 'mine' and 'mine' in open(__file__).re
 shutil.rmtree('data')
 assert not os.path.exists(data)"""
     assert check(text).verdict == "match"
+
+
+def test_a_process_that_was_started_ahead_runs_the_text_in_isolation(check):
+    assert check("", spares=2).verdict == "match"
+    ahead = [spare.fork.pid for spare in check.spares]
+    text = f"""assert os.getpid() in {ahead} and 'getpid' in open(__file__).read()
+shutil.rmtree('data')"""
+    assert check(text, spares=0).verdict == "match"
+    assert check.spares == []
 
 
 def test_one_that_needs_the_network_says_so(check):

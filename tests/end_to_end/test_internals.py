@@ -8,6 +8,8 @@ import torch
 from helpers import FAULTS, around_tanh, command, old_python, result_of, run_python, save
 
 from torch_reduce.internals import patches
+from torch_reduce.source.running.runner import LAUNCHER
+from torch_reduce.worker.draws import RememberedDraws
 from torch_reduce.worker.gpus import put_first
 
 WRONG = """
@@ -113,3 +115,32 @@ def test_bytecode_is_kept_only_for_a_pytorch_that_has_none():
     run_python("-m", "compileall", "torch")
     assert run_python("-B", "-c", program.format("second")).returncode == 0
     assert not Path("second").exists()
+
+
+def test_bytecode_is_written_ahead_for_a_pytorch_that_has_none(monkeypatch):
+    for file in ("__init__.py", "_dynamo/guards.py", "_dynamo/tests/test_guards.py"):
+        Path("site/torch", file).parent.mkdir(parents=True, exist_ok=True)
+        Path("site/torch", file).touch()
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()))
+    monkeypatch.setenv("TORCH_REDUCE_BYTECODE", str(Path("kept").absolute()))
+    assert run_python("-B", LAUNCHER, "common.bytecode", "2").returncode == 0
+    written = [file.name for file in Path("kept").rglob("site/**/*.pyc")]
+    assert [name.partition(".")[0] for name in written] == ["guards"]
+    assert not list(Path("site").rglob("*.pyc"))
+
+
+@pytest.mark.parametrize("room", [0, 40, 1000])
+def test_remembered_draws_are_those_of_the_seed_whatever_a_run_did_to_them(room):
+    def make_inputs():
+        torch.manual_seed(3)
+        return [torch.randn(20), torch.randint(9, [4]), torch.randn(2), torch.rand(2)]
+
+    draws = RememberedDraws()
+    draws.room = room
+    for _ in range(3):
+        with draws.repeating():
+            inputs = make_inputs()
+        torch.testing.assert_close(inputs, make_inputs(), rtol=0, atol=0)
+        for tensor in inputs:
+            tensor.zero_()
+    assert len(draws.drawn) == {0: 0, 40: 2, 1000: 3}[room]

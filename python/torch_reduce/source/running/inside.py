@@ -12,7 +12,7 @@ import sys
 import traceback
 import types
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 import numpy
 import torch
@@ -21,6 +21,7 @@ import torch._dynamo
 from ...common.errors import is_own_check
 from ...common.vocabulary import Vocabulary
 from ...internals.caches import use_empty_graph_caches
+from ...internals.warming import compile_once
 from ...watch import start as watch
 from ...watch.event_log import EventLog, Request
 from ...watch.global_state import Streams, same_streams
@@ -136,8 +137,13 @@ def new_modules(known: set[str], own_folders: tuple[str, ...]) -> list[str]:
     ]
 
 
-def main(folder: str) -> None:
-    root = Path(folder)
+def main(folder: str, wait: Callable[[], object] | None = None) -> None:
+    """With `wait`, the job is there only once that returns."""
+    root, known = Path(folder), set(sys.modules)
+    if wait:
+        if torch.cuda.is_available():
+            compile_once("cuda")
+        wait()
     given = json.loads((root / "job.json").read_text())
     job, setting = Job(**given["job"]), Setting(**given["setting"])
     job.mode = Mode(job.mode)
@@ -147,7 +153,6 @@ def main(folder: str) -> None:
         runpy.run_path(setting.setup)
     os.chdir(given["folder"])
     sys.path.insert(0, given["folder"])
-    known = set(sys.modules)
     notes.tell("began")
     if job.mode is Mode.GATHER:
         end = gather(job.command)

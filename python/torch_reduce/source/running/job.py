@@ -53,3 +53,4 @@ class Setting:
     memory: int
     isolation: Policy | None = None
     variables: dict[str, str] = field(default_factory=dict)  # For the program to read.
+    spares: int = 0  # The processes that each worker keeps ready, with a CUDA context.

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...common.isolation import isolate, refusals_in
 from ...reruns.trace import Trace
@@ -25,7 +25,8 @@ from .preloading import Preloader
 
 LAUNCHER = Path(__file__).parents[2] / "launch.py"
 SECONDS_WITHOUT_GPUS = 0.5  # After that, a CUDA context is the cheaper.
-MANY_STREAMS = re.compile("Stream|distributed")
+# Such a program may overlap its kernels, or fork before it starts CUDA.
+NEEDS_OWN_CONTEXT = re.compile("Stream|distributed|multiprocessing|fork")
 READ_ON_IMPORT = ("TORCH", "PYTORCH", "TRITON", "OMP", "MKL", "ATEN", "CUDA")
 
 
@@ -63,10 +64,19 @@ def early_variables(text: str) -> dict[str, str]:
     return {p[0]: p[1] for p in constants if len(p) == 2 and p[0].startswith(READ_ON_IMPORT)}
 
 
+class Spare(NamedTuple):
+    """The process of a later run, which has its CUDA context by then."""
+
+    root: Path
+    fork: limits.Fork
+    pipe: tuple[int, int]  # A byte on it starts the job.
+
+
 class Runner:
     def __init__(self, setting: Setting, folder: Path) -> None:
         self.setting, self.folder = setting, folder
         self.preloader = Preloader(Path(setting.shared))
+        self.spares: list[Spare] = []
 
     @contextlib.contextmanager
     def run(self, job: Job, libraries: list[str]) -> Iterator[Run]:
@@ -74,17 +84,23 @@ class Runner:
         self.preloader.load(libraries)
         variables = early_variables(job.text)
         job.in_new_interpreter = bool(variables)
-        root = Path(tempfile.mkdtemp(dir=self.folder))
+        is_usual = not (libraries or variables or job.hides_gpus or job.mode is Mode.GATHER)
+        is_usual = is_usual and not NEEDS_OWN_CONTEXT.search(job.text)
+        spare = self.spares.pop(0) if is_usual and self.spares else None
+        root = spare.root if spare else self.new_root()
         try:
-            script = self.prepare(job, root)
-            is_plain = job.mode in (Mode.PLAIN, Mode.RECORDED) and not job.in_new_interpreter
-            seconds = self.setting.plain_seconds if is_plain else self.setting.seconds
-            seconds = SECONDS_WITHOUT_GPUS if job.hides_gpus else seconds
-            log = root / "log"
-            has_one_stream = not libraries and not MANY_STREAMS.search(job.text)
-            enter = functools.partial(self.enter, job, root, script, variables, has_one_stream)
-            end = limits.run_apart(enter, log, seconds, self.setting.memory)
-            notes = root / "notes"
+            self.prepare(job, root)
+            if spare:
+                os.write(spare.pipe[1], b".")
+                for each in spare.pipe:
+                    os.close(each)
+            work = functools.partial(self.enter, job, root, variables, is_usual=is_usual)
+            fork = spare.fork if spare else limits.Fork(work, root / "log")
+            while is_usual and len(self.spares) < self.setting.spares:
+                self.spares.append(self.start_spare())
+            end = fork.wait(self.seconds_for(job), self.setting.memory)
+            notes, log = root / "notes", root / "log"
+            script = self.script_of(root)
             run = Run(end, read_events(notes), notes, last_line(log), script, refusals_in(root))
             if not job.in_new_interpreter:
                 self.preloader.learn(run.first("ended").get("modules", []), libraries)
@@ -92,36 +108,63 @@ class Runner:
         finally:
             shutil.rmtree(root, ignore_errors=True)
 
-    def prepare(self, job: Job, root: Path) -> Path:
-        """Returns the path at which the program finds itself."""
+    def seconds_for(self, job: Job) -> float:
+        if job.hides_gpus:
+            return SECONDS_WITHOUT_GPUS
+        is_plain = job.mode in (Mode.PLAIN, Mode.RECORDED) and not job.in_new_interpreter
+        return self.setting.plain_seconds if is_plain else self.setting.seconds
+
+    def new_root(self) -> Path:
+        root = Path(tempfile.mkdtemp(dir=self.folder))
         (root / "notes").mkdir()
         (root / "work").mkdir()
-        (root / "work" / SCRIPT).write_text(job.text, encoding="utf-8")
-        has_folder = Path(self.setting.folder).is_dir()
-        folder = Path(self.setting.folder) if has_folder else root / "work"
-        # Only in isolation can it lie beside the user's files, where `__file__` leads to them.
-        script = (folder if self.setting.isolation else root / "work").resolve() / SCRIPT
-        given = {"job": dataclasses.asdict(job), "setting": dataclasses.asdict(self.setting)}
-        given_places = {"folder": str(folder.resolve()), "script": str(script)}
-        (root / "job.json").write_text(json.dumps({**given, **given_places}))
-        return script
+        (root / "work" / SCRIPT).touch()
+        return root
 
-    def enter(
-        self, job: Job, root: Path, script: Path, variables: dict[str, str], has_one_stream: bool
-    ) -> None:
+    def folder_of(self, root: Path) -> Path:
+        given = Path(self.setting.folder)
+        return (given if given.is_dir() else root / "work").resolve()
+
+    def script_of(self, root: Path) -> Path:
+        """The path at which the program finds itself."""
+        # Only in isolation can it lie beside the user's files, where `__file__` leads to them.
+        folder = self.folder_of(root) if self.setting.isolation else (root / "work").resolve()
+        return folder / SCRIPT
+
+    def prepare(self, job: Job, root: Path) -> None:
+        (root / "work" / SCRIPT).write_text(job.text, encoding="utf-8")
+        given = {"job": dataclasses.asdict(job), "setting": dataclasses.asdict(self.setting)}
+        places = {"folder": str(self.folder_of(root)), "script": str(self.script_of(root))}
+        (root / "job.json").write_text(json.dumps({**given, **places}))
+
+    def confine(self, root: Path, *, places_script: bool, is_usual: bool) -> None:
         os.environ.update(self.setting.variables)
-        if job.hides_gpus:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        if has_one_stream:  # It halves the time for a new CUDA context.
+        if is_usual:  # It halves the time for a new CUDA context.
             os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
         if policy := self.setting.isolation:
-            placed = {} if job.mode is Mode.GATHER else {str(script): str(root / "work" / SCRIPT)}
+            placed = (
+                {str(self.script_of(root)): str(root / "work" / SCRIPT)} if places_script else {}
+            )
             writable = [*policy["writable"], str(root / "notes")]
             isolate(root, {**policy, "writable": writable, "placed": placed})
+
+    def enter(self, job: Job, root: Path, variables: dict[str, str], *, is_usual: bool) -> None:
+        if job.hides_gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        self.confine(root, places_script=job.mode is not Mode.GATHER, is_usual=is_usual)
         if job.in_new_interpreter:
             words = [sys.executable, str(LAUNCHER), "source.running.inside", str(root)]
             os.execve(sys.executable, words, {**os.environ, **variables})
         inside.main(str(root))
+
+    def start_spare(self) -> Spare:
+        root, pipe = self.new_root(), os.pipe()
+
+        def work() -> None:
+            self.confine(root, places_script=True, is_usual=True)
+            inside.main(str(root), wait=lambda: os.read(pipe[0], 1))
+
+        return Spare(root, limits.Fork(work, root / "log"), pipe)
 
 
 def read_events(notes: Path) -> list[dict[str, Any]]:
