@@ -200,11 +200,7 @@ std::vector<GraphState> GraphRoute::variants(const GraphState& state) const {
 }
 
 Outcome GraphRoute::run_afresh(const GraphState& state) {
-  auto& run = session_.begin_run(state.failing, check_.target, style_of(state));
-  if (context_.options.explain && session_.has_jobs_to_spare(state.failing)) {
-    begin_explaining(state, std::launch::async);
-  }
-  return run.get();
+  return session_.begin_run(state.failing, check_.target, style_of(state)).get();
 }
 
 Reproducer GraphRoute::tidied(const GraphState& /*state*/, Reproducer reproducer,
@@ -270,20 +266,39 @@ Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reprodu
   return reproducer;
 }
 
-void GraphRoute::begin_explaining(const GraphState& state, std::launch when) {
-  const auto& [graph, symptom] = state.failing;
-  const auto subject =
-      session_.checker().check_of(graph, check_.target).identity + to_text(symptom);
-  if (explaining_ && explaining_->subject == subject) return;
-  explaining_.reset();  // The two would write to one folder.
-  explaining_ = {subject, std::async(when, [this, state] { explain_now(state); })};
+std::optional<std::shared_future<Explanation>> GraphRoute::start_explaining(
+    const GraphState& state) {
+  if (!session_.has_jobs_to_spare(state.failing)) return std::nullopt;
+  const auto cause = std::make_shared<std::promise<Explanation>>();
+  const auto work = [this, state, cause] {
+    bool is_known = false;
+    try {
+      explain_now(state, [&](const Explanation& found) {
+        cause->set_value(found);
+        is_known = true;
+      });
+    } catch (...) {
+      if (!is_known) cause->set_exception(std::current_exception());
+      throw;
+    }
+  };
+  const auto known = cause->get_future().share();
+  explaining_ = {identity_of(state), std::async(std::launch::async, work)};
+  return known;
 }
 
-void GraphRoute::explain_now(const GraphState& state) {
+std::string GraphRoute::identity_of(const GraphState& state) const {
+  const auto& [graph, symptom] = state.failing;
+  return session_.checker().check_of(graph, check_.target).identity + to_text(symptom);
+}
+
+void GraphRoute::explain_now(const GraphState& state,
+                             const std::function<void(const Explanation&)>& on_cause) {
   WorkerSet& workers = session_.workers();
   const char* gpu = workers.has_cuda() ? "cuda" : "";
   ExplainRequest request{state.failing, with_ranges(state), check_.device == "cpu" ? gpu : "cpu",
                          session_.compiler() != nullptr};
+  request.on_cause = on_cause;
   std::optional<KernelProbe> probe;
   // An inspection keeps a copy of each buffer.
   if (request.varies_compilation &&
@@ -297,7 +312,12 @@ void GraphRoute::explain_now(const GraphState& state) {
 }
 
 void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
-  begin_explaining(state, std::launch::deferred);
+  // That of a smaller graph, which has not failed afresh, must first leave the folder of kernels.
+  if (explaining_ && explaining_->identity != identity_of(state)) explaining_.reset();
+  if (!explaining_) {
+    explaining_ = {"",
+                   std::async(std::launch::deferred, [&] { explain_now(state, [](auto&) {}); })};
+  }
   explaining_.value().end.wait();
   explanation = explanation_;  // Also what is known after an interruption.
   explaining_.value().end.get();

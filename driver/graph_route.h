@@ -35,6 +35,7 @@ class GraphRoute : public Route<GraphState> {
   [[nodiscard]] std::vector<fs::path> tensors_of(const GraphState& state) const override;
   void prune(std::vector<GraphState>& history) override;
   GraphState measured(const GraphState& state) override;
+  std::optional<std::shared_future<Explanation>> start_explaining(const GraphState& state) override;
   [[nodiscard]] std::vector<GraphState> variants(const GraphState& state) const override;
   Reproducer tidied(const GraphState& state, Reproducer reproducer,
                     const RunFolder& folder) override;
@@ -45,15 +46,15 @@ class GraphRoute : public Route<GraphState> {
 
  private:
   struct Explaining {
-    std::string subject;
+    std::string identity;
     std::future<void> end;
   };
 
   [[nodiscard]] ReproducerStyle style_of(const GraphState& state) const;
   [[nodiscard]] UsersCall with_ranges(const GraphState& state) const;
-  /// Unless that is under way. With spare jobs, it goes on beside the fresh run.
-  void begin_explaining(const GraphState& state, std::launch when);
-  void explain_now(const GraphState& state);
+  [[nodiscard]] std::string identity_of(const GraphState& state) const;
+  void explain_now(const GraphState& state,
+                   const std::function<void(const Explanation&)>& on_cause);
 
   RunContext context_;
   GraphSession& session_;

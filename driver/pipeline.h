@@ -12,8 +12,9 @@ struct Reporter {
   std::function<Json()> saved_run;
   /// Writes result.json and the reports into a staging folder.
   std::function<void(const Reduction&, const fs::path&)> write;
-  /// The search has ended, so repro.py is likely to stay as it is.
-  std::function<void(const Reproducer&)> on_reduced = [](const Reproducer&) {};
+  /// The search has ended, and the cause is being sought beside the fresh run.
+  std::function<void(const Reduction&, std::shared_future<Explanation>)> on_explaining =
+      [](auto&&...) {};
 };
 
 /// Takes a failing test case of any form to a verified and explained reproducer. The best result
@@ -34,7 +35,9 @@ class Pipeline {
       const auto start = saved.is_null() ? std::optional(begin()) : resume(saved);
       if (!start) return;
       search(*start);
-      reporter_.on_reduced(result_.reproducer.value());
+      if (const auto cause = explains ? route_.start_explaining(history_.back()) : std::nullopt) {
+        reporter_.on_explaining(result_, *cause);
+      }
       const State best = verify();
       update(route_.tidied(best, result_.reproducer.value(), folder_));
       // Whoever waits for it need not wait for the rest.
@@ -113,11 +116,11 @@ class Pipeline {
           kLogFile + ").");
     };
     route_.search(start, {on_better, on_unchecked});
+    history_.back() = route_.measured(history_.back());
   }
 
   /// A fault can depend on the state of a worker. When in doubt, the larger test case is kept.
   State verify() {
-    history_.back() = route_.measured(history_.back());
     State best = history_.back();
     std::optional<bool> verified;
     if (!route_.variants(best).empty()) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "oracles/outcome.h"
 #include "report/findings.h"
 #include "report/run_folder.h"
@@ -50,6 +52,10 @@ class Route {
   virtual void prune(std::vector<State>& /*history*/) {}
   /// The result of the search, with what is measured only once.
   virtual State measured(const State& state) { return state; }
+  /// Begins `explain` beside the caller, if the machine has room. Gives the stages and the culprit.
+  virtual std::optional<std::shared_future<Explanation>> start_explaining(const State& /*state*/) {
+    return std::nullopt;
+  }
   /// The ways to write its reproducer, the plainest first. None if it has no check of its own.
   [[nodiscard]] virtual std::vector<State> variants(const State& state) const { return {state}; }
   /// Puts a better repro.py in the place of the folder's, if it finds one.

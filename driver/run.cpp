@@ -7,6 +7,7 @@
 #include "driver/rounding.h"
 #include "driver/source_route.h"
 #include "followups/releases/releases.h"
+#include "followups/workarounds/ahead.h"
 #include "report/reports.h"
 #include "report/rounding_report.h"
 
@@ -123,8 +124,9 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
     // An eager op's workaround needs no reproducer.
     if (start.command && wants_workarounds(options) && !RunFolder::can_resume(folder.path())) {
       save_original(context, start, folder);
-      findings.workarounds =
-          find_workarounds(context, findings, load_original(context, start, folder), folder);
+      const Original original = load_original(context, start, folder);
+      findings.workarounds = publish_workarounds(
+          find_workarounds(context, findings, original, folder.path()), {}, original, folder);
     }
     publisher.publish_verdict(findings);
     return publisher.result(findings);
@@ -137,16 +139,16 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
     publisher.write(findings, Status::running, staging);
   };
   Original original;
+  WorkaroundsAhead ahead(context, original, folder.path());
   monitor.attempt([&] {
     if (is_new) save_original(context, start, folder);
     original = load_original(context, start, folder);
     if (wants_workarounds(options)) start_proof(context, start.check, original);
-    const auto on_reduced = [&](const Reproducer& likely) {
-      if (wants_workarounds(options))
-        start_screening(context, start.check, likely, original, folder);
+    const auto on_explaining = [&](const Reduction& likely, std::shared_future<Explanation> cause) {
+      ahead.start({.check = findings.check, .reduction = likely}, std::move(cause));
     };
     findings.reduction = reduce_start(context, start, saved, folder,
-                                      {.write = checkpoint, .on_reduced = on_reduced});
+                                      {.write = checkpoint, .on_explaining = on_explaining});
   });
   const auto& reproducer = findings.reduction.reproducer;
   if (!reproducer) return publisher.result(findings);
@@ -155,7 +157,8 @@ Result run(ServerPool& servers, const Options& options, const RunFolder& folder,
   if (monitor.status() == Status::finished && wants_workarounds(options)) {
     publisher.publish(findings, Status::running);
     if (start.graphs) start.graphs->end_workers();
-    findings.workarounds = find_workarounds(context, findings, original, folder);
+    findings.workarounds =
+        publish_workarounds(ahead.finish(findings), findings.workarounds, original, folder);
   }
   publisher.publish(findings, monitor.status());
   if (monitor.status() != Status::finished) return publisher.result(findings);

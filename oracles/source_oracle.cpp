@@ -67,7 +67,7 @@ Json SourceOracle::request(const std::string& method, const Json& arguments) con
             {"seconds", setting_.seconds},
             {"plain_seconds", plain_seconds_},
             {"memory", setting_.memory},
-            {"spares", setting_.spares}}}};
+            {"keeps_spares", setting_.keeps_spares}}}};
 }
 
 question::RunResult SourceOracle::run(const std::string& method, const Json& arguments,
@@ -82,7 +82,7 @@ question::RunResult SourceOracle::run(const std::string& method, const Json& arg
   const Json message = request(method, arguments);
   const Seconds limit = (2 * Seconds(message["setting"]["seconds"].get<double>())) + kBeyondItsRuns;
   Reply reply = worker->ask(message, limit, stop);
-  if (reply.is_sound) pool_.give_back(std::move(worker), /*rests=*/setting_.spares > 0);
+  if (reply.is_sound) pool_.give_back(std::move(worker), /*rests=*/setting_.keeps_spares);
   if (reply.end == Reply::End::answered) return reply.message.at("answer");
   return {.verdict = Verdict::tool_failure, .message = reply.problem};
 }

@@ -18,10 +18,10 @@ struct SourceSetting {
   int64_t seed = 0;
   std::optional<double> rtol;
   std::optional<double> atol;
-  double seconds = 0;     ///< For one run.
-  int64_t memory = 0;     ///< Bytes, for one run.
-  std::vector<int> gpus;  ///< The positions of those that the workers are spread over.
-  int spares = 0;         ///< The processes that each worker keeps ready, with a CUDA context.
+  double seconds = 0;         ///< For one run.
+  int64_t memory = 0;         ///< Bytes, for one run.
+  std::vector<int> gpus;      ///< The positions of those that the workers are spread over.
+  bool keeps_spares = false;  ///< Processes for the next runs, with a CUDA context each.
 };
 
 /// Runs Python programs in isolation, with and without compilation.
@@ -48,7 +48,7 @@ class SourceOracle {
   }
 
   /// Before the first run.
-  void keep_spares(int count) { setting_.spares = count; }
+  void keep_spares() { setting_.keeps_spares = true; }
   /// From now on, a run that takes far more time or memory than this program's is invalid.
   void set_limits_by(const Source& checked, bool limits_time);
   /// The lines that were running when a checked program went wrong, the outermost first.

@@ -19,6 +19,8 @@ class Monitor {
   /// Runs the work, unless earlier work was interrupted. Returns whether all has run to its end.
   bool attempt(const std::function<void()>& work);
   [[nodiscard]] Status status() const { return status_; }
+  /// Stops the work that still goes on beside a run that has ended.
+  void abandon() { stop_.request_stop(); }
 
   void announce(std::string phase, bool is_milestone = true);
   /// Tells the user something that the next phase must not overwrite.
@@ -50,7 +52,7 @@ class Monitor {
   std::stop_source stop_;
   std::stop_callback<std::function<void()>> forward_stop_;
   std::jthread alarm_;
-  Status status_ = Status::finished;
+  std::atomic<Status> status_ = Status::finished;
 
   mutable std::mutex mutex_;
   std::vector<std::string> log_;

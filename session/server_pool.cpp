@@ -29,12 +29,14 @@ std::optional<int64_t> free_gpu_bytes(const std::string& device, const std::vect
 
 ForkServer& ServerPool::server(const std::string& python, const std::string& warm_device,
                                const std::string& start_up) {
+  const std::scoped_lock lock(mutex_);
   auto& server = servers_[{python, warm_device, start_up}];
   if (!server) server = std::make_unique<ForkServer>(workspace_, python, warm_device, start_up);
   return *server;
 }
 
 ForkServer& ServerPool::eager_server(const std::string& python) {
+  const std::scoped_lock lock(mutex_);
   auto& server = eager_servers_[python];
   if (server) return *server;
   server = std::make_unique<ForkServer>(workspace_, python, std::nullopt);
@@ -48,6 +50,7 @@ ForkServer& ServerPool::eager_server(const std::string& python) {
 
 ForkServer& ServerPool::server_for(const std::string& python, const std::string& device,
                                    const std::stop_token& stop) {
+  const std::scoped_lock lock(mutex_);
   if (const auto any = servers_.find({python, "auto", ""}); any != servers_.end()) {
     if (any->second->greeting(stop).gpus.empty() == (device == "cpu")) return *any->second;
   }

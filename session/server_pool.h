@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "torch_reduce/torch_reduce.h"
 #include "workers/fork_server.h"
@@ -41,6 +42,7 @@ class ServerPool {
 
  private:
   Workspace workspace_;
+  std::recursive_mutex mutex_;
   std::map<std::array<std::string, 3>, std::unique_ptr<ForkServer>> servers_;
   std::map<std::string, std::unique_ptr<ForkServer>> eager_servers_;
   std::list<Process> bytecode_writers_;

@@ -38,10 +38,8 @@ SourceSession::SourceSession(const RunContext& context, const InitialCheck& chec
                context.options.setup.empty() ? "" : digest(read_file(context.options.setup))})) {}
 
 void SourceSession::keep_contexts_warm() {
-  // For the uncompiled and the compiled run of a check.
-  constexpr int kSpares = 2;
   if (capacity_.jobs >= kLeastJobsToSpare && capacity_.spare_workers * 2 >= capacity_.jobs) {
-    oracle_.keep_spares(kSpares);
+    oracle_.keep_spares();
   }
 }
 

@@ -144,26 +144,14 @@ void start_proof(const RunContext& context, const InitialCheck& check, Original&
   }
 }
 
-void start_screening(const RunContext& context, const InitialCheck& check,
-                     const Reproducer& reproducer, Original& original, const RunFolder& folder) {
-  if (!original.fits_beside_search) return;
-  try {
-    original.runner =
-        std::make_shared<ScriptRunner>(context, check, original.surroundings(folder.path()));
-    original.runner->start_profile(reproducer.text, reproducer.symptom, /*tells_passes=*/true);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the search meets it again, and tells.
-  }
-}
-
-Workarounds find_workarounds(const RunContext& context, const Findings& findings,
-                             const Original& original, const RunFolder& folder) {
+WorkaroundsFound find_workarounds(const RunContext& context, const Findings& findings,
+                                  const Original& original, const fs::path& folder,
+                                  const std::shared_future<Explanation>& cause) {
   Workarounds found;
   std::shared_ptr<ScriptRunner> runner;
   const auto run_in = [&](const fs::path& place) {
-    runner =
-        original.runner && place == folder.path()
-            ? original.runner
-            : std::make_shared<ScriptRunner>(context, findings.check, original.surroundings(place));
+    runner.reset();
+    runner = std::make_shared<ScriptRunner>(context, findings.check, original.surroundings(place));
   };
   bool is_complete = false;
   const auto search = [&] {
@@ -173,7 +161,7 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
         original.command && !Backend::named(findings.check.target.backend).compiles;
     if (is_eager || rounding.remedy) {
       if (original.command) {
-        run_in(folder.path());
+        run_in(folder);
         is_complete = prove_remedies(
             is_eager ? eager_remedies(findings.check, context.workspace().installation())
                      : std::vector{*rounding.remedy},
@@ -184,7 +172,7 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
     }
     const Reproducer& reproducer = findings.reduction.reproducer.value();
     // Some reproducers need files of the folder where the command ran.
-    std::vector<fs::path> places = {folder.path()};
+    std::vector<fs::path> places = {folder};
     if (original.command) places.push_back(original.command->command.folder);
     std::string ending;
     for (const fs::path& place : places) {
@@ -193,7 +181,10 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
           runner->start_profile(reproducer.text, reproducer.symptom, /*tells_passes=*/true);
       const Outcome& outcome = run.outcome.get();
       if (const Symptom* fault = outcome.find(reproducer.symptom, Precision::coarse)) {
-        is_complete = screen_and_prove(context, findings, original, *fault, events, *runner, found);
+        Findings explained = findings;
+        if (cause.valid()) explained.reduction.explanation = cause.get();
+        is_complete =
+            screen_and_prove(context, explained, original, *fault, events, *runner, found);
         return;
       }
       ending = flaw_in(outcome, reproducer.symptom);
@@ -209,7 +200,13 @@ Workarounds find_workarounds(const RunContext& context, const Findings& findings
   }
   found.checks = runner ? runner->checker().count() : 0;
   context.monitor.add_cost(found.checks);
-  if (const Workarounds& earlier = findings.workarounds; !is_complete && !earlier.ranked.empty()) {
+  return {found, is_complete, runner};
+}
+
+Workarounds publish_workarounds(const WorkaroundsFound& search, const Workarounds& earlier,
+                                const Original& original, const RunFolder& folder) {
+  auto [found, is_complete, files] = search;
+  if (!is_complete && !earlier.ranked.empty()) {
     return {earlier.ranked, earlier.tried, earlier.speeds, found.checks, 0, found.notes};
   }
   if (!found.ranked.empty() && !found.ranked.front().patch_file.empty()) {

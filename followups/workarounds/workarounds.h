@@ -28,7 +28,6 @@ struct Original {
   std::function<ModelScript(const fs::path&)> write_model;
   bool fits_beside_search = false;
   std::shared_ptr<Validator> validator;  ///< From `start_proof`.
-  std::shared_ptr<ScriptRunner> runner;  ///< From `start_screening`.
 
   [[nodiscard]] Surroundings surroundings(const fs::path& folder) const {
     return Surroundings::of(folder,
@@ -40,14 +39,22 @@ struct Original {
 /// if the machine has room.
 void start_proof(const RunContext& context, const InitialCheck& check, Original& original);
 
-/// The same for the first run of the folder's reproducer, which needs no explanation.
-void start_screening(const RunContext& context, const InitialCheck& check,
-                     const Reproducer& reproducer, Original& original, const RunFolder& folder);
+struct WorkaroundsFound {
+  Workarounds workarounds;
+  bool is_complete = false;
+  std::shared_ptr<ScriptRunner> files;  ///< It holds their patches.
+};
 
-/// For the folder's reproducer. The best one's patch goes into the folder. Those in the findings,
-/// from a run that is being resumed, stand unless the search comes to its end. An interruption
-/// leaves what is known by then, and what else goes wrong becomes a note.
-Workarounds find_workarounds(const RunContext& context, const Findings& findings,
-                             const Original& original, const RunFolder& folder);
+/// For the reproducer in that folder, to which it writes nothing. A valid `cause` stands for the
+/// findings' explanation. An interruption leaves what is known by then, and what else goes wrong
+/// becomes a note.
+WorkaroundsFound find_workarounds(const RunContext& context, const Findings& findings,
+                                  const Original& original, const fs::path& folder,
+                                  const std::shared_future<Explanation>& cause = {});
+
+/// The best one's patch goes into the folder. The `earlier` ones, from a run that is being resumed,
+/// stand unless the search has come to its end.
+Workarounds publish_workarounds(const WorkaroundsFound& search, const Workarounds& earlier,
+                                const Original& original, const RunFolder& folder);
 
 }  // namespace torch_reduce

@@ -44,7 +44,11 @@ void explain(const ExplainRequest& request, const Target& target, GraphChecker& 
   std::mutex mutex;
   std::vector<std::vector<Condition>> found(factors.size());
   side_by_side(factors.size() + 1, checker.jobs(), [&](size_t task) {
-    if (task == 0) return explain_cause(request, target, checker, experiment, explanation);
+    if (task == 0) {
+      explain_cause(request, target, checker, experiment, explanation);
+      const std::scoped_lock lock(mutex);
+      return request.on_cause(explanation);
+    }
     auto conditions = factors[task - 1](graph, experiment);
     const std::scoped_lock lock(mutex);
     found[task - 1] = std::move(conditions);

@@ -41,12 +41,12 @@ assert not os.path.exists(data)"""
 
 
 def test_a_process_that_was_started_ahead_runs_the_text_in_isolation(check):
-    assert check("", spares=2).verdict == "match"
-    ahead = [spare.fork.pid for spare in check.spares]
+    assert check("", keeps_spares=True).verdict == "match"
+    ahead = [spare.fork.pid for spare in check.spares.values()]
     text = f"""assert os.getpid() in {ahead} and 'getpid' in open(__file__).read()
 shutil.rmtree('data')"""
-    assert check(text, spares=0).verdict == "match"
-    assert check.spares == []
+    assert check(text, keeps_spares=False).verdict == "match"
+    assert not check.spares
 
 
 def test_one_that_needs_the_network_says_so(check):

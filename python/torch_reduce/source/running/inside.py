@@ -8,11 +8,12 @@ import json
 import os
 import random
 import runpy
+import select
 import sys
 import traceback
 import types
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
 import numpy
 import torch
@@ -93,7 +94,7 @@ def run_program(job: Job, setting: Setting, notes: Notes) -> dict[str, Any]:
     if job.mode is not Mode.AS_IT_IS:
         request = Request(
             checks_graphs=job.mode is Mode.WATCHED,
-            rerun={"compiles": job.mode in (Mode.WATCHED, Mode.RERUN), **job.conditions},
+            rerun={"compiles": job.compiles, **job.conditions},
             rtol=setting.rtol,
             atol=setting.atol,
             **job.watch,
@@ -137,13 +138,20 @@ def new_modules(known: set[str], own_folders: tuple[str, ...]) -> list[str]:
     ]
 
 
-def main(folder: str, wait: Callable[[], object] | None = None) -> None:
-    """With `wait`, the job is there only once that returns."""
-    root, known = Path(folder), set(sys.modules)
-    if wait:
-        if torch.cuda.is_available():
+def wait_for_job(folder: str, pipe: int, *, compiles: bool) -> None:
+    """Starts CUDA meanwhile, and the compiler too unless the job has come by then."""
+    known = set(sys.modules)
+    if torch.cuda.is_available():
+        torch.ones(1, device="cuda")
+        if compiles and not select.select([pipe], [], [], 0)[0]:
             compile_once("cuda")
-        wait()
+    os.read(pipe, 1)
+    main(folder, known)
+
+
+def main(folder: str, known: set[str] | None = None) -> None:
+    """`known` are the modules that the process has inherited."""
+    root, known = Path(folder), known or set(sys.modules)
     given = json.loads((root / "job.json").read_text())
     job, setting = Job(**given["job"]), Setting(**given["setting"])
     job.mode = Mode(job.mode)

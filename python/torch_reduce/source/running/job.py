@@ -36,6 +36,11 @@ class Job:
     # Further fields of the watch's request.
     watch: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def compiles(self) -> bool:
+        is_compiled = self.mode in (Mode.WATCHED, Mode.RERUN, Mode.AS_IT_IS)
+        return bool(self.conditions.get("compiles", is_compiled))
+
 
 @dataclass
 class Setting:
@@ -53,4 +58,4 @@ class Setting:
     memory: int
     isolation: Policy | None = None
     variables: dict[str, str] = field(default_factory=dict)  # For the program to read.
-    spares: int = 0  # The processes that each worker keeps ready, with a CUDA context.
+    keeps_spares: bool = False  # Processes for the next runs, with a CUDA context each.

@@ -76,7 +76,7 @@ class Runner:
     def __init__(self, setting: Setting, folder: Path) -> None:
         self.setting, self.folder = setting, folder
         self.preloader = Preloader(Path(setting.shared))
-        self.spares: list[Spare] = []
+        self.spares: dict[bool, Spare] = {}  # By whether it is for a job that compiles.
 
     @contextlib.contextmanager
     def run(self, job: Job, libraries: list[str]) -> Iterator[Run]:
@@ -86,7 +86,7 @@ class Runner:
         job.in_new_interpreter = bool(variables)
         is_usual = not (libraries or variables or job.hides_gpus or job.mode is Mode.GATHER)
         is_usual = is_usual and not NEEDS_OWN_CONTEXT.search(job.text)
-        spare = self.spares.pop(0) if is_usual and self.spares else None
+        spare = self.spares.pop(job.compiles, None) if is_usual else None
         root = spare.root if spare else self.new_root()
         try:
             self.prepare(job, root)
@@ -96,8 +96,9 @@ class Runner:
                     os.close(each)
             work = functools.partial(self.enter, job, root, variables, is_usual=is_usual)
             fork = spare.fork if spare else limits.Fork(work, root / "log")
-            while is_usual and len(self.spares) < self.setting.spares:
-                self.spares.append(self.start_spare())
+            if is_usual and self.setting.keeps_spares:
+                for compiles in {False, True} - self.spares.keys():
+                    self.spares[compiles] = self.start_spare(compiles=compiles)
             end = fork.wait(self.seconds_for(job), self.setting.memory)
             notes, log = root / "notes", root / "log"
             script = self.script_of(root)
@@ -157,12 +158,12 @@ class Runner:
             os.execve(sys.executable, words, {**os.environ, **variables})
         inside.main(str(root))
 
-    def start_spare(self) -> Spare:
+    def start_spare(self, *, compiles: bool) -> Spare:
         root, pipe = self.new_root(), os.pipe()
 
         def work() -> None:
             self.confine(root, places_script=True, is_usual=True)
-            inside.main(str(root), wait=lambda: os.read(pipe[0], 1))
+            inside.wait_for_job(str(root), pipe[0], compiles=compiles)
 
         return Spare(root, limits.Fork(work, root / "log"), pipe)
 
