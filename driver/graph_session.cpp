@@ -87,7 +87,7 @@ Oracle& GraphSession::start_compiler_oracle(const Graph& graph,
   if (options.explain && capacity.jobs > 1) spare_workers_ = capacity.spare_workers;
   oracle.start_workers(capacity.jobs);
   // An explanation tries the CPU, whose compiler takes longer to start than all other trials.
-  if (options.explain && capacity.jobs >= kLeastJobsToSpare && device_of(graph) != "cpu" &&
+  if (options.explain && capacity.jobs >= search::kLeastJobsToSpare && device_of(graph) != "cpu" &&
       Backend::named(options.backend).builds_kernels) {
     oracle.leave_cpu_to(start(cpu_oracle_, workers_.server_for_cpu()));
   }
@@ -103,7 +103,7 @@ void GraphSession::keep_spare_workers() {
 }
 
 bool GraphSession::has_jobs_to_spare(const Failing& failing) const {
-  return compiler_oracle_ && checker_.value().jobs() >= kLeastJobsToSpare &&
+  return compiler_oracle_ && checker_.value().jobs() >= search::kLeastJobsToSpare &&
          is_steady_and_small(failing);
 }
 

@@ -12,7 +12,11 @@ Symptom likeliest_symptom(const Target& target) {
 
 void take_head_start(const Graph& model, const GraphChecker::Pending& verdict, const Target& target,
                      GraphChecker& checker, Toolkit tools, const OnLikelyResult& on_likely) {
-  if (checker.jobs() < 2 || model.op_count() < kLeastOpsForHeadStart) return;
+  // Many jobs are otherwise idle, so even a small gain is worth their checks.
+  constexpr int64_t kLeastOpsWithManyJobs = 20;
+  const int64_t least_ops =
+      checker.jobs() >= search::kLeastJobsToSpare ? kLeastOpsWithManyJobs : kLeastOpsForHeadStart;
+  if (checker.jobs() < 2 || model.op_count() < least_ops) return;
   const Symptom guess = likeliest_symptom(target);
   size_t begun = 0;
   bool shows_fault = false;

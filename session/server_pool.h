@@ -11,9 +11,6 @@
 
 namespace torch_reduce {
 
-/// From that many jobs on, some are idle for most of a run.
-constexpr int kLeastJobsToSpare = 4;
-
 /// What runs on one machine can share: scratch space, compiled kernels, and warm interpreters.
 class ServerPool {
  public:

@@ -38,7 +38,8 @@ SourceSession::SourceSession(const RunContext& context, const InitialCheck& chec
                context.options.setup.empty() ? "" : digest(read_file(context.options.setup))})) {}
 
 void SourceSession::keep_contexts_warm() {
-  if (capacity_.jobs >= kLeastJobsToSpare && capacity_.spare_workers * 2 >= capacity_.jobs) {
+  if (capacity_.jobs >= search::kLeastJobsToSpare &&
+      capacity_.spare_workers * 2 >= capacity_.jobs) {
     oracle_.keep_spares();
   }
 }

@@ -61,7 +61,7 @@ ForkServer* WorkerSet::start_servers(ServerPool& servers, const Options& options
   ForkServer& server = servers.server(python, device);
   // An explanation on a GPU tries the CPU too, whose compiler takes longest to start.
   const int64_t jobs = options.jobs > 0 ? options.jobs : Resources::of_this_process().cores / 2;
-  if (options.explain && jobs >= kLeastJobsToSpare && device != "cpu" &&
+  if (options.explain && jobs >= search::kLeastJobsToSpare && device != "cpu" &&
       !Nvml().free_bytes_of_cards().empty()) {
     servers.server(python, "cpu");
   }

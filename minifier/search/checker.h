@@ -11,6 +11,9 @@
 
 namespace torch_reduce::search {
 
+/// From that many jobs on, some are idle for most of a run.
+constexpr int kLeastJobsToSpare = 4;
+
 /// One question for an oracle, about a test case of any form.
 struct Check {
   /// All that the answer depends on, within one run. Checks with equal identities are made once.
