@@ -53,7 +53,6 @@ class CommandValidator : public Validator {
   }
 
   void start_ahead() override {
-    if (is_eager_) return;
     ahead_.emplace(context_.monitor.stop(), [this](const std::stop_token& stop) {
       return watch(request_for_profile({}), folder_.path(), stop);
     });

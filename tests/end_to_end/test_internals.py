@@ -1,12 +1,15 @@
 """What we rely on inside PyTorch is there, and its loss is never silent."""
 
 import os
+import traceback
 from pathlib import Path
 
 import pytest
 import torch
 from helpers import FAULTS, around_tanh, command, old_python, result_of, run_python, save
+from torch._inductor.compile_worker.subproc_pool import SubprocException, SubprocPool
 
+from torch_reduce.common.errors import describe, summary
 from torch_reduce.internals import patches
 from torch_reduce.source.running.runner import LAUNCHER
 from torch_reduce.worker.draws import RememberedDraws
@@ -144,3 +147,24 @@ def test_remembered_draws_are_those_of_the_seed_whatever_a_run_did_to_them(room)
         for tensor in inputs:
             tensor.zero_()
     assert len(draws.drawn) == {0: 0, 40: 2, 1000: 3}[room]
+
+
+def test_an_error_from_inductors_pool_is_described_as_in_the_process_itself():
+    job = (torch.nn.functional.dropout, torch.ones(1), 2.0)
+    pool = SubprocPool(1)
+    try:
+        wrapped = pool.submit(*job).exception(timeout=300)
+    finally:
+        pool.shutdown()
+    with pytest.raises(ValueError) as direct:
+        job[0](*job[1:])
+    assert type(wrapped) is SubprocException
+    assert describe(wrapped, "run") == describe(direct.value, "compile")
+    assert describe(wrapped, "run")["place"] == "dropout"
+
+
+def test_of_a_pools_chain_of_errors_the_last_counts():
+    try:
+        raise OSError("at 12:30:\nits source\n  ^") from KeyError("first")
+    except OSError as error:
+        assert summary(SubprocException(traceback.format_exc())) == summary(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import re
 import traceback
 from pathlib import Path
@@ -41,10 +42,38 @@ class Unusable(Exception):
         self.cause = cause
 
 
+class RaisedInPoolError(Exception):
+    """Stands for what a process of Inductor's pool has raised, under that type's name."""
+
+    frames: list[tuple[str, str]]  # Files and functions.
+
+
+@functools.cache
+def raised_in_pool(formatted: str) -> RaisedInPoolError:
+    """Only the formatted traceback comes back from there."""
+    last = re.split(r"\n\n(?:The above exception|During handling) .*:\n\n", formatted)[-1]
+    stack, *rest = re.split(r"\n(?=\w)", last, maxsplit=1)
+    name, _, message = "".join(rest).partition(":")
+    error: RaisedInPoolError = type(name.rpartition(".")[2].strip(), (RaisedInPoolError,), {})(
+        message
+    )
+    error.frames = re.findall(r'^  File "(.*)", line \d+, in (.*)$', stack, re.MULTILINE)
+    return error
+
+
+def frames_of(error: BaseException) -> list[tuple[str, str]]:
+    if isinstance(error, RaisedInPoolError):
+        return error.frames
+    return [(frame.filename, frame.name) for frame in traceback.extract_tb(error.__traceback__)]
+
+
 def root_cause(error: BaseException) -> BaseException:
     """What the wrappers of Dynamo, Inductor and the ONNX exporter wrap."""
     while (inner := getattr(error, "inner_exception", None)) is not None:
         error = inner
+    # Whether a kernel is compiled there depends on how soon the pool is ready.
+    if type(error).__name__ == "SubprocException":
+        return raised_in_pool(getattr(error, "details", str(error)))
     is_onnx_wrapper = type(error).__module__.startswith("torch.onnx") and error.__cause__
     return root_cause(error.__cause__ or error) if is_onnx_wrapper else error
 
@@ -81,13 +110,13 @@ def summary(error: BaseException) -> str:
 
 def describe(error: BaseException, stage: RaisedAt) -> Raised:
     cause = root_cause(error)
-    frames = traceback.extract_tb(cause.__traceback__)
+    frames = frames_of(cause)
     # Generated modules have other names for each candidate.
-    in_pytorch = frames and "torch" in Path(frames[-1].filename).parts
+    in_pytorch = frames and "torch" in Path(frames[-1][0]).parts
     return {
         "stage": stage if cause is error else "compile",
         "type": type(cause).__name__,
-        "place": unexported_op(error) or (frames[-1].name if in_pytorch else "-"),
+        "place": unexported_op(error) or (frames[-1][1] if in_pytorch else "-"),
         "text": first_line(cause),
         "is_check": False,
     }

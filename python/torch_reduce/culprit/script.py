@@ -63,35 +63,41 @@ def statements_for(
         yield launch.statement.text
 
 
+def launch_on(
+    recording: Recording, number: int, memory_for: Callable[[int, Tensor], Tensor]
+) -> dict[str, Any]:
+    """Makes one launch on other memory for each storage. Returns the variables afterwards."""
+    scope: dict[str, Any] = {**vars(recording.lowered.module), "kept": {}}
+
+    def spell(storage: int, flat: Tensor, _: bool) -> str:
+        scope["kept"][storage] = memory_for(storage, flat).view(flat.dtype)
+        return f"kept[{storage}]"
+
+    exec("\n".join(statements_for(recording, [number], spell)), scope)
+    return scope
+
+
 def relaunched(
     recording: Recording, number: int, wrong: Observation, replaced: dict[int, Tensor]
 ) -> Tensor | None:
     """The buffer after one launch, for which some storages hold other bytes."""
-    scope: dict[str, Any] = {**vars(recording.lowered.module), "kept": {}}
-
-    def spell(storage: int, flat: Tensor, _: bool) -> str:
-        scope["kept"][storage] = replaced.get(storage, flat).clone().view(flat.dtype)
-        return f"kept[{storage}]"
-
-    exec("\n".join(statements_for(recording, [number], spell)), scope)
+    scope = launch_on(recording, number, lambda storage, flat: replaced.get(storage, flat).clone())
     result = result_of(recording.launches[number], wrong)
     return eval(result, scope) if result else None
 
 
 def overruns(recording: Recording, number: int) -> bool:
     """Whether that launch writes past the end of a buffer. Here there is room for it to."""
-    scope: dict[str, Any] = {**vars(recording.lowered.module), "kept": {}}
     guards = []
 
-    def spell(storage: int, flat: Tensor, _: bool) -> str:
+    def with_guard(_: int, flat: Tensor) -> Tensor:
         own = flat.view(torch.uint8)
         memory = torch.cat([own, own.new_full((GUARD_BYTES,), GARBAGE)])
         guards.append(memory[len(own) :])
-        scope["kept"][storage] = memory[: len(own)].view(flat.dtype)
-        return f"kept[{storage}]"
+        return memory[: len(own)]
 
     with contextlib.suppress(Exception):  # If that is the kernel's, the real launch raises it too.
-        exec("\n".join(statements_for(recording, [number], spell)), scope)
+        launch_on(recording, number, with_guard)
     return any((guard != GARBAGE).any() for guard in guards)
 
 

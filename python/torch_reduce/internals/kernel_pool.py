@@ -39,4 +39,4 @@ def raised(error: BaseException) -> bool:
     """Whether this is what a process of the pool raised or died of, in the pool's wrapping."""
     cause = root_cause(error)
     names = {type(each).__name__ for each in (cause, cause.__cause__)}
-    return bool(names & {"SubprocException", "BrokenProcessPool", "_RemoteTraceback"})
+    return bool(names & {"BrokenProcessPool", "_RemoteTraceback"})

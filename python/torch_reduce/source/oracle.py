@@ -72,9 +72,9 @@ def failure_of(run: Run) -> RunResult:
         return mismatch(seen_by_watch(run) or ended["error"], ended["lines"])
     if ended:
         return RunResult("match")
-    # The watch ends a process whose GPU no longer answers.
+    # A process whose GPU no longer answers is ended by the watch, or aborts as it frees a tensor.
     raised = [event["fault"] for event in run.events if event["event"] == "raised"]
-    if raised and run.end.status:
+    if raised and (run.end.status or run.first("lost gpu")):
         return mismatch(raised[-1])
     return RunResult("mismatch", death=Death(*run.end[:3]))
 

@@ -224,6 +224,7 @@ class Watcher:
         try:
             wait_for_gpu()
         except RuntimeError:  # Nothing more runs in this process, so only another run can tell.
+            self.events.tell("lost gpu")
             self.events.write_status()
             self.events.is_over = True
 
