@@ -41,7 +41,7 @@ wheel: .venv/requirements-wheel.done
 TESTS := not slow
 test: build wheel test-tools old-pytorch
 	build/torch_reduce/bin/unit-tests --gtest_brief=1
-	$(BIN)/pytest -m '$(TESTS)' -rs --numprocesses 2 --durations 25
+	$(BIN)/pytest -m '$(TESTS)' -rs --numprocesses 2 --dist worksteal --durations 25
 
 test-all: TESTS := slow or not slow
 test-all: sanitize $(if $(shell command -v micromamba),.venv/pytorch-2.4) test

@@ -20,4 +20,5 @@ if __name__ == "__main__":
     bytecode.keep_bytecode_in(os.environ.get("TORCH_REDUCE_BYTECODE", ""))
     if sys.pycache_prefix:  # Inductor starts interpreters, which import PyTorch too.
         os.environ["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix
+    importlib.import_module("torch_reduce.common.imports").hasten_import_of_pytorch()
     importlib.import_module(f"torch_reduce.{sys.argv[1]}").main(*sys.argv[2:])

@@ -109,7 +109,7 @@ def test_a_late_recompile_is_saved_once_and_reduced_without_the_job():
     assert f"torch-reduce {folder.absolute()}" in run.stderr
     Path("job.py").unlink()
     shutil.move(folder, "elsewhere")
-    result = result_of("elsewhere")
+    result = result_of("elsewhere", "--no-explain")
     assert (result["after"]["ops"], result["verified"], result["source"]) == (1, True, "elsewhere")
     assert Path(result["location"]["file"]).name == "job.py"
     assert run_python("reduced/repro.py").returncode == 1

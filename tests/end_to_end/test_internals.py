@@ -168,3 +168,14 @@ def test_of_a_pools_chain_of_errors_the_last_counts():
         raise OSError("at 12:30:\nits source\n  ^") from KeyError("first")
     except OSError as error:
         assert summary(SubprocException(traceback.format_exc())) == summary(error)
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_an_import_leaves_the_collector_as_the_program_has_set_it(switch):
+    Path("torch.py").write_text("import gc\nassert not gc.isenabled()")
+    program = f"""import gc, torch_reduce.common.imports as imports
+imports.hasten_import_of_pytorch()
+gc.{switch}()
+import torch
+print(gc.isenabled())"""
+    assert run_python("-c", program).stdout == f"{switch == 'enable'}\n"

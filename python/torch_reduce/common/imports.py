@@ -2,9 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import importlib.util
 import sys
+from collections.abc import Iterator
 from typing import Any, Callable
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """A fifth of PyTorch's import goes on collections, which find next to nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class AfterImport:
@@ -27,7 +42,8 @@ class AfterImport:
 
             def execute_and_act(module: object) -> None:
                 del spec.loader.exec_module
-                execute(module)
+                with collector_paused():
+                    execute(module)
                 for action in self.actions.pop(name, ()):
                     action()
 
@@ -45,3 +61,8 @@ def after_import(name: str, action: Callable[[], object]) -> None:
     FINDER.actions.setdefault(name, []).append(action)
     if FINDER not in sys.meta_path:
         sys.meta_path.insert(0, FINDER)
+
+
+def hasten_import_of_pytorch() -> None:
+    for name in ("torch", "torch._dynamo", "torch._inductor.compile_fx"):
+        after_import(name, lambda: None)

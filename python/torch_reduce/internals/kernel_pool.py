@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch._inductor import config as inductor
@@ -23,16 +22,13 @@ def side_by_side(device: str) -> Iterator[None]:
             yield
         return
     # New interpreters would each import PyTorch, which takes longer than most graphs' kernels.
-    with inductor.patch(compile_threads=min(cores, MOST_PROCESSES), worker_start_method="fork"):
-        stop: Any = bool
+    forking = inductor.patch(compile_threads=min(cores, MOST_PROCESSES), worker_start_method="fork")
+    with forking, contextlib.ExitStack() as stack:
         with contextlib.suppress(ImportError, AttributeError):  # Private, and only a gain in speed.
             pools = importlib.import_module("torch._inductor.async_compile")
-            stop = pools.shutdown_compile_workers
+            stack.callback(pools.shutdown_compile_workers)
             pools.AsyncCompile.use_process_pool()
-        try:
-            yield
-        finally:
-            stop()
+        yield
 
 
 def raised(error: BaseException) -> bool:

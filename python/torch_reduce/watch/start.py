@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 from ..common.bytecode import keep_bytecode_in
-from ..common.imports import after_import
+from ..common.imports import after_import, hasten_import_of_pytorch
 from ..reruns.conditions import Conditions
 from . import patched
 from .event_log import WATCHING, EventLog, Request
@@ -99,6 +99,7 @@ def start_in(folder: Path) -> None:
         return
     request = Request(**json.loads((folder / "request.json").read_text()))
     keep_bytecode_in(request.bytecode)
+    hasten_import_of_pytorch()
     if request.served:
         patched.restart_if_script_is_among(request.served)
         patched.serve(request.served)
