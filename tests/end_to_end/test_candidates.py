@@ -1,13 +1,15 @@
 """How a source candidate runs. Each target is a file or socket that the test has made."""
 
+import signal
 import socket
 from pathlib import Path
 
 import pytest
 
-from torch_reduce.source.oracle import Oracle
+from torch_reduce.source.oracle import Oracle, failure_of
 from torch_reduce.source.running.job import Setting
-from torch_reduce.source.running.runner import Runner
+from torch_reduce.source.running.limits import End
+from torch_reduce.source.running.runner import Run, Runner
 
 COMPILES = "import torch\ntorch.compile(torch.sin, backend='eager')(torch.ones(2))\n"
 
@@ -60,3 +62,13 @@ def test_its_time_and_memory_are_limited(check):
     assert "too long" in check("while True:\n  pass", plain_seconds=0.5).message
     hoard = "import time\nkept = b'x' * (3 << 29)\ntime.sleep(30)"
     assert "memory" in check(hoard, plain_seconds=60, memory=1 << 30).message
+
+
+def test_an_abort_counts_as_the_exception_before_it_only_if_that_ended_the_gpus_context():
+    raised = {"event": "raised", "fault": {"kind": "exception", "aspect": "", "message": "assert"}}
+
+    def aborted_after(*events):
+        return failure_of(Run(End(signal=signal.SIGABRT), list(events), Path(), "", Path(), []))
+
+    assert aborted_after(raised).death.signal == signal.SIGABRT
+    assert aborted_after(raised, {"event": "lost gpu"}).fault.message == "assert"

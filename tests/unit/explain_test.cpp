@@ -74,6 +74,7 @@ TEST_F(Explaining, TheConditionsAndTheirOrderAreTheSameWithManyJobs) {
     Explanation explanation;
     explain({failing, UsersCall(failing.test_case), "", false}, {}, checker, tools, explanation);
     std::vector<std::string> texts;
+    texts.reserve(explanation.conditions.size());
     for (const auto& condition : explanation.conditions) texts.push_back(condition.text);
     return texts;
   };

@@ -1,8 +1,11 @@
 #include "support/resources.h"
 
+#include <latch>
+
 #include "support/gpus.h"
 #include "support/memory_budget.h"
 #include "support/memory_gauge.h"
+#include "support/side_by_side.h"
 #include "tests/unit/fixture.h"
 
 namespace torch_reduce::testing {
@@ -133,6 +136,26 @@ TEST(MemoryBudget, ALargeCandidateRunsAloneAndSmallOnesTogether) {
   }
   const MemoryBudget::Lease first(room, 5, given_up.get_token());
   EXPECT_NO_THROW(MemoryBudget::Lease(room, 5, given_up.get_token()));
+}
+
+TEST(SideBySide, RunsAsManyAtOnceAsItHasThreads) {
+  std::latch all_begun(3);
+  std::vector<int> done(3);
+  side_by_side(3, 3, [&](size_t index) {
+    all_begun.arrive_and_wait();
+    ++done[index];
+  });
+  EXPECT_THAT(done, ElementsAre(1, 1, 1));
+}
+
+TEST(SideBySide, BeginsNoMoreAfterAnErrorAndThrowsIt) {
+  std::vector<size_t> begun;
+  const auto work = [&](size_t index) {
+    begun.push_back(index);
+    if (index == 1) throw Error("the second");
+  };
+  EXPECT_EQ(error_of([&] { side_by_side(4, 1, work); }), "the second");
+  EXPECT_THAT(begun, ElementsAre(0, 1));
 }
 
 }  // namespace

@@ -125,7 +125,7 @@ class Service:
             raise Unusable(summary(error), "tool") from error
         return Source.of(text) if text else None
 
-    def check(self, text: str, checks_itself: bool, edited_from: str) -> RunResult:
+    def check(self, text: str, checks_itself: bool, edited_from: str = "") -> RunResult:
         # On a GPU, even an invalid candidate would cost a CUDA context.
         if edited_from and self.runs_on_cpu(edited_from) and self.runs_on_cpu(text) is False:
             return RunResult("invalid", "it no longer runs on the CPU")
