@@ -29,7 +29,14 @@ Fill Store::fill_with(const TensorData& data) const {
 }
 
 TensorData Store::read(const Base& base) const {
-  return {dtype_named(base.dtype), base.sizes, read_file(path(base.fill.file))};
+  return {dtype_named(base.dtype), base.sizes,
+          std::string(MappedFile(path(base.fill.file)).bytes())};
+}
+
+Fill Store::block_of(const Base& base, const Sizes& sizes, const Sizes& starts) const {
+  const MappedFile file(path(base.fill.file));
+  return fill_with(
+      TensorData::block_of(file.bytes(), dtype_named(base.dtype), base.sizes, sizes, starts));
 }
 
 }  // namespace torch_reduce

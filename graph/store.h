@@ -22,6 +22,8 @@ class Store {
   [[nodiscard]] Fill fill_with(const TensorData& data) const;
   /// The base's fill must be `stored`.
   [[nodiscard]] TensorData read(const Base& base) const;
+  /// As TensorData::block_of. It reads no more of the file than that.
+  [[nodiscard]] Fill block_of(const Base& base, const Sizes& sizes, const Sizes& starts) const;
 
   /// Removes every file that none of these graphs uses.
   void keep_only(const std::vector<const Graph*>& graphs) const;

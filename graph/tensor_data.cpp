@@ -11,6 +11,15 @@
 #include "support/error.h"
 
 namespace torch_reduce {
+namespace {
+
+void require_elements(std::string_view bytes, const Dtype& dtype, const Sizes& sizes) {
+  if (std::ssize(bytes) < element_count(sizes) * dtype.bytes) {
+    throw Error("a stored tensor is cut short");
+  }
+}
+
+}  // namespace
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -19,7 +28,7 @@ TensorData::TensorData(const Dtype& dtype, Sizes sizes)
 
 TensorData::TensorData(const Dtype& dtype, Sizes sizes, std::string bytes)
     : dtype_(&dtype), sizes_(std::move(sizes)), bytes_(std::move(bytes)) {
-  if (std::ssize(bytes_) < size() * dtype.bytes) throw Error("a stored tensor is cut short");
+  require_elements(bytes_, dtype, sizes_);
   bytes_.resize(size() * dtype.bytes);
 }
 
@@ -64,16 +73,18 @@ TensorData TensorData::cast(const Dtype& dtype) const {
   return result;
 }
 
-TensorData TensorData::block(const Sizes& sizes, const Sizes& starts) const {
-  if (size() == 0) return {*dtype_, sizes};
-  const Sizes strides = contiguous_strides(sizes_);
+TensorData TensorData::block_of(std::string_view bytes, const Dtype& dtype, const Sizes& whole,
+                                const Sizes& sizes, const Sizes& starts) {
+  require_elements(bytes, dtype, whole);
+  if (element_count(whole) == 0) return {dtype, sizes};
+  const Sizes strides = contiguous_strides(whole);
   std::vector<Sizes> offsets(sizes.size());
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     for (int64_t i = 0; i < sizes[dim]; ++i) {
-      offsets[dim].push_back((starts[dim] + i) % sizes_[dim] * strides[dim]);
+      offsets[dim].push_back((starts[dim] + i) % whole[dim] * strides[dim]);
     }
   }
-  return pick(offsets, 0);
+  return pick(bytes, dtype, offsets, 0);
 }
 
 TensorData TensorData::gather(const Sizes& sizes, const Sizes& strides, int64_t offset) const {
@@ -81,7 +92,7 @@ TensorData TensorData::gather(const Sizes& sizes, const Sizes& strides, int64_t 
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
     for (int64_t i = 0; i < sizes[dim]; ++i) offsets[dim].push_back(i * strides[dim]);
   }
-  return pick(offsets, offset);
+  return pick(bytes_, *dtype_, offsets, offset);
 }
 
 TensorData TensorData::scatter(int64_t length, const Sizes& strides, int64_t offset) const {
@@ -98,14 +109,15 @@ TensorData TensorData::scatter(int64_t length, const Sizes& strides, int64_t off
   return storage;
 }
 
-TensorData TensorData::pick(const std::vector<Sizes>& offsets, int64_t first) const {
+TensorData TensorData::pick(std::string_view bytes, const Dtype& dtype,
+                            const std::vector<Sizes>& offsets, int64_t first) {
   Sizes sizes;
   for (const auto& along : offsets) sizes.push_back(std::ssize(along));
-  TensorData result(*dtype_, sizes);
+  TensorData result(dtype, sizes);
   char* next = result.bytes_.data();
   const auto copy = [&](const auto& self, size_t dim, int64_t position) -> void {
     if (dim == offsets.size()) {
-      next = std::copy_n(&bytes_.at(position * dtype_->bytes), dtype_->bytes, next);
+      next = std::copy_n(&bytes.at(position * dtype.bytes), dtype.bytes, next);
       return;
     }
     for (const int64_t offset : offsets[dim]) self(self, dim + 1, position + offset);

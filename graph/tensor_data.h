@@ -26,8 +26,10 @@ class TensorData {
   [[nodiscard]] std::vector<long double> numbers() const;
   [[nodiscard]] TensorData cast(const Dtype& dtype) const;
 
-  /// The block of those sizes that begins at `starts`, wrapping around where it is too large.
-  [[nodiscard]] TensorData block(const Sizes& sizes, const Sizes& starts) const;
+  /// Of a tensor with those bytes and `whole` for its sizes: the block that begins at `starts`,
+  /// wrapping around where it is too large.
+  static TensorData block_of(std::string_view bytes, const Dtype& dtype, const Sizes& whole,
+                             const Sizes& sizes, const Sizes& starts);
   /// A contiguous copy of the view with that layout.
   [[nodiscard]] TensorData gather(const Sizes& sizes, const Sizes& strides, int64_t offset) const;
   /// The reverse: a flat storage of that length, in which that view has these elements.
@@ -35,7 +37,8 @@ class TensorData {
 
  private:
   /// `offsets[dim][i]` is what index `i` along `dim` adds to an element's position.
-  [[nodiscard]] TensorData pick(const std::vector<Sizes>& offsets, int64_t first) const;
+  static TensorData pick(std::string_view bytes, const Dtype& dtype,
+                         const std::vector<Sizes>& offsets, int64_t first);
 
   const Dtype* dtype_;
   Sizes sizes_;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -82,6 +83,18 @@ Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
+}
+
+MappedFile::MappedFile(const fs::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.number() < 0) fail("read", path, errno, Cause::input);
+  size_ = fs::file_size(path);
+  if (size_ > 0) start_ = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.number(), 0);
+  if (start_ == MAP_FAILED) fail("read", path, errno, Cause::input);
+}
+
+MappedFile::~MappedFile() {
+  if (size_ > 0) munmap(start_, size_);
 }
 
 Descriptor lock_folder(const fs::path& folder) {

@@ -37,6 +37,21 @@ class Descriptor {
   int number_;
 };
 
+/// The bytes of a file that nobody changes. Only those that are used are read.
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  [[nodiscard]] std::string_view bytes() const { return {static_cast<char*>(start_), size_}; }
+
+ private:
+  void* start_ = nullptr;
+  size_t size_ = 0;
+};
+
 /// Holds the folder against other runs while the result lives. Throws Error if one holds it.
 Descriptor lock_folder(const fs::path& folder);
 

@@ -85,16 +85,15 @@ class Proposals {
   /// To 1, while the sizes that went with it stay and it broadcasts.
   void broadcast(size_t slot) {
     if (size(slot) < 2 || !slots_[slot].in_base) return;
-    edits_.push_back(edit_in_place(
-        context_.test_case, "broadcast " + slots_[slot].label(context_.test_case),
-        [&store = context_.tools.store, place = slots_[slot]](Graph& edited) {
-          Base& base = edited.bases[place.owner];
-          const Base whole = base;
-          place.in(edited) = 1;
-          if (base.fill.kind != Fill::Kind::stored) return;
-          base.fill =
-              store.fill_with(store.read(whole).block(base.sizes, Sizes(base.sizes.size())));
-        }));
+    edits_.push_back(
+        edit_in_place(context_.test_case, "broadcast " + slots_[slot].label(context_.test_case),
+                      [&store = context_.tools.store, place = slots_[slot]](Graph& edited) {
+                        Base& base = edited.bases[place.owner];
+                        const Base whole = base;
+                        place.in(edited) = 1;
+                        if (base.fill.kind != Fill::Kind::stored) return;
+                        base.fill = store.block_of(whole, base.sizes, Sizes(base.sizes.size()));
+                      }));
   }
 
  private:

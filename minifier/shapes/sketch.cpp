@@ -212,8 +212,7 @@ Graph Sketch::realise(const Start& start) const {
         starts[dim] = std::min(start(i, dim), old_sizes[dim] - base.sizes[dim]);
       }
     }
-    base.fill =
-        tools_.store.fill_with(tools_.store.read(graph_.bases[i]).block(base.sizes, starts));
+    base.fill = tools_.store.block_of(graph_.bases[i], base.sizes, starts);
   }
   keep_indices_in_range(graph);
   return graph;
