@@ -212,11 +212,13 @@ def test_a_capture_keeps_the_settings_of_its_call(monkeypatch):
     assert "mark_dynamic(x, 1)" not in text
 
 
-def test_what_dynamo_sets_for_a_call_is_no_setting_of_the_programs():
-    program = script("torch.compile(lambda x: x.tanh(), dynamic=True)(torch.ones(5, 3))\n")
+def test_a_capture_has_the_calls_constants_and_none_of_dynamos_own_settings():
+    function = "lambda x: x.tanh() * torch.tensor([7])"
+    program = script(f"torch.compile({function}, dynamic=True)(torch.ones(5, 3))\n")
     command("check", program, "--test", f"cp repro.py {Path.cwd()}", status=1)
     text = Path("repro.py").read_text()
     assert "dynamic=True" in text and "config" not in text
+    assert "full.default([1], 7" in text.partition("return")[0], "a compiler sees that constant"
 
 
 def test_the_library_uses_a_live_models_own_backend():

@@ -47,6 +47,13 @@ def bodies_of(graph: fx.GraphModule) -> list[fx.GraphModule]:
     return [module for module in graph.modules() if isinstance(module, fx.GraphModule)]
 
 
+def as_call(literal: Tensor) -> Tensor:
+    """The recorder would take it for an input, whereas a compiler folds it into its code."""
+    if literal.numel() != 1 or literal.requires_grad or literal.is_complex():
+        return literal
+    return torch.full(literal.shape, literal.item(), dtype=literal.dtype, device=literal.device)
+
+
 class Walker(fx.Interpreter):
     def __init__(self, graph: fx.GraphModule, recorder: Recorder, *, keeps_sizes: bool) -> None:
         super().__init__(graph)
@@ -71,6 +78,8 @@ class Walker(fx.Interpreter):
         if isinstance(n.target, HigherOrderOperator):
             return self.call_with_bodies(n)
         result = super().run_node(n)
+        if n.target is torch.tensor and not n.all_input_nodes:
+            result = as_call(result)
         for tensor, example in zip(tensors_in(result), tensors_in(example_of(n))):
             if dims := [i for i, size in enumerate(example.shape) if not isinstance(size, int)]:
                 self.symbolic[tensor._cdata] = dims
