@@ -1,6 +1,7 @@
 """What we rely on inside PyTorch is there, and its loss is never silent."""
 
 import os
+import signal
 import traceback
 from pathlib import Path
 
@@ -161,6 +162,19 @@ def test_an_error_from_inductors_pool_is_described_as_in_the_process_itself():
     assert type(wrapped) is SubprocException
     assert describe(wrapped, "run") == describe(direct.value, "compile")
     assert describe(wrapped, "run")["place"] == "dropout"
+
+
+def test_a_watched_program_does_not_wait_at_its_exit_for_inductors_pool():
+    Path("pool.py").write_text(
+        "import atexit, os\n"
+        "end = open('end', 'w', buffering=1)\n"
+        "atexit.register(lambda: print(os.waitpid(pool.process.pid, 0)[1], file=end))\n"
+        "from torch._inductor.async_compile import AsyncCompile, config\n"
+        "config.compile_threads = 2\n"
+        "pool = AsyncCompile.process_pool()\n"
+    )
+    assert "calls no compiled code" in command("check", "pool.py", status=2).stderr
+    assert Path("end").read_text() == f"{signal.SIGKILL:d}\n"
 
 
 def test_of_a_pools_chain_of_errors_the_last_counts():

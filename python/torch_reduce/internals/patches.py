@@ -73,7 +73,7 @@ class Patch:
 DYNAMO, INDUCTOR = "torch._dynamo", "torch._inductor"
 CALLS, CACHES = "to see all compiled code", "to keep caches from changing a verdict"
 GRAPHS, CAUSES = "to capture a graph", "to find a cause or a workaround"
-SPEED = "to start workers quickly"
+SPEED = "to start and end its processes quickly"
 
 # fmt: off
 OPTIMIZE = Patch(f"{DYNAMO}.eval_frame", "OptimizeContext.__call__", CALLS)
@@ -105,6 +105,7 @@ AUTOTUNE_CACHE = Patch(f"{INDUCTOR}.codecache", "CacheBase.get_local_cache_path"
 RUN_CXX = Patch(f"{INDUCTOR}.cpp_builder", "run_compile_cmd", CACHES, "2.8")
 PROBE_ISA = Patch(f"{INDUCTOR}.cpu_vec_isa", "VecISA.check_build", SPEED, "2.8")
 TIME_GUARDS = Patch(f"{DYNAMO}.guards", "profile_guard_manager", SPEED, "2.8")
+END_POOL = Patch(f"{INDUCTOR}.compile_worker.subproc_pool", "SubprocPool.shutdown", SPEED, "2.8")
 COUNT_WITH_NVML = Patch("torch.cuda", "_device_count_nvml", SPEED)
 COUNT_WITH_AMDSMI = Patch("torch.cuda", "_device_count_amdsmi", SPEED, "2.8")
 TRACE_FRAME = Patch(f"{DYNAMO}.symbolic_convert", "InstructionTranslatorBase.__init__", CAUSES)

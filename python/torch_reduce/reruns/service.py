@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib
 import json
 import socket
+import threading
 from pathlib import Path
 
 from ..common.protocol import Channel
@@ -18,6 +20,9 @@ def main() -> None:
     channel = Channel(socket.socket(fileno=3))
     replies = channel.requests()
     request = next(replies)
+    if request["overlaps"]:  # Otherwise a difference would wait for PyTorch's import.
+        judge = f"{__package__}.records"
+        threading.Thread(target=importlib.import_module, args=[judge], daemon=True).start()
     traces: dict[str, Trace] = {}
 
     def rerun(conditions: Conditions) -> Trace:

@@ -7,6 +7,7 @@ import functools
 import inspect
 import runpy
 import sys
+import threading
 import weakref
 from collections.abc import Sequence
 from types import CodeType
@@ -110,6 +111,13 @@ def at_exit(watcher: Watcher) -> None:
     watcher.finish(is_failing=error is not None)
 
 
+def end_pool_at_once(shut_down: Any, pool: Any) -> None:
+    """A short program would wait at its exit while the pool's process still imports PyTorch."""
+    if not threading.main_thread().is_alive():
+        pool.process.wait = lambda *_: pool.process.kill()
+    shut_down(pool)
+
+
 def watch_tracing(watcher: Watcher) -> None:
     def begin_and_note(begin: Any, translator: Any, /, *args: Any, **kwargs: Any) -> None:
         begin(translator, *args, **kwargs)
@@ -208,6 +216,7 @@ def watch_compiles(watch: Callable[[], Watcher]) -> None:
     if watcher.tracer:
         watcher.already_set |= watcher.tracer.prepare_dynamo()
     after_import(patches.CALL_PRECOMPILED.module, lambda: watch_precompiled(watcher))
+    after_import(patches.END_POOL.module, lambda: patches.END_POOL.around(end_pool_at_once))
     watch_backward(watcher)
     watch_cuda_graphs(watcher)
     atexit.register(at_exit, watcher)
