@@ -266,34 +266,8 @@ Reproducer GraphRoute::with_evidence(const GraphState& state, Reproducer reprodu
   return reproducer;
 }
 
-std::optional<std::shared_future<Explanation>> GraphRoute::start_explaining(
-    const GraphState& state) {
-  if (!session_.has_jobs_to_spare(state.failing)) return std::nullopt;
-  const auto cause = std::make_shared<std::promise<Explanation>>();
-  const auto work = [this, state, cause] {
-    bool is_known = false;
-    try {
-      explain_now(state, [&](const Explanation& found) {
-        cause->set_value(found);
-        is_known = true;
-      });
-    } catch (...) {
-      if (!is_known) cause->set_exception(std::current_exception());
-      throw;
-    }
-  };
-  const auto known = cause->get_future().share();
-  explaining_ = {identity_of(state), std::async(std::launch::async, work)};
-  return known;
-}
-
-std::string GraphRoute::identity_of(const GraphState& state) const {
-  const auto& [graph, symptom] = state.failing;
-  return session_.checker().check_of(graph, check_.target).identity + to_text(symptom);
-}
-
-void GraphRoute::explain_now(const GraphState& state,
-                             const std::function<void(const Explanation&)>& on_cause) {
+void GraphRoute::explain(const GraphState& state, Explanation& explanation,
+                         const OnCause& on_cause) {
   WorkerSet& workers = session_.workers();
   const char* gpu = workers.has_cuda() ? "cuda" : "";
   ExplainRequest request{state.failing, with_ranges(state), check_.device == "cpu" ? gpu : "cpu",
@@ -307,23 +281,10 @@ void GraphRoute::explain_now(const GraphState& state,
         *session_.compiler(), kernel_files_.path(), session_.checker().jobs(), workers.stop(),
         [&](const std::string& problem) { context_.monitor.log(problem); }});
   }
-  explanation_ = {};
-  torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation_);
-}
-
-void GraphRoute::explain(const GraphState& state, Explanation& explanation) {
-  // That of a smaller graph, which has not failed afresh, must first leave the folder of kernels.
-  if (explaining_ && explaining_->identity != identity_of(state)) explaining_.reset();
-  if (!explaining_) {
-    explaining_ = {"",
-                   std::async(std::launch::deferred, [&] { explain_now(state, [](auto&) {}); })};
-  }
-  explaining_.value().end.wait();
-  explanation = explanation_;  // Also what is known after an interruption.
-  explaining_.value().end.get();
+  torch_reduce::explain(request, check_.target, session_.checker(), workers.tools(), explanation);
   if (session_.compiler() != nullptr && context_.options.pythons.size() > 1) {
     explanation.conditions.push_back(
-        compare_versions(context_, state.failing, check_.target, session_.workers()));
+        compare_versions(context_, state.failing, check_.target, workers));
   }
 }
 

@@ -31,11 +31,13 @@ class GraphRoute : public Route<GraphState> {
   void search(const GraphState& start, const Events& events) override;
   Reproducer write(const GraphState& state, const fs::path& folder, bool is_final) override;
   Outcome run_afresh(const GraphState& state) override;
-  void explain(const GraphState& state, Explanation& explanation) override;
+  void explain(const GraphState& state, Explanation& explanation, const OnCause& on_cause) override;
   [[nodiscard]] std::vector<fs::path> tensors_of(const GraphState& state) const override;
   void prune(std::vector<GraphState>& history) override;
   GraphState measured(const GraphState& state) override;
-  std::optional<std::shared_future<Explanation>> start_explaining(const GraphState& state) override;
+  bool has_jobs_to_spare(const GraphState& state) override {
+    return session_.has_jobs_to_spare(state.failing);
+  }
   [[nodiscard]] std::vector<GraphState> variants(const GraphState& state) const override;
   Reproducer tidied(const GraphState& state, Reproducer reproducer,
                     const RunFolder& folder) override;
@@ -45,16 +47,8 @@ class GraphRoute : public Route<GraphState> {
                        const fs::path& staging) override;
 
  private:
-  struct Explaining {
-    std::string identity;
-    std::future<void> end;
-  };
-
   [[nodiscard]] ReproducerStyle style_of(const GraphState& state) const;
   [[nodiscard]] UsersCall with_ranges(const GraphState& state) const;
-  [[nodiscard]] std::string identity_of(const GraphState& state) const;
-  void explain_now(const GraphState& state,
-                   const std::function<void(const Explanation&)>& on_cause);
 
   RunContext context_;
   GraphSession& session_;
@@ -64,8 +58,6 @@ class GraphRoute : public Route<GraphState> {
   Symptom rarest_;
   std::optional<Graph> users_graph_;  // Unless the run was resumed with other tensors.
   TemporaryFolder kernel_files_;
-  Explanation explanation_;
-  std::optional<Explaining> explaining_;  // Last, since its thread uses the others.
 };
 
 }  // namespace torch_reduce

@@ -25,12 +25,6 @@ std::string circumstances(const Options& options, const std::string& pytorch) {
   return text;
 }
 
-/// A race or a hang may go another way while other checks run.
-bool is_steady_and_small(const Failing& failing) {
-  return runs_to_show(failing.symptom) == 1 && failing.symptom.kind != Kind::hang &&
-         !is_heavy(failing.test_case);
-}
-
 }  // namespace
 
 GraphSession::GraphSession(const RunContext& context, bool of_program)
@@ -44,11 +38,26 @@ GraphChecker& GraphSession::checker_for(const Graph& graph) {
   // A large candidate keeps others waiting, so the jobs need only suit the small ones that follow.
   const auto capacity = ServerPool::capacity(device_of(graph), workers_.gpus(), options,
                                              is_own ? bytes_to_check(graph) : kUsualBytes);
-  checker_.emplace(is_own ? start_own_oracle() : start_compiler_oracle(graph, capacity),
-                   context_.workspace().store(), capacity.jobs, workers_.stop(),
-                   circumstances(options, workers_.pytorch()));
+  start_checker(is_own ? start_own_oracle() : start_compiler_oracle(device_of(graph), capacity),
+                capacity.jobs);
+  return checker();
+}
+
+void GraphSession::start_ahead_on_gpu() {
+  if (checker_ || has_own_oracle(context_.options) || workers_.gpus().size() != 1 ||
+      workers_.device() != "cuda") {
+    return;
+  }
+  const auto capacity =
+      ServerPool::capacity("cuda", workers_.gpus(), context_.options, kUsualBytes);
+  if (capacity.has_ample_room())
+    start_checker(start_compiler_oracle("cuda", capacity), capacity.jobs);
+}
+
+void GraphSession::start_checker(Oracle& oracle, int jobs) {
+  checker_.emplace(oracle, context_.workspace().store(), jobs, workers_.stop(),
+                   circumstances(context_.options, workers_.pytorch()));
   context_.monitor.follow(*checker_);
-  return *checker_;
 }
 
 Oracle& GraphSession::start_own_oracle() {
@@ -73,7 +82,7 @@ Oracle& GraphSession::start_own_oracle() {
   return own_oracle_.emplace(context_.workspace(), write, still_fails);
 }
 
-Oracle& GraphSession::start_compiler_oracle(const Graph& graph,
+Oracle& GraphSession::start_compiler_oracle(const std::string& device,
                                             const ServerPool::Capacity& capacity) {
   const Options& options = context_.options;
   const auto start = [&](std::optional<CompilerOracle>& oracle, ForkServer& server) -> auto& {
@@ -87,7 +96,7 @@ Oracle& GraphSession::start_compiler_oracle(const Graph& graph,
   if (options.explain && capacity.jobs > 1) spare_workers_ = capacity.spare_workers;
   oracle.start_workers(capacity.jobs);
   // An explanation tries the CPU, whose compiler takes longer to start than all other trials.
-  if (options.explain && capacity.jobs >= search::kLeastJobsToSpare && device_of(graph) != "cpu" &&
+  if (options.explain && capacity.jobs >= search::kLeastJobsToSpare && device != "cpu" &&
       Backend::named(options.backend).builds_kernels) {
     oracle.leave_cpu_to(start(cpu_oracle_, workers_.server_for_cpu()));
   }
@@ -103,14 +112,19 @@ void GraphSession::keep_spare_workers() {
 }
 
 bool GraphSession::has_jobs_to_spare(const Failing& failing) const {
-  return compiler_oracle_ && checker_.value().jobs() >= search::kLeastJobsToSpare &&
-         is_steady_and_small(failing);
+  // Busy cores make a race rarer, whereas a GPU gives each kernel its turn.
+  const bool is_undisturbed =
+      runs_to_show(failing.symptom) == 1 || device_of(failing.test_case) != "cpu";
+  return compiler_oracle_ && checker_.value().has_jobs_to_spare(failing.symptom) &&
+         !is_heavy(failing.test_case) && is_undisturbed;
 }
 
 void GraphSession::anticipate(const Failing& likely, const Target& target,
                               const ReproducerStyle& style) {
   const Symptom& symptom = likely.symptom;
-  if (!compiler_oracle_ || checker().jobs() < 2 || !is_steady_and_small(likely) ||
+  const bool is_steady =
+      runs_to_show(symptom) == 1 && symptom.kind != Kind::hang && !disturbs_gpu(symptom);
+  if (!compiler_oracle_ || checker().jobs() < 2 || !is_steady || is_heavy(likely.test_case) ||
       !context_.workspace().obstacle_to_isolation().empty()) {
     return;
   }

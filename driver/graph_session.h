@@ -18,6 +18,8 @@ class GraphSession {
   /// The first call starts the oracle that the options call for, with as many jobs as the machine
   /// has room for with that graph.
   GraphChecker& checker_for(const Graph& graph);
+  /// The same for any graph of the only GPU, if that has ample room even now.
+  void start_ahead_on_gpu();
   GraphChecker& checker() { return checker_.value(); }
   /// Null if the user has their own oracle.
   CompilerOracle* compiler() { return compiler_oracle_ ? &*compiler_oracle_ : nullptr; }
@@ -38,8 +40,9 @@ class GraphSession {
   std::shared_future<std::string> environment();
 
  private:
+  void start_checker(Oracle& oracle, int jobs);
   Oracle& start_own_oracle();
-  Oracle& start_compiler_oracle(const Graph& graph, const ServerPool::Capacity& capacity);
+  Oracle& start_compiler_oracle(const std::string& device, const ServerPool::Capacity& capacity);
 
   // In the order in which they must end.
   RunContext context_;

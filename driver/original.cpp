@@ -61,9 +61,9 @@ Original load_original(const RunContext& context, const Start& start, const RunF
                        model.symptom};
   };
   const auto& model = start.check.failing;
-  const bool fits = start.command
-                        ? start.command->runs_at_once > 1
-                        : model && start.graphs && start.graphs->has_jobs_to_spare(*model);
+  const bool fits =
+      start.command ? start.command->runs_at_once > 1 && !disturbs_gpu(start.command->fault.symptom)
+                    : model && start.graphs && start.graphs->has_jobs_to_spare(*model);
   return {saved_command(folder), start.command, write_model, fits};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "driver/explanation_ahead.h"
 #include "driver/route.h"
 #include "oracles/serialise.h"
 #include "session/monitor.h"
@@ -12,7 +13,7 @@ struct Reporter {
   std::function<Json()> saved_run;
   /// Writes result.json and the reports into a staging folder.
   std::function<void(const Reduction&, const fs::path&)> write;
-  /// The search has ended, and the cause is being sought beside the fresh run.
+  /// The search has ended, and the cause is being sought beside what follows.
   std::function<void(const Reduction&, std::shared_future<Explanation>)> on_explaining =
       [](auto&&...) {};
 };
@@ -35,8 +36,9 @@ class Pipeline {
       const auto start = saved.is_null() ? std::optional(begin()) : resume(saved);
       if (!start) return;
       search(*start);
-      if (const auto cause = explains ? route_.start_explaining(history_.back()) : std::nullopt) {
-        reporter_.on_explaining(result_, *cause);
+      // A rare race may show only beside other work, so its fresh run has the machine to itself.
+      if (explains && history_.back().failing.symptom.rate() >= kSteadyRate) {
+        start_explaining(history_.back());
       }
       const State best = verify();
       update(route_.tidied(best, result_.reproducer.value(), folder_));
@@ -45,7 +47,12 @@ class Pipeline {
       update(route_.with_evidence(best, result_.reproducer.value(), folder_));
       if (!explains) return;
       monitor_.announce("explaining");
-      route_.explain(best, result_.explanation);
+      if (!explaining_) start_explaining(best);
+      if (explaining_) {
+        explaining_->finish(result_.explanation);
+      } else {
+        route_.explain(best, result_.explanation, [](const Explanation&) {});
+      }
       publish_explained(best);
     });
     return std::move(result_);
@@ -60,6 +67,7 @@ class Pipeline {
 
  private:
   static constexpr int kMostStepsBack = 4;
+  static constexpr double kSteadyRate = 0.9;
 
   State begin() {
     State first = route_.first();
@@ -119,6 +127,14 @@ class Pipeline {
     history_.back() = route_.measured(history_.back());
   }
 
+  void start_explaining(const State& state) {
+    if (!route_.has_jobs_to_spare(state)) return;
+    explaining_.emplace([this, state](Explanation& explanation, const OnCause& on_cause) {
+      route_.explain(state, explanation, on_cause);
+    });
+    reporter_.on_explaining(result_, explaining_->cause());
+  }
+
   /// A fault can depend on the state of a worker. When in doubt, the larger test case is kept.
   State verify() {
     State best = history_.back();
@@ -147,6 +163,7 @@ class Pipeline {
         ending = route_.run_afresh(variant);
         if (ending.find(variant.failing.symptom, Precision::by_ending) == nullptr) continue;
         if (step > 0) {
+          explaining_.reset();
           result_.notes.emplace_back(
               "A smaller reproducer did not fail in a fresh process, so this one is kept.");
         }
@@ -208,6 +225,7 @@ class Pipeline {
   Reporter reporter_;
   std::vector<State> history_;  // The best last.
   Reduction result_;
+  std::optional<ExplanationAhead> explaining_;
 };
 
 }  // namespace torch_reduce

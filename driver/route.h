@@ -1,7 +1,5 @@
 #pragma once
 
-#include <future>
-
 #include "oracles/outcome.h"
 #include "report/findings.h"
 #include "report/run_folder.h"
@@ -40,7 +38,8 @@ class Route {
   virtual Reproducer write(const State& state, const fs::path& folder, bool is_final) = 0;
   /// Runs that reproducer in a fresh process.
   virtual Outcome run_afresh(const State& state) = 0;
-  virtual void explain(const State& state, Explanation& explanation) = 0;
+  /// Perhaps on a thread of its own. It may tell of the cause before it has ended.
+  virtual void explain(const State& state, Explanation& explanation, const OnCause& on_cause) = 0;
 
   // The rest is optional.
 
@@ -52,10 +51,8 @@ class Route {
   virtual void prune(std::vector<State>& /*history*/) {}
   /// The result of the search, with what is measured only once.
   virtual State measured(const State& state) { return state; }
-  /// Begins `explain` beside the caller, if the machine has room. Gives the stages and the culprit.
-  virtual std::optional<std::shared_future<Explanation>> start_explaining(const State& /*state*/) {
-    return std::nullopt;
-  }
+  /// Whether other work can go on beside its explanation, and leave the checks as they are.
+  [[nodiscard]] virtual bool has_jobs_to_spare(const State& /*state*/) { return false; }
   /// The ways to write its reproducer, the plainest first. None if it has no check of its own.
   [[nodiscard]] virtual std::vector<State> variants(const State& state) const { return {state}; }
   /// Puts a better repro.py in the place of the folder's, if it finds one.

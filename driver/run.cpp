@@ -206,7 +206,7 @@ Result run_check(ServerPool& servers, const Options& given, bool explains) {
   const auto explain = [&](auto&& route) {
     const auto first = route.first();
     monitor.announce("explaining");
-    route.explain(first, reduction.explanation);
+    route.explain(first, reduction.explanation, [](const Explanation&) {});
   };
   monitor.attempt([&] {
     if (explains) explain_rounding(context, start);

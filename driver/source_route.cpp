@@ -22,9 +22,12 @@ SourceRoute::SourceRoute(const RunContext& context, const InitialCheck& check,
   session_.keep_contexts_warm();
 }
 
+void SourceRoute::count_runs() {
+  context_.monitor.add_cost(session_.oracle().take_count_of_runs());
+}
+
 void SourceRoute::announce(std::string_view phase, bool is_milestone) {
-  const int64_t runs = session_.oracle().compiled_runs();
-  context_.monitor.add_cost(runs - std::exchange(counted_runs_, runs));
+  count_runs();
   context_.monitor.announce(std::string(phase), is_milestone);
 }
 
@@ -72,8 +75,14 @@ Json SourceRoute::save(const SourceState& state) const {
 }
 
 SourceState SourceRoute::restore(const Json& saved, const RunFolder& /*folder*/) {
-  const SourceReproducer reproducer = saved.at("reproducer");
-  return {{saved.at("test_case"), saved.at("symptom")},
+  // Another release may measure sizes otherwise.
+  const auto measured_again = [&](Source source) {
+    source.size = session_.oracle().ask(question::Describe{{source.text}}, stop_).size;
+    return source;
+  };
+  SourceReproducer reproducer = saved.at("reproducer");
+  reproducer.source = measured_again(reproducer.source);
+  return {{measured_again(saved.at("test_case")), saved.at("symptom")},
           saved.at("lines_before"),
           reproducer,
           exposure_of(reproducer),
@@ -184,11 +193,17 @@ Reproducer SourceRoute::with_evidence(const SourceState& state, Reproducer repro
   return reproducer;
 }
 
-void SourceRoute::explain(const SourceState& state, Explanation& explanation) {
+bool SourceRoute::has_jobs_to_spare(const SourceState& state) {
+  const Symptom& symptom = state.failing.symptom;
+  return checker().has_jobs_to_spare(symptom) && runs_to_show(symptom) == 1;
+}
+
+void SourceRoute::explain(const SourceState& state, Explanation& explanation,
+                          const OnCause& on_cause) {
   const auto reproducer = state.reproducer ? state.reproducer->source.text : "";
-  explain_source({state.failing, state.users_facts, reproducer}, session_.oracle(), checker(),
-                 stop_, explanation);
-  announce("explaining", false);
+  explain_source({state.failing, state.users_facts, reproducer, on_cause}, session_.oracle(),
+                 checker(), stop_, explanation);
+  count_runs();
 }
 
 void SourceRoute::write_explained(const SourceState& state, const Reduction& reduction,
@@ -215,7 +230,7 @@ void SourceRoute::write_explained(const SourceState& state, const Reduction& red
       reproducer.source.text, neighbours,
       {[&](const auto& cases) { return oracle.ask(cases, stop_); }, behaves, checker().jobs()});
   if (!text.empty()) write_file(staging / kRegressionTest, text);
-  announce("explaining", false);
+  count_runs();
 }
 
 }  // namespace torch_reduce

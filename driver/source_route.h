@@ -30,7 +30,9 @@ class SourceRoute : public Route<SourceState> {
   void search(const SourceState& start, const Events& events) override;
   Reproducer write(const SourceState& state, const fs::path& folder, bool is_final) override;
   Outcome run_afresh(const SourceState& state) override;
-  void explain(const SourceState& state, Explanation& explanation) override;
+  void explain(const SourceState& state, Explanation& explanation,
+               const OnCause& on_cause) override;
+  bool has_jobs_to_spare(const SourceState& state) override;
   void prune(std::vector<SourceState>& history) override;
   [[nodiscard]] std::vector<SourceState> variants(const SourceState& state) const override;
   Reproducer with_evidence(const SourceState& state, Reproducer reproducer,
@@ -41,7 +43,8 @@ class SourceRoute : public Route<SourceState> {
  private:
   void set_limits_by(const FailingSource& checked);
   Exposure exposure_of(const SourceReproducer& reproducer);
-  /// Also brings the count of checks up to date.
+  /// Brings the monitor's count of checks up to date.
+  void count_runs();
   void announce(std::string_view phase, bool is_milestone);
 
   RunContext context_;
@@ -49,7 +52,6 @@ class SourceRoute : public Route<SourceState> {
   Extent size_;
   FaultyCommand command_;
   SourceSession session_;
-  int64_t counted_runs_ = 0;
 };
 
 }  // namespace torch_reduce

@@ -77,7 +77,7 @@ Diagnosis diagnose_distinct_calls(const Graph& model, const Target& target, Grap
 }
 
 Diagnosis diagnose(const Graph& model, GradMode grad_mode, Target target, GraphChecker& checker,
-                   Toolkit tools, const OnLikelyResult& on_likely) {
+                   Toolkit tools, const std::optional<HeadStart>& head_start) {
   const Target for_reduction = target;
   target = for_verdict(target);
   const auto forms =
@@ -85,8 +85,8 @@ Diagnosis diagnose(const Graph& model, GradMode grad_mode, Target target, GraphC
   std::optional<Outcome> first;
   for (const Graph& form : forms) {
     const auto verdict = checker.start(form, target);
-    if (on_likely && !first) {
-      take_head_start(form, verdict, for_reduction, checker, tools, on_likely);
+    if (head_start && !first) {
+      take_head_start(form, verdict, for_reduction, checker, tools, *head_start);
     }
     const Outcome outcome = verdict.outcome.get();
     if (outcome.verdict == Verdict::mismatch) return {outcome, Failing{form, outcome.symptoms[0]}};

@@ -17,9 +17,9 @@ enum class GradMode : uint8_t { unknown, known };
 
 /// The verdict on a whole model. It tries the forms in which the user may have compiled it, and
 /// looks for a fault behind loud noise. Throws Error if the model cannot be checked.
-/// With `on_likely`, idle jobs take a head start on its reduction.
+/// With `head_start`, idle jobs begin its reduction.
 Diagnosis diagnose(const Graph& model, GradMode grad_mode, Target target, GraphChecker& checker,
-                   Toolkit tools, const OnLikelyResult& on_likely = {});
+                   Toolkit tools, const std::optional<HeadStart>& head_start = {});
 
 /// The first and by far the quickest of those looks behind noise: one call of each kind.
 Diagnosis diagnose_distinct_calls(const Graph& model, const Target& target, GraphChecker& checker,

@@ -1,5 +1,6 @@
 #include "minifier/graph_form.h"
 
+#include "graph/footprint.h"
 #include "graph/python/printer.h"
 #include "minifier/editing/rewrite.h"
 #include "oracles/backend.h"
@@ -55,6 +56,15 @@ std::optional<Graph> GraphForm::validated(Graph candidate, const Graph& best) co
   // Empty tensors have faults of their own.
   if (valid && has_empty_tensor(*valid) && !has_empty_tensor(best)) return std::nullopt;
   return valid;
+}
+
+bool GraphForm::has_cheap_checks(const Failing& best) {
+  constexpr int64_t kMostBytes = 256 << 20;
+  const auto& [graph, symptom] = best;
+  const bool ends_worker = ends_program(symptom.kind) &&
+                           !(symptom.raised && symptom.raised->stage == Raised::Stage::compile);
+  return !ends_worker && runs_to_show(symptom) == 1 && !is_slow_to_check(graph) &&
+         bytes_to_check(graph) <= kMostBytes;
 }
 
 search::Check GraphForm::check_of(const Graph& graph, const Symptom& wanted) const {

@@ -21,6 +21,7 @@ struct GraphForm {
   [[nodiscard]] std::optional<Graph> validated(Graph candidate, const Graph& best) const;
   [[nodiscard]] search::Check check_of(const Graph& graph, const Symptom& wanted) const;
   static bool is_slow_to_check(const Graph& graph) { return graph.op_count() > 40; }
+  static bool has_cheap_checks(const search::Failing<Graph>& best);
 };
 
 using Failing = search::Failing<Graph>;

@@ -6,6 +6,7 @@
 #include "oracles/candidate_text.h"
 #include "oracles/check_request.h"
 #include "oracles/scrub.h"
+#include "support/counted.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "workers/statement_request.h"
@@ -18,18 +19,6 @@ using End = Reply::End;
 /// On a GPU, compiling kernels side by side takes a pool of processes, which must be forked.
 constexpr int64_t kOpsWorthAPool = 20;
 constexpr int kMostChecksWithPools = 4;
-
-/// Adds one to a count for as long as it lives.
-class Counted {
- public:
-  explicit Counted(std::atomic<int>& count) : count_(count) { ++count_; }
-  Counted(const Counted&) = delete;
-  Counted& operator=(const Counted&) = delete;
-  ~Counted() { --count_; }
-
- private:
-  std::atomic<int>& count_;
-};
 
 CheckRequest python_request(const Graph& graph, const Target& target, const Workspace& workspace) {
   const CandidateText candidate(graph, target, workspace.store());

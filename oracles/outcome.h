@@ -135,6 +135,8 @@ bool same_fault(const Symptom& wanted, const Symptom& found,
                 Precision precision = Precision::exact);
 /// Whether a run with that fault ends badly by itself, without any comparison.
 bool ends_program(Kind kind);
+/// Such a run can stall the other processes on its GPU for seconds, or end them.
+bool disturbs_gpu(const Symptom& symptom);
 
 std::string to_string(Kind kind);
 std::string to_string(Verdict verdict);

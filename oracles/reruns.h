@@ -39,6 +39,7 @@ class Reruns {
   void start_ahead(const Conditions& conditions, const std::optional<Place>& capture_at = {});
   /// The same for `capture`.
   void start_capture(const Place& place);
+  void end_runs_ahead() { ahead_.clear(); }
   void set_limits(Limits limits) { plan_.limits = limits; }
   /// It makes each run once. Throws Error if the watch itself fails.
   const Watched& run(const Conditions& conditions);

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <array>
 
 #include "oracles/outcome.h"
+#include "support/gpus.h"
 #include "support/text.h"
 
 namespace torch_reduce {
@@ -21,17 +21,13 @@ bool same_words(const Raised& first, const Raised& second, size_t most = SIZE_MA
                             [](auto& a, auto& b) { return a == b || a == "#" || b == "#"; });
 }
 
-/// Whichever library next asks the GPU raises these, each with a type of its own.
-bool same_error_of_gpu(const Raised& first, const Raised& second) {
-  return std::ranges::any_of(
-      std::array{"device-side assert", "illegal memory access", "misaligned address"},
-      [&](const char* words) {
-        return contains(first.text, words) && contains(second.text, words);
-      });
-}
-
 bool same_exception(const Raised& wanted, const Raised& found, Precision precision) {
-  if (precision != Precision::exact && same_error_of_gpu(wanted, found)) return true;
+  if (may_be_of_other_process(wanted.text) != may_be_of_other_process(found.text)) return false;
+  // Whichever library next asks the GPU raises a kernel's error, each with a type of its own.
+  const auto of_kernel = error_of_kernel_in(wanted.text);
+  if (precision != Precision::exact && !of_kernel.empty() && contains(found.text, of_kernel)) {
+    return true;
+  }
   if (wanted.type != found.type) return false;
   const bool same_place = wanted.stage == found.stage && wanted.place == found.place;
   switch (precision) {
@@ -97,6 +93,10 @@ bool same_fault(const Symptom& wanted, const Symptom& found, Precision precision
     default:
       return (!wanted.raised && !found.raised) || is_stray_read(wanted, found);
   }
+}
+
+bool disturbs_gpu(const Symptom& symptom) {
+  return symptom.raised && !error_of_kernel_in(symptom.raised->text).empty();
 }
 
 bool ends_program(Kind kind) {

@@ -11,7 +11,7 @@ namespace torch_reduce {
 
 /// python/torch_reduce/source/size.py counts these. The earlier weighs more.
 struct SourceSize {
-  int64_t needs = 0;  ///< Uses of libraries, files and arguments.
+  int64_t needs = 0;  ///< Uses of libraries, files, arguments and a GPU.
   int64_t stage = 0;  ///< How much of the compiler it takes.
   int64_t lines = 0;
   int64_t nodes = 0;

@@ -129,9 +129,4 @@ std::vector<int> SourceOracle::fault_lines(const Source& source) const {
   return trace == traces_.end() ? std::vector<int>{} : trace->second.lines;
 }
 
-bool SourceOracle::was_compiled(const std::string& text) const {
-  const std::scoped_lock lock(mutex_);
-  return traces_.contains(digest(text));
-}
-
 }  // namespace torch_reduce

@@ -53,10 +53,8 @@ class SourceOracle {
   void set_limits_by(const Source& checked, bool limits_time);
   /// The lines that were running when a checked program went wrong, the outermost first.
   [[nodiscard]] std::vector<int> fault_lines(const Source& source) const;
-  /// Whether it was checked, and was valid.
-  [[nodiscard]] bool was_compiled(const std::string& text) const;
-  /// Runs with the compiler on, lost speculation included.
-  [[nodiscard]] int64_t compiled_runs() const { return compiled_runs_; }
+  /// Runs with the compiler on since the last call, lost speculation included.
+  int64_t take_count_of_runs() { return compiled_runs_.exchange(0); }
 
  private:
   struct Trace {

@@ -244,7 +244,7 @@ bool Watch::is_settled(Seconds timeout) {
 
 Watched watch_command(Command command, WatchRequest request, const Isolation& isolation,
                       const fs::path& folder, const Workspace& workspace, Limits limits,
-                      const std::stop_token& stop, const OnCalls& on_calls) {
+                      const std::stop_token& stop, const OnLook& on_look) {
   const Seconds timeout = limits.call;
   const auto start = Clock::now();
   const auto deadline = after(limits.run);
@@ -260,7 +260,7 @@ Watched watch_command(Command command, WatchRequest request, const Isolation& is
     for (bool is_settled = false; !exit && !is_settled && !waits_in_vain;) {
       exit = process.wait(after(kBetweenLooks), stop);
       is_settled = watch.is_settled(exit ? Seconds::max() : timeout);
-      if (on_calls) on_calls(watch.watched().compared.calls);
+      if (on_look) on_look(watch.watched());
       // A program may try its server for ever.
       const bool is_refused =
           watch.quiet_time() > timeout && !isolation.refusals_in(folder).empty();

@@ -209,14 +209,14 @@ struct Limits {
   Seconds run = Seconds::max();
 };
 
-/// Gets the number of calls so far.
-using OnCalls = std::function<void(int64_t)>;
+/// Gets what is known so far, many times a second.
+using OnLook = std::function<void(const Watched&)>;
 
 /// Runs the command to its end, or until there is no need to go on. Unless it is isolated, it then
 /// unwinds as on Ctrl-C. Throws Stopped.
 Watched watch_command(Command command, WatchRequest request, const Isolation& isolation,
                       const fs::path& folder, const Workspace& workspace, Limits limits,
-                      const std::stop_token& stop, const OnCalls& on_calls = {});
+                      const std::stop_token& stop, const OnLook& on_look = {});
 
 bool ends_well(const Watched& run);
 std::string how_it_ends(const Watched& run, Seconds timeout);

@@ -31,6 +31,9 @@ class ServerPool {
     int64_t bytes = 0;      ///< What their workers leave on the device, for tensors.
     int spare_workers = 0;  ///< Idle ones that a GPU has ample room for.
     std::vector<int> gpus;  ///< The positions of those that the workers are spread over.
+
+    /// A GPU has room for half as many workers again as there are jobs.
+    [[nodiscard]] bool has_ample_room() const { return spare_workers * 2 >= jobs; }
   };
   /// With the jobs that the options ask for, or else as many as the cores and the memory allow that
   /// each hold that many bytes of tensors.

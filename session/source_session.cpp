@@ -38,8 +38,7 @@ SourceSession::SourceSession(const RunContext& context, const InitialCheck& chec
                context.options.setup.empty() ? "" : digest(read_file(context.options.setup))})) {}
 
 void SourceSession::keep_contexts_warm() {
-  if (capacity_.jobs >= search::kLeastJobsToSpare &&
-      capacity_.spare_workers * 2 >= capacity_.jobs) {
+  if (capacity_.jobs >= search::kLeastJobsToSpare && capacity_.has_ample_room()) {
     oracle_.keep_spares();
   }
 }

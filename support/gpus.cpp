@@ -4,8 +4,12 @@
 
 #include <algorithm>
 
+#include "support/text.h"
+
 namespace torch_reduce {
 namespace {
+
+constexpr const char* kLaunchFailure = "unspecified launch failure";
 
 // The driver brings the library, but only the CUDA Toolkit has nvml.h.
 constexpr int kNvmlSuccess = 0;
@@ -78,6 +82,18 @@ std::vector<int> stand_ins_for_first(const std::vector<Gpu>& gpus, const char* l
     }
   }
   return found;
+}
+
+std::string_view error_of_kernel_in(std::string_view message) {
+  for (const char* words :
+       {"device-side assert", "illegal memory access", "misaligned address", kLaunchFailure}) {
+    if (contains(message, words)) return words;
+  }
+  return {};
+}
+
+bool may_be_of_other_process(std::string_view message) {
+  return contains(message, kLaunchFailure);
 }
 
 }  // namespace torch_reduce

@@ -51,4 +51,10 @@ class GpuRotation {
   std::atomic<size_t> turn_ = 0;
 };
 
+/// CUDA's words for a kernel's error that ends its context, if the message has them. Otherwise
+/// empty.
+std::string_view error_of_kernel_in(std::string_view message);
+/// Whether it is the one that a sound process gets when another's error resets the GPU.
+bool may_be_of_other_process(std::string_view message);
+
 }  // namespace torch_reduce

@@ -9,6 +9,7 @@
 #include "graph/serialise.h"
 #include "graph/size_expression.h"
 #include "support/error.h"
+#include "support/gpus.h"
 #include "support/slot.h"
 #include "support/text.h"
 #include "workers/statement_request.h"
@@ -73,6 +74,9 @@ Evaluation EagerClient::evaluate(const Graph& graph, const std::vector<Probe>& p
     if (on_cpu.failure && names_bad_index(on_cpu.failure->message)) return on_cpu;
   }
   auto evaluation = run(graph, probes);
+  if (evaluation.failure && may_be_of_other_process(evaluation.failure->message)) {
+    evaluation = run(graph, probes);
+  }
   if (evaluation.failure && contains(evaluation.failure->message, "device-side assert")) {
     has_met_bad_index_ = true;
   }

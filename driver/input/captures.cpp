@@ -1,6 +1,7 @@
 #include "driver/input/captures.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "minifier/editing/rewrite.h"
 #include "oracles/scrub.h"
@@ -79,7 +80,10 @@ class CaptureSearch {
   }
 
   std::optional<GraphVerdict> with_fault(const Subject& subject) {
-    GraphVerdict verdict = judge_.judge(subject);
+    // Where one capture has lost the fault, the next is no longer likely to keep it.
+    const auto expected =
+        std::exchange(has_judged_, true) ? std::nullopt : likely_symptom(subject.graph);
+    GraphVerdict verdict = judge_.judge(subject, GradMode::known, expected);
     if (!verdict.failing || is_doubtful_)
       return verdict.failing ? std::optional(verdict) : std::nullopt;
     // Steps are a guess, and a wrong one has exceptions of its own.
@@ -91,17 +95,23 @@ class CaptureSearch {
     return verdict;
   }
 
-  /// It spares the compile of the whole.
-  std::optional<GraphVerdict> with_fault_in_part(const Subject& subject) {
+  /// How the graph and its parts would show the program's fault, where that is clear.
+  [[nodiscard]] std::optional<Symptom> likely_symptom(const Graph& graph) const {
     const Symptom& own = fault_.symptom;
-    Symptom wanted{.kind = own.kind, .raised = own.raised};
-    if (wanted.raised) wanted.raised->words = scrub(wanted.raised->text, subject.graph);
-    if (own.kind == Kind::value) wanted.difference = Difference{};
+    Symptom likely{.kind = own.kind, .raised = own.raised};
+    if (likely.raised) likely.raised->words = scrub(likely.raised->text, graph);
+    if (own.kind == Kind::value) likely.difference = Difference{};
     const bool can_show =
         own.raised || own.kind == Kind::value || (own.kind == Kind::gradient && own.aspect.empty());
     // A later call may be wrong for what went before it, and a part for quite another reason.
     if (is_doubtful_ || !can_show || fault_.place.call > 1) return std::nullopt;
-    const auto part = judge_.part_with(subject, wanted);
+    return likely;
+  }
+
+  /// It spares the compile of the whole.
+  std::optional<GraphVerdict> with_fault_in_part(const Subject& subject) {
+    const auto wanted = likely_symptom(subject.graph);
+    const auto part = wanted ? judge_.part_with(subject, *wanted) : std::nullopt;
     auto verdict = part ? with_fault({*part, subject.target}) : std::nullopt;
     if (verdict) verdict->size = Extent::of(subject.graph);
     return verdict;
@@ -125,6 +135,7 @@ class CaptureSearch {
   GraphJudge& judge_;
   Monitor& monitor_;
   std::vector<std::string> reasons_;
+  bool has_judged_ = false;
 };
 
 }  // namespace
@@ -133,9 +144,14 @@ CaptureFound find_capture(const ProgramVerdict& program, GraphJudge& judge, Moni
   const Watched& run = program.run;
   CaptureSearch search(program, judge, monitor);
   search.add_reasons(run.reasons);
-  auto verdict = search.among(run.captures);
   // Only a rerun may make the call again, and only it outlasts a crash.
-  if (!verdict && program.reruns && run.fault.value().symptom.kind != Kind::state) {
+  const bool may_rerun = program.reruns && run.fault.value().symptom.kind != Kind::state;
+  if (may_rerun && program.runs_at_once >= torch_reduce::search::kLeastJobsToSpare) {
+    program.reruns->start_capture(run.fault.value().place);
+  }
+  auto verdict = search.among(run.captures);
+  if (verdict && may_rerun) program.reruns->end_runs_ahead();
+  if (!verdict && may_rerun) {
     const bool has_seen_graphs = program.is_by_program_check || !run.captures.empty();
     Watched rerun = program.reruns->capture(run.fault.value().place);
     std::erase_if(rerun.captures,

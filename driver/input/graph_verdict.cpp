@@ -27,13 +27,12 @@ GraphChecker& GraphJudge::begin(const Graph& graph) {
   return checker;
 }
 
-GraphVerdict GraphJudge::judge(const Subject& subject, GradMode grad_mode) {
-  OnLikelyResult head_start;
-  if (reduces_) {
-    head_start = [&](const Failing& likely) {
-      session_.anticipate(likely, subject.target, style_for(context_.options));
-    };
-  }
+GraphVerdict GraphJudge::judge(const Subject& subject, GradMode grad_mode,
+                               const std::optional<Symptom>& expected) {
+  const auto on_likely = [&](const Failing& likely) {
+    session_.anticipate(likely, subject.target, style_for(context_.options));
+  };
+  const auto head_start = reduces_ ? std::optional(HeadStart{on_likely, expected}) : std::nullopt;
   return verdict_on(subject, diagnose(subject.graph, grad_mode, subject.target,
                                       begin(subject.graph), tools(), head_start));
 }

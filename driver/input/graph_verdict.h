@@ -24,7 +24,9 @@ class GraphJudge {
   /// With `reduces`, idle jobs begin the reduction that may follow.
   GraphJudge(const RunContext& context, GraphSession& session, bool reduces);
 
-  GraphVerdict judge(const Subject& subject, GradMode grad_mode = GradMode::known);
+  /// `expected` is a guess at its symptom, for that.
+  GraphVerdict judge(const Subject& subject, GradMode grad_mode = GradMode::known,
+                     const std::optional<Symptom>& expected = {});
   /// For one whose noise is known to be loud. A part may spare the compile of the whole.
   GraphVerdict judge_behind_noise(const Subject& subject);
   /// A small part of a large graph that shows the symptom, if the first pass finds one.

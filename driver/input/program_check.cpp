@@ -39,13 +39,25 @@ const ProgramVerdict& InputChecker::run_program() {
     if (problem.cause() != Cause::no_pytorch || options.command.empty()) throw;
   }
   context_.monitor.announce("running the program");
-  const auto judge_it = checks_ops(options) ? judge_eager_program : judge_program;
+  const auto has_other_python = [&](const Watched& run) {
+    return !options.command.empty() && options.pythons.empty() && !run.python.empty() &&
+           fs::path(run.python).parent_path() != fs::path(context_.python()).parent_path();
+  };
+  // CUDA contexts take as long to start as the program takes to end.
+  const auto start_workers = [&](const Watched& run) {
+    if (goal_ == Goal::verdict || run.device != "cuda" || has_other_python(run)) return;
+    judge();
+    start_.graphs->start_ahead_on_gpu();
+  };
+  const bool wants_captures = goal_ != Goal::verdict;
+  const Workspace& workspace = context_.workspace();
   start_.program =
-      judge_it(options, context_.workspace(), goal_ != Goal::verdict, context_.monitor);
+      checks_ops(options)
+          ? judge_eager_program(options, workspace, wants_captures, context_.monitor)
+          : judge_program(options, workspace, wants_captures, context_.monitor, start_workers);
   const Watched& run = start_.program.run;
   for (const std::string& text : run.log) context_.monitor.log(text);
-  if (!options.command.empty() && options.pythons.empty() && !run.python.empty() &&
-      fs::path(run.python).parent_path() != fs::path(context_.python()).parent_path()) {
+  if (has_other_python(run)) {
     options.pythons = {run.python};
     start_.graphs.reset();
   }

@@ -64,9 +64,14 @@ CallFault fault_in_ending(const Watched& run, Seconds timeout) {
 
 /// The graph check's run, which is the only one that is not isolated.
 Watched real_run(const Command& command, const WatchRequest& request, const fs::path& folder,
-                 const Workspace& workspace, Seconds timeout, Monitor& monitor) {
+                 const Workspace& workspace, Seconds timeout, Monitor& monitor,
+                 const OnLook& on_fault) {
+  const auto on_look = [&](const Watched& so_far) {
+    monitor.set_calls(so_far.compared.calls);
+    if (so_far.fault) on_fault(so_far);
+  };
   Watched run = watch_command(command, request, Isolation(), folder, workspace, {timeout},
-                              monitor.stop(), [&](int64_t calls) { monitor.set_calls(calls); });
+                              monitor.stop(), on_look);
   if (!run.failure.empty()) throw Error(run.failure);
   // These come from outside: a person, or the kernel when memory runs out.
   if (const int signal = run.exit.value_or(Exit{}).signal;
@@ -190,7 +195,7 @@ ProgramVerdict judge_eager_program(const Options& options, const Workspace& work
       .rtol = options.rtol,
       .atol = options.atol};
   Watched& run = verdict.run =
-      real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
+      real_run(command, request, verdict.files->path(), workspace, timeout, monitor, [](auto&) {});
   if (!run.fault && !ends_well(run)) {
     run.fault = fault_in_call(run, {}, timeout);
     if (!run.fault) {
@@ -210,7 +215,7 @@ ProgramVerdict judge_eager_program(const Options& options, const Workspace& work
 }
 
 ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
-                             bool wants_captures, Monitor& monitor) {
+                             bool wants_captures, Monitor& monitor, const OnLook& on_fault) {
   const std::stop_token stop = monitor.stop();
   const Command command = command_of(options, workspace.installation());
   const Seconds timeout = timeout_of(options);
@@ -225,10 +230,17 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
                              .rtol = options.rtol,
                              .atol = options.atol};
   Watched& run = verdict.run;
+  const auto has_room = [&] { return verdict.runs_at_once >= search::kLeastJobsToSpare; };
   {
     const MemoryGauge gauge;
-    run = real_run(command, request, verdict.files->path(), workspace, timeout, monitor);
-    verdict.runs_at_once = runs_at_once(run, gauge, options);
+    // Once that is told, the gauge would count the memory of what it starts.
+    const auto measure = [&](const Watched& so_far) {
+      if (has_room()) return;
+      verdict.runs_at_once = runs_at_once(so_far, gauge, options);
+      if (has_room() && so_far.fault) on_fault(so_far);
+    };
+    run = real_run(command, request, verdict.files->path(), workspace, timeout, monitor, measure);
+    measure(run);
   }
   if (replaces_compiler(options) && run.compared.calls == 0 && !run.archives.empty()) {
     if (!ends_well(run)) verdict.failure = how_it_ends(run, timeout);
@@ -266,8 +278,10 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
   }
   // The fault is likely to lie where it has failed, unless it fails without a compiler too.
   if (wants_captures && !ends_well(run) && run.captures.empty()) {
-    if (const auto fault = fault_in_call(run, {}, timeout))
+    if (const auto fault = fault_in_call(run, {}, timeout)) {
       verdict.reruns->start_capture(fault->place);
+      if (has_room()) on_fault(run);
+    }
   }
   // A trace that fails on new inputs does so without the optimiser too.
   if (run.calls_trace) compare_traces(verdict, monitor);

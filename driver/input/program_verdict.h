@@ -33,9 +33,10 @@ bool replaces_compiler(const Options& options);
 bool goes_beyond_program(const Options& options);
 
 /// Runs the script or command under the graph check, and then its reruns for the program check.
+/// `on_fault` is told once a fault is likely, if the machine has room for much more work.
 /// Throws Error if it fails without a compiler too, or if the watch itself does.
 ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
-                             bool wants_captures, Monitor& monitor);
+                             bool wants_captures, Monitor& monitor, const OnLook& on_fault);
 
 /// Runs it under the op check, without any compiler. Throws Error if that gives no verdict.
 ProgramVerdict judge_eager_program(const Options& options, const Workspace& workspace,

@@ -7,7 +7,7 @@ WorkaroundsAhead::~WorkaroundsAhead() {
 }
 
 void WorkaroundsAhead::start(Findings likely, std::shared_future<Explanation> cause) {
-  if (!original_.validator) return;
+  if (!original_.validator || search_.valid()) return;
   reproducer_ = likely.reduction.reproducer.value().text;
   search_ =
       std::async(std::launch::async, [this, likely = std::move(likely), cause = std::move(cause)] {

@@ -15,7 +15,7 @@ class WorkaroundsAhead {
   /// A search that nobody has waited for is stopped, since the run is over.
   ~WorkaroundsAhead();
 
-  /// Only if the machine has room.
+  /// Only once, and only if the machine has room.
   void start(Findings likely, std::shared_future<Explanation> cause);
   /// Searches now, unless that has been done for this reproducer or has found one.
   WorkaroundsFound finish(const Findings& findings);

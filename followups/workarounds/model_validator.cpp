@@ -11,7 +11,8 @@ class ModelValidator : public Validator {
       : monitor_(context.monitor),
         folder_(context.workspace().scratch()),
         script_(original.write_model(folder_.path())),
-        runner_(context, check, {folder_.path()}) {}
+        runner_(context, check, {folder_.path()}),
+        source_(runner_.ask(question::Describe{{script_.text}})) {}
 
   void start_ahead() override { profile(); }
 
@@ -77,7 +78,7 @@ class ModelValidator : public Validator {
 
  private:
   ScriptRunner::Profile profile() {
-    return runner_.start_profile(script_.text, script_.fault, /*tells_passes=*/false);
+    return runner_.start_profile(source_, script_.fault, /*tells_passes=*/false);
   }
 
   /// `place` is that of the fault, if the graph check sees it.
@@ -108,6 +109,7 @@ class ModelValidator : public Validator {
   TemporaryFolder folder_;  // Of the model's data.
   ModelScript script_;
   ScriptRunner runner_;
+  Source source_;
   Symptom fault_ = script_.fault;  // As the script shows it.
   Measures faulty_;
 };

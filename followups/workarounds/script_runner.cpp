@@ -30,11 +30,11 @@ search::Check ScriptRunner::check_of(const Source& source, question::Run run,
           }};
 }
 
-ScriptRunner::Profile ScriptRunner::start_profile(const std::string& text, const Symptom& fault,
+ScriptRunner::Profile ScriptRunner::start_profile(const Source& source, const Symptom& fault,
                                                   bool tells_passes) {
-  const fs::path events = scratch_.path() / (digest(text) + ".events");
-  const question::Run run{.unpatched = text, .events = events, .tells_passes = tells_passes};
-  return {checker().start(check_of(ask(question::Describe{{text}}), run, fault)), events};
+  const fs::path events = scratch_.path() / (digest(source.text) + ".events");
+  const question::Run run{.unpatched = source.text, .events = events, .tells_passes = tells_passes};
+  return {checker().start(check_of(source, run, fault)), events};
 }
 
 fs::path ScriptRunner::new_folder() {

@@ -21,7 +21,7 @@ class ScriptRunner {
   [[nodiscard]] search::Check check_of(const Source& source, question::Run run,
                                        const Symptom& fault);
   /// Runs the script as it is, unless that has been done or is under way.
-  Profile start_profile(const std::string& text, const Symptom& fault, bool tells_passes);
+  Profile start_profile(const Source& source, const Symptom& fault, bool tells_passes);
   /// Throws Error.
   auto ask(const auto& question) { return session_.oracle().ask(question, stop_); }
   /// A new one, which lasts as long as this object.

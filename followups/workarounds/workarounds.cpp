@@ -71,13 +71,37 @@ void start_first_attempt(const std::vector<Candidate>& candidates, const Symptom
   search_workarounds(candidates, fault, runner.checker(), start, unused);
 }
 
+bool is_known(const std::shared_future<Explanation>& cause) {
+  return !cause.valid() || cause.wait_for(Seconds(0)) == std::future_status::ready;
+}
+
+/// Screens candidates until one helps or the cause is known, which can only put a setting before
+/// it. Any other is proven too. The checks and the proof are remembered for the search.
+void try_before_cause(const std::vector<Candidate>& all, const Symptom& fault,
+                      const std::shared_future<Explanation>& cause, search::Checker& checker,
+                      const auto& prove) {
+  const Prover prove_unless_setting = [&](size_t number, int variant) {
+    const bool is_setting = all[number].workaround.kind == Workaround::Kind::setting;
+    return is_setting ? Attempt{} : prove(all, number, variant);
+  };
+  Workarounds found;
+  for (auto end = all.begin(); end != all.end() && found.runs == 0 && !is_known(cause);) {
+    std::ranges::advance(end, checker.jobs(), all.end());
+    search_workarounds({all.begin(), end}, fault, checker, prove_unless_setting, found);
+  }
+}
+
 /// With a reproducer that has shown `fault` there. Returns whether all that passed could be proven.
-bool screen_and_prove(const RunContext& context, const Findings& findings, const Original& original,
+bool screen_and_prove(const RunContext& context, Findings findings,
+                      const std::shared_future<Explanation>& cause, const Original& original,
                       const Symptom& fault, const fs::path& events, ScriptRunner& runner,
                       Workarounds& found) {
+  const auto candidates_with_cause = [&] {
+    if (cause.valid()) findings.reduction.explanation = cause.get();
+    return candidates_for(findings, fault, events, runner);
+  };
   if (original.validator && !original.validator->is_ready()) {
-    start_first_attempt(candidates_for(findings, fault, events, runner), fault, *original.validator,
-                        runner);
+    start_first_attempt(candidates_with_cause(), fault, *original.validator, runner);
   }
   std::shared_ptr<Validator> validator;
   try {
@@ -86,10 +110,15 @@ bool screen_and_prove(const RunContext& context, const Findings& findings, const
   } catch (const Error& problem) {
     found.notes.push_back(context.monitor.note_on(kUnproven, problem));
   }
-  const auto candidates = candidates_for(findings, fault, events, runner);
-  const Prover prove = [&](size_t number, int variant) -> std::optional<Attempt> {
+  std::map<std::pair<std::string, int>, std::optional<Attempt>> attempts;
+  const auto prove = [&](const std::vector<Candidate>& among, size_t number,
+                         int variant) -> std::optional<Attempt> {
+    const std::pair key{among[number].workaround.change + among[number].check.identity, variant};
     try {
-      return validator ? validator->attempt(candidates[number], number, variant) : std::nullopt;
+      if (validator && !attempts.contains(key)) {
+        attempts[key] = validator->attempt(among[number], number, variant);
+      }
+      return attempts[key];
     } catch (const Error& problem) {
       if (problem.cause() != Cause::cannot_isolate) throw;
       found.notes.push_back(context.monitor.note_on(kUnproven, problem));
@@ -97,7 +126,13 @@ bool screen_and_prove(const RunContext& context, const Findings& findings, const
       return std::nullopt;
     }
   };
-  search_workarounds(candidates, fault, runner.checker(), prove, found);
+  if (!is_known(cause)) {
+    try_before_cause(candidates_for(findings, fault, events, runner), fault, cause,
+                     runner.checker(), prove);
+  }
+  const auto candidates = candidates_with_cause();
+  search_workarounds(candidates, fault, runner.checker(),
+                     std::bind_front(prove, std::cref(candidates)), found);
   return validator != nullptr;
 }
 
@@ -178,13 +213,12 @@ WorkaroundsFound find_workarounds(const RunContext& context, const Findings& fin
     for (const fs::path& place : places) {
       run_in(place);
       const auto [run, events] =
-          runner->start_profile(reproducer.text, reproducer.symptom, /*tells_passes=*/true);
+          runner->start_profile(runner->ask(question::Describe{{reproducer.text}}),
+                                reproducer.symptom, /*tells_passes=*/true);
       const Outcome& outcome = run.outcome.get();
       if (const Symptom* fault = outcome.find(reproducer.symptom, Precision::coarse)) {
-        Findings explained = findings;
-        if (cause.valid()) explained.reduction.explanation = cause.get();
         is_complete =
-            screen_and_prove(context, explained, original, *fault, events, *runner, found);
+            screen_and_prove(context, findings, cause, original, *fault, events, *runner, found);
         return;
       }
       ending = flaw_in(outcome, reproducer.symptom);

@@ -3,6 +3,16 @@
 #include "minifier/editing/rewrite.h"
 
 namespace torch_reduce {
+namespace {
+
+/// It takes many runs to rule a race out, but mostly few to show it.
+Target brief(Target target) {
+  constexpr int kRuns = 20;
+  if (target.least_runs > 3 * kRuns) target.least_runs = target.most_runs = kRuns;
+  return target;
+}
+
+}  // namespace
 
 Experiment::Experiment(GraphChecker& checker, Toolkit tools, const Target& target, Symptom symptom,
                        UsersCall users)
@@ -18,8 +28,16 @@ std::vector<Trial> Experiment::run(const std::vector<Variation>& variations) {
   for (const auto& [change, graph, target] : variations) {
     const auto valid = graph ? validated(*graph, tools_.evaluator) : std::nullopt;
     checked.push_back({change, valid, target});
-    checks.push_back(valid ? std::optional(checker_.start(*valid, target.value_or(target_)))
+    checks.push_back(valid ? std::optional(checker_.start(*valid, brief(target.value_or(target_))))
                            : std::nullopt);
+  }
+  for (size_t i = 0; i < checks.size(); ++i) {
+    const Target& target = checked[i].target ? *checked[i].target : target_;
+    auto& check = checks[i];
+    if (check && brief(target).most_runs < target.most_runs &&
+        result_of(check->outcome.get()) != Trial::Result::fails) {
+      check = checker_.start(checked[i].graph.value(), target);
+    }
   }
   std::vector<Trial> trials;
   for (size_t i = 0; i < checks.size(); ++i) {

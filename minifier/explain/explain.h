@@ -12,8 +12,7 @@ struct ExplainRequest {
   /// False for a user's own oracle, which compiles as it likes.
   bool varies_compilation = true;
   const KernelProbe* probe = nullptr;
-  /// With the stages and the culprit, as soon as those are known.
-  std::function<void(const Explanation&)> on_cause = [](const Explanation&) {};
+  OnCause on_cause = [](const Explanation&) {};
 };
 
 /// Varies one factor at a time. It fills `explanation` as it goes, so that an interruption

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -107,5 +108,8 @@ struct Explanation {
   std::string project;      ///< Whose that stage is, if the backend says.
   std::string issues;       ///< Where they take reports.
 };
+
+/// Is told the stages and the culprit, as soon as those are known.
+using OnCause = std::function<void(const Explanation&)>;
 
 }  // namespace torch_reduce

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "support/counted.h"
+#include "support/gpus.h"
 #include "support/slot.h"
 #include "support/text.h"
 
@@ -9,12 +11,6 @@ namespace torch_reduce::search {
 
 bool Checker::Pending::is_ready(std::chrono::milliseconds patience) const {
   return outcome.wait_for(patience) == std::future_status::ready;
-}
-
-const Outcome& Checker::Pending::get(const std::function<void()>& on_waiting) const {
-  constexpr std::chrono::milliseconds kWaitingStep{20};
-  while (on_waiting && !is_ready(kWaitingStep)) on_waiting();
-  return outcome.get();
 }
 
 Checker::Checker(int jobs, std::stop_token stop, std::string circumstances)
@@ -57,7 +53,7 @@ Checker::Pending Checker::start(Check check) {
   Entry& entry = entries_[key];
   if (*entry.is_undecided) cancelled_.push_back(std::exchange(entry, {}));
   if (!entry.outcome.valid()) {
-    const auto work = [this, key, entry](const Check& own) {
+    const auto work = [this, key, entry](const Check& own, std::unique_ptr<Counted> /*count*/) {
       const std::stop_callback forward(stop_, [&] { entry.cancellation.request_stop(); });
       Outcome outcome = run(own, entry.cancellation.get_token());
       *entry.is_undecided = !outcome.is_decided();
@@ -67,7 +63,8 @@ Checker::Pending Checker::start(Check check) {
       }
       return outcome;
     };
-    entry.outcome = std::async(std::launch::async, work, std::move(check));
+    entry.outcome = std::async(std::launch::async, work, std::move(check),
+                               std::make_unique<Counted>(unfinished_));
   }
   return {key, entry.outcome};
 }
@@ -90,13 +87,27 @@ void Checker::cancel_all() {
   cancel_if([](const std::string& /*key*/) { return true; });
 }
 
+Outcome Checker::run_undisturbed(const Check& check, const std::stop_token& stop) {
+  std::unique_lock entrance(entrance_);
+  std::shared_lock beside_others(running_);
+  entrance.unlock();
+  Outcome outcome = check.run(stop);
+  const std::string& said =
+      outcome.symptoms.empty() ? outcome.message : outcome.symptoms[0].message;
+  if (jobs_ == 1 || !may_be_of_other_process(said)) return outcome;
+  beside_others.unlock();
+  entrance.lock();
+  const std::scoped_lock alone(running_);
+  return check.run(stop);
+}
+
 Outcome Checker::run(const Check& check, const std::stop_token& stop) {
   constexpr int kMostAttempts = 3;
   for (int attempt = 1;; ++attempt) {
     {
       const Slot slot(free_jobs_, stop);
       ++count_;
-      Outcome outcome = check.run(stop);
+      Outcome outcome = run_undisturbed(check, stop);
       if (outcome.verdict != Verdict::inconclusive || attempt == kMostAttempts) return outcome;
       const std::scoped_lock lock(shortage_mutex_);
       if (jobs_ > 1) shortage_ = outcome.message;

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <semaphore>
+#include <shared_mutex>
 
 #include "oracles/outcome.h"
 
@@ -22,9 +23,6 @@ struct Check {
   std::function<Outcome(const std::stop_token&)> run;
 };
 
-/// Thrown by an `on_waiting` to end work that was only done ahead.
-struct Enough : std::exception {};
-
 /// Runs checks side by side, and each only once. One that is undecided is never remembered.
 class Checker {
  public:
@@ -35,8 +33,6 @@ class Checker {
     std::string key;
     std::shared_future<Outcome> outcome;  ///< Its `get` may throw Stopped or Error.
     [[nodiscard]] bool is_ready(std::chrono::milliseconds patience = {}) const;
-    /// Meanwhile it calls that, if it is set, many times a second.
-    [[nodiscard]] const Outcome& get(const std::function<void()>& on_waiting) const;
   };
 
   /// `circumstances` are what verdicts depend on that can differ between runs. They are part of
@@ -56,8 +52,15 @@ class Checker {
   void cancel_all();
 
   [[nodiscard]] int jobs() const { return jobs_; }
+  /// Whether work that may prove needless can go on beside the checks for that symptom. Each that
+  /// hangs holds a job for long.
+  [[nodiscard]] bool has_jobs_to_spare(const Symptom& wanted) const {
+    return jobs_ >= kLeastJobsToSpare && wanted.kind != Kind::hang && !disturbs_gpu(wanted);
+  }
   /// Every check that was run, lost speculation included.
   [[nodiscard]] int64_t count() const { return count_; }
+  /// Those that run or wait for a job.
+  [[nodiscard]] int unfinished() const { return unfinished_; }
   /// Why the number of jobs was last lowered; empty if it never was.
   [[nodiscard]] std::string shortage() const;
   void throw_if_stopped() const;
@@ -71,6 +74,8 @@ class Checker {
 
   void cancel_if(const std::function<bool(const std::string& key)>& is_needless);
   Outcome run(const Check& check, const std::stop_token& stop);
+  /// Once more and alone, if another check may be to blame for its outcome.
+  Outcome run_undisturbed(const Check& check, const std::stop_token& stop);
 
   std::stop_token stop_;
   std::string circumstances_;
@@ -80,7 +85,10 @@ class Checker {
   std::string shortage_;
   std::atomic<int> jobs_;
   std::atomic<int64_t> count_ = 0;
+  std::atomic<int> unfinished_ = 0;
   std::counting_semaphore<> free_jobs_;
+  std::shared_mutex running_;
+  std::mutex entrance_;  // So that a check which waits to run alone is not overtaken.
   std::mutex entries_mutex_;
   std::map<std::string, Entry> entries_;
   std::vector<Entry> cancelled_;

@@ -1,16 +1,17 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
+#include <list>
 #include <span>
 
-#include "minifier/search/form.h"
 #include "minifier/search/interestingness.h"
+#include "minifier/search/turn.h"
 
 namespace torch_reduce::search {
 
 /// Applies the passes' edits until none keeps the fault. Of the edits that do, the first in the
-/// pass's order wins, so the result does not depend on how many are checked at once.
+/// pass's order wins, so the result does not depend on how many are checked at once. Jobs that a
+/// pass leaves idle take the edits of the next passes.
 template <Form F>
 class Engine {
  public:
@@ -40,50 +41,94 @@ class Engine {
   /// Throws Stopped; `on_smaller` has then seen the best so far.
   Failing reduce(Failing best, std::span<const Pass> passes) {
     wanted_ = Interestingness(best.symptom);
+    Turns turns;
     // It ends once every pass has had the same test case and done nothing with it.
-    for (size_t next = 0, idle = 0; idle < passes.size(); next = (next + 1) % passes.size()) {
-      const Pass& pass = passes[next];
+    for (size_t next = 0, idle = 0; idle < passes.size(); ++next) {
+      const Pass& pass = passes[next % passes.size()];
       if (events_.on_pass) events_.on_pass(pass);
       ++idle;
-      Labels labels;
-      while (auto smaller = first_success(best, pass, labels)) {
+      const auto look_ahead = [&] {
+        if (!may_look_ahead(best, /*is_first_round=*/next < passes.size())) return false;
+        if (begin_next(turns.back(), best)) return true;
+        if (idle + turns.size() > passes.size()) return false;
+        turns.emplace_back(passes[(next + turns.size()) % passes.size()], best, form_.tools());
+        return true;
+      };
+      if (turns.empty()) turns.emplace_back(pass, best, form_.tools());
+      while (auto smaller = first_success(best, turns, look_ahead)) {
+        Labels labels = std::move(turns.front().labels);
+        turns.clear();
         best = std::move(*smaller);
         wanted_.follow(best.symptom);
         idle = 0;
         if (events_.on_smaller) events_.on_smaller(best, pass);
+        turns.emplace_back(pass, best, form_.tools(), std::move(labels));
       }
-      if (next + 1 == passes.size() && events_.on_round) events_.on_round(best);
+      turns.pop_front();
+      if ((next + 1) % passes.size() == 0 && events_.on_round) events_.on_round(best);
     }
     return best;
   }
 
  private:
-  struct Labels {
-    std::set<std::string> tried;
-    std::set<std::string> refused;  // Without the undecided, from which a pass must infer nothing.
-    std::set<std::string> upheld;
-    std::set<std::string> invalid;
-  };
+  using Turn = search::Turn<TestCase, typename F::Tools>;
+  using Attempt = typename Turn::Attempt;
+  /// That of the present pass, and then those that follow if it finds nothing.
+  using Turns = std::list<Turn>;
 
-  struct Attempt {
-    const Edit<TestCase>* edit = nullptr;
-    std::optional<TestCase> candidate;  // Nothing if it is not worth a check.
-    Checker::Pending pending;
-    [[nodiscard]] bool is_running() const { return candidate && !pending.is_ready(); }
-  };
+  [[nodiscard]] bool has_jobs_to_spare() const {
+    return checker_.has_jobs_to_spare(wanted_.rarest());
+  }
 
-  Attempt begin(const Edit<TestCase>& edit, const TestCase& best, const auto& limit) {
+  [[nodiscard]] bool has_room_for(const Turn& turn) const {
+    const auto own = std::ranges::count_if(turn.attempts, &Attempt::is_running);
+    // Checks that an accepted edit has made needless hold their jobs, and the waiting keep no
+    // order.
+    const bool would_wait = has_jobs_to_spare() && checker_.unfinished() >= checker_.jobs();
+    return own == 0 || (own < checker_.jobs() - jobs_left_ && !would_wait);
+  }
+
+  /// In the first round most of it is in vain, so it must leave jobs for what is not.
+  [[nodiscard]] bool may_look_ahead(const Failing& best, bool is_first_round) const {
+    if (!has_jobs_to_spare()) return false;
+    if (!is_first_round) return checker_.unfinished() < checker_.jobs();
+    return checker_.unfinished() < checker_.jobs() / 2 && form_.has_cheap_checks(best);
+  }
+
+  /// False if the turn has no edit left.
+  bool begin_next(Turn& turn, const Failing& best) {
+    const auto* edit = turn.next_edit();
+    if (edit != nullptr) turn.attempts.push_back(begin(*edit, best.test_case));
+    return edit != nullptr;
+  }
+
+  Attempt begin(const Edit<TestCase>& edit, const TestCase& best) {
     checker_.throw_if_stopped();
     auto candidate = edit.apply();
     if (candidate) candidate = form_.validated(std::move(*candidate), best);
-    if (!candidate || (!edit.is_probe && form_.size_of(*candidate) >= limit)) return {&edit};
+    if (!candidate || (!edit.is_probe && form_.size_of(*candidate) >= form_.size_of(best))) {
+      return {&edit};
+    }
     auto pending = checker_.start(form_.check_of(*candidate, wanted_.rarest()));
     return {&edit, std::move(candidate), std::move(pending)};
   }
 
-  Outcome outcome_of(const Attempt& attempt) {
-    if (!attempt.candidate) return {.verdict = Verdict::invalid};
-    return attempt.pending.get(events_.on_waiting);
+  /// With jobs to spare it returns early, since one of them may have become free.
+  void wait_for(const Attempt& attempt) const {
+    constexpr std::chrono::milliseconds kStep{20};
+    while (!attempt.pending.is_ready(kStep)) {
+      if (events_.on_waiting) events_.on_waiting();
+      if (has_jobs_to_spare()) return;
+    }
+  }
+
+  void cancel_slow_checks(const Turns& turns) {
+    for (const Turn& turn : turns) {
+      for (const Attempt& lost : turn.attempts) {
+        if (lost.candidate && form_.is_slow_to_check(*lost.candidate))
+          checker_.cancel(lost.pending);
+      }
+    }
   }
 
   /// The symptom, if it is the wanted fault and no worse a witness to it.
@@ -99,49 +144,27 @@ class Engine {
     return pass.changes_tensors && found->is_finite() != best.is_finite() ? nullptr : found;
   }
 
-  std::optional<Failing> first_success(const Failing& best, const Pass& pass, Labels& labels) {
-    const PassContext<TestCase, typename F::Tools> context{
-        best.test_case, best.symptom,  form_.tools(), labels.refused,
-        pass.name,      labels.upheld, labels.invalid};
-    const auto edits = pass.list_edits(context);
-    const auto limit = form_.size_of(best.test_case);
-    std::deque<Attempt> attempts;
-    bool has_probed = false;
-    for (auto next = edits.begin(); next != edits.end() || !attempts.empty();) {
-      const bool has_answer = !attempts.empty() && !attempts.front().is_running();
-      if (next != edits.end() && !has_answer &&
-          std::ranges::count_if(attempts, &Attempt::is_running) <
-              std::max(checker_.jobs() - jobs_left_, 1)) {
-        if (!labels.tried.contains(next->label)) {
-          attempts.push_back(begin(*next, best.test_case, limit));
-        }
-        ++next;
+  /// Of the first turn. `look_ahead` does a little for the later ones, and tells if it could.
+  std::optional<Failing> first_success(const Failing& best, Turns& turns, const auto& look_ahead) {
+    Turn& turn = turns.front();
+    while (!turn.attempts.empty() || begin_next(turn, best) || turn.list_again_after_probes()) {
+      if (turn.attempts.empty()) continue;
+      Attempt& first = turn.attempts.front();
+      if (first.is_running()) {
+        if (!has_room_for(turn) || !(begin_next(turn, best) || look_ahead())) wait_for(first);
         continue;
       }
-      Attempt& first = attempts.front();
-      const Outcome outcome = outcome_of(first);
-      const std::string& label = first.edit->label;
-      const bool is_probe = first.edit->is_probe;
-      const Symptom* symptom = acceptable_symptom(outcome, best.symptom, pass);
-      if (symptom != nullptr && !is_probe) {
-        for (const Attempt& lost : attempts) {
-          if (lost.candidate && form_.is_slow_to_check(*lost.candidate)) {
-            checker_.cancel(lost.pending);
-          }
-        }
-        return Failing{std::move(*first.candidate), *symptom};
+      const Outcome outcome =
+          first.candidate ? first.pending.outcome.get() : Outcome{.verdict = Verdict::invalid};
+      const Symptom* symptom = acceptable_symptom(outcome, best.symptom, turn.pass);
+      if (symptom != nullptr && !first.edit->is_probe) {
+        cancel_slow_checks(turns);
+        return Failing{std::move(first.candidate.value()), *symptom};
       }
-      labels.tried.insert(label);
-      has_probed = has_probed || is_probe;
-      if (outcome.is_decided()) {
-        (symptom != nullptr ? labels.upheld : labels.refused).insert(label);
-        if (outcome.verdict == Verdict::invalid) labels.invalid.insert(label);
-      } else if (events_.on_undecided) {
-        events_.on_undecided(outcome);
-      }
-      attempts.pop_front();
+      if (!outcome.is_decided() && events_.on_undecided) events_.on_undecided(outcome);
+      turn.end_first_attempt(outcome, /*keeps_fault=*/symptom != nullptr);
     }
-    return has_probed ? first_success(best, pass, labels) : std::nullopt;
+    return std::nullopt;
   }
 
   Checker& checker_;

@@ -39,6 +39,8 @@ struct Edit {
   std::function<std::optional<TestCase>()> apply;
   /// It only asks, so it may be larger and is never taken. The pass then lists its edits again.
   bool is_probe = false;
+  /// The compiler has had its result, and the fault is gone. Never for mere speculation.
+  std::function<void()> on_lost;
 };
 
 template <typename TestCase, typename Tools>
@@ -66,6 +68,8 @@ concept Form = requires(F form, typename F::TestCase test_case, const Symptom& s
   { form.check_of(test_case, symptom) } -> std::same_as<Check>;
   /// Whether its check is ended when no longer needed. A short one leaves a warm worker.
   { form.is_slow_to_check(test_case) } -> std::same_as<bool>;
+  /// Whether making and checking a needless edit of it hardly holds up the others.
+  { form.has_cheap_checks({test_case, symptom}) } -> std::same_as<bool>;
 };
 
 }  // namespace torch_reduce::search

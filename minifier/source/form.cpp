@@ -19,20 +19,10 @@ SourcePasses::SourcePasses(SourceOracle& oracle, std::stop_token stop, OnFailure
   for (const std::string& name : names_) passes_.push_back({name, list, /*changes_tensors=*/true});
 }
 
-// Those after the accepted one were only speculation, which must not steer the search.
-void SourcePasses::remember_losses(const Source& best) {
-  for (const auto& [label, text] : applied_) {
-    if (text == best.text) break;
-    if (oracle_.was_compiled(text)) lost_at_[label] = listed_.size.nodes;
-  }
-  applied_.clear();
-  listed_ = best;
-}
-
 std::vector<search::Edit<Source>> SourcePasses::list_edits(const std::string& name,
                                                            const Source& best,
                                                            const Symptom& symptom) {
-  remember_losses(best);
+  edited_text_ = best.text;
   std::vector<std::string> labels;
   try {
     labels =
@@ -46,17 +36,18 @@ std::vector<search::Edit<Source>> SourcePasses::list_edits(const std::string& na
     const auto lost = lost_at_.find(label);
     if (lost == lost_at_.end() ||
         double(best.size.nodes) <= kShareForRetrial * double(lost->second)) {
-      edits.push_back({label, [this, index, label] { return apply(index, label); }});
+      edits.push_back(
+          {.label = label,
+           .apply = [this, index] { return apply(index); },
+           .on_lost = [this, label, nodes = best.size.nodes] { lost_at_[label] = nodes; }});
     }
   }
   return edits;
 }
 
-std::optional<Source> SourcePasses::apply(size_t index, const std::string& label) {
+std::optional<Source> SourcePasses::apply(size_t index) {
   try {
-    auto source = oracle_.ask(question::Apply{index}, stop_);
-    if (source) applied_.push_back({label, source->text});
-    return source;
+    return oracle_.ask(question::Apply{index}, stop_);
   } catch (const Error& problem) {
     on_failure_(problem.what());
     return std::nullopt;

@@ -21,26 +21,19 @@ class SourcePasses {
 
   [[nodiscard]] std::span<const Pass> all() const { return passes_; }
   /// That of the edits which were listed last.
-  [[nodiscard]] const std::string& edited_text() const { return listed_.text; }
+  [[nodiscard]] const std::string& edited_text() const { return edited_text_; }
 
  private:
-  struct Applied {
-    std::string label;
-    std::string text;
-  };
-
   std::vector<search::Edit<Source>> list_edits(const std::string& name, const Source& best,
                                                const Symptom& symptom);
-  std::optional<Source> apply(size_t index, const std::string& label);
-  void remember_losses(const Source& best);
+  std::optional<Source> apply(size_t index);
 
   SourceOracle& oracle_;
   std::vector<std::string> names_;
   std::stop_token stop_;
   OnFailure on_failure_;
   std::vector<Pass> passes_;
-  std::vector<Applied> applied_;  // Since the last listing, in the engine's order.
-  Source listed_;
+  std::string edited_text_;
   /// The edits that were compiled and lost the fault, with the size of the program then.
   std::map<std::string, int64_t> lost_at_;
 };
@@ -61,6 +54,7 @@ struct SourceForm {
   [[nodiscard]] search::Check check_of(const Source& source, const Symptom& /*wanted*/) const;
   /// Ending a check would end a worker that took seconds to import the program's libraries.
   static bool is_slow_to_check(const Source& /*source*/) { return false; }
+  static bool has_cheap_checks(const FailingSource& /*best*/) { return true; }
 };
 
 }  // namespace torch_reduce

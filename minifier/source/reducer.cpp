@@ -45,23 +45,25 @@ FailingSource first_with_fault(const std::vector<Source>& starts, const Symptom&
   throw Error(reason);
 }
 
-std::vector<Source> SourceReducer::sources(const auto& question) {
+std::vector<Source> SourceReducer::sources(const auto& question,
+                                           const SourcePasses::OnFailure& on_failure) {
   try {
     return oracle_.ask(question, stop_);
   } catch (const Error& problem) {
-    events_.on_failure(problem.what());
+    on_failure(problem.what());
     return {};
   }
 }
 
 std::optional<FailingSource> SourceReducer::first_of(const std::vector<Source>& candidates,
-                                                     const Symptom& wanted) {
+                                                     const Symptom& wanted,
+                                                     const SourcePasses::OnFailure& on_failure) {
   // The first nearly always serves, so the others are not begun beside it.
   for (const Source& candidate : candidates) {
     const Outcome outcome =
         checker_.start(SourceForm{&oracle_}.check_of(candidate, wanted)).outcome.get();
     if (const Symptom* symptom = outcome.find(wanted)) return FailingSource{candidate, *symptom};
-    if (!outcome.is_decided()) events_.on_failure(outcome.message);
+    if (!outcome.is_decided()) on_failure(outcome.message);
   }
   return std::nullopt;
 }
@@ -70,7 +72,7 @@ FailingSource SourceReducer::marked(FailingSource best) {
   if (best.test_case.is_marked || ends_program(best.symptom.kind)) return best;
   const question::Mark mark{
       {best.test_case.text, best.symptom, oracle_.fault_lines(best.test_case)}};
-  auto found = first_of(sources(mark), best.symptom);
+  auto found = first_of(sources(mark, events_.on_failure), best.symptom, events_.on_failure);
   if (found) events_.on_test_case(*found);
   return std::move(found).value_or(std::move(best));
 }
@@ -85,6 +87,12 @@ FailingSource SourceReducer::shrunk(FailingSource best) {
             const int64_t lines = smaller.test_case.size.lines;
             if (double(lines) <= kShareWorthShipping * double(lines_at_shipping_)) ship(smaller);
           },
+      .on_waiting =
+          [&] {
+            const auto now = std::chrono::seconds(0);
+            if (shipment_.valid() && shipment_.wait_for(now) == std::future_status::ready)
+              finish_shipping();
+          },
       .on_undecided = [&](const Outcome& outcome) { events_.on_failure(outcome.message); }};
   best = Engine(checker_, form_, events).reduce(std::move(best), passes_.all());
   // In a large program, what differs may lie where no expression reaches it.
@@ -94,18 +102,33 @@ FailingSource SourceReducer::shrunk(FailingSource best) {
   return best;
 }
 
-void SourceReducer::ship(const FailingSource& best) {
-  events_.on_phase("adding the check");
+SourceReducer::Shipment SourceReducer::with_check(const FailingSource& best) {
   const auto& [program, symptom] = best;
-  lines_at_shipping_ = program.size.lines;
-  auto candidates = sources(question::Reproducers{{program.text, symptom}});
+  Shipment shipment;
+  const auto note = [&](const std::string& problem) { shipment.failures.push_back(problem); };
+  auto candidates = sources(question::Reproducers{{program.text, symptom}}, note);
   for (Source& candidate : candidates) candidate.checks_itself = !ends_program(symptom.kind);
-  SourceReproducer reproducer;
-  if (const auto found = first_of(candidates, symptom)) {
-    reproducer = {found->test_case, found->symptom, true};
+  if (const auto found = first_of(candidates, symptom, note)) {
+    shipment.reproducer = {found->test_case, found->symptom, true};
   } else {
-    reproducer = {oracle_.ask(question::Printing{{program.text}}, stop_), symptom, false};
+    shipment.reproducer = {oracle_.ask(question::Printing{{program.text}}, stop_), symptom, false};
   }
+  return shipment;
+}
+
+void SourceReducer::ship(const FailingSource& best) {
+  finish_shipping();
+  lines_at_shipping_ = best.test_case.size.lines;
+  shipment_ = std::async(std::launch::async, [this, best] { return with_check(best); });
+  if (checker_.has_jobs_to_spare(best.symptom)) return;
+  events_.on_phase("adding the check");
+  finish_shipping();
+}
+
+void SourceReducer::finish_shipping() {
+  if (!shipment_.valid()) return;
+  const auto [reproducer, failures] = shipment_.get();
+  std::ranges::for_each(failures, events_.on_failure);
   if (shipped_ && rank_of(*shipped_) <= rank_of(reproducer)) return;
   shipped_ = reproducer;
   events_.on_reproducer(reproducer);
@@ -120,9 +143,11 @@ void SourceReducer::reduce(FailingSource best, std::optional<SourceReproducer> s
   for (int inlinings = 0;; ++inlinings) {
     best = shrunk(std::move(best));
     ship(best);
+    finish_shipping();
     if (best.test_case.libraries.empty() || inlinings == kMostInlinings) return;
     events_.on_phase("inlining a library");
-    auto longer = first_of(sources(question::Inline{{best.test_case.text}}), best.symptom);
+    const auto inlined = sources(question::Inline{{best.test_case.text}}, events_.on_failure);
+    auto longer = first_of(inlined, best.symptom, events_.on_failure);
     if (!longer) return;
     best = std::move(*longer);
     events_.on_test_case(best);

@@ -36,12 +36,22 @@ class SourceReducer {
   void reduce(FailingSource best, std::optional<SourceReproducer> shipped);
 
  private:
-  std::vector<Source> sources(const auto& question);
+  struct Shipment {
+    SourceReproducer reproducer;
+    std::vector<std::string> failures;
+  };
+
+  std::vector<Source> sources(const auto& question, const SourcePasses::OnFailure& on_failure);
   std::optional<FailingSource> first_of(const std::vector<Source>& candidates,
-                                        const Symptom& wanted);
+                                        const Symptom& wanted,
+                                        const SourcePasses::OnFailure& on_failure);
   FailingSource marked(FailingSource best);
   FailingSource shrunk(FailingSource best);
+  /// It tells of no event, so it may go on beside the search.
+  Shipment with_check(const FailingSource& best);
+  /// With jobs to spare it only begins, and the next call or `finish_shipping` waits for it.
   void ship(const FailingSource& best);
+  void finish_shipping();
 
   SourceOracle& oracle_;
   search::Checker& checker_;
@@ -51,6 +61,7 @@ class SourceReducer {
   SourceForm form_;
   std::optional<SourceReproducer> shipped_;
   int64_t lines_at_shipping_ = 0;
+  std::future<Shipment> shipment_;  // Last, since its thread uses the others.
 };
 
 }  // namespace torch_reduce

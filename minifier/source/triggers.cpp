@@ -8,14 +8,20 @@
 namespace torch_reduce {
 namespace {
 
-std::vector<Trial> trials_of(const std::vector<question::Variation>& variations,
-                             const Symptom& symptom, SourceOracle& oracle,
-                             search::Checker& checker) {
-  std::vector<search::Checker::Pending> checks;
+using Checks = std::vector<search::Checker::Pending>;
+
+Checks start_checks(const std::vector<question::Variation>& variations, const Symptom& symptom,
+                    SourceOracle& oracle, search::Checker& checker) {
+  Checks checks;
   checks.reserve(variations.size());
   for (const auto& variation : variations) {
     checks.push_back(checker.start(SourceForm{&oracle}.check_of(variation.source, symptom)));
   }
+  return checks;
+}
+
+std::vector<Trial> trials_of(const std::vector<question::Variation>& variations,
+                             const Checks& checks, const Symptom& symptom) {
   std::vector<Trial> trials;
   trials.reserve(checks.size());
   for (size_t i = 0; i < checks.size(); ++i) {
@@ -40,18 +46,22 @@ void add_texts(std::vector<Trial>& trials, const std::vector<question::Variation
 
 void explain_source(const SourceToExplain& source, SourceOracle& oracle, search::Checker& checker,
                     const std::stop_token& stop, Explanation& explanation) {
-  const auto& [failing, users_facts, reproducer] = source;
+  const auto& [failing, users_facts, reproducer, on_cause] = source;
   const std::string& text = failing.test_case.text;
   explanation.constructs = oracle.ask(question::Constructs{{text}}, stop);
   const auto stages = oracle.ask(question::Stages{{text}}, stop);
-  explanation.stages = trials_of(stages, failing.symptom, oracle, checker);
+  const Checks of_stages = start_checks(stages, failing.symptom, oracle, checker);
+  const auto variations = oracle.ask(question::Variations{text, users_facts}, stop);
+  const Checks of_variations = start_checks(variations, failing.symptom, oracle, checker);
+
+  explanation.stages = trials_of(stages, of_stages, failing.symptom);
   add_texts(explanation.stages, stages, oracle.ask(question::Stages{{reproducer}}, stop));
   const auto failing_stages = changes_with(explanation.stages, Trial::Result::fails);
   if (!failing_stages.empty()) explanation.first_failing_stage = failing_stages.front();
   auto& culprit = explanation.culprit = culprit_of_stage(explanation);
+  on_cause(explanation);
 
-  const auto variations = oracle.ask(question::Variations{text, users_facts}, stop);
-  auto all = trials_of(variations, failing.symptom, oracle, checker);
+  auto all = trials_of(variations, of_variations, failing.symptom);
   add_texts(all, variations, oracle.ask(question::Variations{reproducer, users_facts}, stop));
   for (size_t i = 0; i < all.size();) {
     Question asked{variations[i].factor, variations[i].subject, variations[i].present};

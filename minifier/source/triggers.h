@@ -9,6 +9,7 @@ struct SourceToExplain {
   const FailingSource& failing;
   std::vector<std::string> users_facts;
   std::string reproducer;  ///< If there is one. Each trial gets its variation.
+  OnCause on_cause;
 };
 
 /// The first stage that fails, and what else the fault needs. Throws Stopped.

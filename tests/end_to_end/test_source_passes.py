@@ -18,6 +18,7 @@ from torch_reduce.source.reproducers.choices import self_checking
 from torch_reduce.source.reproducers.common import Facts
 from torch_reduce.source.scopes import Scopes
 from torch_reduce.source.syntax import text_of, walk
+from torch_reduce.source.variations import modes
 
 PROGRAMS = sorted((ROOT / "benchmarks/corpus").glob("[pr]*/*_*_*.py"))
 
@@ -53,6 +54,11 @@ MODULE = """
     ("name", "before", "after"),
     [
         ("backend", "torch.compile(f, mode='x')", "torch.compile(f, backend='eager')"),
+        (
+            "device",
+            "torch.compile(f, backend='aot_eager')(x.cuda(), y.to('cuda:1'))",
+            "torch.compile(f, backend='aot_eager')(x.cpu(), y.to('cpu'))",
+        ),
         ("remarks", "f = torch.compile(g)\nprint(f'{f(1).sum()}')", "f = torch.compile(g)\nf(1)"),
         ("statements", "import a\nb = a.make()\nb.start()\nrun()", "run()"),
         ("ranks", "import os\nos.environ['RANK'] = str(os.fork())\nrun()", "run()"),
@@ -90,6 +96,17 @@ MODULE = """
 )
 def test_a_pass_offers_its_edit(name, before, after):
     assert tidy(after) in candidates(name, before)
+
+
+def test_a_program_is_smaller_on_the_cpu_but_inductors_stays_on_its_gpu():
+    assert Source.of("run(x.cpu())").size < Source.of("run(x.cuda())").size
+    assert candidates("device", "torch.compile(f)(x.cuda())") == []
+
+
+def test_two_blocks_of_one_kind_are_told_apart():
+    text = "with autocast('cpu'):\n with autocast('cpu', enabled=False):\n  with no_grad():\n   f()"
+    subjects = [each.subject for each in modes(PassContext(text))]
+    assert subjects == ["autocast('cpu')", "autocast('cpu', enabled=False)", "no_grad"]
 
 
 def test_coverage_drops_what_did_not_run_and_what_follows_the_fault():

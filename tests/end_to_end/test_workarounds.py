@@ -136,7 +136,7 @@ def test_a_resumed_run_finds_what_was_skipped(cache):
 @pytest.mark.slow
 def test_a_patch_for_a_fault_that_only_source_keeps_and_again_on_resuming(cache):
     shutil.copy(ROOT / "benchmarks/corpus/programs/helper_object_loses_log.py", "train.py")
-    result = result_of("--cache", cache, "--", sys.executable, "-m", "train")
+    result = result_of("--cache", cache, "--jobs", 4, "--", sys.executable, "-m", "train")
     assert (result["form"], result["ways_out"][0]["proven_on"]) == ("source", "command")
     patch = Path("reduced/workaround.patch").read_text()
     assert result_of("reduced", "--cache", cache)["ways_out"][0]["in_patch"]

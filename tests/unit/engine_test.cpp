@@ -119,9 +119,27 @@ TEST_F(EngineTest, OpsAndShapesGoBeforeTheVerdictIsIn) {
     return Outcome{Verdict::mismatch, {Symptom{.difference = Difference{}}}};
   });
   GraphChecker checker(oracle, store, 2, {});
-  const auto found = diagnose(model, GradMode::known, {}, checker, tools, [](const Failing&) {});
+  const auto found =
+      diagnose(model, GradMode::known, {}, checker, tools, HeadStart{[](const Failing&) {}});
   const auto after = GraphEngine(checker, tools, {}).reduce(found.failing.value());
   EXPECT_EQ(text(after.test_case), "return tanh(x)");
+}
+
+TEST_F(EngineTest, ASmallGraphWithAKnownFaultIsReducedBeforeItsVerdictToo) {
+  const auto model = graph("return x.sin().tanh().cos()", {"f32[3]"});
+  const Symptom raised = Symptom::of({.stage = Raised::Stage::compile, .type = "KeyError"});
+  std::counting_semaphore<> is_smallest(0);
+  ScriptedOracle oracle([&](const Graph& candidate, int asked) {
+    if (asked == 0 && candidate.op_count() == model.op_count()) {
+      EXPECT_TRUE(is_smallest.try_acquire_for(kPatience));
+    }
+    if (find_call(candidate, "tanh") == nullptr) return Outcome{};
+    if (candidate.op_count() == 1) is_smallest.release();
+    return Outcome{Verdict::mismatch, {raised}};
+  });
+  GraphChecker checker(oracle, store, search::kLeastJobsToSpare, {});
+  const HeadStart head_start{[](const Failing&) {}, raised};
+  EXPECT_TRUE(diagnose(model, GradMode::known, {}, checker, tools, head_start).failing);
 }
 
 TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
@@ -136,7 +154,8 @@ TEST_F(EngineTest, AFaultOfAPartAloneIsNoVerdict) {
     return Outcome{Verdict::mismatch, {Symptom{}}};
   });
   GraphChecker checker(oracle, store, 2, {});
-  const auto found = diagnose(model, GradMode::known, {}, checker, tools, [](const Failing&) {});
+  const auto found =
+      diagnose(model, GradMode::known, {}, checker, tools, HeadStart{[](const Failing&) {}});
   EXPECT_EQ(found.outcome.verdict, Verdict::match);
   EXPECT_FALSE(found.failing);
 }

@@ -203,5 +203,31 @@ TEST_F(Explaining, SaysWhenNothingMatters) {
   EXPECT_THAT(factors_that_matter(found), ElementsAre());
 }
 
+/// Its race shows in the fifth run with sin, in the hundredth with cos, and otherwise never.
+class LateRace : public Oracle {
+ public:
+  Outcome check(const Graph& graph, const Target& target, const std::stop_token&) override {
+    runs += target.least_runs;
+    const bool shows = (find_call(graph, "sin") != nullptr && target.least_runs >= 5) ||
+                       (find_call(graph, "cos") != nullptr && target.least_runs >= 100);
+    return shows ? Outcome{Verdict::mismatch, {{Kind::nondeterministic}}} : Outcome{};
+  }
+  int runs = 0;
+};
+
+TEST_F(Explaining, ARaceGetsAllOfItsRunsOnlyWhereAFewDoNotShowIt) {
+  LateRace oracle;
+  GraphChecker checker(oracle, store, 1, {});
+  Experiment experiment(checker, tools, {},
+                        {.kind = Kind::nondeterministic, .runs = 1000, .failing_runs = 10});
+  const auto result_with = [&](const std::string& op) {
+    return experiment.run({{op, graph("return x." + op + "()", {"f32[3]"})}})[0].result;
+  };
+  EXPECT_EQ(result_with("sin"), Trial::Result::fails);
+  EXPECT_LT(oracle.runs, 100);
+  EXPECT_EQ(result_with("cos"), Trial::Result::fails);
+  EXPECT_EQ(result_with("tanh"), Trial::Result::passes);
+}
+
 }  // namespace
 }  // namespace torch_reduce::testing

@@ -46,10 +46,14 @@ class WordRoute : public Route<WordState> {
     if (state.failing.test_case.size() < shortest_that_fails_afresh) return {};
     return {Verdict::mismatch, {Symptom::of({.type = "AssertionError", .is_check = true})}};
   }
-  void explain(const WordState& state, Explanation& explanation) override {
+  void explain(const WordState& state, Explanation& explanation,
+               const OnCause& /*on_cause*/) override {
     explanation.first_failing_stage = "vowels of " + state.failing.test_case;
   }
 
+  bool has_jobs_to_spare(const WordState& /*state*/) override { return explains_ahead; }
+
+  bool explains_ahead = false;
   std::function<Outcome(const std::string&)> oracle = search::fails_with_two_vowels;
   size_t shortest_that_fails_afresh = 0;
 
@@ -131,6 +135,16 @@ TEST_F(Pipelines, StepBackToWhatFailsInAFreshProcess) {
   run([](WordRoute& route) { route.shortest_that_fails_afresh = 99; });
   EXPECT_EQ(read_file(path / "repro.py"), "(ae");
   EXPECT_EQ(read_result(path).at("verified"), false);
+}
+
+TEST_F(Pipelines, ExplainWhatIsKeptAlsoIfTheyBeganWithASmallerOne) {
+  for (const size_t shortest : {0, 5}) {
+    const Reduction result = run([&](WordRoute& route) {
+      route.explains_ahead = true;
+      route.shortest_that_fails_afresh = shortest;
+    });
+    EXPECT_EQ(result.explanation.first_failing_stage, "vowels of " + read_file(path / "repro.py"));
+  }
 }
 
 TEST_F(Pipelines, KeepOurOwnErrorsOutOfTheNotes) {

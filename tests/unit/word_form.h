@@ -23,6 +23,7 @@ struct WordForm {
     return {word, [ask = oracle, word](const std::stop_token&) { return ask(word); }};
   }
   static bool is_slow_to_check(const std::string& /*word*/) { return true; }
+  static bool has_cheap_checks(const Failing<std::string>& /*best*/) { return true; }
 };
 
 using WordEngine = Engine<WordForm>;

@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from .compiling import STAGES, backend_of
+from .devices import gpu_spellings
 from .imports import library_aliases
 from .scopes import Scopes
 from .syntax import last_name
@@ -15,7 +16,7 @@ READS_OUTSIDE = {"load", "open", "read_text", "read_bytes", "loadtxt", "parse_ar
 
 @dataclass(frozen=True, order=True)
 class Size:
-    needs: int  # Uses of libraries, files and arguments, which whoever reads a report lacks.
+    needs: int  # Uses of libraries, files, arguments and a GPU, which a report's reader may lack.
     stage: int  # How much of the compiler it takes.
     lines: int
     nodes: int
@@ -33,6 +34,7 @@ def size_of(text: str, scopes: Scopes) -> Size:
     values = [node.value for node in scopes.nodes if isinstance(node, ast.Constant)]
     numbers = sum(min(abs(value), 2**40) for value in values if isinstance(value, int))
     needs = reads + sum(1 + len(variable.uses) for variable in variables)
+    needs += any(gpu_spellings(scopes.tree))
     backend = backend_of(scopes.tree)
     stage = STAGES.index(backend) if backend in STAGES else len(STAGES)
     return Size(needs, stage, count_lines(text), len(scopes.nodes), numbers)

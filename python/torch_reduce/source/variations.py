@@ -121,10 +121,11 @@ def types(program: PassContext) -> Iterator[Variation]:
 
 
 def modes(program: PassContext) -> Iterator[Variation]:
-    for block in program.all(ast.With):
-        for call in find(block.items, ast.Call)[:1]:
-            tree = rewritten(program.tree, {block: block.body})
-            yield varied("option", dotted(call.func), "on", "off", tree)
+    calls = {x: call for x in program.all(ast.With) for call in find(x.items, ast.Call)[:1]}
+    names = [dotted(call.func) for call in calls.values()]
+    for (block, call), name in zip(calls.items(), names):
+        tree = rewritten(program.tree, {block: block.body})
+        yield varied("option", name if names.count(name) == 1 else text_of(call), "on", "off", tree)
 
 
 def sizes(program: PassContext, users_facts: set[str]) -> Iterator[Variation]:

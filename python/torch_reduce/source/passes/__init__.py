@@ -24,6 +24,7 @@ from . import (
 
 PASSES: dict[str, Pass] = {
     "backend": backends.use_earlier_stage,
+    "device": backends.move_to_cpu,
     "coverage": coverage.drop_what_did_not_run,
     "remarks": remarks.drop_remarks,
     "constants": values.fold_constants,
