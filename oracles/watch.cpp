@@ -266,7 +266,7 @@ Watched watch_command(Command command, WatchRequest request, const Isolation& is
           watch.quiet_time() > timeout && !isolation.refusals_in(folder).empty();
       waits_in_vain = !exit && (is_refused || Clock::now() > deadline);
     }
-  } catch (const Stopped&) {
+  } catch (...) {
     watch.release(process.interrupt());
     throw;
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "oracles/backend.h"
 #include "session/options.h"
@@ -86,13 +87,12 @@ Watched real_run(const Command& command, const WatchRequest& request, const fs::
 }
 
 /// How many reruns of that run's command may go on side by side.
-int runs_at_once(const Watched& run, const MemoryGauge& gauge, const Options& options) {
+int runs_at_once(const Watched& run, int that_fit, const Options& options) {
   constexpr int kCoresPerRun = 3;
   // They would share the user's files, or one job's ranks would wait for the other's.
   if (options.unconfined || run.compared.processes > 1) return 1;
   const auto cores = static_cast<int>(Resources::of_this_process().cores);
-  return std::clamp(options.jobs > 0 ? options.jobs : cores / kCoresPerRun, 1,
-                    gauge.runs_that_fit(run.device != "cpu"));
+  return std::clamp(options.jobs > 0 ? options.jobs : cores / kCoresPerRun, 1, that_fit);
 }
 
 void run_program_check(ProgramVerdict& verdict) {
@@ -233,11 +233,13 @@ ProgramVerdict judge_program(const Options& options, const Workspace& workspace,
   const auto has_room = [&] { return verdict.runs_at_once >= search::kLeastJobsToSpare; };
   {
     const MemoryGauge gauge;
-    // Once that is told, the gauge would count the memory of what it starts.
+    int that_fit = 1;
+    bool has_told = false;
     const auto measure = [&](const Watched& so_far) {
-      if (has_room()) return;
-      verdict.runs_at_once = runs_at_once(so_far, gauge, options);
-      if (has_room() && so_far.fault) on_fault(so_far);
+      // The gauge would count the memory of what `on_fault` has started.
+      if (!has_told) that_fit = gauge.runs_that_fit(so_far.device != "cpu");
+      verdict.runs_at_once = runs_at_once(so_far, that_fit, options);
+      if (so_far.fault && has_room() && !std::exchange(has_told, true)) on_fault(so_far);
     };
     run = real_run(command, request, verdict.files->path(), workspace, timeout, monitor, measure);
     measure(run);

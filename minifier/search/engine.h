@@ -82,8 +82,7 @@ class Engine {
 
   [[nodiscard]] bool has_room_for(const Turn& turn) const {
     const auto own = std::ranges::count_if(turn.attempts, &Attempt::is_running);
-    // Checks that an accepted edit has made needless hold their jobs, and the waiting keep no
-    // order.
+    // Needless checks still hold jobs, and those that wait for one do not start in order.
     const bool would_wait = has_jobs_to_spare() && checker_.unfinished() >= checker_.jobs();
     return own == 0 || (own < checker_.jobs() - jobs_left_ && !would_wait);
   }
