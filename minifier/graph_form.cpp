@@ -61,8 +61,8 @@ std::optional<Graph> GraphForm::validated(Graph candidate, const Graph& best) co
 bool GraphForm::has_cheap_checks(const Failing& best) {
   constexpr int64_t kMostBytes = 256 << 20;
   const auto& [graph, symptom] = best;
-  const bool ends_worker = ends_program(symptom.kind) &&
-                           !(symptom.raised && symptom.raised->stage == Raised::Stage::compile);
+  const bool is_refused = symptom.raised && symptom.raised->stage == Raised::Stage::compile;
+  const bool ends_worker = ends_program(symptom.kind) && !is_refused;
   return !ends_worker && runs_to_show(symptom) == 1 && !is_slow_to_check(graph) &&
          bytes_to_check(graph) <= kMostBytes;
 }
