@@ -20,7 +20,7 @@ class Narrow(nn.Module):
 
 
 def wide():
-    return nn.Sequential(*[x for _ in range(2) for x in (nn.Linear(32, 32), nn.SiLU(inplace=True))])
+    return nn.Sequential(*[x for _ in range(6) for x in (nn.Linear(32, 32), nn.SiLU(inplace=True))])
 
 
 torch.manual_seed(0)
