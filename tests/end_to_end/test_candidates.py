@@ -43,9 +43,11 @@ assert not os.path.exists(data)"""
 
 
 def test_a_process_that_was_started_ahead_runs_the_text_in_isolation(check):
-    assert check("", keeps_spares=True).verdict == "match"
+    assert check("device = 'cpu'", keeps_spares=True).verdict == "match"
+    assert not check.spares, "a program that names no GPU needs no context"
+    assert check("device = 'cuda'", keeps_spares=True).verdict == "match"
     ahead = [spare.fork.pid for spare in check.spares.values()]
-    text = f"""assert os.getpid() in {ahead} and 'getpid' in open(__file__).read()
+    text = f"""assert os.getpid() in {ahead} and 'cuda' in open(__file__).read()
 shutil.rmtree('data')"""
     assert check(text, keeps_spares=False).verdict == "match"
     assert not check.spares

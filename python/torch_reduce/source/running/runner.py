@@ -86,7 +86,7 @@ class Runner:
         job.in_new_interpreter = bool(variables)
         is_usual = not (libraries or variables or job.hides_gpus or job.mode is Mode.GATHER)
         is_usual = is_usual and not NEEDS_OWN_CONTEXT.search(job.text)
-        uses_spares = is_usual and self.setting.keeps_spares and "cuda" in job.text
+        uses_spares = is_usual and "cuda" in job.text
         spare = self.spares.pop(job.compiles, None) if uses_spares else None
         root = spare.root if spare else self.new_root()
         try:
@@ -97,7 +97,7 @@ class Runner:
                     os.close(each)
             work = functools.partial(self.enter, job, root, variables, is_usual=is_usual)
             fork = spare.fork if spare else limits.Fork(work, root / "log")
-            if uses_spares:
+            if uses_spares and self.setting.keeps_spares:
                 for compiles in {False, True} - self.spares.keys():
                     self.spares[compiles] = self.start_spare(compiles=compiles)
             end = fork.wait(self.seconds_for(job), self.setting.memory)
