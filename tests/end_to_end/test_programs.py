@@ -95,7 +95,7 @@ def test_a_fault_under_accelerate():
 @pytest.mark.parametrize(
     ("name", "kind", "call"),
     [
-        ("helper_object_loses_log", "state", 1),
+        pytest.param("helper_object_loses_log", "state", 1, marks=pytest.mark.slow),
         ("index_error_skips_handler", "exception", 2),
         ("counter_buffer_wrong_gradient", "gradient", 1),
         ("aoti_running_stats_raise", "exception", 1),

@@ -54,7 +54,7 @@ def test_a_file_that_does_not_import_is_named_and_the_result_stays(run, name):
     assert files_of(run) == before
 
 
-@pytest.mark.parametrize("name", ["mine.py", "prepare.py"])
+@pytest.mark.parametrize("name", ["mine.py", pytest.param("prepare.py", marks=pytest.mark.slow)])
 def test_earlier_verdicts_are_used_only_with_the_same_files(run, name):
     def checks():
         return torch_reduce.reduce(run, explain=True, workaround=False, jobs=1).checks
