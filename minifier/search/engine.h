@@ -41,6 +41,7 @@ class Engine {
   /// Throws Stopped; `on_smaller` has then seen the best so far.
   Failing reduce(Failing best, std::span<const Pass> passes) {
     wanted_ = Interestingness(best.symptom);
+    limit_ = form_.size_of(best.test_case);
     Turns turns;
     // It ends once every pass has had the same test case and done nothing with it.
     for (size_t next = 0, idle = 0; idle < passes.size(); ++next) {
@@ -60,6 +61,7 @@ class Engine {
         turns.clear();
         best = std::move(*smaller);
         wanted_.follow(best.symptom);
+        limit_ = form_.size_of(best.test_case);
         idle = 0;
         if (events_.on_smaller) events_.on_smaller(best, pass);
         turns.emplace_back(pass, best, form_.tools(), std::move(labels));
@@ -105,9 +107,7 @@ class Engine {
     checker_.throw_if_stopped();
     auto candidate = edit.apply();
     if (candidate) candidate = form_.validated(std::move(*candidate), best);
-    if (!candidate || (!edit.is_probe && form_.size_of(*candidate) >= form_.size_of(best))) {
-      return {&edit};
-    }
+    if (!candidate || (!edit.is_probe && form_.size_of(*candidate) >= limit_)) return {&edit};
     auto pending = checker_.start(form_.check_of(*candidate, wanted_.rarest()));
     return {&edit, std::move(candidate), std::move(pending)};
   }
@@ -170,6 +170,7 @@ class Engine {
   F form_;
   Events events_;
   Interestingness wanted_;
+  decltype(form_.size_of(std::declval<TestCase>())) limit_{};  // The size of the best so far.
   int jobs_left_ = 0;
 };
 
