@@ -89,9 +89,7 @@ FailingSource SourceReducer::shrunk(FailingSource best) {
           },
       .on_waiting =
           [&] {
-            const auto now = std::chrono::seconds(0);
-            if (shipment_.valid() && shipment_.wait_for(now) == std::future_status::ready)
-              finish_shipping();
+            if (shipment_ && shipment_->is_done()) finish_shipping();
           },
       .on_undecided = [&](const Outcome& outcome) { events_.on_failure(outcome.message); }};
   best = Engine(checker_, form_, events).reduce(std::move(best), passes_.all());
@@ -119,15 +117,16 @@ SourceReducer::Shipment SourceReducer::with_check(const FailingSource& best) {
 void SourceReducer::ship(const FailingSource& best) {
   finish_shipping();
   lines_at_shipping_ = best.test_case.size.lines;
-  shipment_ = std::async(std::launch::async, [this, best] { return with_check(best); });
+  shipment_.emplace(stop_, [this, best](const std::stop_token&) { return with_check(best); });
   if (checker_.has_jobs_to_spare(best.symptom)) return;
   events_.on_phase("adding the check");
   finish_shipping();
 }
 
 void SourceReducer::finish_shipping() {
-  if (!shipment_.valid()) return;
-  const auto [reproducer, failures] = shipment_.get();
+  if (!shipment_) return;
+  const auto [reproducer, failures] = shipment_->get();
+  shipment_.reset();
   std::ranges::for_each(failures, events_.on_failure);
   if (shipped_ && rank_of(*shipped_) <= rank_of(reproducer)) return;
   shipped_ = reproducer;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "minifier/source/form.h"
+#include "support/background.h"
 
 namespace torch_reduce {
 
@@ -61,7 +62,7 @@ class SourceReducer {
   SourceForm form_;
   std::optional<SourceReproducer> shipped_;
   int64_t lines_at_shipping_ = 0;
-  std::future<Shipment> shipment_;  // Last, since its thread uses the others.
+  std::optional<Background<Shipment>> shipment_;  // Last, since its thread uses the others.
 };
 
 }  // namespace torch_reduce
